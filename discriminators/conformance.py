@@ -1,0 +1,92 @@
+"""One check that every design, built in or a user's, must pass."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from safetensors.torch import load, save
+from torch import Tensor
+
+from discriminators.contract import Discriminator
+from discriminators.registry import Design, create
+from discriminators.trunk import LAYOUTS
+
+CLASSES, BATCH = 3, 6
+
+
+def check(design: str | Design, **options: Any) -> None:
+    """Raise an AssertionError that names the first rule which `design` breaks."""
+    build = partial(create, design, CLASSES, width=8, **options)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        _check_gradients(build())
+        _check_label_dependence(build().eval())
+        _check_reload(build(), build())
+        _check_meta_device(build().to("meta"))
+        for resolution in LAYOUTS:
+            for channels in (1, 3):
+                _check_shapes(build(resolution=resolution, channels=channels), resolution, channels)
+
+
+def _require(holds: object, rule: str) -> None:
+    if not holds:
+        raise AssertionError(rule)
+
+
+def _batch(resolution: int = 32, channels: int = 3, device: str = "cpu") -> tuple[Tensor, Tensor]:
+    images = torch.rand(BATCH, channels, resolution, resolution, device=device) * 2 - 1
+    return images, torch.arange(BATCH, device=device) % CLASSES
+
+
+def _losses(model: Discriminator, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    for_discriminator = model.discriminator_objective(images, labels, images.flip(2) / 2, labels)
+    return for_discriminator, model.generator_objective(images, labels)
+
+
+@torch.no_grad()
+def _check_shapes(model: Discriminator, resolution: int, channels: int) -> None:
+    images, labels = _batch(resolution, channels)
+    where = f"at {resolution} px with {channels} channels"
+    _require(model.score(images, labels).shape == (BATCH,), f"the score must have shape (N,) {where}")
+    _require(model.class_scores(images).shape == (BATCH, CLASSES), f"class_scores must be (N, K) {where}")
+    for loss in _losses(model, images, labels):
+        _require(loss.shape == () and loss.isfinite(), f"each loss must be one finite number {where}")
+
+
+def _check_gradients(model: Discriminator) -> None:
+    images, labels = _batch()
+    for_discriminator, for_generator = _losses(model, images.requires_grad_(), labels)
+    _require(for_discriminator.dim() == for_generator.dim() == 0, "each loss must be one finite number")
+    for_discriminator.backward()
+    for name, parameter in model.named_parameters():
+        _require(parameter.grad is not None, f"the discriminator's loss gives no gradient to {name}")
+    images.grad = None
+    if for_generator.requires_grad:
+        for_generator.backward()
+    _require(images.grad is not None, "the generator's loss gives no gradient to the images")
+
+
+@torch.no_grad()
+def _check_label_dependence(model: Discriminator) -> None:
+    images, labels = _batch()
+    pairs = zip(_losses(model, images, labels), _losses(model, images, labels.sort().values), strict=True)
+    for network, (before, after) in zip(("discriminator", "generator"), pairs, strict=True):
+        verb = "must" if model.uses_labels else "must not"
+        _require((before != after) == model.uses_labels, f"the {network}'s loss {verb} depend on the labels")
+
+
+@torch.no_grad()
+def _check_reload(model: Discriminator, fresh: Discriminator) -> None:
+    images, labels = _batch()
+    _losses(model, images, labels)  # moves any state that training changes
+    fresh.load_state_dict(load(save({name: t.contiguous() for name, t in model.state_dict().items()})))
+    saved, reloaded = (torch.stack(_losses(each.eval(), images, labels)) for each in (model, fresh))
+    _require(saved.equal(reloaded), "a reloaded copy differs: keep all state in parameters or buffers")
+
+
+def _check_meta_device(model: Discriminator) -> None:
+    try:
+        torch.stack(_losses(model, *_batch(device="meta"))).sum().backward()
+    except (RuntimeError, NotImplementedError) as error:
+        rule = "a step must not wait for the host (.item(), boolean indexing) or use CPU tensors"
+        raise AssertionError(f"{rule}: {error}") from error

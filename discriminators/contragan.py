@@ -1,0 +1,32 @@
+"""ContraGAN. Kang and Park, NeurIPS 2020, arXiv 2006.12681.
+
+l_i = −log [(P_i + Σ_{j≠i, same class} S_ij) / (P_i + Σ_{j≠i} S_ij)]
+with P_i = exp(e_i·p_y / t) and S_ij = exp(e_i·e_j / t)
+"""
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from discriminators.contract import Positive, Weight
+from discriminators.heads import ContrastiveDesign
+from discriminators.trunk import Trunk
+
+
+class ContraGAN(ContrastiveDesign):
+    def __init__(
+        self,
+        trunk: Trunk,
+        num_classes: int,
+        *,
+        class_weight: Weight = 1.0,
+        temperature: Positive = 1.0,
+        embedding_width: PositiveInt = 512,
+    ) -> None:
+        super().__init__(trunk, num_classes, class_weight, embedding_width)
+        self.temperature = temperature
+
+    def contrast(self, to_proxy: Tensor, to_images: Tensor, same_class: Tensor) -> Tensor:
+        itself = torch.eye(to_images.shape[0], dtype=torch.bool, device=to_images.device)
+        logits = torch.where(itself, to_proxy, to_images) / self.temperature  # P_i takes S_ii's place
+        return logits.logsumexp(1) - logits.masked_fill(~same_class, -torch.inf).logsumexp(1)

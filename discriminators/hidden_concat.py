@@ -1,0 +1,21 @@
+"""Hidden concatenation. Reed et al., "Generative Adversarial Text to Image Synthesis", arXiv 1605.05396.
+
+s = ψ(φ₂([φ₁(x), v_y tiled over space])), where `after_block` splits the trunk into φ₁ and φ₂.
+"""
+
+from pydantic import PositiveInt
+from torch import Tensor
+
+from discriminators.contract import Discriminator
+from discriminators.spectral import Embedding
+from discriminators.trunk import Trunk
+
+
+class HiddenConcat(Discriminator):
+    def __init__(self, trunk: Trunk, num_classes: int, *, after_block: PositiveInt | None = None) -> None:
+        super().__init__(trunk, num_classes)
+        self.embedding = Embedding(num_classes, trunk.label_width)
+        trunk.make_room(trunk.label_width, after_block=after_block or trunk.middle)
+
+    def features(self, images: Tensor, labels: Tensor) -> Tensor:
+        return self.trunk(images, self.embedding(labels))

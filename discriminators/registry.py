@@ -1,0 +1,95 @@
+"""Designs by name, and how one is put together."""
+
+import inspect
+from functools import cache
+from typing import Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, create_model
+
+from discriminators.acgan import ACGAN
+from discriminators.adcgan import ADCGAN
+from discriminators.contract import Discriminator, Loss
+from discriminators.contragan import ContraGAN
+from discriminators.ecgan import ECGAN
+from discriminators.hidden_concat import HiddenConcat
+from discriminators.input_concat import InputConcat
+from discriminators.mhgan import MHGAN
+from discriminators.omnigan import OmniGAN
+from discriminators.p2gan import P2GAN
+from discriminators.projection import Projection
+from discriminators.reacgan import ReACGAN
+from discriminators.tacgan import TACGAN
+from discriminators.trunk import ResNetTrunk, Trunk
+from discriminators.unconditional import Unconditional
+
+Design = type[Discriminator]
+
+DESIGNS: dict[str, Design] = {
+    "input_concat": InputConcat,
+    "hidden_concat": HiddenConcat,
+    "acgan": ACGAN,
+    "projection": Projection,
+    "unconditional": Unconditional,
+    "tacgan": TACGAN,
+    "adcgan": ADCGAN,
+    "contragan": ContraGAN,
+    "reacgan": ReACGAN,
+    "mhgan": MHGAN,
+    "omnigan": OmniGAN,
+    "p2gan": P2GAN,
+    "ecgan": ECGAN,
+}
+
+
+def names() -> list[str]:
+    return list(DESIGNS)
+
+
+def design_class(name: str | Design) -> Design:
+    if not isinstance(name, str):
+        return name
+    if name not in DESIGNS:
+        raise ValueError(f"unknown design {name!r}; choose from {', '.join(DESIGNS)}")
+    return DESIGNS[name]
+
+
+@cache
+def options_model(design: Design) -> type[BaseModel]:
+    """A pydantic model of the design's options: what its `__init__` takes after the trunk and the classes."""
+    hints = get_type_hints(design.__init__, include_extras=True)
+    fields: dict[str, Any] = {
+        name: (hints.get(name, Any), ... if option.default is option.empty else option.default)
+        for name, option in inspect.signature(design).parameters.items()
+        if option.kind is option.KEYWORD_ONLY
+    }
+    return create_model(design.__name__, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+
+
+def assemble(
+    name: str | Design,
+    trunk: Trunk,
+    num_classes: int,
+    *,
+    loss: Loss = "hinge",
+    spectral_norm: bool = True,
+    **options: Any,
+) -> Discriminator:
+    """A design, by name or class, on any trunk."""
+    if loss not in ("hinge", "logistic"):
+        raise ValueError(f"loss must be 'hinge' or 'logistic', not {loss!r}")
+    design = design_class(name)
+    discriminator = design(trunk, num_classes, **dict(options_model(design)(**options)))
+    discriminator.configure(loss=loss, spectral_norm=spectral_norm)
+    return discriminator
+
+
+def create(
+    name: str | Design,
+    num_classes: int,
+    resolution: int = 32,
+    channels: int = 3,
+    width: int | None = None,
+    **options: Any,
+) -> Discriminator:
+    """A design on the paper's ResNet trunk. `width` is 128 by default, and 64 from 64 px."""
+    return assemble(name, ResNetTrunk(resolution, channels, width), num_classes, **options)

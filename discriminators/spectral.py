@@ -1,0 +1,85 @@
+"""Spectrally normalised layers (Miyato et al., ICLR 2018, arXiv 1802.05957): W / σ(W)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class SpectralLayer(nn.Module):
+    """A Glorot-initialised weight that is divided by its largest singular value before use."""
+
+    u: Tensor
+
+    def __init__(self, *shape: int, gain: float = 1.0, bias: bool = True) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(shape), gain))
+        self.bias = nn.Parameter(torch.zeros(shape[0])) if bias else None
+        self.register_buffer("u", F.normalize(torch.randn(shape[0]), dim=0))
+        self.enabled = True
+        # Set by the discriminator for the length of a pass, so that a layer used twice iterates once.
+        self.held: Tensor | None = None
+
+    def normalised_weight(self) -> Tensor:
+        if not self.enabled:
+            return self.weight
+        return normalise([self], iterate=self.training)[0] if self.held is None else self.held
+
+
+class Linear(SpectralLayer):
+    def __init__(self, inputs: int, outputs: int, *, bias: bool = True, gain: float = 1.0) -> None:
+        super().__init__(outputs, inputs, gain=gain, bias=bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.normalised_weight(), self.bias)
+
+
+class Embedding(SpectralLayer):
+    def __init__(self, num_classes: int, width: int) -> None:
+        super().__init__(num_classes, width, bias=False)
+
+    def forward(self, labels: Tensor) -> Tensor:
+        return F.embedding(labels, self.normalised_weight())
+
+
+class Conv2d(SpectralLayer):
+    """A size-preserving convolution; with `pool`, followed by 2×2 average pooling."""
+
+    def __init__(self, inputs: int, outputs: int, size: int, *, gain: float = 1.0, pool: bool = False) -> None:
+        super().__init__(outputs, inputs, size, size, gain=gain)
+        self.size, self.pool = size, pool
+
+    def forward(self, x: Tensor) -> Tensor:
+        kernel = self.normalised_weight()
+        if not self.pool:
+            return F.conv2d(x, kernel, self.bias, padding=self.size // 2)
+        if self.size == 1:  # commutes with pooling, so it runs on a quarter of the pixels
+            return F.conv2d(F.avg_pool2d(x, 2), kernel, self.bias)
+        # conv then pool = one stride-2 conv whose kernel is this one averaged over a 2×2 box
+        boxed = F.avg_pool2d(kernel, 2, stride=1, padding=1)
+        return F.conv2d(x, boxed, self.bias, stride=2, padding=self.size // 2)
+
+
+def normalise(layers: Sequence[SpectralLayer], *, iterate: bool) -> list[Tensor]:
+    """W / σ for layers of one shape at once. `iterate` keeps this power iteration's u for the next."""
+    # Channels go last: column order does not change σ, and the result is laid out as convolutions want it.
+    stacked = torch.stack([layer.weight.movedim(1, -1) for layer in layers])
+    w = stacked.flatten(2)
+    with torch.no_grad():
+        u = torch.stack([layer.u for layer in layers]).unsqueeze(1)
+        v = F.normalize(u @ w, dim=2)  # v ← Wᵀu / ‖Wᵀu‖
+        u = F.normalize(v @ w.mT, dim=2)  # u ← Wv / ‖Wv‖
+        if iterate:
+            for layer, row in zip(layers, u[:, 0], strict=True):
+                layer.u.copy_(row)
+    sigma = ((u @ w) * v).sum(2, keepdim=True)  # σ = uᵀWv, with its gradient
+    return [weight.movedim(-1, 1) for weight in (w / sigma).view_as(stacked).unbind()]
+
+
+def layers_by_shape(module: nn.Module) -> list[list[SpectralLayer]]:
+    groups: dict[tuple[int, ...], list[SpectralLayer]] = {}
+    for layer in module.modules():
+        if isinstance(layer, SpectralLayer) and layer.enabled:
+            groups.setdefault(tuple(layer.weight.shape), []).append(layer)
+    return list(groups.values())

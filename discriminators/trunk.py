@@ -1,0 +1,101 @@
+"""The feature extractor φ that every design shares."""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from discriminators.spectral import Conv2d, Linear
+
+RELU_GAIN = math.sqrt(2)
+
+# resolution: (each block's width as a multiple of the narrowest, how many of them pool, the middle block)
+LAYOUTS = {
+    8: ((1, 1), 1, 1),
+    16: ((1, 1, 1), 2, 1),
+    32: ((1, 1, 1, 1), 2, 2),
+    64: ((1, 2, 4, 8, 16), 5, 3),
+    128: ((1, 2, 4, 8, 16, 16), 5, 3),
+}
+
+
+class Trunk(nn.Module, ABC):
+    """A chain of blocks from inputs to `width` features, which a vector may join between two blocks."""
+
+    def __init__(self, widths: list[int], *, middle: int, label_width: int, head_bias: bool) -> None:
+        super().__init__()
+        self.widths = widths  # the input's, then each block's
+        self.width = widths[-1]
+        self.middle, self.label_width = middle, label_width  # where, and how wide, a hidden label suits it
+        self.head_bias = head_bias
+        self.joined_after: int | None = None
+        self.blocks = nn.ModuleList(self.block(index, inputs) for index, inputs in enumerate(widths[:-1]))
+
+    @abstractmethod
+    def block(self, index: int, inputs: int) -> nn.Module: ...
+
+    def make_room(self, channels: int, *, after_block: int) -> None:
+        """Widen the trunk for a vector of `channels` joined after that block; 0 means at the input."""
+        if not 0 <= after_block < len(self.blocks):
+            raise ValueError(f"after_block must be below {len(self.blocks)}, this trunk's number of blocks")
+        self.joined_after = after_block
+        self.blocks[after_block] = self.block(after_block, self.widths[after_block] + channels)
+
+    def forward(self, x: Tensor, joined: Tensor | None = None) -> Tensor:
+        for index, block in enumerate(self.blocks):
+            if joined is not None and index == self.joined_after:
+                x = _join(x, joined)
+            x = block(x)
+        x = F.relu(x).to(torch.promote_types(x.dtype, torch.float32))
+        return x.sum((2, 3)) if x.dim() == 4 else x
+
+
+def _join(x: Tensor, vector: Tensor) -> Tensor:
+    """Tile `vector` over space and append it to x's channels, keeping the channels-last layout."""
+    x = x.movedim(1, -1)
+    tiled = vector.to(x.dtype).view(x.shape[0], *[1] * (x.dim() - 2), -1).expand(*x.shape[:-1], -1)
+    return torch.cat([x, tiled], dim=-1).movedim(-1, 1)
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, *, pool: bool, first: bool) -> None:
+        super().__init__()
+        self.first = first  # sees pixels, which are not rectified
+        middle = outputs if first else inputs
+        self.conv1 = Conv2d(inputs, middle, 3, gain=RELU_GAIN)
+        self.conv2 = Conv2d(middle, outputs, 3, gain=RELU_GAIN, pool=pool)
+        self.shortcut = Conv2d(inputs, outputs, 1, pool=pool) if pool or inputs != outputs else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        h = self.conv1(x if self.first else F.relu(x))  # not in place: the shortcut takes x before the ReLU
+        return self.conv2(h.relu_()).add_(self.shortcut(x))
+
+
+class ResNetTrunk(Trunk):
+    """The paper's trunk. `width` is the narrowest block's: by default 128, and 64 from 64 px."""
+
+    def __init__(self, resolution: int = 32, channels: int = 3, width: int | None = None) -> None:
+        if resolution not in LAYOUTS:
+            raise ValueError(f"resolution must be one of {list(LAYOUTS)}, not {resolution}")
+        multiples, self.pooling_blocks, middle = LAYOUTS[resolution]
+        large = resolution >= 64
+        width = width or (64 if large else 128)
+        widths = [channels, *(width * multiple for multiple in multiples)]
+        super().__init__(widths, middle=middle, label_width=128 if large else width, head_bias=large)
+
+    def block(self, index: int, inputs: int) -> nn.Module:
+        pool = index < self.pooling_blocks
+        return ResidualBlock(inputs, self.widths[index + 1], pool=pool, first=index == 0)
+
+
+class MLPTrunk(Trunk):
+    """A small trunk for points rather than images."""
+
+    def __init__(self, inputs: int, width: int = 64, depth: int = 3) -> None:
+        super().__init__([inputs] + [width] * depth, middle=depth // 2, label_width=width, head_bias=True)
+
+    def block(self, index: int, inputs: int) -> nn.Module:
+        layer = Linear(inputs, self.width, gain=RELU_GAIN)
+        return layer if index == 0 else nn.Sequential(nn.ReLU(), layer)
