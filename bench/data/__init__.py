@@ -1,0 +1,1 @@
+"""Any source → uint8 images, labels, class names and a fingerprint."""

@@ -1,0 +1,75 @@
+"""A prepared dataset: two splits of uint8 images, memory-mapped from the cache."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.files import read_json
+
+
+@dataclass(frozen=True)
+class Split:
+    images: np.ndarray  # uint8, (N, height, width, channels)
+    labels: np.ndarray  # int64, (N,)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: Path
+    fingerprint: str  # of the prepared pixels, labels and class names
+    class_names: list[str]
+    train: Split
+    test: Split
+
+    @classmethod
+    def open(cls, folder: Path) -> "Dataset":
+        splits = [
+            # Copy-on-write, because torch only wraps writable arrays.
+            Split(np.load(folder / f"{name}-images.npy", mmap_mode="c"), np.load(folder / f"{name}-labels.npy"))
+            for name in ("train", "test")
+        ]
+        return cls(folder, folder.name, read_json(folder / "classes.json"), *splits)
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def resolution(self) -> int:
+        return self.train.images.shape[1]
+
+    @property
+    def channels(self) -> int:
+        return self.train.images.shape[3]
+
+    def split(self, name: str) -> Split:
+        return {"train": self.train, "test": self.test}[name]
+
+    def description(self) -> dict[str, Any]:
+        return {
+            "fingerprint": self.fingerprint,
+            "resolution": self.resolution,
+            "channels": self.channels,
+            "class_names": self.class_names,
+        }
+
+
+def balanced_subset(labels: np.ndarray, count: int | None) -> np.ndarray:
+    """Sorted indices of `count` items, as even over the classes as their sizes allow. Always the same ones."""
+    if count is None or count >= len(labels):
+        return np.arange(len(labels))
+    return np.sort(np.lexsort((labels, shuffled_ranks(labels)))[:count])
+
+
+def shuffled_ranks(labels: np.ndarray) -> np.ndarray:
+    """Each item's place within its class after a fixed shuffle."""
+    shuffled = np.random.RandomState(0).permutation(len(labels))  # this generator's stream never changes
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    ranks = np.empty(len(labels), dtype=np.int64)
+    ranks[by_class] = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    return ranks

@@ -1,0 +1,111 @@
+"""The standard datasets, found at a path or downloaded."""
+
+import gzip
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.data.containers import ARCHIVE_ERRORS
+from bench.data.spool import Listing, Spool
+from bench.errors import BadInput
+
+TITLES = {
+    "digits": "Digits",
+    "cifar10": "CIFAR-10",
+    "cifar100": "CIFAR-100",
+    "mnist": "MNIST",
+    "fashion_mnist": "Fashion-MNIST",
+    "svhn": "SVHN",
+}
+DIGIT_NAMES = [str(digit) for digit in range(10)]
+
+Arrays = tuple[list[str], list[tuple[np.ndarray, np.ndarray]]]  # class names; train and test images and labels
+
+
+def read_standard(name: str, path: Path | None, scratch: Path, spool: Spool) -> Listing:
+    """Downloads go to `scratch`, which is this process's own: torchvision's collide in a shared folder."""
+    if name == "digits":
+        from sklearn.datasets import load_digits
+
+        digits = load_digits()
+        pixels = np.rint(digits.images * 255 / 16).astype(np.uint8)
+        return Listing(DIGIT_NAMES, spool.add_arrays(pixels, digits.target), None)
+    read, expected = READERS[name]
+    try:
+        with redirect_stdout(sys.stderr):
+            class_names, splits = read(name, path, scratch)
+    except (*ARCHIVE_ERRORS, ValueError) as error:
+        reason = str(error).splitlines()[0].partition(" You can use download")[0].rstrip(".:")
+        if path is None:
+            raise BadInput(
+                f"dataset: {TITLES[name]} could not be downloaded ({reason}); "
+                f"fetch {expected} elsewhere, and set dataset.path to their folder"
+            ) from None
+        raise BadInput(
+            f"dataset.path: {path} does not hold {TITLES[name]} as {expected} ({reason}); "
+            "for images in class folders, set dataset.name to custom"
+        ) from None
+    train, test = (spool.add_arrays(images, labels) for images, labels in splits)
+    return Listing(class_names, train, test)
+
+
+def _torchvision(name: str) -> Any:
+    from torchvision import datasets  # slow to import, and only needed until the data is cached
+
+    return getattr(datasets, TITLES[name].replace("-", ""))
+
+
+def _cifar(name: str, path: Path | None, scratch: Path) -> Arrays:
+    kind = _torchvision(name)
+    root = scratch
+    if path is not None:
+        root = path.parent if path.name in (kind.base_folder, kind.filename) else path
+        if not (root / kind.base_folder).exists() and (root / kind.filename).exists():
+            from torchvision.datasets.utils import check_integrity, extract_archive
+
+            if not check_integrity(root / kind.filename, kind.tgz_md5):
+                raise ValueError(f"{kind.filename} is not the official file")
+            root = Path(extract_archive(root / kind.filename, scratch))
+    splits = [kind(root, train=train, download=path is None) for train in (True, False)]
+    return splits[0].classes, [(split.data, np.array(split.targets)) for split in splits]
+
+
+def _svhn(name: str, path: Path | None, scratch: Path) -> Arrays:
+    splits = [_torchvision(name)(path or scratch, split, download=path is None) for split in ("train", "test")]
+    return DIGIT_NAMES, [(np.moveaxis(split.data, 1, 3), split.labels) for split in splits]
+
+
+def _mnist(name: str, path: Path | None, scratch: Path) -> Arrays:
+    kind = _torchvision(name)
+    if path is None:
+        kind(scratch, download=True)
+    root = path or scratch
+    # torchvision reads only unzipped files in its own layout, so the four files are read directly.
+    folder = next((place for place in (root / kind.__name__ / "raw", root / "raw") if place.is_dir()), root)
+    splits = [
+        (_read_idx(folder / f"{split}-images-idx3-ubyte", 3), _read_idx(folder / f"{split}-labels-idx1-ubyte", 1))
+        for split in ("train", "t10k")
+    ]
+    if any(len(images) != len(labels) or labels.max() > 9 for images, labels in splits):
+        raise ValueError("its labels do not match its images")
+    return (DIGIT_NAMES if name == "mnist" else kind.classes), splits
+
+
+def _read_idx(path: Path, dimensions: int) -> np.ndarray:
+    """Four bytes of magic, a big-endian size for each dimension, then the bytes."""
+    content = path.read_bytes() if path.exists() else gzip.decompress(path.with_suffix(".gz").read_bytes())
+    shape = np.frombuffer(content, ">u4", dimensions, offset=4)
+    return np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions).reshape(shape)
+
+
+READERS: dict[str, tuple[Callable[[str, Path | None, Path], Arrays], str]] = {
+    "cifar10": (_cifar, "the official files (cifar-10-python.tar.gz, packed or not)"),
+    "cifar100": (_cifar, "the official files (cifar-100-python.tar.gz, packed or not)"),
+    "mnist": (_mnist, "the four idx files"),
+    "fashion_mnist": (_mnist, "the four idx files"),
+    "svhn": (_svhn, "train_32x32.mat and test_32x32.mat"),
+}

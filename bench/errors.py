@@ -1,0 +1,30 @@
+"""Bad input, and how a command ends."""
+
+import difflib
+import sys
+from collections.abc import Callable, Iterable
+
+
+class BadInput(ValueError):
+    """Something the user can fix. The message names the file, the key and the fix."""
+
+
+def nearest(word: object, choices: Iterable[object]) -> str:
+    """A hint for a word that is not among the choices."""
+    options = [str(choice) for choice in choices]
+    close = difflib.get_close_matches(str(word).lower(), options, n=1, cutoff=0.55)
+    if close:
+        return f"did you mean {close[0]}?"
+    return f"choose from {', '.join(options)}" if options else "there are none to choose from"
+
+
+def exit_status(command: Callable[[], int]) -> int:
+    """Run a command: 0 done, 1 failed, 2 bad input, 130 interrupted."""
+    try:
+        return command()
+    except (BadInput, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, BadInput) else 1
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command to go on.", file=sys.stderr)
+        return 130

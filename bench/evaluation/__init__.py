@@ -1,0 +1,1 @@
+"""Feature spaces, the judge, and metrics as pure functions of features."""

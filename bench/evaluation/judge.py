@@ -1,0 +1,97 @@
+"""The judge: a small ResNet classifier that sees real images only, and never a discriminator."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from bench.data.dataset import Split
+from bench.experiment.settings import JudgeSettings
+from bench.hardware import channels_last, tf32
+from bench.progress import Progress, silent
+from bench.randomness import seed_global, stream
+from bench.training.augment import cut_out, translate
+from bench.training.pixels import to_floats
+
+BATCH_SIZE, MAX_EPOCHS = 128, 40
+PEAK_LR, WEIGHT_DECAY, LABEL_SMOOTHING = 0.2, 5e-4, 0.1
+
+
+def _layer(inputs: int, outputs: int, *, pool: bool = False) -> nn.Sequential:
+    pooling = nn.MaxPool2d(2) if pool else nn.Identity()
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), pooling, nn.BatchNorm2d(outputs), nn.ReLU()
+    )
+
+
+class _Residual(nn.Sequential):
+    def __init__(self, width: int) -> None:
+        super().__init__(_layer(width, width), _layer(width, width))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)
+
+
+class Judge(nn.Module):
+    """A nine-layer ResNet. Maps uint8 images (N, H, W, C) to features and logits."""
+
+    def __init__(self, num_classes: int, resolution: int, channels: int, width: int) -> None:
+        super().__init__()
+        down_to_32_px = [_layer(width, width, pool=True) for size in (64, 128) if resolution >= size]
+        self.body = nn.Sequential(
+            _layer(channels, width),
+            *down_to_32_px,
+            _layer(width, 2 * width, pool=True),
+            _Residual(2 * width),
+            _layer(2 * width, 4 * width, pool=True),
+            _layer(4 * width, 8 * width, pool=resolution >= 16),
+            _Residual(8 * width),
+        )
+        self.classifier = nn.Linear(8 * width, num_classes)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        return self.read(to_floats(pixels))
+
+    def read(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.body(images).mean((2, 3))
+        return features, self.classifier(features)
+
+
+def schedule(settings: JudgeSettings, images: int) -> tuple[int, int]:
+    """Steps and batch size. A small dataset gets small batches, so that its 40 epochs are enough steps."""
+    batch_size = max(8, min(BATCH_SIZE, images // 16))
+    return min(settings.steps, math.ceil(MAX_EPOCHS * images / batch_size)), batch_size
+
+
+def train_judge(
+    data: Split, num_classes: int, settings: JudgeSettings, device: torch.device, progress: Progress = silent
+) -> Judge:
+    _, side, _, channels = data.images.shape
+    with torch.random.fork_rng(devices=[]):
+        seed_global(settings.seed, "judge")
+        judge = Judge(num_classes, side, channels, settings.width)
+    channels_last(judge, device)
+    pixels, labels = torch.from_numpy(data.images), torch.from_numpy(data.labels)
+    steps, batch_size = schedule(settings, len(data))
+    optimiser = torch.optim.SGD(judge.parameters(), 0, momentum=0.9, weight_decay=WEIGHT_DECAY, nesterov=True)
+    with tf32(True), torch.enable_grad():
+        for step in range(steps):
+            progress("Training the judge", step, steps)
+            random = stream(settings.seed, "judge", step + 1)
+            chosen = torch.randint(len(data), (batch_size,), generator=random)
+            uniform = torch.rand(batch_size, 5, generator=random).to(device)
+            images = translate(to_floats(pixels[chosen].to(device)), uniform[:, :2])
+            images = cut_out(images, uniform[:, 2:4], side // 4)
+            if settings.flips:
+                images = torch.where(uniform[:, 4, None, None, None] < 0.5, images.flip(3), images)
+            share = (step + 0.5) / steps  # the rate rises for a fifth of the run, then falls to zero
+            optimiser.param_groups[0]["lr"] = (
+                PEAK_LR * math.sqrt(batch_size / BATCH_SIZE) * min(share / 0.2, (1 - share) / 0.8)
+            )
+            F.cross_entropy(
+                judge.read(images)[1], labels[chosen].to(device), label_smoothing=LABEL_SMOOTHING
+            ).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+    return judge.eval().requires_grad_(False)

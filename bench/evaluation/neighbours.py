@@ -1,0 +1,68 @@
+"""Metrics of nearest neighbours, a block of distances at a time so that memory stays bounded."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from bench.progress import Progress, silent
+
+BLOCK_ENTRIES = 2**25  # distances held at once
+PRECISION_NEIGHBOURS = 3  # Kynkäänniemi et al., arXiv 1904.06991; torch-fidelity's default too
+DENSITY_NEIGHBOURS = 5  # Naeem et al., arXiv 2002.09797
+MEMORISATION_QUANTILE = 0.05
+
+
+def manifold_metrics(fake: Tensor, real: Tensor, progress: Progress = silent) -> dict[str, float]:
+    """A point's ball reaches its k-th nearest neighbour in its own set.
+
+    precision: the share of fakes in some real ball      recall: the share of reals in some fake ball
+    density: real balls a fake lies in, over k           coverage: the share of real balls that hold a fake
+    """
+    fake_radius = _radii(fake, PRECISION_NEIGHBOURS, progress)[:, -1]
+    real_radii = _radii(real, DENSITY_NEIGHBOURS, progress)
+    k = real_radii.shape[1]
+    real_radius, density_radius = real_radii[:, min(k, PRECISION_NEIGHBOURS) - 1], real_radii[:, -1]
+    precise, in_balls = 0, 0
+    recalled, covered = torch.zeros(2, len(real), dtype=torch.bool, device=real.device)
+    for rows, distances in _blocks(fake, real, progress):
+        precise += int((distances <= real_radius).any(1).sum())
+        recalled |= (distances <= fake_radius[rows, None]).any(0)
+        inside = distances < density_radius
+        in_balls += int(torch.count_nonzero(inside))
+        covered |= inside.any(0)
+    return {
+        "precision": precise / len(fake),
+        "recall": int(recalled.sum()) / len(real),
+        "density": in_balls / (k * len(fake)),
+        "coverage": int(covered.sum()) / len(real),
+    }
+
+
+def memorisation(fake: Tensor, train: Tensor, held_out: Tensor, progress: Progress = silent) -> float:
+    """The share of fakes as near to a training image as the nearest 5% of held-out real images are."""
+    threshold = _nearest(held_out, train, progress).quantile(MEMORISATION_QUANTILE)
+    return int((_nearest(fake, train, progress) <= threshold).sum()) / len(fake)
+
+
+def _nearest(queries: Tensor, points: Tensor, progress: Progress) -> Tensor:
+    # Measured again directly: the matrix form's rounding would hide that a copy's distance is zero.
+    blocks = _blocks(queries, points, progress)
+    return torch.cat([(queries[rows] - points[distances.argmin(1)]).norm(dim=1) for rows, distances in blocks])
+
+
+def _radii(points: Tensor, k: int, progress: Progress) -> Tensor:
+    """Distances to the k nearest others, ascending; fewer in a tiny set."""
+    count = min(k + 1, len(points))
+    return torch.cat([block.topk(count, largest=False).values[:, 1:] for _, block in _blocks(points, points, progress)])
+
+
+def _blocks(queries: Tensor, points: Tensor, progress: Progress) -> Iterator[tuple[slice, Tensor]]:
+    """Squared distances, ‖q‖² + ‖p‖² − 2 q·p. Unlike `torch.cdist`, it never copies `points`."""
+    size = max(1, BLOCK_ENTRIES // len(points))
+    norms = torch.linalg.vector_norm(points, dim=1).square()
+    for start in range(0, len(queries), size):
+        progress("Finding neighbours", start, len(queries))
+        block = queries[start : start + size]
+        distances = torch.addmm(norms, block, points.T, alpha=-2).add_(block.square().sum(1, keepdim=True))
+        yield slice(start, start + size), distances.clamp_(min=0)

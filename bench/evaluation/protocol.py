@@ -1,0 +1,45 @@
+"""What a score was measured with. Scores of different protocols are never pooled."""
+
+from typing import Any
+
+import numpy as np
+
+from bench.data.dataset import Dataset, balanced_subset
+from bench.errors import BadInput
+from bench.evaluation.spaces import Weights
+from bench.experiment.settings import EvalSettings
+from bench.files import digest
+
+
+def check_counts(dataset: Dataset, settings: EvalSettings) -> None:
+    least, available = 2 * dataset.num_classes, len(dataset.split(settings.reference))
+    for key, count in (("samples", settings.samples), ("real_samples", settings.real_samples)):
+        if count is not None and count < least:
+            raise BadInput(f"eval.{key}: {count} is too few; {dataset.num_classes} classes need at least {least}")
+    if (settings.real_samples or 0) > available:
+        raise BadInput(f"eval.real_samples: the {settings.reference} split has only {available} images")
+
+
+def requested(dataset: Dataset, settings: EvalSettings, weights: Weights | None) -> dict[str, Any]:
+    """As much of the protocol as is known before the judge is trained."""
+    labels = dataset.split(settings.reference).labels
+    counts = np.bincount(labels[balanced_subset(labels, settings.real_samples)])
+    return {
+        "features": settings.features,
+        "weights_sha256": weights and weights.sha256,
+        "dataset": dataset.fingerprint,
+        "reference": settings.reference,
+        "real_samples": int(counts.sum()),
+        "real_per_class": [int(counts.min()), int(counts.max())],
+        "samples": settings.samples,
+        "judge": settings.judge.model_dump(),
+    }
+
+
+def completed(request: dict[str, Any], judge: dict[str, Any], dimensions: int) -> dict[str, Any]:
+    protocol = request | {
+        "weights_sha256": request["weights_sha256"] or judge["sha256"],
+        "judge": judge,
+        "dimensions": dimensions,
+    }
+    return {"id": digest(protocol, 8), **protocol}

@@ -1,0 +1,125 @@
+"""Pretrained feature spaces: finding their weights, and running them."""
+
+import importlib.util
+import io
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+from torch.nn import functional as F
+
+from bench.data.prepare import existing_path
+from bench.errors import BadInput
+from bench.experiment.settings import EvalSettings
+from bench.files import file_sha256
+from bench.metric_catalog import INCEPTION_SHA256
+
+DINOV2_MODEL = "facebook/dinov2-small"
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+OTHERWISE = "or set eval.features=judge, whose scores are not comparable with published ones"
+
+# uint8 images (N, H, W, C) → features, and logits if the network has classes
+Extractor = Callable[[Tensor], tuple[Tensor, Tensor | None]]
+
+
+class Weights(BaseModel, frozen=True):
+    path: Path
+    sha256: str
+
+
+def find_weights(settings: EvalSettings) -> Weights | None:
+    """Downloads them if need be, and checks that they load, so that no run starts without them."""
+    if settings.features == "judge":
+        return None
+    given = existing_path(settings.weights, "eval.weights") if settings.weights else None
+    if settings.features == "inception":
+        path = file = given or _download_inception()
+    else:
+        if importlib.util.find_spec("transformers") is None:
+            raise BadInput('eval.features: dinov2 needs the transformers package: pip install ".[dinov2]"')
+        path = given or _download_dinov2()
+        file = path / "model.safetensors"
+    if not file.is_file():
+        raise BadInput(f"eval.weights: expected the file {file}")
+    weights = Weights(path=path, sha256=file_sha256(file))
+    if given:
+        load_extractor(settings.features, weights, torch.device("cpu"))
+    return weights
+
+
+def load_extractor(space: str, weights: Weights, device: torch.device) -> Extractor:
+    try:
+        with torch.random.fork_rng(devices=[]):
+            return (_inception if space == "inception" else _dinov2)(weights.path, device)
+    except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, ValueError, TypeError, KeyError) as error:
+        if isinstance(error, torch.OutOfMemoryError):
+            raise
+        raise BadInput(
+            f"eval.weights: {weights.path} does not hold {space} weights ({type(error).__name__})"
+        ) from error
+
+
+def _rgb(pixels: Tensor) -> Tensor:
+    return pixels.permute(0, 3, 1, 2).expand(-1, 3, -1, -1)
+
+
+def _download_inception() -> Path:
+    from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3
+
+    path = Path(
+        torch.hub.get_dir(), "checkpoints", URL_INCEPTION_V3.rpartition("/")[2]
+    ).resolve()  # torch-fidelity's own
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(URL_INCEPTION_V3, str(path), hash_prefix=INCEPTION_SHA256)
+        except (OSError, RuntimeError) as error:
+            raise BadInput(
+                f"eval.features: the Inception weights could not be downloaded ({error}); "
+                f"fetch {URL_INCEPTION_V3} elsewhere and set eval.weights to it, {OTHERWISE}"
+            ) from None
+    return path
+
+
+def _inception(path: Path, device: torch.device) -> Extractor:
+    from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
+
+    # torch-fidelity would unpickle any file, so it is given a copy that holds tensors only.
+    vetted = io.BytesIO()
+    torch.save(torch.load(path, map_location="cpu", weights_only=True), vetted)
+    vetted.seek(0)
+    network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048", "logits_unbiased"], vetted).to(device)
+    return lambda pixels: network(_rgb(pixels))
+
+
+def _download_dinov2() -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(DINOV2_MODEL, allow_patterns=["config.json", "model.safetensors"]))
+    except Exception as error:
+        raise BadInput(
+            f"eval.features: {DINOV2_MODEL} could not be downloaded ({type(error).__name__}); "
+            f"fetch it elsewhere and set eval.weights to its folder, {OTHERWISE}"
+        ) from None
+
+
+def _dinov2(folder: Path, device: torch.device) -> Extractor:
+    from transformers import Dinov2Model
+
+    network, loading = Dinov2Model.from_pretrained(
+        folder, local_files_only=True, use_safetensors=True, output_loading_info=True
+    )
+    if loading["missing_keys"]:  # transformers would fill them with random numbers
+        raise KeyError(loading["missing_keys"])
+    network = network.to(device, torch.float32).eval()
+    mean, std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=device)[:, :, None, None]
+
+    def extract(pixels: Tensor) -> tuple[Tensor, None]:
+        images = F.interpolate(_rgb(pixels) / 255, size=224, mode="bicubic", antialias=True).clamp(0, 1)
+        return network((images - mean) / std).pooler_output, None  # the class token
+
+    return extract

@@ -1,0 +1,1 @@
+"""YAML and overrides → a validated experiment → plain run specs."""

@@ -1,0 +1,112 @@
+"""From an experiment's file and overrides to its settings, its runs and its results folder."""
+
+import copy
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bench.errors import BadInput, nearest
+from bench.experiment import overrides as raw_values
+from bench.experiment import yaml_text
+from bench.experiment.overrides import PATH_KEYS, Raw
+from bench.experiment.settings import Experiment
+from bench.experiment.specs import RunSpec, run_specs, safe_name
+from bench.experiment.validation import validate
+from bench.store.folder import ResultsFolder
+from bench.store.settings_text import flatten, show
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "experiments"
+
+
+@dataclass(frozen=True)
+class LoadedExperiment:
+    settings: Experiment
+    specs: list[RunSpec]
+    default_folder: Path
+
+
+def load_experiment(name: str | Path, overrides: Sequence[str] = ()) -> LoadedExperiment:
+    """`name` is a file, or a bundled experiment such as digits_all."""
+    path = _find(Path(name))
+    written = yaml_text.read_mapping(path)
+    try:
+        raw = copy.deepcopy(raw_values.expand(written, path.parent))
+        for override in overrides:
+            raw_values.apply(raw, override)
+        settings = _validated(raw, written)
+        specs = run_specs(settings)
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from None
+    home = ResultsFolder(path.resolve().parent)
+    folder = home.path if home.exists() and path.name == home.experiment_file.name else Path("results", path.stem)
+    return LoadedExperiment(settings, specs, folder.with_name(folder.name + _suffix(settings, written)))
+
+
+def portable(settings: Experiment, folder: Path) -> dict[str, Any]:
+    """The settings as a file in `folder` would give them. Paths within the project become relative."""
+
+    def relative(path: str) -> str:
+        inside = Path(path).is_relative_to(Path.cwd()) and folder.resolve().is_relative_to(Path.cwd())
+        return Path(os.path.relpath(path, folder.resolve())).as_posix() if inside else path
+
+    raw = settings.model_dump(mode="json")
+    raw["slurm"] = settings.slurm.model_dump(mode="json", exclude_unset=True, exclude={"site"})
+    for section, field in PATH_KEYS:
+        if raw[section].get(field):
+            raw[section][field] = relative(raw[section][field])
+    raw["designs"] = [
+        {key: value for key, value in entry.items() if value != {}} | {"name": relative(entry["name"])}
+        for entry in raw["designs"]
+    ]
+    return raw
+
+
+def _find(path: Path) -> Path:
+    for candidate in (path, BUNDLED / f"{path}.yaml", BUNDLED / path):
+        if candidate.is_file():
+            return candidate
+    others = [*map(str, sorted(path.parent.glob("*.y*ml"))), *sorted(file.stem for file in BUNDLED.glob("*.yaml"))]
+    raise BadInput(f"{path}: no such experiment file; {nearest(path, others)}")
+
+
+def _validated(raw: Raw, written: Raw) -> Experiment:
+    raw = dict(raw)
+    if isinstance(raw.get("slurm"), dict) and raw["slurm"].get("site"):
+        site = yaml_text.read_mapping(Path(raw["slurm"]["site"]))
+        raw["slurm"] = (site["slurm"] if isinstance(site.get("slurm"), dict) else site) | raw["slurm"]
+    settings = validate(Experiment, raw)
+    labels = [entry.label for entry in settings.designs]
+    for index, label in enumerate(labels):
+        if label.lower() in map(str.lower, labels[:index]):
+            raise BadInput(f"designs: {label} is listed twice; remove one, or give it a label of its own")
+    # The baseline stays the file's when `designs=` selects others: its runs may be in the folder already.
+    in_file = written.get("designs") or raw["designs"]
+    wanted = settings.baseline or str(in_file[0]["label"])
+    found = raw_values.matching(raw["designs"], wanted) or raw_values.matching(in_file, wanted)
+    if len(found) != 1:
+        raise BadInput(f"baseline: {wanted!r} is not one design's label; {nearest(wanted, labels)}")
+    return settings.model_copy(update={"baseline": str(found[0]["label"])})
+
+
+def _suffix(settings: Experiment, written: Raw) -> str:
+    """Names what the overrides changed of the training settings; nothing if they changed none."""
+    try:
+        original = _validated(written, written)
+    except BadInput:  # the file is a template, which only its overrides complete
+        original = Experiment(dataset=settings.dataset, designs=settings.designs)
+    shared = {entry.label for entry in original.designs} & {entry.label for entry in settings.designs}
+    before, after = _training_settings(original, shared), _training_settings(settings, shared)
+    changed = sorted(key for key in before | after if before.get(key) != after.get(key))
+    words = [f"{key.removeprefix('train.').removeprefix('model.')}={show(after.get(key))}" for key in changed]
+    return "+" + safe_name("+".join(words), keep="=+.") if words else ""
+
+
+def _training_settings(settings: Experiment, labels: set[str]) -> dict[str, Any]:
+    raw = settings.model_dump(mode="json", include={"model", "train", "sweep"})
+    del raw["train"]["compile"]
+    raw |= {"dataset": settings.dataset.name, **settings.dataset.model_dump(include={"resolution", "channels"})}
+    designs = {e.label: e.model_dump(exclude={"name", "label"}) for e in settings.designs if e.label in labels}
+    return flatten(raw) | flatten(designs)

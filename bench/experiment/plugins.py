@@ -1,0 +1,120 @@
+"""A user's design: its source is read once, and runs import that copy, so later edits change nothing."""
+
+import ast
+import importlib
+import importlib.util
+import sys
+import tokenize
+import traceback
+from collections.abc import Iterator
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+
+from pydantic import BaseModel
+
+from bench.errors import BadInput, nearest
+from bench.files import cache_root, digest, write_file
+from discriminators import Discriminator
+
+
+class Plugin(BaseModel, frozen=True):
+    file: str  # the one that holds the class, among `sources`
+    class_name: str
+    sources: dict[str, str]  # that file and the user's own modules that it imports, by relative path
+
+
+def read_plugin(reference: str) -> Plugin:
+    """From `path/to/file.py:Class` or `module:Class`."""
+    location, _, class_name = reference.rpartition(":")
+    root, file = (Path(location).parent, Path(location)) if location.endswith(".py") else _find_module(location)
+    if not file.is_file():
+        raise BadInput(f"no file {file}")
+    # Beside an installed package lie all the others, which are not the user's code.
+    only = location.split(".")[0] if root.name.endswith("-packages") else None
+    sources: dict[str, str] = {}
+    waiting = [file, *_files_of(root, file.relative_to(root).parent.parts)]
+    while waiting:
+        path = waiting.pop()
+        relative = path.relative_to(root)
+        if relative.as_posix() in sources:
+            continue
+        try:
+            with tokenize.open(path) as text:
+                source = sources[relative.as_posix()] = text.read()
+            tree = ast.parse(source, path.name)
+        except (SyntaxError, UnicodeDecodeError) as error:
+            raise BadInput(f"{path}: {error}") from None
+        for module in _imports(tree, relative.parent.parts):
+            if module and module[0] not in ("bench", "discriminators") and only in (None, module[0]):
+                waiting += _files_of(root, module)
+    return Plugin(file=file.relative_to(root).as_posix(), class_name=class_name, sources=sources)
+
+
+def load_class(plugin: Plugin) -> type[Discriminator]:
+    root = cache_root() / "designs" / digest(plugin.sources)
+    for relative, source in plugin.sources.items():
+        if not (root / relative).exists():
+            write_file(root / relative, source)
+    try:
+        module = _import(root, plugin.file)
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).is_relative_to(root)]
+        where = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else plugin.file
+        raise BadInput(f"{where}: {type(error).__name__}: {error}") from None
+    designs = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Discriminator) and value is not Discriminator
+    }
+    if plugin.class_name not in designs:
+        hint = nearest(plugin.class_name, designs)
+        raise BadInput(f"{plugin.file} has no subclass of Discriminator named {plugin.class_name}; {hint}")
+    return designs[plugin.class_name]
+
+
+def _find_module(name: str) -> tuple[Path, Path]:
+    """The folder that `name` is imported from, and its file, without running any of it."""
+    parts = name.split(".")
+    if all(part.isidentifier() for part in parts):
+        spec = PathFinder.find_spec(parts[0], [str(Path.cwd())]) or importlib.util.find_spec(parts[0])
+        for place in (spec.submodule_search_locations or [spec.origin or ""]) if spec else []:
+            root = Path(place).parent
+            for file in (root.joinpath(*parts, "__init__.py"), root.joinpath(*parts).with_suffix(".py")):
+                if file.is_file():
+                    return root, file
+    raise BadInput(f"no module {name}; install it, or name its file as path/to/file.py:Class")
+
+
+def _files_of(root: Path, module: tuple[str, ...]) -> list[Path]:
+    """The files under `root` that importing `module` runs."""
+    places = [root.joinpath(*module[:length]) for length in range(1, len(module) + 1)]
+    return [file for place in places for file in (place / "__init__.py", place.with_suffix(".py")) if file.is_file()]
+
+
+def _imports(tree: ast.AST, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else ()
+            module = (*base, *(node.module.split(".") if node.module else ()))
+            yield from ((*module, alias.name) for alias in node.names)
+
+
+def _import(root: Path, file: str) -> ModuleType:
+    # Two designs may have modules of one name, so whatever another design brought in is forgotten first.
+    for name, module in list(sys.modules.items()):
+        origin = str(getattr(module, "__dict__", {}).get("__spec__"))
+        if str(root.parent) in origin and str(root) not in origin and not name.startswith("_design_"):
+            del sys.modules[name]
+    sys.path[:] = [str(root), *(entry for entry in sys.path if Path(entry).parent != root.parent)]
+    importlib.invalidate_caches()
+    if "/" in file:
+        return importlib.import_module(file.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
+    # A lone file gets a name of its own: it may well be called random.py.
+    spec = importlib.util.spec_from_file_location(f"_design_{root.name}", root / file)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

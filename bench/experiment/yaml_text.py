@@ -1,0 +1,84 @@
+"""YAML as people mean it: 2e-4 is a number, 12:00:00 and `no` are text, and a repeated key is an error."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bench.errors import BadInput
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 100_000  # after aliases are expanded
+_TAG = "tag:yaml.org,2002:"
+_FLOAT = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?$")
+
+
+class _Loader(yaml.SafeLoader):
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for name, _ in node.value:
+            if str(name.value) in seen:
+                problem = f"the key {name.value} is repeated; keep one"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=name.start_mark)
+            seen.add(str(name.value))
+        return node
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes text that `_Loader` would read as a number."""
+
+
+_Loader.yaml_implicit_resolvers = {}
+for _kind, _pattern in {
+    "null": r"(~|null|Null|NULL|)$",
+    "bool": r"(true|True|TRUE|false|False|FALSE)$",
+    "int": r"[-+]?\d{1,30}(_\d+)*$",
+    "float": _FLOAT.pattern,
+    "merge": r"<<$",
+}.items():
+    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(_pattern), None)
+_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))  # 010 is ten
+_Dumper.add_implicit_resolver(_TAG + "float", _FLOAT, None)
+
+
+def parse(text: bytes | str, source: str) -> Any:
+    budget = iter(range(MAX_VALUES))
+
+    def unshared(value: Any) -> Any:
+        """A copy without aliases, so that an override changes one place only."""
+        if next(budget, None) is None:
+            raise BadInput(f"{source}: more than {MAX_VALUES:,} values")
+        if isinstance(value, dict):
+            return {str(name): unshared(item) for name, item in value.items()}
+        return [unshared(item) for item in value] if isinstance(value, list) else value
+
+    try:
+        return unshared(yaml.load(text, _Loader))
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        problem = "a tab; use spaces" if "'\\t'" in str(error.problem) else error.problem
+        raise BadInput(f"{source}{line}: {problem}") from None
+    except yaml.YAMLError:
+        raise BadInput(f"{source}: not plain UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise BadInput(f"{source}: nested too deeply") from None
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+    if len(text) > MAX_BYTES:
+        raise BadInput(f"{path}: larger than {MAX_BYTES:,} bytes, the limit for a settings file")
+    value = parse(text, str(path))
+    if not isinstance(value, dict):
+        raise BadInput(f"{path}: should hold lines of the form `key: value`")
+    return value
+
+
+def dump(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100)

@@ -1,0 +1,62 @@
+"""What each metric is called and which way is better. The arithmetic is in `bench.evaluation`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from bench.errors import BadInput, nearest
+
+INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
+
+
+class Metric(NamedTuple):
+    title: str
+    better: Literal["lower", "higher"] | None
+    share: bool = False  # between 0 and 1, shown as a percentage
+    uses_features: bool = True
+    last_step_only: bool = False
+
+
+METRICS = {
+    "fid": Metric("FID", "lower"),
+    "intra_fid": Metric("Intra-FID", "lower"),
+    "class_accuracy": Metric("Class accuracy", "higher", share=True, uses_features=False),
+    "inception_score": Metric("IS", "higher"),
+    "kid": Metric("KID", "lower"),
+    "precision": Metric("Precision", "higher", share=True),
+    "recall": Metric("Recall", "higher", share=True),
+    "density": Metric("Density", "higher"),
+    "coverage": Metric("Coverage", "higher", share=True),
+    "memorisation": Metric("Memorisation", None, share=True),
+    "cas": Metric("CAS", "higher", share=True, uses_features=False, last_step_only=True),
+    "discriminator_accuracy": Metric("D accuracy", "higher", share=True, uses_features=False),
+    "confusion": Metric("Confusion matrix", None, uses_features=False, last_step_only=True),
+}
+SCALAR_METRICS = [name for name in METRICS if name != "confusion"]
+HEADLINE_METRICS = ["fid", "intra_fid", "class_accuracy"]
+
+
+def due(metrics: Iterable[str], *, last_step: bool) -> list[str]:
+    return [name for name in metrics if last_step or not METRICS[name].last_step_only]
+
+
+def ranking_metric(name: str) -> str:
+    """`name`, if designs can be ranked by it."""
+    choices = [choice for choice, metric in METRICS.items() if metric.better]
+    if name not in choices:
+        raise BadInput(f"--metric: cannot rank by {name!r}; {nearest(name, choices)}")
+    return name
+
+
+def is_standard_inception(protocol: Mapping[str, Any]) -> bool:
+    return protocol["features"] == "inception" and protocol["weights_sha256"] == INCEPTION_SHA256
+
+
+def heading(name: str, protocol: Mapping[str, Any] | None) -> str:
+    """Only the real Inception's scores go by their plain names; the others name their feature space."""
+    metric = METRICS[name]
+    if not metric.uses_features or protocol is None or is_standard_inception(protocol):
+        return metric.title
+    space = {"inception": "unverified Inception", "dinov2": "DINOv2", "judge": "judge"}[protocol["features"]]
+    if name == "inception_score" and space == "DINOv2":  # which has no classes, so the judge's are used
+        space = "judge"
+    return f"{metric.title} ({space})"

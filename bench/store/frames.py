@@ -1,0 +1,85 @@
+"""Results as pandas DataFrames.
+
+Each function takes a results folder, or a folder of them, and returns scores of one protocol per
+experiment: the one it was last run with, or the one whose id is `protocol`.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bench.metric_catalog import HEADLINE_METRICS, SCALAR_METRICS
+from bench.store.folder import find_folders
+from bench.store.reading import Results, StoredRun, read_results
+from bench.store.run_folder import Row
+
+KEYS = ["experiment", "design", "variant", "seed"]
+
+
+def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
+    """One row per run, with the last step's scores; NaN for a run that has not finished."""
+
+    def rows(results: Results, run: StoredRun) -> Iterable[Row]:
+        record = run.record
+        yield {
+            "step": record.step if record else 0,
+            "status": run.status,
+            **_scalars(run.final(results.protocol)),
+            "discriminator_parameters": record.parameters.get("discriminator") if record else None,
+            "training_seconds": record.training_seconds if record else None,
+        }
+
+    return _frame(path, protocol, rows, ["step", "status", *HEADLINE_METRICS])
+
+
+def load_curves(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
+    """One row per run and evaluated step."""
+
+    def rows(results: Results, run: StoredRun) -> Iterable[Row]:
+        return ({"step": row["step"], **_scalars(row)} for row in run.curve(results.protocol))
+
+    return _frame(path, protocol, rows, ["step", *HEADLINE_METRICS])
+
+
+def load_per_class(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
+    """One row per finished run and class, at the last step."""
+
+    def rows(results: Results, run: StoredRun) -> Iterable[Row]:
+        final = run.final(results.protocol)
+        for index, name in enumerate(run.record.dataset["class_names"] if final and run.record else []):
+            scores = {key.removesuffix("_per_class"): row[index] for key, row in final.items() if "_per_" in key}
+            yield {"class": name, **scores}
+
+    return _frame(path, protocol, rows, ["class", "intra_fid", "class_accuracy"])
+
+
+def load_losses(path: str | Path) -> pd.DataFrame:
+    """One row per run and log point: both networks' mean losses since the point before."""
+    return _frame(path, None, lambda _, run: run.losses, ["step", "generator", "discriminator"])
+
+
+def _scalars(row: Row) -> Row:
+    return {name: row[name] for name in SCALAR_METRICS if name in row}
+
+
+def _frame(
+    path: str | Path, protocol: str | None, rows: Callable[[Results, StoredRun], Iterable[Row]], columns: list[str]
+) -> pd.DataFrame:
+    table: list[dict[str, Any]] = []
+    for folder in find_folders(path):
+        results = read_results(folder, protocol)
+        shared = {"experiment": folder.name} | {
+            "protocol": results.protocol and results.protocol["id"],
+            "features": results.protocol and results.protocol["features"],
+        }
+        for run in results.runs:
+            if run.status == "damaged":
+                warnings.warn(f"{run.folder.path}: {run.problem}; its scores are left out", stacklevel=3)
+            keys = {"design": run.label, "variant": run.variant, "seed": run.seed, **run.swept}
+            table += [keys | row | shared for row in rows(results, run)]
+    frame = pd.DataFrame(table)
+    frame = frame.reindex(columns=list(dict.fromkeys([*KEYS, *columns, *frame.columns])))
+    return frame.astype({name: float for name in SCALAR_METRICS if name in frame})

@@ -1,0 +1,71 @@
+"""A whole results folder, read once into memory, as it stands while runs are still going."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bench.errors import BadInput, nearest
+from bench.launch.task import read_failure
+from bench.store.folder import Manifest, ResultsFolder
+from bench.store.run_folder import Damaged, Row, RunFolder, RunRecord
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: RunFolder
+    label: str
+    variant: str
+    seed: int
+    swept: dict[str, Any]
+    status: str  # the record's, or failed, missing or damaged
+    record: RunRecord | None = None
+    scores: list[Row] = field(default_factory=list)
+    losses: list[Row] = field(default_factory=list)
+    problem: str = ""
+
+    def curve(self, protocol: Row | None) -> list[Row]:
+        return [row for row in self.scores if row["protocol"] == protocol]
+
+    def final(self, protocol: Row | None) -> Row:
+        """The last step's scores. A run that did not get there has none: never an earlier step's."""
+        if self.status != "finished" or self.record is None:
+            return {}
+        return next((row for row in self.curve(protocol) if row["step"] == self.record.steps), {})
+
+
+@dataclass(frozen=True)
+class Results:
+    folder: ResultsFolder
+    manifest: Manifest
+    runs: list[StoredRun]
+    protocols: dict[str, Row]  # all that the folder holds, by id
+    protocol: Row | None  # the chosen one; None until the shared preparation has run
+    real: dict[str, Row]  # the real data's scores, by protocol id
+
+
+def read_results(folder: ResultsFolder, protocol_id: str | None = None) -> Results:
+    """`protocol_id` is by default that of the experiment as it was last run."""
+    manifest = folder.manifest()
+    runs = [_read_run(folder, manifest, variant, seed) for variant, seed in folder.run_keys()]
+    evaluations = folder.evaluations()
+    protocols = {row["protocol"]["id"]: row["protocol"] for run in runs for row in run.scores}
+    protocols |= {each["protocol"]["id"]: each["protocol"] for each in evaluations}
+    if protocol_id is not None and protocol_id not in protocols:
+        raise BadInput(f"{folder.path}: no protocol {protocol_id}; {nearest(protocol_id, protocols)}")
+    chosen = protocols[protocol_id] if protocol_id else (folder.evaluation(manifest.evaluation) or {}).get("protocol")
+    real = {each["protocol"]["id"]: each["real"] for each in evaluations}
+    return Results(folder, manifest, runs, protocols, chosen, real)
+
+
+def _read_run(results: ResultsFolder, manifest: Manifest, variant: str, seed: int) -> StoredRun:
+    folder = results.run(variant, seed)
+    listed = manifest.variants.get(variant, {"label": variant, "swept": {}})
+    try:
+        record, scores, losses = folder.record(), folder.scores(), folder.losses()
+    except Damaged as error:
+        problem = str(error).removeprefix(str(folder.path)).lstrip("/\\")
+        return StoredRun(folder, listed["label"], variant, seed, listed["swept"], "damaged", problem=problem)
+    if record is None:
+        return StoredRun(folder, listed["label"], variant, seed, listed["swept"], "missing")
+    failure = read_failure(folder.path) if record.status in ("pending", "unfinished") else None
+    status, problem = ("failed", failure.cause) if failure else (record.status, "")
+    return StoredRun(folder, record.label, variant, seed, record.swept, status, record, scores, losses, problem)

@@ -1,0 +1,151 @@
+"""One run's files. Only the holder of the run's claim writes them."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from bench.errors import BadInput
+from bench.files import read_json, write_file, write_json
+from bench.metric_catalog import SCALAR_METRICS
+
+FORMAT = 1
+
+Row = dict[str, Any]
+
+
+class Damaged(BadInput):
+    """A stored file that cannot be understood."""
+
+
+def check_format(content: dict[str, Any], path: Path) -> None:
+    if content["format"] > FORMAT:
+        raise BadInput(f"{path}: written by a newer cgan-bench (format {content['format']}); upgrade to read it")
+
+
+@dataclass
+class RunRecord:
+    """run.json"""
+
+    label: str
+    variant: str
+    seed: int
+    settings: dict[str, Any]  # design, options, model, train; source for a user's design
+    swept: dict[str, Any]
+    dataset: dict[str, Any]  # fingerprint, class_names, resolution, channels
+    status: Literal["pending", "unfinished", "finished", "diverged"] = "pending"
+    step: int = 0  # the last one saved
+    threads: int | None = None
+    training_seconds: float = 0.0
+    parameters: dict[str, int] = field(default_factory=dict)
+    environments: list[dict[str, Any]] = field(default_factory=list)  # each code, library and device set used
+    started: str | None = None
+    ended: str | None = None
+    format: int = FORMAT
+
+    @property
+    def steps(self) -> int:
+        return self.settings["train"]["steps"]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.path.parent.name}/{self.path.name}"
+
+    @property
+    def samples_file(self) -> Path:
+        return self.path / "samples.png"
+
+    def weights_file(self, step: int) -> Path:
+        return self.path / f"weights-{step}.safetensors"
+
+    def checkpoint_file(self, step: int) -> Path:
+        return self.path / f"checkpoint-{step}.safetensors"
+
+    def weight_steps(self) -> list[int]:
+        return self._steps("weights")
+
+    def checkpoint_steps(self) -> list[int]:
+        return self._steps("checkpoint")
+
+    def record(self) -> RunRecord | None:
+        path = self.path / "run.json"
+        try:
+            content = read_json(path)
+            if content is None:
+                if (self.path / "scores.jsonl").exists():
+                    raise Damaged(f"{path}: missing")
+                return None
+            check_format(content, path)
+            record = RunRecord(**{f.name: content[f.name] for f in fields(RunRecord) if f.name in content})
+            int(record.steps + record.seed + record.step)
+        except BadInput:
+            raise
+        except (ValueError, TypeError, KeyError) as error:
+            raise Damaged(f"{path}: damaged ({type(error).__name__})") from None
+        return record
+
+    def write_record(self, record: RunRecord) -> None:
+        write_json(self.path / "run.json", asdict(record))
+
+    def write_design(self, sources: dict[str, str]) -> None:
+        for relative, source in sources.items():
+            write_file(self.path / "design" / relative, source)
+
+    def scores(self) -> list[Row]:
+        return self._rows("scores.jsonl", "protocol")
+
+    def scores_at(self, step: int, protocol: Row | None) -> Row:
+        return next((row for row in self.scores() if row["step"] == step and row["protocol"] == protocol), {})
+
+    def add_scores(self, step: int, protocol: Row, scores: Row) -> None:
+        """One row for each step and protocol, however often it is scored."""
+        row = {"step": step, **self.scores_at(step, protocol), **scores}
+        row.pop("protocol", None)
+        rows = [old for old in self.scores() if (old["step"], old["protocol"]) != (step, protocol)]
+        rows.append(row | {"protocol": protocol})
+        self._write_rows("scores.jsonl", sorted(rows, key=lambda row: (row["protocol"]["id"], row["step"])))
+
+    def losses(self) -> list[Row]:
+        return self._rows("losses.jsonl", "generator", "discriminator")
+
+    def write_losses(self, rows: list[Row]) -> None:
+        self._write_rows("losses.jsonl", rows)
+
+    def rewind(self, step: int) -> None:
+        """Forget what came after the step that training resumes from, since it will happen again."""
+        if any(row["step"] > step for row in self.scores()):
+            self._write_rows("scores.jsonl", [row for row in self.scores() if row["step"] <= step])
+        stale = [self.weights_file(later) for later in self.weight_steps() if later > step]
+        stale += [self.checkpoint_file(later) for later in self.checkpoint_steps() if later > step]
+        for file in [*stale, *self.path.glob(".*.partial")]:
+            file.unlink()
+
+    def _steps(self, kind: str) -> list[int]:
+        numbers = (file.stem.removeprefix(f"{kind}-") for file in self.path.glob(f"{kind}-*.safetensors"))
+        return sorted(int(number) for number in numbers if number.isdecimal())
+
+    def _rows(self, name: str, *required: str) -> list[Row]:
+        path = self.path / name
+        if not path.exists():
+            return []
+        try:
+            rows = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+            if all(_is_whole(row, required) for row in rows):
+                return rows
+        except (ValueError, TypeError, AttributeError):
+            pass
+        raise Damaged(f"{path}: damaged")
+
+    def _write_rows(self, name: str, rows: list[Row]) -> None:
+        write_file(self.path / name, "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows))
+
+
+def _is_whole(row: Row, required: tuple[str, ...]) -> bool:
+    numbers = all(isinstance(row.get(name), int | float | None) for name in SCALAR_METRICS)
+    named = "protocol" not in row or "id" in row["protocol"]
+    return numbers and named and isinstance(row.get("step"), int) and all(name in row for name in required)

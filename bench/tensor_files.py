@@ -1,0 +1,50 @@
+"""Tensors on disk: safetensors with a checksum, so that damage is noticed and nothing is unpickled."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from bench.files import write_file
+from bench.store.run_folder import Damaged
+
+
+def checksum(tensors: Mapping[str, Tensor], notes: Any = None) -> str:
+    hasher = hashlib.sha256(json.dumps(notes, sort_keys=True).encode())
+    for name in sorted(tensors):
+        hasher.update(name.encode())
+        hasher.update(tensors[name].detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return hasher.hexdigest()
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Any = None) -> None:
+    plain = {name: t.detach().cpu().clone(memory_format=torch.contiguous_format) for name, t in tensors.items()}
+    # One metadata key, because safetensors writes several in no fixed order.
+    header = json.dumps({"notes": notes, "sha256": checksum(plain, notes)})
+    write_file(path, safetensors.torch.save(plain, {"cgan-bench": header}))
+
+
+def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads(file.metadata()["cgan-bench"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if checksum(tensors, header["notes"]) == header["sha256"]:
+            return tensors, header["notes"]
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
+        pass
+    raise Damaged(f"{path}: damaged")
+
+
+def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def under_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name[len(prefix) + 1 :]: t for name, t in tensors.items() if name.startswith(f"{prefix}.")}

@@ -1,0 +1,1 @@
+"""The generator, one step, the loop and its checkpoints."""

@@ -1,0 +1,35 @@
+"""Checkpoints: the last two are kept, so that a damaged one costs only the steps since the one before."""
+
+import warnings
+from dataclasses import asdict, dataclass, field
+
+from bench.store.run_folder import Damaged, Row, RunFolder
+from bench.tensor_files import load_tensors, save_tensors
+from bench.training.trainer import Trainer
+
+KEPT = 2
+
+
+@dataclass
+class Position:
+    step: int = 0  # steps done
+    seconds: float = 0.0  # spent training
+    losses: list[Row] = field(default_factory=list)
+
+
+def save_checkpoint(folder: RunFolder, trainer: Trainer, position: Position) -> None:
+    save_tensors(folder.checkpoint_file(position.step), trainer.state(), asdict(position))
+    for step in folder.checkpoint_steps()[:-KEPT]:
+        folder.checkpoint_file(step).unlink()
+
+
+def restore_checkpoint(folder: RunFolder, trainer: Trainer) -> Position:
+    for step in reversed(folder.checkpoint_steps()):
+        try:
+            tensors, position = load_tensors(folder.checkpoint_file(step))
+        except Damaged as error:
+            warnings.warn(f"{error}; resuming from before it", stacklevel=2)
+            continue
+        trainer.load_state(tensors)
+        return Position(**position)
+    return Position()

@@ -1,0 +1,63 @@
+"""The networks as they are kept at each evaluation, and loading them again."""
+
+import copy
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from bench.errors import BadInput, nearest
+from bench.store.run_folder import RunFolder, RunRecord
+from bench.tensor_files import load_tensors, save_tensors, under_prefix, with_prefix
+from bench.training.batches import Batches
+from bench.training.generator import Generator
+from bench.training.trainer import Trainer
+
+STATISTICS_BATCHES = 32
+
+
+def save_weights(path: Path, trainer: Trainer, batches: Batches, step: int) -> None:
+    generator = trainer.generator if trainer.average is None else matched_average(trainer.average, batches, step)
+    tensors = with_prefix("generator", generator.state_dict())
+    save_tensors(path, tensors | with_prefix("discriminator", trainer.discriminator.state_dict()))
+
+
+@torch.no_grad()
+def matched_average(average: Generator, batches: Batches, step: int) -> Generator:
+    """Averaged weights have activations of their own, so their batch-norm statistics are measured afresh."""
+    generator = copy.deepcopy(average).train()
+    for count in range(STATISTICS_BATCHES):
+        for module in generator.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.momentum = 1 / (count + 1)  # a plain mean over the batches
+        generator(*batches.fakes(f"statistics {count}", step, batches.train.generator_batch_size))
+    return generator
+
+
+def find_run(run: str | Path) -> tuple[RunFolder, RunRecord]:
+    folder = RunFolder(Path(run))
+    record = folder.record() if folder.path.is_dir() else None
+    if record is None:
+        inside = sorted(
+            file.parent for pattern in ("*", "runs/*/*") for file in folder.path.glob(f"{pattern}/run.json")
+        )
+        example = inside[0] if inside else "results/NAME/runs/DESIGN/seed-0"
+        raise BadInput(f"{run}: not a run's folder; give one such as {example}")
+    return folder, record
+
+
+def load_generator(run: str | Path, step: int | None = None) -> Generator:
+    """A run's generator, on the CPU and ready to sample; by default from its latest evaluation."""
+    folder, record = find_run(run)
+    steps = folder.weight_steps()
+    if not steps:
+        raise BadInput(f"{run}: holds no weights; they are written at each evaluation, and are not kept in git")
+    if step is not None and step not in steps:
+        raise BadInput(f"{run}: no weights for step {step}; {nearest(step, steps)}")
+    data, model = record.dataset, record.settings["model"]
+    with torch.random.fork_rng(devices=[]):
+        generator = Generator(
+            len(data["class_names"]), data["resolution"], data["channels"], model["generator_width"], model["z_dim"]
+        )
+    generator.load_state_dict(under_prefix("generator", load_tensors(folder.weights_file(step or steps[-1]))[0]))
+    return generator.eval().requires_grad_(False)
