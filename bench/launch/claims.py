@@ -1,0 +1,146 @@
+"""One writer for each folder, without file locks, which may do nothing on a cluster's file system.
+
+Claims are numbered directories under .claims, and the highest counts. A claim is taken by renaming a
+finished directory to the next number, which only one contender can do. None is ever removed, so a slow
+contender cannot win a number twice.
+"""
+
+import os
+import shutil
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import psutil
+
+from bench.errors import BadInput
+from bench.files import partial_path, read_json, write_json
+from bench.launch.scheduler import Queue, SlurmError
+from bench.progress import console
+
+
+@dataclass(frozen=True)
+class Process:
+    host: str
+    pid: int
+    born: float  # seconds after boot, since process ids are reused
+
+    @classmethod
+    def of(cls, pid: int) -> "Process":
+        return cls(socket.gethostname(), pid, psutil.Process(pid).create_time() - psutil.boot_time())
+
+    def __str__(self) -> str:
+        return f"process {self.pid} on {self.host}"
+
+    def is_alive(self, queue: Queue) -> bool:
+        if self.host != socket.gethostname():
+            raise LookupError("it is on another host")
+        try:
+            same = abs(Process.of(self.pid).born - self.born) < 2
+            return same and psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+
+@dataclass(frozen=True)
+class Job:
+    cluster: str
+    name: str
+    id: str
+
+    def __str__(self) -> str:
+        return f"job {self.id}"
+
+    def is_alive(self, queue: Queue) -> bool:
+        try:
+            return self.id in queue.jobs(self.cluster, self.name)
+        except SlurmError as error:
+            raise LookupError(str(error)) from None
+
+
+Owner = Process | Job
+
+
+class Held(Exception):
+    """Another live writer has the folder."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    path: Path
+    owner: Owner | None  # None once released
+    mark: int | None = None  # the task's progress when this attempt began; None for a job that is only queued
+
+    def is_live(self, queue: Queue) -> bool:
+        try:
+            return self.owner is not None and self.owner.is_alive(queue)
+        except LookupError as error:
+            raise BadInput(
+                f"{self.path.parents[1]} is claimed by {self.owner}, and whether that is still running cannot be known "
+                f"({error}); run the command there, or if it has ended, remove {self.path.parent}"
+            ) from None
+
+    def release(self) -> None:
+        with suppress(FileNotFoundError):
+            (self.path / "owner.json").rename(self.path / "released.json")  # a rename works on a full disk
+
+
+def history(folder: Path) -> Iterator[Claim]:
+    """Newest first."""
+    for number in sorted((int(path.name) for path in folder.glob(".claims/[0-9]*")), reverse=True):
+        path = folder / ".claims" / str(number)
+        content = read_json(path / "owner.json")
+        if content is None:
+            yield Claim(path, None)
+        else:
+            yield Claim(path, (Job if "cluster" in content["owner"] else Process)(**content["owner"]), content["mark"])
+
+
+def current(folder: Path) -> Claim | None:
+    return next(history(folder), None)
+
+
+def holder(folder: Path, queue: Queue) -> Owner | None:
+    claim = current(folder)
+    return claim.owner if claim and claim.is_live(queue) else None
+
+
+def take(folder: Path, owner: Owner, mark: int | None = None, queue: Queue | None = None) -> Claim:
+    """A free or dead claim can be taken, and so can one's own, which is how a requeued job gets its back."""
+    while True:
+        last = current(folder)
+        if last and last.owner != owner and last.is_live(queue or Queue()):
+            raise Held(str(last.owner))
+        path = folder / ".claims" / str(int(last.path.name) + 1 if last else 1)
+        draft = partial_path(path)
+        try:
+            write_json(draft / "owner.json", {"owner": asdict(owner), "mark": mark})
+            draft.rename(path)
+        except OSError:
+            shutil.rmtree(draft, ignore_errors=True)
+            if not path.exists():
+                raise
+            queue = None  # lost the race: the winner may be newer than our view of the queue
+        else:
+            return Claim(path, owner, mark)
+
+
+@contextmanager
+def waiting_for(folder: Path) -> Iterator[None]:
+    """Hold the folder, as soon as its present holder has finished."""
+    waited = 0
+    while True:
+        try:
+            claim = take(folder, Process.of(os.getpid()))
+            break
+        except Held as held:
+            if (waited := waited + 1) == 3:
+                console.print(f"Waiting for {held}, which is working on {folder}")
+            time.sleep(min(waited / 2, 10))
+    try:
+        yield
+    finally:
+        claim.release()

@@ -1,0 +1,96 @@
+"""A unit of work as plain data, and the notes that its launcher keeps in its folder."""
+
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from bench.files import read_json, write_json
+from bench.progress import Pace
+
+PROGRESS_INTERVAL = 2.0  # seconds between writes of progress.json
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    function: str  # module:function, called with the payload, its Resources and a Monitor
+    payload: str
+    folder: Path
+    outputs: tuple[str, ...] = ()  # patterns of the files that change whenever it makes progress
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "run.log"
+
+    def mark(self) -> int:
+        """Differs from an earlier mark if the task has made progress since."""
+        return max(
+            (file.stat().st_mtime_ns for pattern in self.outputs for file in self.folder.glob(pattern)), default=0
+        )
+
+
+@dataclass(frozen=True)
+class Resources:
+    device: str
+    threads: int
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: str
+    log: str  # relative to the task's folder
+
+
+class Stopped(BaseException):
+    """The task was asked to stop. Not an Exception, so that nothing on the way handles it by accident."""
+
+
+class Monitor:
+    """A task's line to its launcher: it publishes progress, and raises Stopped once a stop is asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        self.file = folder / "progress.json"
+        self.signal: int | None = None  # set by a signal handler, which must do no more in the middle of a step
+        self._state: dict[str, Any] = {}
+        self._pace, self._written = Pace(), 0.0
+
+    def __call__(self, what: str, done: float, total: float) -> None:
+        """Progress of a side activity."""
+        self._publish(activity=f"{what.lower()} {done / total:.0%}" if total else what.lower())
+
+    def advance(self, done: int, total: int) -> None:
+        """Progress of the task as a whole."""
+        self._publish(activity="", done=done, total=total, seconds_left=self._pace.seconds_left(done, total))
+
+    def _publish(self, **news: Any) -> None:
+        if self.signal is not None:
+            raise Stopped
+        self._state |= news
+        if time.monotonic() - self._written > PROGRESS_INTERVAL:
+            with suppress(OSError):  # not worth a run
+                write_json(self.file, self._state)
+            self._written = time.monotonic()
+
+
+def read_progress(folder: Path) -> dict[str, Any]:
+    with suppress(ValueError, OSError):
+        return read_json(folder / "progress.json") or {}
+    return {}
+
+
+def read_failure(folder: Path) -> Failure | None:
+    with suppress(ValueError, TypeError):
+        return Failure(**read_json(folder / "failure.json"))
+    return None
+
+
+def write_failure(folder: Path, failure: Failure) -> None:
+    with suppress(OSError):  # the failure may be that the disk is full
+        write_json(folder / "failure.json", asdict(failure))
+
+
+def clear_notes(folder: Path) -> None:
+    for name in ("failure.json", "progress.json"):
+        (folder / name).unlink(missing_ok=True)

@@ -1,0 +1,22 @@
+"""A run's identity: its training settings, its data's fingerprint and, for a user's design, its source."""
+
+from bench.experiment.settings import ModelSettings, TrainSettings
+from bench.experiment.specs import RunSpec
+from bench.store.run_folder import RunRecord
+from bench.store.settings_text import flatten, show
+from discriminators import options_model
+
+
+def differences(record: RunRecord, spec: RunSpec, fingerprint: str) -> list[str]:
+    """How the stored run differs from the one asked for; empty if they are the same run."""
+    # A setting newer than the stored run stood at its default, which is the behaviour from before it existed.
+    defaults = {"model": ModelSettings().model_dump(mode="json"), "train": TrainSettings().model_dump(mode="json")}
+    if not spec.plugin:
+        defaults["options"] = options_model(spec.design_class())().model_dump(mode="json")
+    asked = flatten(spec.settings()) | {"dataset fingerprint": fingerprint}
+    stored = flatten(defaults) | flatten(record.settings) | {"dataset fingerprint": record.dataset["fingerprint"]}
+    return [
+        f"{key}: stored {show(stored.get(key))}, asked {show(value)}"
+        for key, value in asked.items()
+        if stored.get(key) != value
+    ]

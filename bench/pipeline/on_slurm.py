@@ -1,0 +1,78 @@
+"""Carry out a plan on SLURM: the shared preparation, then arrays of runs, then the report."""
+
+import time
+from pathlib import Path
+
+from bench.errors import BadInput
+from bench.experiment.settings import Experiment
+from bench.files import cache_root
+from bench.launch import claims
+from bench.launch.scheduler import Queue
+from bench.launch.slurm import Submitter, asks_for_gpu
+from bench.launch.task import Resources
+from bench.pipeline.plan import Plan
+from bench.pipeline.preparation import is_prepared
+from bench.pipeline.provenance import code_version, freeze_code
+from bench.pipeline.work import Work
+from bench.progress import console, terminal_progress
+from bench.states import claimed_folders, run_states, tally
+from bench.store.folder import ResultsFolder
+
+MAX_POLL_SECONDS = 30
+
+
+def make_submitter(settings: Experiment, results: Path) -> Submitter:
+    folder = ResultsFolder(results.resolve())
+    code = folder.slurm_folder / f"code-{code_version()['hash']}"
+    return Submitter(settings.slurm, folder.slurm_folder, folder.name, {"CGAN_BENCH_CACHE": str(cache_root())}, code)
+
+
+def submit_plan(plan: Plan, work: Work, settings: Experiment, submitter: Submitter) -> None:
+    freeze_code(submitter.code)
+    # Naming cuda makes a job that was given no usable GPU fail at once, rather than crawl on the CPU.
+    device = "cuda" if settings.device == "auto" and asks_for_gpu(settings.slurm) else settings.device
+    resources = Resources(device, settings.threads or settings.slurm.cpus or 1)
+    preparation = None
+    if not is_prepared(work):
+        task = work.preparation_task()
+        if holder := claims.holder(task.folder, Queue()):
+            if not isinstance(holder, claims.Job):
+                raise BadInput(f"{holder} is preparing {work.results}; submit once it has finished")
+            preparation = holder
+        else:
+            [preparation] = submitter.submit([task], resources)
+            console.print(f"Submitted the shared preparation as {preparation}")
+    jobs = submitter.submit([work.run_task(spec) for spec in plan.to_do], resources, after=preparation)
+    arrays = dict.fromkeys(job.id.partition("_")[0] for job in jobs)
+    console.print(f"Submitted {len(jobs)} runs as job {', '.join(arrays)}")
+    try:
+        console.print(f"Submitted the report as {submitter.submit_last(work.report_task(submitter.name), jobs)}")
+    except BadInput as error:
+        console.print(f"warning: no report job: {error}. Set slurm.report_partition, or use bench.report afterwards.")
+
+
+def wait_for_jobs(folder: ResultsFolder, runs: set[str]) -> int:
+    """Follow the folder's jobs to their end. Returns how many of the named runs did not get there."""
+    pause = 1.0
+    with terminal_progress() as progress:
+        while True:
+            queue = Queue()
+            try:
+                busy = any(claims.holder(path, queue) for path in claimed_folders(folder))
+            except BadInput:  # squeue did not answer; over a weekend that happens
+                if not any(
+                    isinstance(getattr(claims.current(path), "owner", None), claims.Job)
+                    for path in claimed_folders(folder)
+                ):
+                    raise
+                busy = True
+            states = [state for state in run_states(folder, queue) if state.name in runs]
+            progress(f"Runs: {tally(states)}", sum(state.share for state in states), len(states))
+            if not busy:
+                break
+            time.sleep(pause)
+            pause = min(pause * 1.05, MAX_POLL_SECONDS)
+    unfinished = [state for state in states if state.state not in ("finished", "diverged")]
+    for state in unfinished:
+        console.print(f"{state.name}: {state.state}: {state.detail}")
+    return len(unfinished)

@@ -1,0 +1,43 @@
+"""What each task is told: plain data with absolute paths."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from bench.evaluation.spaces import Weights
+from bench.experiment.settings import EvalSettings
+from bench.experiment.specs import RunSpec
+from bench.launch.task import Task
+from bench.store.folder import ResultsFolder
+
+
+class Work(BaseModel, frozen=True):
+    results: Path
+    data: Path
+    eval: EvalSettings
+    weights: Weights | None
+    evaluation: str  # the key of these eval settings in the results folder
+    checkpoint_seconds: float
+    code: dict[str, Any]
+    spec: RunSpec | None = None
+
+    @property
+    def folder(self) -> ResultsFolder:
+        return ResultsFolder(self.results)
+
+    def preparation_task(self) -> Task:
+        function = "bench.pipeline.preparation:preparation_task"
+        return Task(
+            "preparation", function, self.model_dump_json(), self.folder.task_folder("preparation"), ("../../judge-*",)
+        )
+
+    def run_task(self, spec: RunSpec) -> Task:
+        run = self.folder.run(spec.variant, spec.seed)
+        payload = self.model_copy(update={"spec": spec}).model_dump_json()
+        return Task(run.name, "bench.pipeline.one_run:run_task", payload, run.path, ("*.safetensors", "scores.jsonl"))
+
+    def report_task(self, name: str) -> Task:
+        return Task(
+            "report", "bench.reporting.write:report_task", str(self.results), self.folder.task_folder(f"report-{name}")
+        )

@@ -1,0 +1,43 @@
+"""Train and score whatever an experiment still lacks in its results folder, then write the report."""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+from bench.errors import BadInput, exit_status
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.run", description=__doc__)
+    parser.add_argument("experiment", help="a YAML file, or a bundled experiment such as digits_all")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as train.steps=200 or seeds=[0,1]")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="the results folder (default: results/NAME)")
+    parser.add_argument("--jobs", type=int, metavar="N", help="local runs at once (default: one a GPU, or a core)")
+    parser.add_argument("--slurm", action="store_true", help="submit the runs to SLURM, and return")
+    parser.add_argument("--wait", action="store_true", help="with --slurm, follow the jobs to their end")
+    parser.add_argument("--dry-run", action="store_true", help="print the plan; needs no data or weights")
+    parser.add_argument(
+        "--redo", action="append", default=[], metavar="LABEL", help="set this design's runs aside, and train it again"
+    )
+    args = parser.parse_intermixed_args(argv)
+    if args.wait and not args.slurm:
+        raise BadInput("--wait goes with --slurm")
+    if args.jobs is not None and (args.jobs < 1 or args.slurm):
+        raise BadInput("--jobs: should be 1 or more, and is for local runs; on SLURM, set slurm.throttle")
+
+    from bench.experiment.load import load_experiment
+    from bench.pipeline.command import describe, run_experiment
+
+    experiment = load_experiment(args.experiment, args.overrides)
+    results = args.out or experiment.default_folder
+    if args.dry_run:
+        print(describe(experiment, results, slurm=args.slurm))
+        return 0
+    failed = run_experiment(experiment, results, jobs=args.jobs, slurm=args.slurm, wait=args.wait, redo=args.redo)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C: workers save, and none is left behind
+    sys.exit(exit_status(main))

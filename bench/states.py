@@ -1,0 +1,109 @@
+"""Each run's state. Its own files say whether it finished; its claim and squeue say whether it is alive."""
+
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.errors import BadInput
+from bench.launch import claims, scheduler
+from bench.launch.scheduler import Queue
+from bench.launch.task import read_failure, read_progress
+from bench.progress import duration
+from bench.store.folder import ResultsFolder
+from bench.store.run_folder import Damaged, RunFolder
+
+RESUME = "run the experiment again to resume"
+
+
+class RunState(NamedTuple):
+    name: str
+    state: str  # pending, running, finished, diverged, failed, lost, stopped, damaged or unknown
+    detail: str = ""
+    share: float = 0.0  # of its steps done
+
+
+def claimed_folders(folder: ResultsFolder) -> list[Path]:
+    return [*(folder.run(*key).path for key in folder.run_keys()), *folder.task_folders()]
+
+
+def run_states(folder: ResultsFolder, queue: Queue) -> list[RunState]:
+    preparation = task_state("preparation", folder.task_folder("preparation"), folder, queue)
+    return [_run_state(folder.run(*key), folder, preparation, queue) for key in folder.run_keys()]
+
+
+def tally(states: list[RunState]) -> str:
+    return ", ".join(f"{count} {state}" for state, count in Counter(each.state for each in states).items())
+
+
+def task_state(name: str, path: Path, results: ResultsFolder, queue: Queue) -> RunState | None:
+    """What the launcher knows of a task; None if nobody holds it and nothing went wrong."""
+    claim = claims.current(path)
+    try:
+        live = claim is not None and claim.is_live(queue)
+    except BadInput as error:
+        return RunState(name, "unknown", str(error))
+    if claim and live:
+        if isinstance(claim.owner, claims.Job):
+            job = queue.jobs(claim.owner.cluster, claim.owner.name)[claim.owner.id]
+            if job.state not in ("RUNNING", "COMPLETING"):
+                return RunState(name, "pending", f"{claim.owner} is {job.state.lower()} ({job.reason})")
+        return _running(name, path, claim.owner)
+    if failure := read_failure(path):
+        return RunState(name, "failed", f"{failure.cause} (log: {(path / failure.log).resolve()})")
+    if claim is None or claim.owner is None or claims.current(path) != claim:
+        return None
+    if (claim.path / "cancelled").exists():
+        return RunState(name, "stopped", f"{claim.owner} was cancelled; {RESUME}")
+    logs = (
+        results.slurm_folder.glob(f"{claim.owner.id}_0_log.out")
+        if isinstance(claim.owner, claims.Job)
+        else path.glob("run.log")
+    )
+    where = "".join(f" (log: {log})" for log in logs)
+    return RunState(name, "lost", f"{claim.owner} ended without a word{where}; {RESUME}")
+
+
+def cancel_jobs(folder: ResultsFolder, queue: Queue) -> int:
+    """Cancel the jobs that hold this folder's claims, and no others. Returns how many."""
+    held = [claim for path in claimed_folders(folder) if (claim := claims.current(path))]
+    jobs = {claim.owner.id: claim for claim in held if isinstance(claim.owner, claims.Job) and claim.is_live(queue)}
+    for claim in jobs.values():
+        (claim.path / "cancelled").touch()
+    if jobs:
+        try:
+            scheduler.call("scancel", *reversed(jobs))  # the report first, or the others' end would start it
+        except scheduler.SlurmError as error:
+            raise BadInput(f"--cancel: {error}") from None
+    return len(jobs)
+
+
+def _running(name: str, path: Path, owner: claims.Owner | None) -> RunState:
+    progress = read_progress(path)
+    parts = [
+        f"step {progress['done']:,} of {progress['total']:,}" if "total" in progress else "",
+        progress.get("activity"),
+    ]
+    if progress.get("seconds_left") is not None:
+        parts.append(f"{duration(progress['seconds_left'])} left")
+    detail = ", ".join(filter(None, parts)) or "starting"
+    return RunState(name, "running", f"{detail} ({owner})", progress.get("done", 0) / progress.get("total", 1))
+
+
+def _run_state(run: RunFolder, results: ResultsFolder, preparation: RunState | None, queue: Queue) -> RunState:
+    launcher = task_state(run.name, run.path, results, queue)  # first: a run that ends meanwhile is not lost
+    try:
+        record = run.record()
+    except Damaged as error:
+        return RunState(run.name, "damaged", str(error))
+    ended = record is not None and record.status in ("finished", "diverged")
+    # A finished run is busy again, and can fail, while it is scored under a new protocol.
+    if record and ended and (launcher is None or launcher.state not in ("pending", "running", "failed")):
+        return RunState(run.name, record.status, f"at step {record.step:,}", 1.0)
+    if preparation and preparation.state in ("failed", "lost") and (launcher is None or launcher.state == "lost"):
+        return RunState(run.name, "failed", f"the shared preparation did not finish: {preparation.detail}")
+    share = record.step / record.steps if record else 0.0
+    if launcher:
+        return launcher._replace(share=launcher.share or share)
+    if record and record.step:
+        return RunState(run.name, "stopped", f"saved at step {record.step:,}; {RESUME}", share)
+    return RunState(run.name, "pending", "not started")

@@ -1,0 +1,34 @@
+"""Show the state of each run in a results folder."""
+
+import argparse
+import sys
+
+from bench.errors import exit_status
+from bench.launch.scheduler import Queue
+from bench.states import cancel_jobs, run_states, tally, task_state
+from bench.store.folder import find_folders
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.status", description=__doc__)
+    parser.add_argument("results", help="a results folder, or a folder of them")
+    parser.add_argument("--cancel", action="store_true", help="cancel this experiment's SLURM jobs, and no others")
+    args = parser.parse_args(argv)
+    for folder in find_folders(args.results):
+        if args.cancel:
+            print(f"{folder.path}: cancelled {cancel_jobs(folder, Queue())} jobs")
+            continue
+        queue = Queue()
+        runs = run_states(folder, queue)
+        shared = [task_state(path.name.partition("-")[0], path, folder, queue) for path in folder.task_folders()]
+        # A report job that never ran is no loss: the report can be made at any time.
+        states = [s for s in shared if s and (s.name == "preparation" or s.state not in ("lost", "stopped"))] + runs
+        width = max((len(state.name) for state in states), default=0)
+        for state in states:
+            print(f"{state.name:{width}}  {state.state:8}  {state.detail}")
+        print(f"{folder.path}: {tally(runs)}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(main))
