@@ -20,6 +20,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument(
         "--redo", action="append", default=[], metavar="LABEL", help="set this design's runs aside, and train it again"
     )
+    parser.add_argument("--no-figures", action="store_true", help="leave the figures out of the report")
     args = parser.parse_intermixed_args(argv)
     if args.wait and not args.slurm:
         raise BadInput("--wait goes with --slurm")
@@ -34,7 +35,15 @@ def main(argv: list[str] | None = None) -> int:
     if args.dry_run:
         print(describe(experiment, results, slurm=args.slurm))
         return 0
-    failed = run_experiment(experiment, results, jobs=args.jobs, slurm=args.slurm, wait=args.wait, redo=args.redo)
+    failed = run_experiment(
+        experiment,
+        results,
+        jobs=args.jobs,
+        slurm=args.slurm,
+        wait=args.wait,
+        redo=args.redo,
+        figures=not args.no_figures,
+    )
     return 1 if failed else 0
 
 

@@ -69,7 +69,12 @@ def balanced_subset(labels: np.ndarray, count: int | None) -> np.ndarray:
 def shuffled_ranks(labels: np.ndarray) -> np.ndarray:
     """Each item's place within its class after a fixed shuffle."""
     shuffled = np.random.RandomState(0).permutation(len(labels))  # this generator's stream never changes
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    return class_ranks(labels[shuffled])[np.argsort(shuffled)]
+
+
+def class_ranks(labels: np.ndarray) -> np.ndarray:
+    """How many items of its class come before each one."""
+    by_class = np.argsort(labels, kind="stable")
     ranks = np.empty(len(labels), dtype=np.int64)
     ranks[by_class] = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
     return ranks

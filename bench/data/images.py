@@ -16,9 +16,10 @@ from bench.files import write_file
 MAX_PIXELS = 100_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "TGA")
 # HEIC is listed so that it is refused by name, not passed over as a stray file.
-SUFFIXES = set(
-    [".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".tga", ".heic", ".heif"]
-)
+SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".tga", ".heic", ".heif"),
+}
 GRID_CLASSES, GRID_COLUMNS = 10, 8
 
 
@@ -73,6 +74,14 @@ def save_grid(path: Path, tiles: np.ndarray) -> None:
     buffer = io.BytesIO()
     picture(tiles.swapaxes(1, 2).reshape(rows * height, columns * width, channels)).save(buffer, "PNG")
     write_file(path, buffer.getvalue())
+
+
+def load_grid(path: Path, rows: int) -> np.ndarray:
+    """The RGB tiles of a picture that `save_grid` wrote, with their borders."""
+    with Image.open(path) as image:
+        pixels = np.asarray(image.convert("RGB"))
+    side = len(pixels) // rows
+    return pixels.reshape(rows, side, -1, side, 3).swapaxes(1, 2)
 
 
 @contextmanager

@@ -37,9 +37,11 @@ def requested(dataset: Dataset, settings: EvalSettings, weights: Weights | None)
 
 
 def completed(request: dict[str, Any], judge: dict[str, Any], dimensions: int) -> dict[str, Any]:
-    protocol = request | {
-        "weights_sha256": request["weights_sha256"] or judge["sha256"],
-        "judge": judge,
-        "dimensions": dimensions,
-    }
-    return {"id": digest(protocol, 8), **protocol}
+    weights = request["weights_sha256"] or judge["sha256"]
+    return amended(request, weights_sha256=weights, judge=judge, dimensions=dimensions)
+
+
+def amended(protocol: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    """With the id that its new content gives it."""
+    content = {key: value for key, value in protocol.items() if key != "id"} | changes
+    return {"id": digest(content, 8), **content}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import discriminators
 from bench.errors import BadInput, nearest
 from bench.experiment import overrides as raw_values
 from bench.experiment import yaml_text
@@ -43,6 +44,13 @@ def load_experiment(name: str | Path, overrides: Sequence[str] = ()) -> LoadedEx
     home = ResultsFolder(path.resolve().parent)
     folder = home.path if home.exists() and path.name == home.experiment_file.name else Path("results", path.stem)
     return LoadedExperiment(settings, specs, folder.with_name(folder.name + _suffix(settings, written)))
+
+
+def named_designs(names: Sequence[str] | None) -> list[RunSpec]:
+    """Designs named on a command line, at their default options; by default all that are built in."""
+    designs = list(names or discriminators.names())
+    raw = raw_values.expand({"dataset": "cifar10", "designs": designs, "seeds": 0}, Path.cwd())
+    return run_specs(_validated(raw, raw))
 
 
 def portable(settings: Experiment, folder: Path) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def _items(value: Any) -> list[Any]:
 def _entry(item: Any, base: Path) -> Raw:
     entry = item if isinstance(item, dict) else {"name": item}
     if not isinstance(entry.get("name"), str):
-        raise BadInput(f"designs: {item!r:.60} has no name; write acgan, or {{name: acgan, class_weight: 0.2}}")
+        raise BadInput(f"designs: {item!r:.60} has no name; write NAME, or {{name: NAME, OPTION: VALUE}}")
     location, colon, class_name = entry["name"].rpartition(":")
     if location.endswith(".py"):
         entry["name"] = f"{_absolute(location, base)}:{class_name}"

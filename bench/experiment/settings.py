@@ -14,7 +14,7 @@ ALIASES = {"is": "inception_score", "memorization": "memorisation", "fp32": "flo
 
 
 def choose(word: Any, choices: Iterable[str]) -> str:
-    """The choice that `word` spells, whatever its case and punctuation: AC-GAN is acgan."""
+    """The choice that `word` spells, whatever its case and punctuation: CIFAR-10 is cifar10."""
     bare = partial(re.sub, r"[\s_\-‐‑–]", "")
     spelt = {bare(choice): choice for choice in choices}
     key = bare(ALIASES.get(str(word).lower(), str(word).lower()))

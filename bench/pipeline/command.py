@@ -14,7 +14,8 @@ from bench.pipeline.on_slurm import make_submitter, submit_plan, wait_for_jobs
 from bench.pipeline.on_this_machine import run_plan
 from bench.pipeline.plan import commit, gather, make_plan
 from bench.progress import console, terminal_progress
-from bench.reporting.write import report_and_print
+from bench.reporting.summary import Choices
+from bench.reporting.write import make_report
 from bench.store.folder import ResultsFolder
 from bench.store.settings_text import flatten, show
 
@@ -27,6 +28,7 @@ def run_experiment(
     slurm: bool = False,
     wait: bool = False,
     redo: Sequence[str] = (),
+    figures: bool = True,
 ) -> int:
     """Returns how many runs failed. Whatever can be refused is refused before the folder is touched."""
     settings, folder = experiment.settings, ResultsFolder(results)
@@ -59,7 +61,7 @@ def run_experiment(
         failed = wait_for_jobs(folder, {folder.run(spec.variant, spec.seed).name for spec in experiment.specs})
     elif plan.to_do:
         failed = run_plan(plan, work, settings, device, jobs)
-    report_and_print([folder])
+    make_report([folder], Choices(figures=figures)).publish(folder.report_folder)
     return failed
 
 

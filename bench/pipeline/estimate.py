@@ -58,6 +58,7 @@ def cpu_warning(specs: list[RunSpec], work: Work, cores: int, prepared: bool) ->
         return None
     return (
         f"warning: on this CPU the runs will take roughly {duration(runs / rate)}, and the judge and real features "
-        f"{duration(shared / rate)}. Use a GPU or --slurm; or run cifar10_small, fashion_small or digits_all, which are "
-        "sized for a laptop; or lower train.steps and the model's widths, with eval.features=judge eval.judge=small."
+        f"{duration(shared / rate)}. Use a GPU or --slurm; or run cifar10_small, fashion_small or digits_all, "
+        "which are sized for a laptop; or lower train.steps and the model's widths, with eval.features=judge "
+        "eval.judge=small."
     )

@@ -60,10 +60,8 @@ def wait_for_jobs(folder: ResultsFolder, runs: set[str]) -> int:
             try:
                 busy = any(claims.holder(path, queue) for path in claimed_folders(folder))
             except BadInput:  # squeue did not answer; over a weekend that happens
-                if not any(
-                    isinstance(getattr(claims.current(path), "owner", None), claims.Job)
-                    for path in claimed_folders(folder)
-                ):
+                held = filter(None, map(claims.current, claimed_folders(folder)))
+                if not any(isinstance(claim.owner, claims.Job) for claim in held):
                     raise
                 busy = True
             states = [state for state in run_states(folder, queue) if state.name in runs]

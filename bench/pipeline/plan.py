@@ -165,5 +165,6 @@ def _require_weights(run: RunFolder, record: RunRecord) -> None:
     if record.steps not in run.weight_steps():
         raise BadInput(
             f"{run.path} lacks scores for these eval settings, and its weights are absent (they are not kept in "
-            f"git); keep the folder's own eval settings, use --out for another folder, or --redo {shlex.quote(record.label)}"
+            f"git); keep the folder's own eval settings, use --out for another folder, "
+            f"or --redo {shlex.quote(record.label)}"
         )

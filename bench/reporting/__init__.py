@@ -1,0 +1,1 @@
+"""Stored results → statistics → tables, verdicts, figures and a page. Nothing here needs torch."""

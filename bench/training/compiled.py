@@ -14,6 +14,8 @@ def step_function(trainer: Trainer, example: Draw, backend: str = "inductor") ->
     """The trainer's step, as fast as its settings ask for."""
     if not trainer.train.compile:
         return trainer.step
+    # Every design is another specialisation of the same two methods, and at 8 torch would quietly stop compiling.
+    torch._dynamo.config.recompile_limit = 128
     for name in ("generator_loss", "discriminator_loss"):
         setattr(trainer, name, torch.compile(getattr(trainer, name), backend=backend, dynamic=False))
     return _capture(trainer, example) if trainer.device.type == "cuda" else trainer.step

@@ -7,12 +7,18 @@ from collections.abc import Callable, Iterator
 from bench.hardware import tf32
 from bench.randomness import seed_global
 from bench.store.run_folder import RunFolder, RunRecord
-from bench.training.batches import Batches
+from bench.training.batches import Batches, Draw
 from bench.training.checkpoints import restore_checkpoint, save_checkpoint
 from bench.training.compiled import step_function
 from bench.training.sampling import Diverged
 from bench.training.trainer import Trainer
 from bench.training.weights import save_weights
+
+
+def advance(trainer: Trainer, batches: Batches, take_step: Callable[[Draw], None], step: int) -> None:
+    seed_global(batches.seed, "step", step, trainer.device)
+    trainer.schedule(step)
+    take_step(batches.draw(step))
 
 
 def train(
@@ -58,9 +64,7 @@ def train(
                 save()
                 raise
             began = time.perf_counter()
-            seed_global(record.seed, "step", position.step, trainer.device)
-            trainer.schedule(position.step)
-            take_step(batches.draw(position.step))
+            advance(trainer, batches, take_step, position.step)
             position.step += 1
 
             logging = position.step % log_every == 0 or position.step == steps

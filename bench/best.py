@@ -1,0 +1,40 @@
+"""Pick each design's best setting from a sweep, and write the experiment that reruns the winners on fresh seeds."""
+
+import argparse
+import shlex
+import sys
+from pathlib import Path
+
+from bench.errors import BadInput, exit_status
+from bench.files import write_file
+from bench.store.folder import find_folders
+
+SIGNATURE = "# Written by bench.best."
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.best", description=__doc__)
+    parser.add_argument("results", help="the sweep's results folder")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the experiment file to write")
+    parser.add_argument("--metric", metavar="M", default="intra_fid", help="at the last step (default: intra_fid)")
+    parser.add_argument("--seeds", type=int, default=5, metavar="N", help="how many fresh seeds (default: 5)")
+    args = parser.parse_args(argv)
+    if not 1 <= args.seeds <= 1000:
+        raise BadInput("--seeds: should be from 1 to 1000")
+    if args.out.exists() and not (args.out.is_file() and args.out.read_bytes().startswith(SIGNATURE.encode())):
+        raise BadInput(f"--out: {args.out} exists, and bench.best did not write it; choose another name")
+    folder, *others = find_folders(args.results)
+    if others:
+        raise BadInput(f"{args.results}: holds several experiments; name one, such as {folder.path}")
+
+    from bench.experiment import yaml_text
+    from bench.tuning import choose_winners
+
+    experiment, notes = choose_winners(folder, args.metric, args.seeds, args.out.parent)
+    write_file(args.out, "\n".join([SIGNATURE, *(f"# {note}" for note in notes), yaml_text.dump(experiment)]))
+    print(*notes, f"Next: python -m bench.run {shlex.quote(str(args.out))}", sep="\n")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(main))

@@ -1,0 +1,30 @@
+"""Writing images as class folders, which `class_folders` reads back."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bench.data.class_names import folder_name
+from bench.data.images import picture
+from bench.files import partial_path
+from bench.progress import Progress
+
+
+def write_class_folders(
+    out: Path, images: Iterable[np.ndarray], labels: Sequence[int], names: Sequence[str], progress: Progress
+) -> None:
+    """`out` appears whole or not at all, so that half a set is never scored."""
+    draft = partial_path(out.resolve())
+    try:
+        for index, (pixels, label) in enumerate(zip(images, labels, strict=True)):
+            progress("Writing images", index, len(labels))
+            folder = draft / folder_name(names[label])
+            folder.mkdir(parents=True, exist_ok=True)
+            picture(pixels).save(folder / f"{index:06}.png")
+        out.mkdir(exist_ok=True)
+        for folder in list(draft.iterdir()):
+            folder.rename(out / folder.name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

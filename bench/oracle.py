@@ -1,0 +1,40 @@
+"""Test every design on Gaussian mixtures, where the optimal discriminator is known exactly."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from bench.errors import BadInput, exit_status
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.oracle", description=__doc__)
+    parser.add_argument(
+        "--out", type=Path, default=Path("results/oracle"), metavar="DIR", help="default: results/oracle"
+    )
+    parser.add_argument(
+        "--designs", nargs="+", metavar="NAME", help="built in, or file.py:Class (default: all built in)"
+    )
+    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="how many (default: 3)")
+    parser.add_argument("--steps", type=int, metavar="N", help="of every training, in place of the standard lengths")
+    args = parser.parse_args(argv)
+    if args.seeds < 1 or (args.steps is not None and args.steps < 1):
+        raise BadInput("--seeds and --steps: should be 1 or more")
+    if args.out.is_file() or (args.out / "manifest.json").exists():
+        raise BadInput(f"--out: {args.out} is a file, or an experiment's folder; choose another")
+
+    from bench.experiment.load import named_designs
+    from bench.progress import terminal_progress
+    from bench.reporting.oracle import oracle_report
+    from bench.store.oracle import write_oracle
+    from bench.toy.study import run_study
+
+    designs = named_designs(args.designs)
+    with terminal_progress() as progress:
+        write_oracle(args.out, run_study(designs, range(args.seeds), args.steps, progress))
+    oracle_report(args.out).publish(args.out / "report")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(main))

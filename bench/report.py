@@ -1,0 +1,59 @@
+"""Write tables, verdicts, figures and a page from stored results. It needs no data, weights or torch."""
+
+import argparse
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from bench.errors import BadInput, exit_status
+from bench.store.folder import ResultsFolder, find_folders
+from bench.store.oracle import ORACLE_FILE
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.report", description=__doc__)
+    parser.add_argument("results", nargs="+", type=Path, help="results folders to put in one table, or results/ itself")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: report/ in the folder, or beside several")
+    parser.add_argument("--metrics", metavar="A,B", help="the table's columns (default: the experiment's metrics)")
+    parser.add_argument("--metric", metavar="M", help="the one that verdicts rest on (default: intra_fid)")
+    parser.add_argument("--best", action="store_true", help="each run's best checkpoint instead of its last")
+    parser.add_argument("--protocol", metavar="ID", help="scores of an earlier protocol, by its id")
+    parser.add_argument("--no-figures", action="store_true", help="tables and the page only, which is quicker")
+    args = parser.parse_intermixed_args(argv)
+    if args.out and args.out.is_file():
+        raise BadInput(f"--out: {args.out} is not a folder")
+
+    from bench.reporting.oracle import oracle_report
+    from bench.reporting.summary import Choices
+    from bench.reporting.write import make_report
+
+    metrics = args.metrics and args.metrics.replace(",", " ").split()
+    choices = Choices(metrics, args.metric, args.best, args.protocol, not args.no_figures)
+    paths = list({path.resolve(): path for path in args.results}.values())
+    oracles = [file.parent for path in paths for file in (*path.glob(ORACLE_FILE), *path.glob(f"*/{ORACLE_FILE}"))]
+    searched = [
+        path for path in paths if not oracles or ResultsFolder(path).exists() or any(path.glob("*/manifest.json"))
+    ]
+    folders = [folder for path in searched for folder in find_folders(path)]
+
+    def own_place(folder: Path) -> Path:
+        alone = len(oracles) + len(folders) == 1
+        return folder / "report" if args.out is None else args.out if alone else args.out / folder.resolve().name
+
+    # Folders that were named share one report. Those found inside results/ keep their own, under an overview.
+    named = all(folder.path in paths for folder in folders)
+    for folder in folders if len(folders) == 1 or not named else []:
+        make_report([folder], choices).publish(own_place(folder.path))
+    if len(folders) > 1:
+        out = args.out or folders[0].path.resolve().parent / "report"
+        if named:
+            make_report(folders, choices).publish(out)
+        else:
+            make_report(folders, replace(choices, figures=False)).write(out)
+    for path in oracles:
+        oracle_report(path, choices.figures).publish(own_place(path))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(main))

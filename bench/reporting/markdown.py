@@ -1,0 +1,28 @@
+"""Tables as Markdown."""
+
+import html
+import re
+
+from bench.reporting.tables import Cell, Table
+
+# An underscore inside a word is no emphasis, so a snake_case label stays readable in the source.
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+-]|(?<=^\d)[.)]|:(?=//)|(?<=www)\.")
+
+
+def escape(text: str) -> str:
+    return html.escape(_SPECIAL.sub(lambda match: "\\" + match[0], text), quote=False)
+
+
+def render(table: Table) -> str:
+    """Markdown has no spanning headings, so each column's names its group."""
+    groups = ["", *(f"{title}: " for title, width in table.spans for _ in range(width))]
+    header = [escape((groups[index] if table.spans else "") + text) for index, text in enumerate(table.header)]
+    rule = [":--" if index < table.text_columns else "--:" for index in range(len(header))]
+    rows = [[_cell(cell) for cell in row] for row in table.rows]
+    rows += [[f"*{_cell(cell)}*" if cell.text else "" for cell in row] for row in table.below_rule]
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
+    return "\n\n".join([lines, *map(escape, table.caption)]) + "\n"
+
+
+def _cell(cell: Cell) -> str:
+    return (f"**{escape(cell.text)}**" if cell.bold else escape(cell.text)) + (" †" if cell.dagger else "")

@@ -1,0 +1,70 @@
+"""The scores as CSV: plain numbers, with shares between 0 and 1."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from bench.reporting.statistics import estimate
+from bench.reporting.summary import Group
+from bench.reporting.tables import REAL_ROW, mean_seconds, parameters
+from bench.reporting.verdicts import compare
+
+
+def score_csv(groups: Sequence[Group]) -> str:
+    rows: dict[str | None, dict[str, Any]] = {e.name: {"design": e.name} for group in groups for e in group.entries}
+    rows[None] = {"design": REAL_ROW}
+    columns = {"design": None}
+    for group in groups:
+        prefix = f"{group.title}: " if len(groups) > 1 else ""
+        for name, values in _values(group).items():
+            rows[name] |= {prefix + key: value for key, value in values.items()}
+            columns |= dict.fromkeys(prefix + key for key in values)
+    return to_csv([list(columns), *([row.get(key) for key in columns] for row in rows.values() if len(row) > 1)])
+
+
+def to_csv(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_field, row) for row in rows)
+    return text.getvalue()
+
+
+def _values(group: Group) -> dict[str | None, dict[str, Any]]:
+    comparisons = {c.entry.name: c for c in compare(group)}
+    protocol = {"protocol": group.protocol and group.protocol["id"]}
+    found: dict[str | None, dict[str, Any]] = {}
+    for entry in group.entries:
+        row = found[entry.name] = {}
+        for metric in group.metrics:
+            mean = estimate(entry.values(metric).values()) if entry.values(metric) else None
+            row |= {
+                group.heading(metric): mean and mean.mean,
+                f"{group.heading(metric)} ci95": mean and mean.half_width,
+            }
+        c = comparisons.get(entry.name)
+        row |= {
+            "seeds": len(entry.scores),
+            "diverged": entry.diverged,
+            "missing": len(entry.runs) - len(entry.scores) - entry.diverged,
+            "discriminator_parameters": parameters(entry),
+            "training_seconds": mean_seconds(entry),
+            "tested_on": c and group.primary and group.heading(group.primary),
+            "difference": c and c.difference.mean,
+            "difference_ci95": c and c.difference.half_width,
+            "p_holm": c and c.p_value,
+            "verdict": "baseline" if entry.label == group.baseline else c and c.outcome,
+            "checkpoint": "best" if group.best else "last",
+            "images": group.protocol and group.protocol["samples"],
+            **protocol,
+        }
+    if group.real:
+        scores = {group.heading(metric): group.real.get(metric) for metric in group.metrics}
+        found[None] = scores | {"images": group.real["count"], **protocol}
+    return found
+
+
+def _field(value: Any) -> Any:
+    if isinstance(value, float):
+        return f"{value:.8g}"  # later digits depend on the version of NumPy or SciPy
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value

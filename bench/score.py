@@ -1,0 +1,30 @@
+"""Score anyone's class-labelled images under an experiment's protocol. JSON goes to standard output."""
+
+import argparse
+import json
+import sys
+
+from bench.errors import exit_status
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.score", description=__doc__)
+    parser.add_argument("experiment", help="a YAML file, a bundled experiment, or a results folder's experiment.yaml")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as eval.metrics=[fid,kid]")
+    parser.add_argument("--images", required=True, metavar="PATH", help="class folders, an archive of them, or an .npz")
+    args = parser.parse_intermixed_args(argv)
+
+    from bench.experiment.load import load_experiment
+    from bench.pipeline.outside_images import score_images
+    from bench.progress import terminal_progress
+
+    experiment = load_experiment(args.experiment, args.overrides)
+    with terminal_progress() as progress:
+        scores = score_images(experiment, args.images, progress)
+    lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in scores.items())
+    print("{\n" + ",\n".join(lines) + "\n}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(main))

@@ -1,0 +1,62 @@
+"""Time training steps beside a baseline, scoring and start-up; and check the compiled step against the eager one."""
+
+import argparse
+import sys
+
+from bench.errors import BadInput, exit_status
+
+PARTS = ("narrow", "wide", "recipe", "scoring", "start", "check")
+ROUNDS = {"narrow": 9, "wide": 3, "recipe": 5}
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.speed", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, help="default: all, with wide on a CPU and recipe on a GPU")
+    parser.add_argument(
+        "--designs", nargs="+", metavar="NAME", help="built in, or file.py:Class (default: all built in)"
+    )
+    parser.add_argument("--rounds", type=int, metavar="N", help="timings of each step")
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    parser.add_argument("--precision", choices=("float32", "bf16"), default="float32", help="as train.precision")
+    parser.add_argument("--compile", action="store_true", help="as train.compile")
+    args = parser.parse_args(argv)
+    if any(count is not None and count < 1 for count in (args.rounds, args.threads)):
+        raise BadInput("--rounds and --threads: should be 1 or more")
+
+    import torch
+
+    from bench import hardware
+    from bench.experiment.load import named_designs
+    from bench.progress import terminal_progress
+    from bench.reporting.terminal import print_table
+    from bench.timing import sections
+    from bench.timing.steps import changed
+
+    device, threads = hardware.choose_device(args.device), args.threads or hardware.usable_cores()
+    hardware.check_precision(args.precision, device)
+    hardware.set_up_process(device, threads)
+    settings = {"precision": args.precision, "compile": args.compile}
+    designs = [changed(spec, train=settings) for spec in named_designs(args.designs)]
+    cuda, agreed = device.type == "cuda", True
+    print(f"{hardware.device_name(device)}, {threads} threads, torch {torch.__version__}")
+    for part in args.only or [part for part in PARTS if part != ("wide" if cuda else "recipe")]:
+        with terminal_progress() as progress:
+            if part == "check":
+                # Inductor takes minutes for each design on a CPU; tracing alone finds the faults that are ours.
+                backend = "inductor" if cuda or args.compile else "aot_eager"
+                table, agreed = sections.agreement_table(
+                    designs if args.designs else designs[:4], device, backend, progress
+                )
+            elif part == "scoring":
+                table = sections.scoring_table(threads, progress)
+            elif part == "start":
+                table = sections.start_up_table(progress)
+            else:
+                table = sections.step_table(part, designs, device, args.rounds or ROUNDS[part], progress)
+        print_table(table)
+    return 0 if agreed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(main))

@@ -1,0 +1,25 @@
+"""The oracle's results: one JSON file."""
+
+import json
+from pathlib import Path
+
+from bench.files import read_json, write_file
+from bench.store.run_folder import FORMAT, Damaged, Row, check_format
+
+ORACLE_FILE = "oracle.json"
+SECTIONS = ("designs", "settings", "environment", "fits", "mixtures", "generators")
+
+
+def write_oracle(folder: Path, study: Row) -> None:
+    write_file(folder / ORACLE_FILE, json.dumps({"format": FORMAT, **study}, allow_nan=False) + "\n")
+
+
+def read_oracle(folder: Path) -> Row:
+    path = folder / ORACLE_FILE
+    try:
+        content = read_json(path)
+        study = {name: content[name] for name in ("format", *SECTIONS)}
+    except (ValueError, TypeError, KeyError):
+        raise Damaged(f"{path}: damaged; python -m bench.oracle makes it again") from None
+    check_format(study, path)
+    return study

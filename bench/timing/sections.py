@@ -1,0 +1,101 @@
+"""Each part of the benchmark as a table."""
+
+import statistics
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from bench.experiment.specs import RunSpec
+from bench.hardware import tf32
+from bench.pipeline.estimate import matmul_peak
+from bench.progress import Progress
+from bench.randomness import CPU
+from bench.reporting.tables import ABSENT, Cell, Table
+from bench.timing import agreement, scoring
+from bench.timing.steps import WORKLOADS, changed, seconds, time_steps
+
+COMMANDS = ("run", "status", "report", "sample", "score", "best", "oracle", "speed")
+
+
+def step_table(
+    workload: str, designs: Sequence[RunSpec], device: torch.device, rounds: int, progress: Progress
+) -> Table:
+    specs = [changed(spec, **WORKLOADS[workload]) for spec in designs]
+    model, train = specs[0].model, specs[0].train
+    times = time_steps(specs, device, rounds, progress)
+    with tf32(True):
+        dtype = torch.bfloat16 if train.precision == "bf16" else torch.float32
+        peak = matmul_peak(device, 8192 if device.type == "cuda" else 2048, 5, dtype)
+    rows = [
+        [
+            time.name,
+            f"{1000 * time.seconds:,.1f}",
+            f"{time.speed_up:.2f}×",
+            f"{time.flops / time.seconds / peak:.0%}" if time.flops else ABSENT,
+            f"{time.peak_bytes / 1e6:,.0f}",
+        ]
+        for time in times
+    ]
+    note = (
+        f"{workload}: 32 px, widths {model.generator_width} and {model.discriminator_width}; a generator update of "
+        f"{train.generator_batch_size}, then {train.d_steps} of the discriminator with {train.batch_size} real and as "
+        f"many fake; {train.precision}, {'compiled' if train.compile else 'eager'}. Medians of {rounds} interleaved "
+        f"rounds against {times[0].name}. The measured matmul peak is {peak / 1e9:,.0f} GFLOP/s."
+    )
+    return _table(["Design", "ms a step", "Speed-up", "Of matmul peak", "Step's peak MB"], rows, note)
+
+
+def agreement_table(
+    designs: Sequence[RunSpec], device: torch.device, backend: str, progress: Progress
+) -> tuple[Table, bool]:
+    rows, all_hold = [], True
+    for spec in designs:
+        progress(f"Checking the compiled step: {spec.label}", len(rows), len(designs))
+        small = changed(changed(spec, **WORKLOADS["narrow"]), train={"d_steps": 2, "batch_size": 16})
+        found = agreement.check_agreement(small, device, backend)
+        rows.append(
+            [spec.label, f"{found.loss_gap:.1e}", f"{found.update_gap:.1e}", "agrees" if found.holds else "DIFFERS"]
+        )
+        all_hold &= found.holds
+    note = (
+        f"check: {agreement.STEPS} float32 steps compiled with {backend}"
+        f"{' and replayed as a CUDA graph' if device.type == 'cuda' else ''}, against eager ones. The limits are "
+        f"{agreement.LOSS_TOLERANCE} for the losses and {agreement.UPDATE_TOLERANCE} for the change in the weights."
+    )
+    return _table(["Design", "Loss gap", "Weight gap", "Result"], rows, note), all_hold
+
+
+def scoring_table(threads: int, progress: Progress) -> Table:
+    time = scoring.time_scoring(threads, progress)
+    rows = [
+        ["FID of all samples", f"{time.fid_seconds:.1f} s"],
+        ["Intra-FID, a class", f"{time.class_seconds:.3f} s"],
+        ["torch-fidelity's FID, a class", f"{time.fidelity_class_seconds:.1f} s"],
+        ["Speed-up", f"{time.fidelity_class_seconds / time.class_seconds:.0f}×"],
+        ["Largest relative difference", f"{time.relative_gap:.1e}"],
+        ["Peak memory of the process", f"{time.peak_bytes / 1e9:.2f} GB"],
+    ]
+    note = (
+        f"scoring: on the CPU, {scoring.CLASSES} classes × {scoring.PER_CLASS} samples × {scoring.DIMENSIONS:,} "
+        f"features against as many real ones. torch-fidelity is timed on {scoring.CLASSES_FOR_FIDELITY} classes."
+    )
+    return _table(["Scoring", "Measured"], rows, note)
+
+
+def start_up_table(progress: Progress) -> Table:
+    calls = [[f"bench.{name}", "--help"] for name in COMMANDS]
+    calls += [["bench.status", "results"]] if any(Path("results").glob("*/manifest.json")) else []
+    rows = []
+    for call in calls:
+        progress("Starting commands", len(rows), len(calls))
+        start = partial(subprocess.run, [sys.executable, "-m", *call], check=True, capture_output=True)
+        rows.append([" ".join(call), f"{statistics.median(seconds(start, CPU) for _ in range(3)):.2f}"])
+    return _table(["Command", "Seconds"], rows, "start: the median of three.")
+
+
+def _table(header: list[str], rows: list[list[str]], note: str) -> Table:
+    return Table("speed", "Speed", header, [[Cell(text) for text in row] for row in rows], [note])

@@ -1,0 +1,62 @@
+"""Both of the oracle's problems, for every design and seed, spread over the cores."""
+
+import multiprocessing
+import signal
+import time
+from collections.abc import Sequence
+from functools import partial
+from operator import call
+
+import torch
+
+from bench.experiment.specs import RunSpec
+from bench.hardware import set_up_process, usable_cores
+from bench.pipeline.provenance import code_version, environment
+from bench.progress import Progress
+from bench.randomness import CPU
+from bench.store.run_folder import Row
+from bench.toy import log_ratio, overlap
+
+CLASSES, MAPPED_CLASSES = (2, 10, 50), 10
+
+
+def run_study(designs: Sequence[RunSpec], seeds: Sequence[int], steps: int | None, progress: Progress) -> Row:
+    began = time.monotonic()
+    fit_steps, line_steps = steps or log_ratio.STEPS, steps or overlap.STEPS
+    cases = [(count, seed, (count, seed) == (MAPPED_CLASSES, seeds[0])) for count in CLASSES for seed in seeds]
+    fits = [
+        partial(log_ratio.fit, spec, count, seed, fit_steps, maps) for count, seed, maps in cases for spec in designs
+    ]
+    lines = [partial(overlap.learn, spec, seed, line_steps) for seed in seeds for spec in designs]
+    rows: list[Row] = []
+    with multiprocessing.get_context("spawn").Pool(min(usable_cores(), 8), _set_up_worker) as pool:
+        for row in pool.imap(call, [*lines, *fits]):
+            rows.append(row)
+            progress("Training on the mixtures", len(rows), len(lines) + len(fits))
+    return {
+        "designs": [spec.label for spec in designs],
+        "settings": {
+            "seeds": list(seeds),
+            "classes": CLASSES,
+            "mapped_classes": MAPPED_CLASSES,
+            "trunk": [log_ratio.WIDTH] * log_ratio.DEPTH,
+            "fit": {"steps": fit_steps, "batch": log_ratio.BATCH, "lr": log_ratio.LR},
+            "line": {
+                "steps": line_steps,
+                "means": overlap.MEANS,
+                "deviations": overlap.DEVIATIONS,
+                "range": [overlap.LOW, overlap.HIGH],
+                "samples": overlap.TEST_POINTS,
+            },
+        },
+        "environment": environment(code_version(), CPU, compiled=False) | {"seconds": round(time.monotonic() - began)},
+        "fits": rows[len(lines) :],
+        "mixtures": [log_ratio.reference(*case) for case in cases],
+        "generators": rows[: len(lines)],
+    }
+
+
+def _set_up_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the pool ends its workers
+    set_up_process(CPU, threads=1)
+    torch.set_flush_denormal(True)
