@@ -6,7 +6,7 @@ baseline: projection
 seeds: [100]
 model: {generator_width: 32, discriminator_width: 32, z_dim: 64}
 train: {steps: 1200, d_steps: 1, batch_size: 32, generator_batch_size: 32, decay_start: 0.5}
-sweep: {train.lr: [1e-3, 2e-3, 4e-3]}
+sweep: {train.lr: [5e-4, 1e-3, 2e-3, 4e-3]}
 eval:
   every: 1200
   samples: 5000

@@ -1,0 +1,71 @@
+"""Results folders with chosen scores, for testing reports without training."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from bench.data.images import save_grid
+from bench.store.folder import Manifest, ResultsFolder
+from bench.store.run_folder import RunRecord
+
+PROTOCOL = {
+    "id": "aaaa0000",
+    "features": "judge",
+    "weights_sha256": "f" * 64,
+    "dataset": "d" * 16,
+    "reference": "train",
+    "real_samples": 3000,
+    "real_per_class": [1000, 1000],
+    "samples": 3000,
+    "judge": {"accuracy": 0.9},
+    "dimensions": 64,
+}
+
+
+def results(path, intra_fid, *, name="custom", title="Toys", classes=("a", "b", "c"), protocol=None, pictures=False):
+    """`intra_fid` gives each label's final value by seed, or a status. The first label is the baseline."""
+    folder, protocol = ResultsFolder(Path(path)), PROTOCOL | (protocol or {})
+    dataset = {"name": name, "title": title, "resolution": 32, "class_names": list(classes), "fingerprint": "d" * 16}
+    variants = {f"v{index}": {"label": label, "swept": {}} for index, label in enumerate(intra_fid)}
+    planned = {variant: list(range(len(intra_fid[each["label"]]))) for variant, each in variants.items()}
+    metrics = ["fid", "intra_fid", "class_accuracy", "confusion"]
+    folder.write_manifest(Manifest(dataset, "e", metrics, next(iter(intra_fid)), variants, planned))
+    real = {"split": "test", "count": 600, "held_out": 600, "fid": 0.5, "intra_fid": 1.5, "class_accuracy": 0.9}
+    folder.write_evaluation("e", protocol, real)
+    tiles = np.random.default_rng(0).integers(256, size=(len(classes), 8, 8, 8, 3), dtype=np.uint8)
+    save_grid(folder.real_images_file, tiles)
+    for variant, each in variants.items():
+        for seed, value in enumerate(intra_fid[each["label"]]):
+            if value != "missing":
+                run = folder.run(variant, seed)
+                _write_run(run.path, variant, each["label"], seed, value, dataset, protocol)
+                if pictures:
+                    save_grid(run.samples_file, tiles)
+    return folder.path
+
+
+def _write_run(path, variant, label, seed, value, dataset, protocol):
+    status, final = (value, 1.0) if isinstance(value, str) else ("finished", value)
+    settings = {"design": label, "options": {}, "model": {}, "train": {"steps": 300, "lr": 0.001}}
+    record = RunRecord(label, variant, seed, settings, {}, dataset, status, 300, 1, 60.0, {"discriminator": 1234})
+    count = len(dataset["class_names"])
+    steps = {100: 3 * final, 200: final / 2} | ({300: final} if status == "finished" else {})
+    scores = [
+        {
+            "step": step,
+            "fid": score / 2,
+            "intra_fid": score,
+            "class_accuracy": 1 / (1 + score / 100),
+            "intra_fid_per_class": [score] * count,
+            "confusion": (np.eye(count, dtype=int) * 5 + 1).tolist(),
+            "protocol": protocol,
+        }
+        for step, score in steps.items()
+    ]
+    losses = [{"step": step, "generator": score, "discriminator": 1.0} for step, score in steps.items()]
+    path.mkdir(parents=True)
+    (path / "run.json").write_text(json.dumps(asdict(record)))
+    for name, rows in (("scores", scores), ("losses", losses)):
+        (path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))

@@ -1,0 +1,68 @@
+"""Metrics as functions of features, against closed forms, SciPy and plain loops."""
+
+import math
+
+import numpy as np
+import pytest
+import scipy.linalg
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench.evaluation import fidelity, neighbours
+from bench.evaluation.frechet import frechet_distance
+
+
+def exactly(count, mean, deviations):
+    """Points whose sample mean and covariance are exactly those given."""
+    noise = torch.randn(count, len(deviations)).double()
+    return torch.linalg.qr(noise - noise.mean(0))[0] * math.sqrt(count - 1) * deviations + mean
+
+
+def test_fid_equals_the_closed_form_for_gaussians():
+    mean, (first, second) = torch.randn(6).double(), torch.rand(2, 6).double() + 0.1
+    rotation = torch.linalg.qr(torch.randn(6, 6).double())[0]
+    found = frechet_distance(exactly(50, 0, first) @ rotation, exactly(70, mean, second) @ rotation)
+    assert found == pytest.approx(float(mean.square().sum() + (first - second).square().sum()))
+
+
+@given(st.integers(2, 40), st.integers(2, 40), st.integers(1, 20), st.integers(0, 1000))
+def test_every_shortcut_equals_the_matrix_square_root(first, second, dimensions, seed):
+    random = np.random.default_rng(seed)
+    a, b = (random.normal(size=(count, dimensions)) * random.uniform(0.1, 2, dimensions) for count in (first, second))
+    sigma_a, sigma_b = (np.atleast_2d(np.cov(each.T)) for each in (a, b))
+    roots = np.sqrt(scipy.linalg.eigvals(sigma_a @ sigma_b).real.clip(0)).sum()
+    expected = np.square(a.mean(0) - b.mean(0)).sum() + np.trace(sigma_a + sigma_b) - 2 * roots
+    assert frechet_distance(torch.tensor(a), torch.tensor(b)) == pytest.approx(expected, rel=1e-5, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "fake", [torch.zeros(30, 8), torch.ones(2, 8), torch.eye(8)[:2].repeat(20, 1), 1e12 * torch.eye(8)], ids=str
+)
+@pytest.mark.parametrize("real", [torch.zeros(3, 8), torch.eye(8).repeat(4, 1)], ids=["constant", "repeated"])
+def test_degenerate_features_give_finite_scores(fake, real):
+    scores = [frechet_distance(fake, real), fidelity.inception_score(fake), neighbours.memorisation(fake, real, real)]
+    scores += neighbours.manifold_metrics(fake, real).values()
+    assert all(math.isfinite(score) and score >= 0 for score in scores)
+    assert math.isfinite(fidelity.kernel_distance(fake, real))
+
+
+@pytest.mark.parametrize("block", [2**25, 100])
+def test_neighbour_metrics_equal_plain_loops_at_any_block_size(block, monkeypatch):
+    monkeypatch.setattr(neighbours, "BLOCK_ENTRIES", block)
+    fake, real = (torch.randn(40, 3).double() * 0.7 + 0.8).tolist(), torch.randn(50, 3).double().tolist()
+
+    def balls(points, k):
+        return [(point, sorted(math.dist(point, other) for other in points)[k]) for point in points]
+
+    def inside(point, some):
+        return sum(math.dist(point, centre) <= radius for centre, radius in some)
+
+    real_3, fake_3, real_5 = balls(real, 3), balls(fake, 3), balls(real, 5)
+    expected = {
+        "precision": np.mean([inside(point, real_3) > 0 for point in fake]),
+        "recall": np.mean([inside(point, fake_3) > 0 for point in real]),
+        "density": np.mean([inside(point, real_5) for point in fake]) / 5,
+        "coverage": np.mean([any(inside(point, [ball]) for point in fake) for ball in real_5]),
+    }
+    assert neighbours.manifold_metrics(torch.tensor(fake), torch.tensor(real)) == pytest.approx(expected)

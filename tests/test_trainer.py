@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+import torch
+from helpers import digits, tiny_spec
+
+import discriminators
+from bench.data.dataset import Split
+from bench.timing.steps import set_up, stepper
+from bench.training.augment import augment, cut_out, translate
+from bench.training.batches import Batches
+from bench.training.trainer import build_networks
+from bench.training.weights import matched_average
+
+CPU = torch.device("cpu")
+EVERY_OPTION = {"ema": 0.9, "flips": True, "diffaugment": True, "weight_decay": 1e-4, "loss": "logistic"}
+
+
+def test_within_a_seed_all_designs_get_the_same_generator_and_batches():
+    def what_it_gets(name, seed):
+        torch.rand(len(name))  # whatever happened before must not matter
+        trainer, batches = set_up(tiny_spec(name, **EVERY_OPTION).model_copy(update={"seed": seed}), CPU)
+        initial = trainer.generator.linear.weight.detach().clone()
+        stepper(trainer, batches)()
+        return [initial, *batches.draw(1)]
+
+    first, *others = (what_it_gets(name, 0) for name in discriminators.names())
+    assert all(a.equal(b) for other in others for a, b in zip(first, other, strict=True))
+    assert not any(a.equal(b) for a, b in zip(first, what_it_gets("projection", 1), strict=True))
+
+
+def test_an_epoch_shows_every_image_once_with_its_label():
+    data = Split(np.arange(40, dtype=np.uint8).reshape(-1, 1, 1, 1), np.arange(40) % 4)
+    draws = [Batches(data, tiny_spec().train, 8, 0, CPU).draw(step) for step in range(5)]
+    shown = torch.cat([((draw.real + 1) * 128).floor().flatten() for draw in draws]).long()
+    assert sorted(shown[:40].tolist()) == sorted(shown[40:].tolist()) == list(range(40))
+    assert not shown[:40].equal(shown[40:])
+    assert torch.cat([draw.real_labels for draw in draws]).equal(shown % 4)
+
+
+def test_fake_labels_follow_the_real_frequencies():
+    data = Split(np.zeros((100, 1, 1, 1), np.uint8), np.repeat([0, 1], [90, 10]))
+    _, labels = Batches(data, tiny_spec().train, 8, 0, CPU).fakes("fakes", 0, 10_000)
+    assert labels.float().mean() == pytest.approx(0.1, abs=0.01)
+
+
+def test_flips_mirror_about_half_of_the_images_left_to_right():
+    plain, flipped = (
+        ((Batches(digits().train, tiny_spec(flips=on, batch_size=200).train, 8, 0, CPU).draw(0).real + 1) * 128).floor()
+        for on in (False, True)
+    )
+    kept, mirrored = ((flipped - other).abs().flatten(1).amax(1) <= 1 for other in (plain, plain.flip(3)))
+    assert (kept | mirrored).all() and 160 < kept.sum() < 240
+
+
+def test_augmentations_do_what_they_say_and_pass_gradients():
+    images = torch.rand(1, 3, 8, 8).add(1).requires_grad_()
+    assert translate(images, torch.tensor([[0.0, 0.5]]))[:, :, 1:].equal(images[:, :, :-1])
+    hole = cut_out(images, torch.tensor([[0.5, 0.5]]), 4) == 0
+    assert hole[:, :, 2:6, 2:6].all() and hole.sum() == 3 * 16
+    torch.testing.assert_close(augment(images, torch.full((1, 7), 0.5), ["color"]), images)
+    augment(images, torch.rand(1, 7), ["color", "translation", "cutout"]).sum().backward()
+    assert images.grad.abs().sum() > 0
+
+
+def test_the_average_follows_its_formula_and_gets_statistics_of_its_own():
+    trainer, batches = set_up(tiny_spec(ema=0.75, lr=0.05, generator_batch_size=32), CPU)
+    expected, step = trainer.generator.linear.weight.detach().clone(), stepper(trainer, batches)
+    for _ in range(3):
+        step()
+        expected = 0.75 * expected + 0.25 * trainer.generator.linear.weight.detach()
+    torch.testing.assert_close(trainer.average.linear.weight, expected)
+    matched, inputs = matched_average(trainer.average, batches, 3), batches.fakes("test", 0, 1000)
+    stored, stale, true = matched.eval()(*inputs), trainer.average.eval()(*inputs), matched.train()(*inputs)
+    assert (stored - true).abs().mean() < 0.2 * (stale - true).abs().mean()
+
+
+def test_building_networks_leaves_the_global_stream_alone():
+    spec = tiny_spec()
+    before = torch.get_rng_state()
+    build_networks(spec, 3, 8, 1)
+    assert torch.get_rng_state().equal(before)
+
+
+@pytest.mark.parametrize("name", discriminators.names())
+def test_a_step_never_needs_the_host(name):
+    """The meta device has no values, so .item(), data-dependent shapes and stray CPU tensors all raise."""
+    trainer, batches = set_up(tiny_spec(name, d_steps=1, **EVERY_OPTION), torch.device("meta"))
+    stepper(trainer, batches)()
+    assert all(state["step"] == 1 for adam in trainer.optimisers.values() for state in adam.state.values())
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[] if n == "projection" else [pytest.mark.slow]) for n in discriminators.names()]
+)
+def test_both_losses_trace_with_no_graph_break(name):
+    torch.compiler.reset()
+    graphs = []
+    trainer, batches = set_up(tiny_spec(name, compile=True, **EVERY_OPTION), CPU)
+    step = stepper(trainer, batches, lambda graph, _: graphs.append(graph) or graph)
+    step()
+    step()
+    assert len(graphs) == 2 and trainer.loss_sums.isfinite().all()
+
+
+def test_bf16_trains_like_float32_and_keeps_float32_weights_and_losses():
+    losses, seen = {}, set()
+    for precision in ("float32", "bf16"):
+        trainer, batches = set_up(tiny_spec("acgan", precision=precision), CPU)
+        for layer in (trainer.generator.to_image, trainer.discriminator.trunk.blocks[1], trainer.discriminator.psi):
+            layer.register_forward_hook(lambda m, _, out, p=precision: seen.add((p, type(m).__name__, out.dtype)))
+        step = stepper(trainer, batches)
+        step()
+        step()
+        losses[precision] = trainer.loss_sums
+        assert {t.dtype for t in trainer.state().values() if t.is_floating_point()} == {torch.float32}
+    low = {(name, dtype) for precision, name, dtype in seen if precision == "bf16"}
+    assert low == {("Conv2d", torch.bfloat16), ("ResidualBlock", torch.bfloat16), ("Linear", torch.float32)}
+    torch.testing.assert_close(losses["bf16"], losses["float32"], rtol=0.1, atol=0.1)
