@@ -1,6 +1,7 @@
 """Time training steps beside a baseline, scoring and start-up; and check the compiled step against the eager one."""
 
 import argparse
+import os
 import sys
 
 from bench.errors import BadInput, exit_status
@@ -24,6 +25,7 @@ def main(argv: list[str] | None = None) -> int:
     if any(count is not None and count < 1 for count in (args.rounds, args.threads)):
         raise BadInput("--rounds and --threads: should be 1 or more")
 
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the memory profiler logs every start and stop
     import torch
 
     from bench import hardware

@@ -1,7 +1,7 @@
 # All thirteen designs on the 8×8 digits. Those that condition through a classifier start slowly, so the
 # networks are wider and the runs longer than in digits_all.
 dataset: {name: digits}
-designs: [unconditional, input_concat, hidden_concat, acgan, projection, tacgan, adcgan, contragan, reacgan,
+designs: [input_concat, hidden_concat, acgan, projection, unconditional, tacgan, adcgan, contragan, reacgan,
           mhgan, omnigan, p2gan, ecgan]
 baseline: projection
 seeds: [0, 1, 2]

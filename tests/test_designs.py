@@ -98,7 +98,11 @@ def test_projection_equals_its_formula():
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: discriminators.Linear(7, 5), lambda: discriminators.Conv2d(3, 6, 3), lambda: discriminators.Embedding(4, 9)],
+    [
+        lambda: discriminators.Linear(7, 5),
+        lambda: discriminators.Conv2d(3, 6, 3),
+        lambda: discriminators.Embedding(4, 9),
+    ],
 )
 def test_spectral_norm_and_its_gradient_agree_with_an_svd(make):
     layer = make().double()

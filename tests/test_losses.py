@@ -67,7 +67,9 @@ def multi_hinge(layer, batch):
 
 def omni(layer, batch, positives):
     def loss(o, positive):
-        return log1p(sum(exp(o[k]) for k in range(K + 2) if k not in positive)) + log1p(sum(exp(-o[k]) for k in positive))
+        return log1p(sum(exp(o[k]) for k in range(K + 2) if k not in positive)) + log1p(
+            sum(exp(-o[k]) for k in positive)
+        )
 
     return mean(loss(affine(layer, h), positives(y)) for h, y in batch)
 

@@ -31,15 +31,14 @@ def final_scores(group: Group, entries: Sequence[Entry], looks: Looks) -> Iterat
                 mean, look = estimate(values), looks(entry.label)
                 sns.scatterplot(x=values, y=[row - 0.14] * len(values), s=14, linewidth=0, alpha=0.75, ax=panel, **look)
                 panel.errorbar(mean.mean, row + 0.2, xerr=mean.half_width, fmt="|", ms=5, color=look["color"])
-        real = [group.real[metric]] if group.real.get(metric) is not None else []
-        for value in real:
-            panel.axvline(value, color="0.4", linestyle=":", linewidth=1)
-        _scale(panel, "x", group, metric, [v for entry in entries for v in entry.values(metric).values()] + real)
+        if group.real.get(metric) is not None:
+            panel.axvline(group.real[metric], color="0.4", linestyle=":", linewidth=1)
+        _scale(panel, "x", group, metric, [value for entry in entries for value in entry.values(metric).values()])
         panel.set_yticks(range(len(entries)), [drawable(entry.label) for entry in entries])
         panel.set_ylim(len(entries) - 0.4, -0.6)
     when = "best checkpoint" if group.best else "last step"
-    text = f"Scores at the {when}: a dot for each seed, over the mean and its 95% interval. Dotted: real data."
-    yield finish("scores", text, figure)
+    text = f"Scores at the {when}: a dot for each seed, over the mean and its 95% interval."
+    yield finish("scores", f"{text} Dotted: real data, where the axis reaches it.", figure)
 
 
 def curves(group: Group, entries: Sequence[Entry], looks: Looks) -> Iterator[Picture]:
@@ -152,7 +151,7 @@ def _line(panel: Axes, dots: pd.DataFrame, look: dict[str, Any]) -> None:
 def _scale(panel: Axes, which: str, group: Group, metric: str, values: list[float]) -> None:
     axis = panel.xaxis if which == "x" else panel.yaxis
     axis.set_label_text(textwrap.fill(group.heading(metric, arrow=True), 26))
-    axis.set_major_locator(ticker.MaxNLocator(3 if which == "x" else 5))
+    axis.set_major_locator(ticker.MaxNLocator(4 if which == "x" else 5, steps=[1, 2, 5, 10]))
     low, high = axis.get_view_interval()
     if METRICS[metric].share:
         axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")

@@ -71,6 +71,7 @@ def time_steps(specs: Sequence[RunSpec], device: torch.device, rounds: int, prog
     for label, step in steps.items():
         progress(f"Warming up: {label}", len(peaks), len(steps))
         peaks[label] = peak_bytes(step, device)
+        step()  # the profiler has disturbed the heap
     repeats = 20 if device.type == "cuda" else 1  # so that the host can run ahead, as it does in training
     times: dict[str, list[float]] = {label: [] for label in steps}
     for done, (_, label) in enumerate(itertools.product(range(rounds), steps)):
