@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -116,3 +117,12 @@ def write_classes(folder, counts, side=8, seed=0):
             pixels = random.integers(256, size=(side, side, 3), dtype=np.uint8)
             Image.fromarray(pixels).save(Path(folder, name, f"{index}.png"))
     return Path(folder)
+
+
+def code_blocks(document, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / document).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def documented_design():
+    Path("cosine.py").write_text(code_blocks("docs/designs.md", "python")[0])
+    return Path("cosine.py")

@@ -10,6 +10,7 @@ from bench.data.images import save_grid
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.run_folder import RunRecord
 
+MARKUP = ["<script>x()</script>", "=1+1", r"\input{x} $a^b$ 5% & #1", "*a* _b_ | `c` ~~d~~", "[red]x[/red]", "λ-é 猫"]
 PROTOCOL = {
     "id": "aaaa0000",
     "features": "judge",

@@ -96,7 +96,7 @@ class Images(torch.utils.data.Dataset):
 
 def test_scores_agree_with_torch_fidelitys_entry_point(scorer):
     class JudgeFeatures(FeatureExtractorBase):
-        provided_features_list = staticmethod(lambda: ("features", "logits"))
+        get_provided_features_list = staticmethod(lambda: ("features", "logits"))
         get_default_feature_layer_for_metric = staticmethod(lambda metric: "logits" if metric == "isc" else "features")
         can_be_compiled = staticmethod(lambda: False)
         get_dummy_input_for_compile = staticmethod(lambda: None)

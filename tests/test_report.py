@@ -1,0 +1,125 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, command, refusal, snapshot
+from made_up import MARKUP, PROTOCOL, results
+from markdown_it import MarkdownIt
+
+from bench.metric_catalog import INCEPTION_SHA256
+
+SCORES = {"base": [10, 20, 30], "good": [5, 15.1, 24.9], "noisy": [1, 40, 22], "bad": [20, 30.1, 39.9]}
+INCEPTION = {"features": "inception", "weights_sha256": INCEPTION_SHA256}
+
+
+def report(*arguments):
+    assert command("report", *arguments, "--out", "out", "--no-figures") == 0
+    return Path("out/table.md").read_text()
+
+
+def rows():
+    with Path("out/table.csv").open(newline="") as file:
+        return {row["design"]: row for row in csv.DictReader(file)}
+
+
+def test_means_intervals_marks_and_verdicts():
+    text = report(results("toys", SCORES))
+    assert "| 20.0 ± 24.8 |" in text  # t(2) = 4.303, s = 10
+    assert "| **15.0 ± 24.7** † |" in text
+    for sentence in ("good is better than base", "bad is worse than base", "cannot tell noisy from base"):
+        assert sentence in text
+    assert (rows()["good"]["difference"], rows()["Real data"]["Intra-FID (judge)"]) == ("-5", "1.5")
+
+
+def test_the_last_step_is_the_default_and_the_best_is_labelled():
+    report(results("toys", SCORES))
+    assert rows()["base"]["Intra-FID (judge)"] == "20"
+    assert "(best checkpoint)" in report("toys", "--best") and rows()["base"]["Intra-FID (judge)"] == "10"
+
+
+def test_a_design_with_a_diverged_seed_cannot_lead():
+    text = report(results("toys", {"base": [10, 20, 30, 40], "wild": [1, 11, 21.1, "diverged"]}))
+    [line] = [line for line in text.splitlines() if line.startswith("| wild") and "3/4" in line]
+    assert "**" not in line and "†" not in line and "better" not in text
+
+
+def test_one_seed_gives_no_interval_and_no_verdict():
+    text = report(results("toys", {"base": [10], "good": [1]}))
+    assert "| 10.00 |" in text and "No verdict: one seed" in text
+
+
+def test_unfinished_missing_and_damaged_runs_are_counted_and_left_out():
+    results("toys", {"base": [10, 20, 30, 1000], "slow": [5, 6, "unfinished", "missing"]})
+    Path("toys/runs/v0/seed-3/scores.jsonl").write_text('{"step": 1')
+    text = report("toys")
+    assert "Damaged, and left out: v0/seed-3" in text and "2 of 8 runs have not finished" in text
+    assert [(row["Intra-FID (judge)"], row["seeds"]) for row in rows().values()][:2] == [("20", "3"), ("5.5", "2")]
+
+
+def test_a_setting_that_differs_between_rows_is_in_the_caption():
+    for file in results("toys", SCORES).glob("runs/v1/*/run.json"):
+        file.write_text(file.read_text().replace('"lr": 0.001', '"lr": 0.5'))
+    assert "train.lr is 0.001 for base, noisy and bad; 0.5 for good" in report("toys")
+
+
+def test_scores_of_different_protocols_never_share_a_column():
+    other = json.dumps(PROTOCOL | {"id": "bbbb1111", "samples": 7})
+    for file in results("toys", {"base": [10, 20, 900]}).glob("runs/*/seed-2/scores.jsonl"):
+        file.write_text(file.read_text().replace(json.dumps(PROTOCOL), other))
+    report("toys")
+    assert [value for key, value in rows()["base"].items() if key.endswith("Intra-FID (judge)")] == ["15", "900"]
+
+
+def test_several_folders_give_a_column_group_each():
+    report(results("one", SCORES, title="One"), results("two", {"base": [1, 3]}, title="Two"))
+    assert [rows()["base"][f"{title}: Intra-FID (judge)"] for title in ("One", "Two")] == ["20", "2"]
+    assert r"\multicolumn{6}{c}{Two}" in Path("out/table.tex").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "protocol", "heading", "published"),
+    [
+        ("cifar10", INCEPTION, "| FID ↓", True),
+        ("custom", INCEPTION, "| FID ↓", False),
+        ("cifar10", {"features": "inception"}, "| FID (unverified Inception) ↓", False),
+        ("cifar10", {}, "| FID (judge) ↓", False),
+    ],
+)
+def test_only_the_real_inception_gives_plain_fid_and_published_figures(name, protocol, heading, published):
+    text = report(results("toys", SCORES, name=name, protocol=protocol))
+    assert heading in text and ("Published figures" in text) == published and "14.16" not in text
+
+
+def test_markup_stays_text_in_markdown_csv_html_and_the_terminal(capsys):
+    text = report(results("toys", dict.fromkeys(MARKUP, (1, 2)), title=MARKUP[0], classes=MARKUP))
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)
+    plain = ["".join(c.content for c in t.children) for t in tokens if {c.type for c in t.children or []} == {"text"}]
+    terminal = capsys.readouterr().out
+    for label in MARKUP:
+        assert label in plain and label in terminal
+        assert ("'" + label if label[0] in "=@" else label) in rows()
+    assert "<script" not in Path("out/index.html").read_text()
+
+
+def test_a_moved_folder_gives_the_same_bytes_and_needs_no_torch(finished):
+    assert command("report", finished, "--out", "first") == 0
+    shutil.copytree(finished, f"moved/{finished.name}", ignore=shutil.ignore_patterns("*.safetensors"))
+    script = "import sys; sys.modules['torch'] = None; from bench import report; report.main(sys.argv[1:])"
+    places = Path("moved", finished.name).resolve(), Path("second").resolve()
+    subprocess.run([sys.executable, "-c", script, places[0], "--out", places[1]], cwd=ROOT, check=True)
+    first, second = ({file.name: data for file, data in snapshot(out).items()} for out in ("first", "second"))
+    assert first == second and {"scores.pdf", "samples.png", "curves.png", "table.tex"} <= first.keys()
+
+
+def test_an_unknown_metric_folder_or_format_is_refused(capsys):
+    results("toys", SCORES)
+    assert "did you mean intra_fid" in refusal(capsys, command("report", "toys", "--metric", "intrafid"))
+    assert "kid was not measured" in refusal(capsys, command("report", "toys", "--metrics", "kid"))
+    assert "did you mean toys" in refusal(capsys, command("report", "toy"))
+    manifest = Path("toys/manifest.json")
+    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99'))
+    assert "newer cgan-bench" in refusal(capsys, command("report", "toys"))

@@ -1,0 +1,141 @@
+"""Against a real SLURM, without accounting."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+from cluster import MAX_ARRAY_SIZE, ask, clear_queue, running_cluster
+from helpers import command, documented_design, outputs, refusal, require, run, tiny_experiment, wait_until
+
+from bench.launch import claims, scheduler
+from bench.launch.task import read_progress
+from bench.store.run_folder import RunFolder
+
+RESULTS = Path("results/tiny")
+slow = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def daemons():
+    require("munged", "slurmctld", "slurmd", "sbatch")
+    if os.geteuid() and not os.environ.get("CI"):
+        pytest.skip("the test cluster needs root")
+    scheduler.config.cache_clear()
+    with running_cluster():
+        yield
+
+
+@pytest.fixture
+def cluster(daemons):
+    yield
+    clear_queue()
+
+
+def status(capsys, *flags):
+    capsys.readouterr()
+    assert command("status", RESULTS, *flags) == 0
+    return capsys.readouterr().out
+
+
+def queued(*fields):
+    return ask("squeue", "--noheader", "--array", f"--format={' '.join(fields)}").splitlines()
+
+
+def worker(job):
+    """The Python process of an array's task."""
+    for process in psutil.process_iter(["cmdline", "environ", "name"]):
+        words, variables = process.info["cmdline"] or [], process.info["environ"] or {}
+        if "submitit.core._submit" in words and process.info["name"] != "srun":
+            if f"{variables.get('SLURM_ARRAY_JOB_ID')}_{variables.get('SLURM_ARRAY_TASK_ID')}" == job:
+                return process
+    raise LookupError(job)
+
+
+def test_the_dry_run_shows_the_script_with_a_sites_settings(capsys):
+    Path("site.yaml").write_text("partition: big\naccount: lab\ngpus: null\nsetup: [module load cuda]")
+    slurm = {"site": "site.yaml", "partition": "small", "throttle": 2, "options": {"gres": "gpu:a100:1"}}
+    assert run(tiny_experiment(slurm=slurm), "--slurm", "--dry-run") == 0
+    script = capsys.readouterr().out
+    for line in ("--partition=small", "--account=lab", "--gres=gpu:a100:1", "--array=0-3%2", "module load cuda"):
+        assert line in script
+    assert "--gpus-per-node" not in script and "--cpus-per-task" not in script and not RESULTS.exists()
+
+
+def test_without_sbatch_the_message_says_so(capsys, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "sbatch is not on" in refusal(capsys, run(tiny_experiment(), "--slurm"))
+    assert not RESULTS.exists()
+
+
+@slow
+def test_a_refused_partition_leaves_nothing(cluster, capsys):
+    assert "nvalid partition" in refusal(capsys, run(tiny_experiment(), "--slurm", "slurm.partition=nowhere"))
+    assert not RESULTS.exists()
+
+
+@slow
+def test_arrays_on_gpus_equal_a_local_run_and_use_the_code_as_submitted(cluster, capsys):
+    design = documented_design()
+    designs = ["acgan", "projection", f"{design}:Cosine"]
+    experiment = tiny_experiment(designs=designs, slurm={"gpus": 1, "options": {"hold": True}})
+    assert run(experiment, "--out", "local") == 0
+    assert run(experiment, "--slurm") == 0
+    arrays = [line.split()[0] for line in queued("%F", "%K", "%b") if line.split()[1].isdigit() and "gpu:1" in line]
+    assert sorted(map(arrays.count, set(arrays))) == [6 - MAX_ARRAY_SIZE, MAX_ARRAY_SIZE]
+    assert run(experiment, "--slurm") == 0 and "6 already running or queued" in capsys.readouterr().err
+    assert len(queued("%i")) == 1 + 6 + 1 and "6 pending" in status(capsys)
+    assert not list(RESULTS.glob("judge-*"))  # the login node has done no heavy work
+
+    design.write_text("raise SystemExit('edited while queued')")
+    subprocess.run(["scontrol", "release", ",".join(set(queued("%F")))], check=True)
+    wait_until(lambda: not queued("%i"), seconds=900)
+    assert outputs(RESULTS) == outputs("local")
+    assert "6 finished" in status(capsys) and (RESULTS / "report/figures/scores.png").exists()
+
+
+@slow
+def test_signals_requeues_and_kills_change_nothing(cluster):
+    experiment = tiny_experiment(seeds=[0], train={"steps": 1500, "d_steps": 1}, eval={"every": 500})
+    assert run(experiment, "--out", "local") == 0
+    assert run(experiment, "--slurm", "checkpoint_seconds=1") == 0
+    folder = RunFolder(RESULTS / "runs/acgan/seed-0")
+    job = claims.current(folder.path).owner.id
+    blows = [
+        lambda: subprocess.run(["scancel", "--signal=USR2", job], check=True),
+        lambda: subprocess.run(["scontrol", "requeue", job], check=True),
+        lambda: worker(job).send_signal(signal.SIGKILL),
+    ]
+    for attempt, blow in enumerate(blows, start=2):  # the first claim is the submission's
+        wait_until(lambda attempt=attempt: len(list(claims.history(folder.path))) >= attempt, seconds=600)
+        step = folder.record().step
+        wait_until(lambda step=step: folder.record().step > step and read_progress(folder.path))
+        assert folder.record().status == "unfinished"
+        blow()
+    assert run(experiment, "--slurm", "--wait") == 0
+    assert len(list(claims.history(folder.path))) == 2 + len(blows)
+    assert outputs(RESULTS) == outputs("local")
+
+
+@slow
+def test_a_gpu_job_that_finds_none_fails_at_once_and_its_dependents_end(cluster, capsys, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert run(tiny_experiment(device="auto"), "--slurm", "--wait") == 1
+    text = status(capsys)
+    assert "4 failed" in text and "the shared preparation did not finish: device: a GPU was asked for" in text
+    assert not queued("%i") and "no run has finished" in (RESULTS / "report/table.md").read_text()
+
+
+@slow
+def test_cancel_ends_this_experiments_jobs_only_and_an_outside_cancel_is_lost(cluster, capsys):
+    experiment = tiny_experiment(slurm={"options": {"hold": True}})
+    assert run(experiment, "--slurm", "--out", "other") == 0
+    others = set(queued("%i"))
+    assert run(experiment, "--slurm") == 0
+    assert "cancelled 6 jobs" in status(capsys, "--cancel")
+    assert set(queued("%i")) == others and "4 stopped" in status(capsys)
+    assert run(experiment, "--slurm") == 0
+    ask("scancel", claims.current(RESULTS / "runs/acgan/seed-0").owner.id)
+    assert "1 lost, 3 pending" in status(capsys)

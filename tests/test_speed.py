@@ -1,0 +1,54 @@
+"""That the benchmark runs and that its check can fail. How fast anything is, is not tested."""
+
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT, command, tiny_spec
+
+from bench.progress import silent
+from bench.randomness import CPU
+from bench.timing import agreement, baseline, scoring, steps
+from bench.timing.sections import COMMANDS
+
+
+@pytest.mark.parametrize("mimicry", [False, True])
+def test_steps_are_timed_against_a_baseline_that_is_named(mimicry, monkeypatch, capsys):
+    find = baseline.importlib.util.find_spec
+    if mimicry and not find("torch_mimicry"):
+        pytest.skip("needs torch-mimicry")
+    if not mimicry:
+        monkeypatch.setattr(baseline.importlib.util, "find_spec", lambda n, *a: n != "torch_mimicry" and find(n, *a))
+    tiny = tiny_spec()
+    monkeypatch.setitem(steps.WORKLOADS, "narrow", {"model": dict(tiny.model), "train": dict(tiny.train)})
+    assert command("speed", "--only", "narrow", "--designs", "acgan", "--rounds", 1, "--threads", 1) == 0
+    output = capsys.readouterr().out
+    assert ("Mimicry" if mimicry else "textbook networks") in output and "1.00×" in output and "acgan" in output
+
+
+@pytest.mark.parametrize("fault", [None, "stale inputs", "no update"])
+def test_the_agreement_check_catches_a_faulty_fast_step(fault, monkeypatch):
+    def step_function(trainer, example, backend):
+        if trainer.train.compile and fault == "no update":
+            trainer.optimisers["generator"].step = lambda: None
+        return lambda draw: trainer.step(example if trainer.train.compile and fault == "stale inputs" else draw)
+
+    monkeypatch.setattr(steps, "step_function", step_function)
+    assert agreement.check_agreement(tiny_spec(), CPU, "eager").holds == (fault is None)
+
+
+@pytest.mark.slow
+def test_the_compiled_step_agrees_with_the_eager_one(capsys):
+    assert command("speed", "--only", "check", "--designs", "projection", "--threads", 1) == 0
+    assert "agrees" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_scoring_is_compared_with_torch_fidelity():
+    assert scoring.time_scoring(1, silent, (3, 40, 64)).relative_gap < 1e-5
+
+
+def test_help_and_status_import_nothing_heavy():
+    modules = ", ".join(f"bench.{name}" for name in COMMANDS)
+    script = f"import sys, {modules}; print(*{{'torch', 'pandas', 'numpy', 'pydantic'}} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT).strip() == b""

@@ -1,0 +1,41 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import command, refusal, run, tiny_experiment
+
+import bench
+from bench.experiment.load import load_experiment
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    designs = [{"name": "acgan", "classify_fakes": True, "sweep": {"class_weight": [0.2, 1]}}, "projection"]
+    experiment = tiny_experiment(folder, designs=designs, seeds=[1], sweep={"train.lr": [1e-3, 3e-2]})
+    assert run(experiment, "--out", folder / "results") == 0
+    return folder / "results"
+
+
+@pytest.mark.parametrize(("metric", "pick"), [("intra_fid", "idxmin"), ("class_accuracy", "idxmax")])
+def test_winners_are_rerun_on_fresh_seeds(sweep, metric, pick, capsys):
+    assert command("best", sweep, "--out", "winners.yaml", "--metric", metric, "--seeds", 3) == 0
+    assert "unequal numbers of trials" in capsys.readouterr().out
+    trials = bench.load_results(sweep)
+    best = trials.loc[trials.groupby("design")[metric].agg(pick)].set_index("design")
+    specs = load_experiment("winners.yaml").specs
+    assert [spec.seed for spec in specs] == [0, 0, 2, 2, 3, 3]
+    assert [spec.train.lr for spec in specs[:2]] == best["train.lr"].tolist()
+    assert specs[0].options == {"class_weight": best.loc["acgan", "class_weight"], "classify_fakes": True}
+
+
+def test_an_unfinished_sweep_and_a_file_of_the_users_own_are_refused(sweep, capsys):
+    Path("mine.yaml").write_text("mine")
+    assert "did not write it" in refusal(capsys, command("best", sweep, "--out", "mine.yaml"))
+    shutil.copytree(sweep, "part", ignore=shutil.ignore_patterns("projection+lr=0.03"))
+    assert "run the sweep to its end" in refusal(capsys, command("best", "part", "--out", "winners.yaml"))
+
+
+def test_a_sweep_gets_its_sensitivity_figure(sweep):
+    assert command("report", sweep, "--out", "report") == 0
+    assert Path("report/figures/sensitivity.pdf").read_bytes().startswith(b"%PDF")
