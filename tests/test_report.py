@@ -108,7 +108,7 @@ def test_markup_stays_text_in_markdown_csv_html_and_the_terminal(capsys):
 def test_a_moved_folder_gives_the_same_bytes_and_needs_no_torch(finished):
     assert command("report", finished, "--out", "first") == 0
     shutil.copytree(finished, f"moved/{finished.name}", ignore=shutil.ignore_patterns("*.safetensors"))
-    script = "import sys; sys.modules['torch'] = None; from bench import report; report.main(sys.argv[1:])"
+    script = "import sys; from bench import report; report.main(sys.argv[1:]); assert 'torch' not in sys.modules"
     places = Path("moved", finished.name).resolve(), Path("second").resolve()
     subprocess.run([sys.executable, "-c", script, places[0], "--out", places[1]], cwd=ROOT, check=True)
     first, second = ({file.name: data for file, data in snapshot(out).items()} for out in ("first", "second"))

@@ -118,6 +118,7 @@ def test_scores_agree_with_torch_fidelitys_entry_point(scorer):
         **dict.fromkeys(["fid", "kid", "isc", "prc"], True),
         **dict.fromkeys(["cuda", "cache", "verbose"], False),
         kid_subset_size=len(fakes),
+        save_cpu_ram=True,  # no loader processes
     )
     names = {
         "fid": "frechet_inception_distance",

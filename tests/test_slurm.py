@@ -48,9 +48,9 @@ def worker(job):
     """The Python process of an array's task."""
     for process in psutil.process_iter(["cmdline", "environ", "name"]):
         words, variables = process.info["cmdline"] or [], process.info["environ"] or {}
-        if "submitit.core._submit" in words and process.info["name"] != "srun":
-            if f"{variables.get('SLURM_ARRAY_JOB_ID')}_{variables.get('SLURM_ARRAY_TASK_ID')}" == job:
-                return process
+        own = f"{variables.get('SLURM_ARRAY_JOB_ID')}_{variables.get('SLURM_ARRAY_TASK_ID')}"
+        if own == job and "submitit.core._submit" in words and process.info["name"] != "srun":
+            return process
     raise LookupError(job)
 
 
