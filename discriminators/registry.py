@@ -1,7 +1,6 @@
 """Designs by name, and how one is put together."""
 
 import inspect
-from functools import cache
 from typing import Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, create_model
@@ -53,7 +52,6 @@ def design_class(name: str | Design) -> Design:
     return DESIGNS[name]
 
 
-@cache
 def options_model(design: Design) -> type[BaseModel]:
     """A pydantic model of the design's options: what its `__init__` takes after the trunk and the classes."""
     hints = get_type_hints(design.__init__, include_extras=True)

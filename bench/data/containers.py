@@ -69,7 +69,7 @@ def _folder(path: Path) -> Iterator[Entry]:
         if item.is_dir():
             yield Entry(parts, 0, None)
         elif item.is_file():
-            yield Entry(parts, item.stat().st_size, partial(_read, partial(Path(item.path).open, "rb")))
+            yield Entry(parts, item.stat().st_size, partial(_read_file, item.path))
         else:  # a dangling link reads as an empty file, which is reported if it should be an image
             yield Entry(parts, 0, io.BytesIO)
 
@@ -79,7 +79,7 @@ def _zip(path: Path) -> Iterator[Entry]:
         _check_total(path, sum(member.file_size for member in archive.infolist()))
         for member in archive.infolist():
             is_folder = member.filename.endswith(("/", "\\"))
-            opener = None if is_folder else partial(_read, partial(archive.open, member))
+            opener = None if is_folder else partial(_read_zipped, archive, member)
             yield Entry(_member_parts(path, member.filename), member.file_size, opener)
 
 
@@ -97,8 +97,12 @@ def _tar(path: Path) -> Iterator[Entry]:
             raise EOFError("it ends early")
 
 
-def _read(opener: Callable[[], IO[bytes]]) -> IO[bytes]:
-    with opener() as file:
+def _read_file(path: str) -> IO[bytes]:
+    return io.BytesIO(Path(path).read_bytes())
+
+
+def _read_zipped(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+    with archive.open(member) as file:
         return io.BytesIO(file.read(MAX_FILE_BYTES))
 
 

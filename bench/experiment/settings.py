@@ -64,8 +64,10 @@ Line = Annotated[str, Field(max_length=200), AfterValidator(_one_line)]
 DatasetName = Literal["digits", "cifar10", "cifar100", "mnist", "fashion_mnist", "svhn", "custom"]
 FeatureSpace = Literal["inception", "judge", "dinov2"]
 Augmentation = Literal["color", "translation", "cutout"]
-Loss, Precision = Literal["hinge", "logistic"], Literal["float32", "bf16"]
-SplitName, Device = Literal["train", "test"], Literal["auto", "cpu", "cuda"]
+Loss = Literal["hinge", "logistic"]
+Precision = Literal["float32", "bf16"]
+SplitName = Literal["train", "test"]
+Device = Literal["auto", "cpu", "cuda"]
 
 JUDGE_SIZES = {"full": {"width": 64, "steps": 12_000}, "small": {"width": 16, "steps": 1_500}}
 

@@ -86,7 +86,7 @@ def _variants(experiment: Experiment, entry: DesignEntry, grid: Grid) -> Iterato
         raise BadInput(f"{where}: {error}") from None
     resolution = experiment.dataset.resolution
     widths = (64, 64) if resolution >= 64 else (256, 128)
-    built = set()
+    built, options_model = set(), discriminators.options_model(design)
     for values in itertools.product(*grid.values()):
         given = {
             "model": experiment.model.model_dump() | entry.model,
@@ -101,7 +101,7 @@ def _variants(experiment: Experiment, entry: DesignEntry, grid: Grid) -> Iterato
                 given["model"][name] = width
         model = validate(ModelSettings, given["model"], f"{where}.model")
         train = validate(TrainSettings, given["train"], f"{where}.train")
-        options = validate(discriminators.options_model(design), given["options"], where).model_dump(mode="json")
+        options = validate(options_model, given["options"], where).model_dump(mode="json")
         if json.dumps(options) not in built:
             built.add(json.dumps(options))
             _try_building(design, resolution, options, where)

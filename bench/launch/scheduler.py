@@ -24,7 +24,8 @@ def call(*command: str, stdin: str = "") -> str:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise SlurmError(f"{command[0]} cannot be run here ({type(error).__name__})") from None
     if done.returncode:
-        raise SlurmError("; ".join(done.stderr.strip().splitlines()) or f"{command[0]} failed")
+        lines = done.stderr.replace(f"{command[0]}: error: ", "").strip().splitlines()
+        raise SlurmError("; ".join(lines) or f"{command[0]} failed")
     return done.stdout
 
 

@@ -78,7 +78,7 @@ def describe(experiment: LoadedExperiment, results: Path, *, slurm: bool) -> str
     width = max(len(spec.variant) for spec in experiment.specs)
     for spec in experiment.specs:
         record = folder.run(spec.variant, spec.seed).record()
-        state = record.status if record else "new"
+        state: str = record.status if record else "new"
         if record and differences(record, spec, record.dataset["fingerprint"]):
             state = "stored with other settings"
         own = flatten({name: spec.settings()[name] for name in shared}).items()

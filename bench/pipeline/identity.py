@@ -1,10 +1,13 @@
 """A run's identity: its training settings, its data's fingerprint and, for a user's design, its source."""
 
+from functools import cache
+from typing import Any
+
 from bench.experiment.settings import ModelSettings, TrainSettings
 from bench.experiment.specs import RunSpec
 from bench.store.run_folder import RunRecord
 from bench.store.settings_text import flatten, show
-from discriminators import options_model
+from discriminators import design_class, options_model
 
 
 def differences(record: RunRecord, spec: RunSpec, fingerprint: str) -> list[str]:
@@ -12,7 +15,7 @@ def differences(record: RunRecord, spec: RunSpec, fingerprint: str) -> list[str]
     # A setting newer than the stored run stood at its default, which is the behaviour from before it existed.
     defaults = {"model": ModelSettings().model_dump(mode="json"), "train": TrainSettings().model_dump(mode="json")}
     if not spec.plugin:
-        defaults["options"] = options_model(spec.design_class())().model_dump(mode="json")
+        defaults["options"] = _default_options(spec.design)
     asked = flatten(spec.settings()) | {"dataset fingerprint": fingerprint}
     stored = flatten(defaults) | flatten(record.settings) | {"dataset fingerprint": record.dataset["fingerprint"]}
     return [
@@ -20,3 +23,8 @@ def differences(record: RunRecord, spec: RunSpec, fingerprint: str) -> list[str]
         for key, value in asked.items()
         if stored.get(key) != value
     ]
+
+
+@cache
+def _default_options(design: str) -> dict[str, Any]:
+    return options_model(design_class(design))().model_dump(mode="json")

@@ -1,7 +1,7 @@
 """What an experiment still lacks in its results folder. Planning changes nothing; `commit` does."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,7 +38,7 @@ class Plan:
         return self.rescore + self.resume + self.new
 
     def summary(self) -> str:
-        parts = {
+        parts: dict[str, Sized] = {
             "to train": self.new,
             "to resume": self.resume,
             "to score again": self.rescore,

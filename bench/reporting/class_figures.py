@@ -49,7 +49,6 @@ def confusion(group: Group, entries: Sequence[Entry], looks: Looks) -> Iterator[
     if not counts:
         return
     names, columns = _class_names(group), 2 if len(counts) <= 4 else 4
-    ticks = names if len(names) <= MAX_NAMED_CLASSES else False
     figure, axes = panels(len(counts), columns, 4.4 / columns + 0.1, 0.8, sharex=True, sharey=True)
     for (label, matrix), panel in zip(counts.items(), axes, strict=True):
         shares = matrix / matrix.sum(1, keepdims=True)
@@ -57,10 +56,10 @@ def confusion(group: Group, entries: Sequence[Entry], looks: Looks) -> Iterator[
         mesh = panel.imshow(shares, vmin=0, vmax=1, cmap=sns.color_palette("rocket_r", as_cmap=True))
         panel.set(title=drawable(label), xticks=[], yticks=[])
         panel.grid(False)
-        if ticks:
+        if len(names) <= MAX_NAMED_CLASSES:
             size = 7 if columns == 2 else 5.5
-            panel.set_xticks(range(len(names)), ticks, rotation=90 * (max(map(len, names)) > 2), fontsize=size)
-            panel.set_yticks(range(len(names)), ticks, fontsize=size)
+            panel.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2), fontsize=size)
+            panel.set_yticks(range(len(names)), names, fontsize=size)
             panel.tick_params(length=0)
     figure.colorbar(mesh, ax=axes, shrink=0.5, format=ticker.PercentFormatter(1))
     figure.supxlabel("The judge's label", fontsize=8)
@@ -92,8 +91,8 @@ def samples(group: Group, entries: Sequence[Entry], looks: Looks) -> Iterator[Pi
         panel.set_xlabel(title, labelpad=2)
         panel.grid(False)
         if index < 2:
-            slanted = {"rotation": 50, "ha": "left", "rotation_mode": "anchor"} if max(map(len, names)) > 3 else {}
-            panel.set_xticks(range(len(names)), names, **slanted)
+            angle, side = (50, "left") if max(map(len, names)) > 3 else (0, "center")
+            panel.set_xticks(range(len(names)), names, rotation=angle, ha=side, rotation_mode="anchor")
             panel.tick_params(labeltop=True, labelbottom=False, length=0)
     text = (
         f"Samples of seed {seed} at the last step, not selected. A row has the same latent in every class and design."

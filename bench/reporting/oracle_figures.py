@@ -41,13 +41,13 @@ def _heat_maps(study: Row) -> Picture:
     maps = [("Truth", truth["maps"]), *((row["design"], row["maps"]) for row in study["fits"] if "maps" in row)]
     columns = min(MAP_COLUMNS, len(maps))
     figure, axes = panels(len(maps), columns, 2 * 4.7 / max(columns, 4) + 0.25, 0.1)
-    colours = ScalarMappable(Normalize(-MAP_LIMIT, MAP_LIMIT), sns.color_palette("vlag", as_cmap=True))
+    scale, palette = Normalize(-MAP_LIMIT, MAP_LIMIT), sns.color_palette("vlag", as_cmap=True)
     opacity = np.clip(np.vstack(truth["densities"]) * 20, 0, 1)
     for (name, pair), panel in zip(maps, axes, strict=True):
-        panel.imshow(np.vstack(pair), cmap=colours.cmap, norm=colours.norm, alpha=opacity, interpolation="bilinear")
+        panel.imshow(np.vstack(pair), cmap=palette, norm=scale, alpha=opacity, interpolation="bilinear")
         panel.set_title(drawable(name), fontsize=6.5)
         panel.set_axis_off()
-    figure.colorbar(colours, ax=axes, shrink=0.6, label="Score (real is positive)")
+    figure.colorbar(ScalarMappable(scale, palette), ax=axes, shrink=0.6, label="Score (real is positive)")
     text = (
         f"Each score over the plane, under two of {truth['classes']} labels (above, below), faded where data is rare."
     )
@@ -56,15 +56,16 @@ def _heat_maps(study: Row) -> Picture:
 
 def _densities(study: Row, looks: Looks) -> Picture:
     line = study["settings"]["line"]
+    low, high = line["range"]
     figure, axes = panels(len(study["designs"]), 3, 1.1, sharex=True, sharey=True)
     for name, panel in zip(study["designs"], axes, strict=True):
         runs = [row for row in study["generators"] if row["design"] == name and "histograms" in row]
         for label, (mean, deviation) in enumerate(zip(line["means"], line["deviations"], strict=True)):
-            x = np.linspace(*line["range"], 200)
+            x = np.linspace(low, high, 200)
             true = np.exp(-(((x - mean) / deviation) ** 2) / 2) / (deviation * np.sqrt(2 * np.pi))
             panel.fill_between(x, true, color="0.5", alpha=0.22, linewidth=0)
             for row in runs:
-                edges = np.linspace(*line["range"], len(row["histograms"][label]) + 1)
+                edges = np.linspace(low, high, len(row["histograms"][label]) + 1)
                 density = np.array(row["histograms"][label]) / line["samples"] / np.diff(edges)
                 panel.plot((edges[1:] + edges[:-1]) / 2, density, color=looks(name)["color"], linewidth=0.7)
         gaps = (

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -35,7 +36,8 @@ def provenance(group: Group) -> Facts:
     for record in records:
         libraries = [each["libraries"] | {"commit": each["code"].get("commit")} for each in record.environments]
         settings = flatten({name: record.settings[name] for name in ("model", "train")})
-        for facts in [{"seeds": record.seed}, *environments(record), *libraries, settings]:
+        sources: list[Mapping[str, Any]] = [{"seeds": record.seed}, *environments(record), *libraries, settings]
+        for facts in sources:
             for key, value in facts.items():
                 if value is not None:
                     found.setdefault(key, {})[show(value)] = None

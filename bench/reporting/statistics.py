@@ -13,19 +13,19 @@ ALPHA = 0.05
 class Estimate(NamedTuple):
     mean: float
     error: float | None  # the standard error, s / √n; None for one value
-    count: int
+    seeds: int
 
     @property
     def half_width(self) -> float | None:
         """Of the 95% interval: t_{0.975, n−1} · s / √n"""
-        return None if self.error is None else float(stdtrit(self.count - 1, 1 - ALPHA / 2)) * self.error
+        return None if self.error is None else float(stdtrit(self.seeds - 1, 1 - ALPHA / 2)) * self.error
 
     @property
     def p_value(self) -> float:
         """Two-sided, against a true mean of zero."""
         if self.error is None or self.mean == 0:
             return 1.0
-        return 2 * float(stdtr(self.count - 1, -abs(self.mean) / self.error)) if self.error else 0.0
+        return 2 * float(stdtr(self.seeds - 1, -abs(self.mean) / self.error)) if self.error else 0.0
 
 
 def estimate(values: Collection[float]) -> Estimate:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import seaborn as sns
-from matplotlib import font_manager, ticker
+from matplotlib import font_manager, style, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -62,7 +62,7 @@ def paper_style() -> Iterator[None]:
     plain = {"text.parse_math": False, "font.family": "DejaVu Sans", "pdf.fonttype": 42, "lines.linewidth": 1.2}
     frame = {"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.color": "0.92"}
     with mpl.rc_context(), warnings.catch_warnings(action="ignore"):
-        mpl.style.use(["default", sns.axes_style("ticks") | sizes | plain | frame])
+        style.use(["default", sns.axes_style("ticks") | sizes | plain | frame])
         yield
 
 

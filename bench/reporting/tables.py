@@ -66,7 +66,7 @@ def difference_table(groups: Sequence[Group]) -> Table | None:
             texts = [ABSENT] * 4
             if c := found.get(name):
                 p_value = f"{c.p_value:.3f}" if c.p_value >= 0.001 else "< 0.001"
-                texts = [show_estimate(c.difference, places, share, "+"), str(c.difference.count), p_value, c.outcome]
+                texts = [show_estimate(c.difference, places, share, "+"), str(c.difference.seeds), p_value, c.outcome]
             row += map(Cell, texts)
     note = (
         "Mean difference from the baseline, paired by seed, ± its own 95% t-interval. The p-values are corrected for "

@@ -52,7 +52,8 @@ def step_table(
 def agreement_table(
     designs: Sequence[RunSpec], device: torch.device, backend: str, progress: Progress
 ) -> tuple[Table, bool]:
-    rows, all_hold = [], True
+    rows: list[list[str]] = []
+    all_hold = True
     for spec in designs:
         progress(f"Checking the compiled step: {spec.label}", len(rows), len(designs))
         small = changed(changed(spec, **WORKLOADS["narrow"]), train={"d_steps": 2, "batch_size": 16})
@@ -89,7 +90,7 @@ def scoring_table(threads: int, progress: Progress) -> Table:
 def start_up_table(progress: Progress) -> Table:
     calls = [[f"bench.{name}", "--help"] for name in COMMANDS]
     calls += [["bench.status", "results"]] if any(Path("results").glob("*/manifest.json")) else []
-    rows = []
+    rows: list[list[str]] = []
     for call in calls:
         progress("Starting commands", len(rows), len(calls))
         start = partial(subprocess.run, [sys.executable, "-m", *call], check=True, capture_output=True)

@@ -61,7 +61,9 @@ def stepper(trainer: Trainer, batches: Batches, backend: str = "inductor") -> Ca
 def time_steps(specs: Sequence[RunSpec], device: torch.device, rounds: int, progress: Progress) -> list[StepTime]:
     """The baseline comes first. It runs under torch's defaults, as its users would run it."""
     name, baseline = baseline_step(specs[0], device)
-    steps, flops, peaks = {name: baseline}, {}, {}
+    steps = {name: baseline}
+    flops: dict[str, int] = {}
+    peaks: dict[str, int] = {}
     for spec in specs:
         progress(f"Setting up: {spec.label}", len(flops), len(specs))
         with tf32(True):
