@@ -1,0 +1,86 @@
+"""The manual stays true."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import ROOT, code_blocks, documented_design
+from pydantic import BaseModel
+
+import discriminators
+from bench.experiment.load import load_experiment
+from bench.experiment.settings import Experiment, SlurmSettings
+from bench.experiment.validation import dotted_keys
+from bench.metric_catalog import METRICS
+from bench.store.settings_text import show
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def key_reference():
+    lines = ["| Key | Default | Meaning |", "| :-- | :-- | :-- |"]
+    for key, field in dotted_keys(Experiment):
+        if field.description:
+            unset = field.is_required() or field.default in (None, [], {})
+            default = "" if unset else "full" if isinstance(field.default, BaseModel) else f"`{show(field.default)}`"
+            lines.append(f"| `{key.replace('designs.', 'designs.LABEL.')}` | {default} | {field.description} |")
+    return "\n".join(lines) + "\n"
+
+
+def test_the_key_reference_is_that_of_the_settings():
+    assert (ROOT / "docs/experiments.md").read_text().partition("## Every key\n\n")[2] == key_reference()
+
+
+def test_every_design_option_metric_and_bundled_experiment_is_documented():
+    designs, metrics, experiments = ((ROOT / f"docs/{p}.md").read_text() for p in ("designs", "metrics", "experiments"))
+    for name in discriminators.names():
+        row = re.search(rf"^\| `{name}` .*", designs, re.MULTILINE)[0]
+        for option, field in discriminators.options_model(discriminators.design_class(name)).model_fields.items():
+            assert f"`{option}`" + ("" if field.default is None else f" {show(field.default)}") in row
+    assert [name for name in METRICS if f"`{name}`" not in metrics] == []
+    assert [file for file in ROOT.glob("experiments/*.yaml") if f"`{file.stem}`" not in experiments] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+        assert (page.parent / target).exists()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+
+
+def test_the_yaml_examples_are_valid():
+    for block in code_blocks("docs/experiments.md", "yaml"):
+        Path("example.yaml").write_text(block)
+        assert len(load_experiment("example.yaml").specs) > 1
+    assert SlurmSettings(**yaml.safe_load(code_blocks("docs/slurm.md", "yaml")[0])).account
+
+
+@pytest.mark.slow
+def test_the_commands_and_programs_of_the_manual_run_at_a_small_size():
+    """The bundled experiments are shrunk; on SLURM, only the script is made."""
+    documented_design()
+    Path("experiments").symlink_to(ROOT / "experiments")
+    small = "train.steps=4 train.batch_size=4 model.generator_width=4 model.discriminator_width=4 'seeds=[0,1]' "
+    small += "eval.samples=40 eval.features=judge eval.judge.width=2 eval.judge.steps=5"
+    pages = ["README.md", "docs/metrics.md", "docs/reports.md", "docs/designs.md"]
+    lines = [line.partition("#")[0] for page in pages for block in code_blocks(page, "sh") for line in block.split("\n")]
+    lines = list(dict.fromkeys(line.strip() for line in lines if line.startswith("python -m bench.")))
+    assert len(lines) >= 10
+    for index, line in enumerate(lines):
+        if "cifar10_all" in line:
+            line = line.replace("results/cifar10_all", "results/digits_all")
+        if "bench.run" in line:
+            out = "digits_all" if index == 0 else f"other-{index}"
+            line += f" {small} dataset.name=digits dataset.resolution=8 --out results/{out} --no-figures"
+            line += " --dry-run" * ("--slurm" in line)
+        line += {"bench.score": f" {small}", "bench.report": " --no-figures"}.get(line.split()[2], "")
+        path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
+        done = subprocess.run(line, shell=True, env=os.environ | path, capture_output=True, text=True)
+        assert done.returncode == 0, f"{line}\n{done.stderr}"
+    programs = "\n".join(block for page in pages for block in code_blocks(page, "python"))
+    subprocess.run([sys.executable, "-c", programs], env=os.environ | path, check=True)
