@@ -68,7 +68,9 @@ def test_the_commands_and_programs_of_the_manual_run_at_a_small_size():
     small = "train.steps=4 train.batch_size=4 model.generator_width=4 model.discriminator_width=4 'seeds=[0,1]' "
     small += "eval.samples=40 eval.features=judge eval.judge.width=2 eval.judge.steps=5"
     pages = ["README.md", "docs/metrics.md", "docs/reports.md", "docs/designs.md"]
-    lines = [line.partition("#")[0] for page in pages for block in code_blocks(page, "sh") for line in block.split("\n")]
+    lines = [
+        line.partition("#")[0] for page in pages for block in code_blocks(page, "sh") for line in block.split("\n")
+    ]
     lines = list(dict.fromkeys(line.strip() for line in lines if line.startswith("python -m bench.")))
     assert len(lines) >= 10
     for index, line in enumerate(lines):

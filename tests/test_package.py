@@ -39,7 +39,9 @@ def wheel(repository, tmp_path_factory):
 
 def test_the_wheel_holds_every_module_its_types_licence_and_citation(wheel):
     names = zipfile.ZipFile(wheel).namelist()
-    sources = [str(file.relative_to(ROOT)) for top in ("bench", "discriminators") for file in ROOT.glob(f"{top}/**/*.py")]
+    sources = [
+        str(file.relative_to(ROOT)) for top in ("bench", "discriminators") for file in ROOT.glob(f"{top}/**/*.py")
+    ]
     assert {*sources, "bench/py.typed", "discriminators/py.typed", "bench/reporting/published.csv"} <= set(names)
     assert {"LICENSE", "CITATION.cff"} <= {Path(name).name for name in names}
     assert f"\nversion: {bench.__version__}\n" in (ROOT / "CITATION.cff").read_text()

@@ -1,0 +1,59 @@
+"""What the repository says about its own results."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, command
+
+import bench
+from bench.experiment.load import load_experiment
+from bench.pipeline.identity import differences
+from bench.store.folder import ResultsFolder
+
+COMMITTED = subprocess.check_output(["git", "ls-files", "results"], cwd=ROOT, text=True).splitlines()
+EXPERIMENTS = [Path(name).parent.name for name in COMMITTED if name.endswith("manifest.json")]
+
+
+def table(name):
+    return (ROOT / "results" / name / "report/table.md").read_text().partition("\n\n")[0]
+
+
+def test_every_committed_table_regenerates_byte_for_byte():
+    for name in COMMITTED:
+        if "/report/" not in name:
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, name)
+    assert command("report", "results/", "--no-figures") == 0
+    tables = [name for name in COMMITTED if name.endswith((".md", ".tex", ".csv"))]
+    assert len(tables) >= 3 * len(EXPERIMENTS) > 0
+    assert [name for name in tables if Path(name).read_bytes() != (ROOT / name).read_bytes()] == []
+
+
+def test_results_are_small_and_hold_no_weights():
+    assert sum((ROOT / name).stat().st_size for name in COMMITTED) < 25e6
+    assert not any(name.endswith(".safetensors") for name in COMMITTED)
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_each_folder_holds_every_run_of_its_experiment_file(name):
+    folder = ResultsFolder(ROOT / "results" / name)
+    for spec in load_experiment(name).specs:
+        record = folder.run(spec.variant, spec.seed).record()
+        assert record.status in ("finished", "diverged")
+        assert differences(record, spec, record.dataset["fingerprint"]) == []
+
+
+def test_the_readme_shows_the_committed_table():
+    assert table("fashion_small") in (ROOT / "README.md").read_text()
+
+
+def test_fashion_small_is_the_sweeps_winners_on_fresh_seeds():
+    assert command("best", ROOT / "results/fashion_tuning", "--out", "winners.yaml") == 0
+    assert load_experiment("winners.yaml").specs == load_experiment("fashion_small").specs
+
+
+def test_on_digits_the_control_stays_near_chance():
+    accuracy = bench.load_results(ROOT / "results/digits_zoo").groupby("design")["class_accuracy"].mean()
+    assert len(accuracy) == 13 and accuracy["unconditional"] < 0.25
