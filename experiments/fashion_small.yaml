@@ -1,4 +1,5 @@
 # Fashion-MNIST at 16 px, sized for a laptop's CPU. Scores are in the judge's feature space.
+# The learning rate is the one that bench.best picks from fashion_tuning, as it happens for all four designs.
 # Offline, add dataset.path=FOLDER; Debian's dataset-fashion-mnist installs to /usr/share/datasets/fashion-mnist.
 dataset: {name: fashion_mnist, resolution: 16}
 designs: [input_concat, hidden_concat, acgan, projection]

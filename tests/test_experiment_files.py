@@ -46,6 +46,8 @@ def test_a_file_as_typed_and_saved_gives_the_clean_plan(encoding):
         (CLEAN + "lr: 1", "did you mean train.lr?"),
         (CLEAN + "train: {}", "line 5: the key train is repeated"),
         (CLEAN + "eval:\n\tevery: 1", "a tab"),
+        (CLEAN.replace("seeds: ", "seeds:\xa0"), "line 3: expected `key: value`, with an ordinary space"),
+        (f"```yaml\n{CLEAN}```", "remove the Markdown fence"),
         (CLEAN + "baseline: acgn", "did you mean acgan?"),
         (CLEAN + "sweep: {train.lr: [1e-3, 0.001]}", "comes up twice"),
         (CLEAN + f"sweep: {{train.steps: {[*range(1, 999)]}, model.z_dim: {[*range(1, 999)]}}}", "the limit is 10,000"),

@@ -12,6 +12,11 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000  # after aliases are expanded
 _TAG = "tag:yaml.org,2002:"
 _FLOAT = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?$")
+_PLAINER = {
+    "'\\t'": "a tab; use spaces",
+    "'`'": "a backtick; remove the Markdown fence",
+    "expected ':'": "expected `key: value`, with an ordinary space after the colon",
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -57,8 +62,9 @@ def parse(text: bytes | str, source: str) -> Any:
     try:
         return unshared(yaml.load(text, _Loader))
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = "a tab; use spaces" if "'\\t'" in str(error.problem) else error.problem
+        mark = error.context_mark if error.context == "while scanning a simple key" else error.problem_mark
+        line = f", line {mark.line + 1}" if mark else ""
+        problem = next((plain for sign, plain in _PLAINER.items() if sign in str(error.problem)), error.problem)
         raise BadInput(f"{source}{line}: {problem}") from None
     except yaml.YAMLError:
         raise BadInput(f"{source}: not plain UTF-8 text; save it as UTF-8") from None

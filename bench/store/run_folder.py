@@ -1,6 +1,7 @@
 """One run's files. Only the holder of the run's claim writes them."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
@@ -146,6 +147,6 @@ class RunFolder:
 
 
 def _is_whole(row: Row, required: tuple[str, ...]) -> bool:
-    numbers = all(isinstance(row.get(name), int | float | None) for name in SCALAR_METRICS)
+    numbers = all(row.get(name) is None or math.isfinite(row[name]) for name in SCALAR_METRICS)
     named = "protocol" not in row or "id" in row["protocol"]
     return numbers and named and isinstance(row.get("step"), int) and all(name in row for name in required)
