@@ -35,7 +35,7 @@ def test_the_latex_compiles_and_keeps_labels_as_text(report, packages):
     assert done.returncode == 0, done.stdout[-2000:]
     assert (b"Overfull" in done.stdout) == ("graphicx" not in packages)
     text = subprocess.check_output(["pdftotext", "paper.pdf", "-"], text=True)
-    for expected in ("<script>x()</script>", r"\input{x}", "5% & #1", "[red]x[/red]", "17.84"):
+    for expected in ("<script>x()</script>", r"\input{x}", "5% & #1", "[red]x[/red]", "StudioGAN"):
         assert expected in text
 
 

@@ -48,7 +48,9 @@ def test_a_design_with_a_diverged_seed_cannot_lead():
 
 
 def test_one_seed_gives_no_interval_and_no_verdict():
+    report(results("earlier", SCORES))
     text = report(results("toys", {"base": [10], "good": [1]}))
+    assert not Path("out/differences.tex").exists()
     assert "| 10.00 |" in text and "No verdict: one seed" in text
 
 

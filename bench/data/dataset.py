@@ -1,12 +1,11 @@
 """A prepared dataset: two splits of uint8 images, memory-mapped from the cache."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from bench.files import read_json
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Dataset:
             Split(np.load(folder / f"{name}-images.npy", mmap_mode="c"), np.load(folder / f"{name}-labels.npy"))
             for name in ("train", "test")
         ]
-        return cls(folder, folder.name, read_json(folder / "classes.json"), *splits)
+        return cls(folder, folder.name, json.loads((folder / "classes.json").read_bytes()), *splits)
 
     @property
     def num_classes(self) -> int:

@@ -5,6 +5,7 @@ import unicodedata
 
 from bench.reporting.tables import Cell, Table
 
+HEADING_WIDTH = 11  # characters
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon "
     "phi chi psi omega"
@@ -46,7 +47,7 @@ def render(table: Table) -> str:
         r"\centering",
         f"\\caption[{escape(table.title)}]{{{escape(' '.join(table.caption))}}}",
     ]
-    lines += [r"\small\setlength{\tabcolsep}{4pt}", f"\\sbox0{{\\begin{{tabular}}{{{columns}}}", r"\toprule"]
+    lines += [r"\smallskip\small\setlength{\tabcolsep}{4pt}", f"\\sbox0{{\\begin{{tabular}}{{{columns}}}", r"\toprule"]
     if table.spans:
         lines.append(
             _line(["", *(f"\\multicolumn{{{width}}}{{c}}{{{escape(title)}}}" for title, width in table.spans)])
@@ -55,7 +56,7 @@ def render(table: Table) -> str:
         for _, width in table.spans:
             lines.append(f"\\cmidrule(lr){{{first}-{first + width - 1}}}")
             first += width
-    lines.append(_line([escape(text) for text in table.header]))
+    lines.append(_line([_heading(text, side) for text, side in zip(table.header, columns, strict=True)]))
     for rows in filter(None, (table.rows, table.below_rule)):
         lines += [r"\midrule", *(_line([_cell(cell) for cell in row]) for row in rows)]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", _SHRINK, r"\end{table*}", ""])
@@ -68,6 +69,16 @@ def _character(character: str) -> str:
         return character
     # pdflatex has no glyph for it and would stop; XeLaTeX and LuaLaTeX get the character itself.
     return f"\\ifdefined\\Umathcode {character}\\else{{[}}U+{ord(character):04X}{{]}}\\fi{{}}"
+
+
+def _heading(text: str, side: str) -> str:
+    """A long one takes two lines, so that its column is no wider than its numbers."""
+    spaces = [match.start() for match in re.finditer(r" (?![↓↑])", text)]
+    if len(text) <= HEADING_WIDTH or not spaces:
+        return escape(text)
+    middle = min(spaces, key=lambda index: abs(2 * index - len(text)))
+    lines = r"\strut\\".join(map(escape, (text[:middle], text[middle + 1 :])))
+    return f"\\shortstack[{side}]{{{lines}\\strut}}"
 
 
 def _cell(cell: Cell) -> str:

@@ -34,6 +34,8 @@ class Report:
         parts += [f"### {table.title}\n\n{markdown.render(table)}" for table in others]
         write_file(out / "table.md", "\n".join(parts))
         write_file(out / "table.csv", self.csv)
+        for name in ("differences", "published"):  # an earlier report's would pass for this one's
+            (out / f"{name}.tex").unlink(missing_ok=True)
         for table in self.tables:
             write_file(out / f"{table.name}.tex", latex.render(table))
         for picture in self.pictures:
