@@ -43,6 +43,7 @@ def execute(task: Task, resources: Resources, owner: claims.Owner, monitor: Moni
         getattr(importlib.import_module(module), function)(task.payload, resources, monitor)
     except Stopped:
         outcome = Outcome.STOPPED
+        print(f"{task.name}: stopped by signal {monitor.signal}, with its progress saved")
     except Exception as error:
         outcome = Outcome.FAILED
         cause = str(error) if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"

@@ -31,7 +31,7 @@ def per_class(group: Group, entries: Sequence[Entry], looks: Looks) -> Iterator[
         for index in range(len(names) if named else 0):
             spot = (means[reference][index], means[label][index])
             panel.annotate(str(index), spot, xytext=(2, 2), textcoords="offset points", fontsize=5.5)
-        ends = [values.min() / 1.5, values.max() * 1.5]
+        ends = [values.min() / 1000, values.max() * 1.5]
         panel.plot(ends, ends, color="0.6", linewidth=0.7, zorder=1)
         panel.set(title=drawable(label), xlim=(0, values.max() * 1.1 or 1), ylim=(0, values.max() * 1.1 or 1))
         log_scale(panel, "x", values)
