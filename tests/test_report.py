@@ -28,6 +28,7 @@ def rows():
 
 def test_means_intervals_marks_and_verdicts():
     text = report(results("toys", SCORES))
+    assert "| **7.50 ± 12.36** |" in text  # a decimal point is not escaped
     assert "| 20.0 ± 24.8 |" in text  # t(2) = 4.303, s = 10
     assert "| **15.0 ± 24.7** † |" in text
     for sentence in ("good is better than base", "bad is worse than base", "cannot tell noisy from base"):

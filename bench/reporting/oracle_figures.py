@@ -57,7 +57,7 @@ def _heat_maps(study: Row) -> Picture:
 def _densities(study: Row, looks: Looks) -> Picture:
     line = study["settings"]["line"]
     low, high = line["range"]
-    figure, axes = panels(len(study["designs"]), 3, 1.1, sharex=True, sharey=True)
+    figure, axes = panels(len(study["designs"]), 3, 1.2, sharex=True, sharey=True)
     for name, panel in zip(study["designs"], axes, strict=True):
         runs = [row for row in study["generators"] if row["design"] == name and "histograms" in row]
         for label, (mean, deviation) in enumerate(zip(line["means"], line["deviations"], strict=True)):
@@ -71,8 +71,7 @@ def _densities(study: Row, looks: Looks) -> Picture:
         gaps = (
             " / ".join(f"{gap:.2f}" for gap in np.mean([row["distances"] for row in runs], 0)) if runs else "diverged"
         )
-        panel.text(1, 0.95, gaps, transform=panel.transAxes, ha="right", va="top", fontsize=7)
-        panel.set(title=drawable(name), ylim=(0, 0.6), xlim=(-4, 15))
+        panel.set(title=f"{drawable(name)}\n{gaps}", ylim=(0, 0.6), xlim=(-4, 15))
     figure.supylabel("Density", fontsize=8)
     text = "Learnt densities (a line for each class and seed) over the true ones (grey), with each class's distance."
     return finish("densities", text, figure)
