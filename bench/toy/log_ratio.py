@@ -11,7 +11,7 @@ from bench.randomness import seed_global, stream
 from bench.store.run_folder import Row
 from bench.toy.mixtures import Problem
 
-STEPS, BATCH, LR, WIDTH, DEPTH = 800, 128, 8e-3, 48, 2
+STEPS, BATCH, LR, WIDTH, DEPTH = 800, 128, 2e-2, 48, 2
 TEST_POINTS = 5000  # of each mixture
 MAP_REACH, MAP_SIDE = 3.5, 28
 
