@@ -151,7 +151,7 @@ def _line(panel: Axes, dots: pd.DataFrame, look: dict[str, Any]) -> None:
 def _scale(panel: Axes, which: str, group: Group, metric: str, values: list[float]) -> None:
     axis = panel.xaxis if which == "x" else panel.yaxis
     axis.set_label_text(textwrap.fill(group.heading(metric, arrow=True), 26))
-    axis.set_major_locator(ticker.MaxNLocator(4 if which == "x" else 5, steps=[1, 2, 5, 10]))
+    axis.set_major_locator(ticker.MaxNLocator(5 if which == "x" else 7, steps=[1, 2, 5, 10]))
     low, high = axis.get_view_interval()
     if METRICS[metric].share:
         axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
