@@ -6,7 +6,7 @@ import re
 from bench.reporting.tables import Cell, Table
 
 # An underscore inside a word is no emphasis, so a snake_case label stays readable in the source.
-_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+-]|(?<=^\d)[.)](?= )|:(?=//)|(?<=www)\.")
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?!\d)|(?<=^\d)[.)](?= )|:(?=//)|(?<=www)\.")
 
 
 def escape(text: str) -> str:
