@@ -18,7 +18,7 @@ def ask(*command):
 
 def clear_queue():
     subprocess.run(["scancel", "--user=root"])
-    wait_until(lambda: not ask("squeue", "--noheader"))
+    wait_until(lambda: not ask("squeue", "--noheader"), pause=0.2)
 
 
 def _settings(folder):
@@ -81,6 +81,6 @@ def running_cluster():
         wait_until((folder / "munge.socket").exists, seconds=30)
         launch("slurmctld", "-D", "-c")
         launch("slurmd", "-D", "-c")
-        wait_until(lambda: ask("sinfo", "--noheader", "--format=%t") == "idle", seconds=60)
+        wait_until(lambda: ask("sinfo", "--noheader", "--format=%t") == "idle", seconds=60, pause=0.2)
         stack.callback(clear_queue)
         yield

@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -55,16 +56,17 @@ def run(*arguments):
     return command("run", *arguments, "--no-figures")
 
 
-def start(name, *arguments, environment=None, **options):
+def start(name, *arguments):
     """`python -m bench.NAME` in a process group of its own."""
     return subprocess.Popen(
         [sys.executable, "-m", f"bench.{name}", *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(ROOT)} | (environment or {}),
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
-        **options,
+        # A shell starts background jobs, such as a CI run, deaf to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
@@ -76,11 +78,11 @@ def refusal(capsys, status):
     return error.partition("error: ")[2]
 
 
-def wait_until(condition, seconds=240):
+def wait_until(condition, seconds=240, pause=0.005):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

@@ -18,8 +18,8 @@ from bench.store.run_folder import RunFolder
 LONG = {
     "designs": ["projection"],
     "seeds": [0],
-    "train": {"steps": 120, "d_steps": 1, "ema": 0.9, "diffaugment": True, "flips": True},
-    "eval": {"every": 10},
+    "train": {"steps": 200, "d_steps": 1, "ema": 0.9, "diffaugment": True, "flips": True},
+    "eval": {"every": 20},
     "checkpoint_seconds": 0,
 }
 RUN = RunFolder(Path("results/tiny/runs/projection/seed-0"))

@@ -91,7 +91,7 @@ def test_arrays_on_gpus_equal_a_local_run_and_use_the_code_as_submitted(cluster,
 
     design.write_text("raise SystemExit('edited while queued')")
     subprocess.run(["scontrol", "release", ",".join(set(queued("%F")))], check=True)
-    wait_until(lambda: not queued("%i"), seconds=900)
+    wait_until(lambda: not queued("%i"), seconds=900, pause=0.5)
     assert outputs(RESULTS) == outputs("local")
     assert "6 finished" in status(capsys) and (RESULTS / "report/figures/scores.png").exists()
 
@@ -100,7 +100,7 @@ def test_arrays_on_gpus_equal_a_local_run_and_use_the_code_as_submitted(cluster,
 def test_signals_requeues_and_kills_change_nothing(cluster):
     experiment = tiny_experiment(seeds=[0], train={"steps": 1500, "d_steps": 1}, eval={"every": 500})
     assert run(experiment, "--out", "local") == 0
-    assert run(experiment, "--slurm", "checkpoint_seconds=1") == 0
+    assert run(experiment, "--slurm", "checkpoint_seconds=0.3") == 0
     folder = RunFolder(RESULTS / "runs/acgan/seed-0")
     job = claims.current(folder.path).owner.id
     blows = [
