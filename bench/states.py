@@ -104,6 +104,8 @@ def _run_state(run: RunFolder, results: ResultsFolder, preparation: RunState | N
     share = record.step / record.steps if record else 0.0
     if launcher:
         return launcher._replace(share=launcher.share or share)
+    if record and record.step and not run.checkpoint_steps():
+        return RunState(run.name, "stopped", f"its checkpoint of step {record.step:,} is missing; it will start again")
     if record and record.step:
         return RunState(run.name, "stopped", f"saved at step {record.step:,}; {RESUME}", share)
     return RunState(run.name, "pending", "not started")

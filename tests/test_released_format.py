@@ -38,3 +38,12 @@ def test_its_checkpoint_resumes_to_the_same_end_under_its_own_judge(folder, caps
     resumed = bench.load_results(folder).iloc[-1]
     assert resumed["protocol"] == "833e7bda" and resumed["intra_fid"] == pytest.approx(0.22275727, rel=1e-2)
     assert bench.load_losses(folder)["discriminator"].tolist()[-2:] == pytest.approx([3.36962, 3.30739], rel=1e-3)
+
+
+def test_without_its_checkpoint_it_starts_again_and_says_so(folder, capsys):
+    for checkpoint in folder.rglob("checkpoint-*"):
+        checkpoint.unlink()
+    assert command("status", folder) == 0 and "step 4 is missing" in capsys.readouterr().out
+    assert run(folder / "experiment.yaml") == 0
+    assert "1 to train again (checkpoints missing), 1 finished" in capsys.readouterr().err
+    assert bench.load_results(folder)["intra_fid"].iloc[-1] == pytest.approx(0.22275727, rel=1e-2)

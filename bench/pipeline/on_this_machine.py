@@ -31,9 +31,9 @@ def run_plan(plan: Plan, work: Work, settings: Experiment, device: torch.device,
     """Returns how many runs failed."""
     workers = slots(settings, device, len(plan.to_do), jobs)
     set_up_process(device, settings.threads or usable_cores())
-    if device.type == "cpu" and (training := plan.resume + plan.new):
+    if device.type == "cpu" and plan.to_train:
         cores = min(usable_cores(), sum(worker.threads for worker in workers))
-        if warning := cpu_warning(training, work, cores, is_prepared(work)):
+        if warning := cpu_warning(plan.to_train, work, cores, is_prepared(work)):
             console.print(warning)
     failed = []
 

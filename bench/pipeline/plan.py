@@ -28,19 +28,25 @@ from bench.store.run_folder import Damaged, RunFolder, RunRecord
 class Plan:
     new: list[RunSpec] = field(default_factory=list)
     resume: list[RunSpec] = field(default_factory=list)
+    restart: list[RunSpec] = field(default_factory=list)
     rescore: list[RunSpec] = field(default_factory=list)
     done: list[RunSpec] = field(default_factory=list)
     held: list[claims.Owner] = field(default_factory=list)  # by live jobs or processes, one for each such run
     set_aside: list[str] = field(default_factory=list)  # variants
 
     @property
+    def to_train(self) -> list[RunSpec]:
+        return self.resume + self.restart + self.new
+
+    @property
     def to_do(self) -> list[RunSpec]:
-        return self.rescore + self.resume + self.new
+        return self.rescore + self.to_train
 
     def summary(self) -> str:
         parts: dict[str, Sized] = {
             "to train": self.new,
             "to resume": self.resume,
+            "to train again (checkpoints missing)": self.restart,
             "to score again": self.rescore,
             "finished (skipped)": self.done,
             "already running or queued (skipped)": self.held,
@@ -110,8 +116,10 @@ def make_plan(experiment: LoadedExperiment, work: Work, redo: Sequence[str]) -> 
         elif record.status == "finished":
             _require_weights(run, record)
             plan.rescore.append(spec)
+        elif record.step:
+            (plan.resume if run.checkpoint_steps() else plan.restart).append(spec)
         else:
-            (plan.resume if record.step else plan.new).append(spec)
+            plan.new.append(spec)
     return plan
 
 
