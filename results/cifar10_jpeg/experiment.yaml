@@ -6,7 +6,7 @@ designs:
 - {name: acgan, label: acgan}
 - {name: projection, label: projection}
 baseline: projection
-seeds: [0, 1, 2, 3]
+seeds: [0, 1, 2, 3, 4]
 model: {generator_width: 32, discriminator_width: 32, z_dim: 64}
 train:
   steps: 7000
