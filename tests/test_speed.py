@@ -12,7 +12,7 @@ from bench.timing import agreement, baseline, scoring, steps
 from bench.timing.sections import COMMANDS
 
 
-@pytest.mark.parametrize("mimicry", [False, True])
+@pytest.mark.parametrize("mimicry", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_steps_are_timed_against_a_baseline_that_is_named(mimicry, monkeypatch, capsys):
     find = baseline.importlib.util.find_spec
     if mimicry and not find("torch_mimicry"):
