@@ -1,28 +1,38 @@
-# Which conditioning survives few images, a long tail and wrong labels? Fashion-MNIST at 16 px, as in fashion_small.
-# The judge and the reference images are the same in every scenario, so all the scores compare.
+# Which conditioning survives few images, a long tail and wrong labels? Fashion-MNIST at 16 px, as in fashion_zoo.
+# Each design has the rates of its best unflagged trial in fashion_zoo_search, on clean data, in every scenario.
+# The designs are compared on intra-FID at the last step. All scenarios share the judge and the reference images.
 # Offline, add dataset.path=FOLDER; Debian's dataset-fashion-mnist installs to /usr/share/datasets/fashion-mnist.
 dataset: {name: fashion_mnist, resolution: 16}
-designs: [input_concat, hidden_concat, acgan, projection, adcgan]
+designs:
+  - {name: input_concat, train: {generator_lr: 0.000896, discriminator_lr: 0.0021}}
+  - {name: hidden_concat, train: {generator_lr: 0.00148, discriminator_lr: 0.00404}}
+  - {name: acgan, train: {generator_lr: 0.000896, discriminator_lr: 0.0021}}
+  - {name: projection, train: {generator_lr: 0.00148, discriminator_lr: 0.00404}}
+  - {name: adcgan, train: {generator_lr: 0.00148, discriminator_lr: 0.00404}}
 baseline: projection
 seeds: [0, 1, 2]
 model: {generator_width: 32, discriminator_width: 32, z_dim: 64}
 train:
-  steps: 4000
+  steps: 1200
   d_steps: 1
   batch_size: 32
   generator_batch_size: 32
-  generator_lr: 4e-4
-  discriminator_lr: 1e-3
   decay_start: 0.5
   ema: 0.995
+  loss: hinge  # this and the betas would otherwise change with the backbone
+  betas: [0, 0.9]
 scenarios:
   clean: {}
   tenth: {train.data_fraction: 0.1}
   long-tail: {train.imbalance: 100}
   noisy: {train.label_noise: 0.4}
-  dcgan: {model.backbone: dcgan}  # with its own loss and betas, which are not set above
+  dcgan: {model.backbone: dcgan}
+tuning:
+  seeds: [100]
+  settings: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, adcgan: 3}
+  runs: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, adcgan: 3}
 eval:
-  every: 1000
+  every: 400
   samples: 5000
   features: judge
   judge: {width: 16, steps: 1500, flips: true}
