@@ -43,13 +43,14 @@ def test_the_only_weights_are_the_judges_behind_the_scores_once_each():
     assert sorted(weights) == sorted({protocol["judge"]["sha256"] for protocol in protocols})
 
 
-def test_a_copied_judge_gives_a_new_folder_the_committed_protocol(monkeypatch):
+@pytest.mark.parametrize("scenarios", [[], ["scenarios={noisy: {train.label_noise: 0.4}}"]], ids=["plain", "scenarios"])
+def test_a_copied_judge_gives_a_new_folder_the_committed_protocol(scenarios, monkeypatch):
     monkeypatch.setenv("CGAN_BENCH_CACHE", str(Path("cache").absolute()))
     (judge,) = (ROOT / "results/digits_zoo").glob("judge-*")
     Path("mine").mkdir()
     shutil.copy(judge, "mine")
     small = ["designs=[projection]", "seeds=[0]", "train.steps=2", "eval.metrics=[fid]"]
-    assert command("run", "digits_zoo", *small, "--out", "mine", "--no-figures") == 0
+    assert command("run", "digits_zoo", *small, *scenarios, "--out", "mine", "--no-figures") == 0
     assert set(bench.load_results("mine")["protocol"]) == set(bench.load_results(judge.parent)["protocol"])
     assert Path("cache/features").exists() and not Path("cache/judges").exists()  # none was trained
 

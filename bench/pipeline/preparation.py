@@ -34,7 +34,8 @@ def preparation_task(payload: str, resources: Resources, monitor: Monitor) -> No
     device = choose_device(resources.device)
     set_up_process(device, resources.threads)
     for assignment in PreparationAssignment.model_validate_json(payload).folders:
-        for other in assignment.folder.top.parts():
+        top = assignment.folder.top
+        for other in [*top.parts(), top]:  # the top folder is where a user puts a judge from elsewhere
             _borrow(assignment, assignment.model_copy(update={"results": other.path}))
         if not is_prepared(assignment):
             _prepare(assignment, device, monitor)
