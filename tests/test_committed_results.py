@@ -10,12 +10,14 @@ from helpers import ROOT, command, specs_of
 from safetensors.torch import load_file
 
 import bench
+from bench.backbones.networks import with_recipe
 from bench.common.tensor_files import checksum
+from bench.experiment.load import load_experiment
 from bench.pipeline.identity import differences
 from bench.store.folder import ResultsFolder
 
 COMMITTED = subprocess.check_output(["git", "ls-files", "results"], cwd=ROOT, text=True).splitlines()
-EXPERIMENTS = [Path(name).parent.name for name in COMMITTED if name.endswith("manifest.json")]
+EXPERIMENTS = sorted({Path(name).parts[1] for name in COMMITTED if name.endswith("manifest.json")})
 
 
 def table(name):
@@ -57,11 +59,12 @@ def test_a_copied_judge_gives_a_new_folder_the_committed_protocol(scenarios, mon
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_folder_holds_every_run_of_its_experiment_file(name):
-    folder = ResultsFolder(ROOT / "results" / name)
-    for spec in specs_of(name):
-        record = folder.run(spec.variant, spec.seed).record()
-        assert record.status in ("finished", "diverged")
-        assert differences(record, spec, record.dataset["fingerprint"]) == []
+    for part in load_experiment(name).parts:
+        folder = ResultsFolder(part.folder_in(ROOT / "results" / name))
+        for spec in (with_recipe(spec, part.settings.dataset.resolution) for spec in part.specs):
+            record = folder.run(spec.variant, spec.seed).record()
+            assert record.status in ("finished", "diverged")
+            assert differences(record, spec, record.dataset["fingerprint"]) == []
 
 
 def test_the_readme_shows_the_committed_table():
@@ -69,14 +72,18 @@ def test_the_readme_shows_the_committed_table():
 
 
 @pytest.mark.parametrize(
-    ("tuning", "final"),
-    [("fashion_runoff", "fashion_small"), ("cifar10_jpeg_runoff", "cifar10_jpeg")],
+    ("tuning", "final", "seeds"),
+    [
+        ("fashion_runoff", "fashion_small", 5),
+        ("cifar10_jpeg_runoff", "cifar10_jpeg", 5),
+        ("fashion_zoo_search", "fashion_zoo", 3),
+    ],
 )
-def test_a_comparison_is_its_tunings_winners_on_fresh_seeds(tuning, final):
+def test_a_comparison_is_its_tunings_winners_on_fresh_seeds(tuning, final, seeds):
     def runs(*experiment):
         return [(spec.label, spec.seed, spec.settings()) for spec in specs_of(*experiment)]
 
-    assert command("best", ROOT / "results" / tuning, "--out", "winners.yaml") == 0
+    assert command("best", ROOT / "results" / tuning, "--seeds", seeds, "--out", "winners.yaml") == 0
     assert runs("winners.yaml") == runs(final)
 
 

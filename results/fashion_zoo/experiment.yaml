@@ -1,42 +1,89 @@
 dataset: {name: fashion_mnist, path: /usr/share/datasets/fashion-mnist, resolution: 16, channels: null,
-  title: null}
+  classes: null, train: null, test: null, labels: null, file_column: null, label_column: null, value_range: null,
+  extra_band: null, title: null}
 designs:
-- {name: input_concat, label: input_concat}
-- {name: hidden_concat, label: hidden_concat}
-- {name: acgan, label: acgan}
-- {name: projection, label: projection}
-- {name: unconditional, label: unconditional}
-- {name: tacgan, label: tacgan}
-- {name: adcgan, label: adcgan}
-- {name: contragan, label: contragan}
-- {name: reacgan, label: reacgan}
-- {name: mhgan, label: mhgan}
-- {name: omnigan, label: omnigan}
-- {name: p2gan, label: p2gan}
-- {name: ecgan, label: ecgan}
+- name: input_concat
+  label: input_concat
+  train: {generator_lr: 0.000896, discriminator_lr: 0.0021}
+- name: hidden_concat
+  label: hidden_concat
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: acgan
+  label: acgan
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: projection
+  label: projection
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: unconditional
+  label: unconditional
+  train: {generator_lr: 0.000627, discriminator_lr: 0.00141}
+- name: tacgan
+  label: tacgan
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: adcgan
+  label: adcgan
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: contragan
+  label: contragan
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: reacgan
+  label: reacgan
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: mhgan
+  label: mhgan
+  train: {generator_lr: 0.000896, discriminator_lr: 0.0021}
+- name: omnigan
+  label: omnigan
+  train: {generator_lr: 0.000627, discriminator_lr: 0.00141}
+- name: p2gan
+  label: p2gan
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: ecgan
+  label: ecgan
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: multi_output
+  label: multi_output
+  train: {generator_lr: 0.000896, discriminator_lr: 0.0021}
+- name: matching_aware
+  label: matching_aware
+  train: {generator_lr: 0.000896, discriminator_lr: 0.0021}
+- name: mapped_projection
+  label: mapped_projection
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: san
+  label: san
+  train: {generator_lr: 0.000896, discriminator_lr: 0.0021}
 baseline: projection
 seeds: [0, 1, 2]
-model: {generator_width: 32, discriminator_width: 32, z_dim: 64}
+model: {backbone: sngan, generator_width: 32, discriminator_width: 32, z_dim: 64}
 train:
   steps: 1200
   d_steps: 1
   batch_size: 32
   generator_batch_size: 32
-  lr: 0.001
-  generator_lr: null
-  discriminator_lr: null
+  lr: 0.0002
   betas: [0.0, 0.9]
   decay_start: 0.5
   weight_decay: 0.0
   generator_weight_decay: null
   discriminator_weight_decay: null
   loss: hinge
-  ema: 0.0
+  ema: 0.995
   flips: false
   diffaugment: []
+  ada: 0.0
+  r1: 0.0
+  r2: 0.0
+  gradient_penalty: 0.0
+  lecam: 0.0
+  consistency: 0.0
+  penalty_every: 1
+  data_fraction: 1.0
+  imbalance: 1.0
+  label_noise: 0.0
   spectral_norm: true
   precision: float32
-  compile: false
+  compile: auto
 eval:
   every: 400
   samples: 5000
@@ -44,11 +91,23 @@ eval:
   weights: null
   reference: train
   real_samples: null
-  metrics: [fid, intra_fid, class_accuracy, discriminator_accuracy, confusion]
+  metrics: [fid, intra_fid, class_accuracy, discriminator_accuracy, recall, coverage, confusion]
   judge: {width: 16, steps: 1500, flips: true, seed: 0}
   batch_size: 100
 sweep: {}
+search: {}
+scenarios: {}
+tuning:
+  seeds: [100]
+  settings: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, unconditional: 3, tacgan: 3,
+    adcgan: 3, contragan: 3, reacgan: 3, mhgan: 3, omnigan: 3, p2gan: 3, ecgan: 3, multi_output: 3, matching_aware: 3,
+    mapped_projection: 3, san: 3}
+  runs: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, unconditional: 3, tacgan: 3, adcgan: 3,
+    contragan: 3, reacgan: 3, mhgan: 3, omnigan: 3, p2gan: 3, ecgan: 3, multi_output: 3, matching_aware: 3,
+    mapped_projection: 3, san: 3}
 slurm: {}
 device: auto
+check: true
+tensorboard: false
 threads: 1
 checkpoint_seconds: 120.0
