@@ -1,0 +1,73 @@
+dataset: {name: fashion_mnist, path: /usr/share/datasets/fashion-mnist, resolution: 16, channels: null,
+  classes: null, train: null, test: null, labels: null, file_column: null, label_column: null, value_range: null,
+  extra_band: null, title: null}
+designs:
+- name: input_concat
+  label: input_concat
+  train: {generator_lr: 0.000896, discriminator_lr: 0.0021}
+- name: hidden_concat
+  label: hidden_concat
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: acgan
+  label: acgan
+  train: {generator_lr: 0.000896, discriminator_lr: 0.0021}
+- name: projection
+  label: projection
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+- name: adcgan
+  label: adcgan
+  train: {generator_lr: 0.00148, discriminator_lr: 0.00404}
+baseline: projection
+seeds: [0, 1, 2]
+model: {backbone: sngan, generator_width: 32, discriminator_width: 32, z_dim: 64}
+train:
+  steps: 1200
+  d_steps: 1
+  batch_size: 32
+  generator_batch_size: 32
+  lr: 0.0002
+  betas: [0.0, 0.9]
+  decay_start: 0.5
+  weight_decay: 0.0
+  generator_weight_decay: null
+  discriminator_weight_decay: null
+  loss: hinge
+  ema: 0.995
+  flips: false
+  diffaugment: []
+  ada: 0.0
+  r1: 0.0
+  r2: 0.0
+  gradient_penalty: 0.0
+  lecam: 0.0
+  consistency: 0.0
+  penalty_every: 1
+  data_fraction: 0.1
+  imbalance: 1.0
+  label_noise: 0.0
+  spectral_norm: true
+  precision: float32
+  compile: auto
+eval:
+  every: 400
+  samples: 5000
+  features: judge
+  weights: null
+  reference: train
+  real_samples: null
+  metrics: [fid, intra_fid, class_accuracy, recall, coverage, confusion]
+  judge: {width: 16, steps: 1500, flips: true, seed: 0}
+  batch_size: 100
+sweep: {}
+search: {}
+scenarios: {}
+tuning:
+  seeds: [100]
+  settings: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, adcgan: 3}
+  runs: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, adcgan: 3}
+slurm: {}
+device: auto
+check: true
+tensorboard: false
+threads: 1
+checkpoint_seconds: 120.0
