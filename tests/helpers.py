@@ -44,9 +44,12 @@ def tiny_experiment(folder=".", name="tiny", **changes):
     return path
 
 
-def specs_of(experiment, *overrides):
-    loaded = load_experiment(experiment, overrides)
+def completed_specs(loaded):
     return [with_recipe(spec, loaded.settings.dataset.resolution) for spec in loaded.specs]
+
+
+def specs_of(experiment, *overrides):
+    return completed_specs(load_experiment(experiment, overrides))
 
 
 def tiny_spec(design="projection", **train):

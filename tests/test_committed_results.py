@@ -6,11 +6,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, command, specs_of
+from helpers import ROOT, command, completed_specs, specs_of
 from safetensors.torch import load_file
 
 import bench
-from bench.backbones.networks import with_recipe
 from bench.common.tensor_files import checksum
 from bench.experiment.load import load_experiment
 from bench.pipeline.identity import differences
@@ -61,7 +60,7 @@ def test_a_copied_judge_gives_a_new_folder_the_committed_protocol(scenarios, mon
 def test_each_folder_holds_every_run_of_its_experiment_file(name):
     for part in load_experiment(name).parts:
         folder = ResultsFolder(part.folder_in(ROOT / "results" / name))
-        for spec in (with_recipe(spec, part.settings.dataset.resolution) for spec in part.specs):
+        for spec in completed_specs(part):
             record = folder.run(spec.variant, spec.seed).record()
             assert record.status in ("finished", "diverged")
             assert differences(record, spec, record.dataset["fingerprint"]) == []
