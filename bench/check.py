@@ -1,4 +1,4 @@
-"""Does this device compute an experiment's training step and scores rightly? And what will the experiment cost?"""
+"""Check that this device trains and scores correctly, and measure an experiment's time and memory on it."""
 
 import argparse
 import sys
@@ -15,9 +15,9 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_args(argv)
 
     from bench.experiment.load import load_experiment
-    from bench.pipeline.device_report import check_experiment
+    from bench.pipeline.command import check
 
-    return 0 if check_experiment(load_experiment(args.experiment, args.overrides)) else 1
+    return 0 if check(load_experiment(args.experiment, args.overrides)) else 1
 
 
 if __name__ == "__main__":

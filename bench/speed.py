@@ -39,13 +39,12 @@ def main(argv: list[str] | None = None) -> int:
 
     from bench.common import hardware
     from bench.common.progress import terminal_progress
+    from bench.device_check.report import CheckFailed, checked_step
     from bench.experiment.load import named_designs
-    from bench.pipeline.checking import Checker
-    from bench.pipeline.device_report import check_designs
     from bench.reporting.terminal import print_table
     from bench.studies.speed import scoring, sections
     from bench.studies.speed.steps import at_workload
-    from bench.training.stand_in import CIFAR, changed
+    from bench.training.synthetic import CIFAR, changed
 
     device, threads = hardware.choose_device(args.device), args.threads or hardware.usable_cores()
     hardware.check_precision(args.precision, device)
@@ -60,8 +59,11 @@ def main(argv: list[str] | None = None) -> int:
             # Inductor takes minutes for each design on a CPU; tracing alone finds the faults that are ours.
             backend = "inductor" if cuda or args.compile else "aot_eager"
             specs = [changed(at_workload(spec, "narrow"), train={"compile": True}) for spec in few]
-            checker = Checker(CIFAR, device, remembered=False, backend=backend)
-            agreed = all(found.passed for found in check_designs(specs, checker).values())
+            for spec in specs:
+                try:
+                    checked_step(spec, CIFAR, device, backend)
+                except CheckFailed:
+                    agreed = False
             continue
         with terminal_progress() as progress:
             if part == "scoring":

@@ -1,12 +1,16 @@
 """A stand-in for a GPU. It computes on the CPU, remembers which memory is "on the GPU", and raises where CUDA would.
 
 A graph is a recording of operations on fixed memory, so a Python number that it froze stays frozen, and an input
-that was not copied in stays stale. Nothing is compiled, and nothing here says whether real kernels are right.
+that was not copied in stays stale. Nothing is compiled, but wherever torch would call Triton, a C compiler must be on
+the path. Nothing here says whether real kernels are right.
 """
 
 import contextlib
 import importlib
 import os
+import shutil
+import signal
+import sys
 import warnings
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,7 +25,7 @@ NAME = "Pretend GPU"
 READS_ON_HOST = {"item", "tolist", "cpu", "__bool__", "__float__", "__int__", "__index__", "nonzero", "__format__"}
 MAY_MIX = {"copy_", "to", "_has_compatible_shallow_copy_type", "__set__", "is_set_to"}
 
-state = SimpleNamespace(may_wait=True)
+state = SimpleNamespace(may_wait=True, broken=False, replays=0)
 
 
 def on_gpu(tensor):
@@ -48,12 +52,45 @@ def _is_cuda(value):
     return isinstance(value, str | torch.device) and str(value).startswith("cuda")
 
 
+def _goes_to_triton(function, args):
+    """Asks torch's own table of Python kernels. Each has a condition, which wants a real GPU for that of bmm."""
+    registry = sys.modules.get("torch._native.registry")
+    kernels = registry._graphs.get((function._opname, "CUDA"), []) if registry else []
+    if not any(kernel.active and kernel.dsl_name == "triton" for kernel in kernels):
+        return False
+    there = any(on_gpu(leaf) for leaf in tree_leaves(args) if isinstance(leaf, torch.Tensor))
+    return there and (function._opname != "bmm" or args[0].shape[2] == 1)
+
+
+def _require_c_compiler():
+    if not any(map(shutil.which, ("gcc", "clang"))):
+        raise RuntimeError("Failed to find C compiler. Please specify via CC environment variable")
+
+
+def _compile(function, **_):
+    """PRETEND_GPU_FAULT names a way for compiled code to go wrong."""
+
+    def compiled(*args):
+        _require_c_compiler()
+        fault = os.environ.get("PRETEND_GPU_FAULT")
+        if fault == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        loss, *rest = function(*args)
+        if fault == "large batches" and len(args[0].latents) > 8:
+            loss = 1.4 * loss - 0.4 * loss.detach()
+        return loss, *rest
+
+    return compiled
+
+
 class _Spread(TorchDispatchMode):
     """Results lie where their inputs do, in backward passes too. It also records a graph."""
 
     tape = None
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if _goes_to_triton(function, args):
+            _require_c_compiler()
         result = function(*args, **kwargs or {})
         if self.tape is not None:
             self.tape.append((function, args, kwargs or {}, result))
@@ -67,6 +104,8 @@ class _Rules(TorchFunctionMode):
         kwargs, name = dict(kwargs or {}), getattr(function, "__name__", "")
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
         gpu = any(map(on_gpu, tensors))
+        if gpu and state.broken:
+            raise RuntimeError("CUDA error: operation failed due to a previous error during capture")
         if name == "__get__" and gpu:
             answers = {"device": CUDA, "is_cuda": True, "is_cpu": False}
             attribute = getattr(function.__self__, "__name__", None)
@@ -130,6 +169,10 @@ class _GeneratorType(type):
 
 class _Graph:
     def replay(self):
+        state.replays += 1
+        if os.environ.get("PRETEND_GPU_FAULT") == "later" and state.replays > 6:  # the check replays it twice
+            state.broken = True
+            raise RuntimeError("CUDA error: an illegal memory access was encountered")
         with torch._C.DisableTorchFunction(), torch.no_grad():
             for function, args, kwargs, recorded in self.tape:
                 if function.is_view or torch.Tag.inplace_view in function.tags:
@@ -141,6 +184,9 @@ class _Graph:
 
 @contextlib.contextmanager
 def _capturing(graph):
+    if os.environ.get("PRETEND_GPU_FAULT") == "capture":
+        state.broken = True
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
     _Spread.tape = graph.tape = []
     state.may_wait = False
     try:
@@ -173,7 +219,7 @@ def install():
         "get_device_name": _opening(NAME),
         "get_device_capability": _opening((9, 0)),
         "is_bf16_supported": _opening(True),
-        "mem_get_info": _opening((2**33, 2**33)),
+        "mem_get_info": _opening((int(os.environ.get("PRETEND_GPU_BYTES", 2**33)),) * 2),
         "Stream": _opening(stream),
         "current_stream": _opening(stream),
         "stream": lambda _: contextlib.nullcontext(),
@@ -187,7 +233,7 @@ def install():
     torch.accelerator.current_stream = _opening(stream)
     autocast = torch.autocast
     torch.autocast = lambda _, *args, **kwargs: autocast("cpu", *args, **kwargs)
-    torch.compile = lambda function, **_: function
+    torch.compile = _compile
     torch.Generator = _GeneratorType("Generator", (), {})
     _Spread().__enter__()
     _Rules().__enter__()

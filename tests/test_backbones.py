@@ -13,9 +13,9 @@ import discriminators
 from bench.backbones import Shape, r3gan
 from bench.backbones.networks import build_networks
 from bench.backbones.registry import BACKBONES
+from bench.device_check.training_step import compile_and_compare, eager_gap
 from bench.studies.speed.textbook_biggan import TextbookBigDiscriminator, TextbookBigGenerator
-from bench.training.comparison import worst_gap
-from bench.training.stand_in import CIFAR, set_up
+from bench.training.synthetic import CIFAR, set_up
 
 CPU, META = torch.device("cpu"), torch.device("meta")
 NEWER = [name for name in BACKBONES if name != "sngan"]
@@ -195,7 +195,7 @@ def test_a_step_never_waits_for_the_host(backbone):
 @pytest.mark.parametrize("backbone", NEWER)
 @pytest.mark.parametrize("precision", ["float32", "bf16"])
 def test_the_check_passes(backbone, precision):
-    gap = worst_gap(tiny(backbone, width=16, precision=precision), SMALL, CPU, None)
+    gap = eager_gap(tiny(backbone, width=16, precision=precision), SMALL, CPU)
     assert gap.severity() < 1, gap
 
 
@@ -208,7 +208,8 @@ def test_the_check_passes(backbone, precision):
 def test_the_losses_trace_as_one_graph_each_and_pass_the_check(backbone, design, precision):
     torch._dynamo.reset()
     with torch._dynamo.error_on_graph_break(True):
-        gap = worst_gap(tiny(backbone, design, 16, precision=precision), Shape(3, 8, 3), CPU, "aot_eager")
+        trainer, batches = set_up(tiny(backbone, design, 16, precision=precision), CPU, Shape(3, 8, 3))
+        _, gap = compile_and_compare(trainer, batches, "aot_eager")
     assert gap.severity() < 1, gap
 
 

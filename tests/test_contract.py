@@ -10,8 +10,8 @@ import bench
 import discriminators
 from bench.backbones import Shape
 from bench.common.randomness import CPU
-from bench.training.comparison import worst_gap
-from bench.training.stand_in import set_up, stepper
+from bench.device_check.training_step import eager_gap
+from bench.training.synthetic import set_up, stepper
 from discriminators import Batch
 from discriminators.projection import Projection
 
@@ -172,7 +172,7 @@ class SaysFloat(Projection):
 def test_the_workarounds_of_the_first_release_still_train_and_pass_the_devices_check(design, monkeypatch):
     monkeypatch.setitem(discriminators.registry.DESIGNS, "projection", design)
     assert all(value.isfinite() for value in stepper(*set_up(tiny_spec(), CPU))().values())
-    assert worst_gap(tiny_spec(precision="bf16"), Shape(3, 8, 1), CPU, None).severity() < 1
+    assert eager_gap(tiny_spec(precision="bf16"), Shape(3, 8, 1), CPU).severity() < 1
 
 
 def test_a_second_score_is_not_paired_with_the_first():

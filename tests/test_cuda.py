@@ -6,20 +6,20 @@ from helpers import run, tiny_experiment, tiny_spec
 
 import bench
 import discriminators
+from bench.device_check.training_step import compile_and_compare, eager_gap
 from bench.training import batches
-from bench.training.comparison import worst_gap
-from bench.training.stand_in import CIFAR, set_up, stepper
+from bench.training.synthetic import CIFAR, set_up, stepper
 
 pytestmark = pytest.mark.cuda
 CUDA = torch.device("cuda")
 
 
-@pytest.mark.parametrize("backend", [None, "inductor"])
 @pytest.mark.parametrize("precision", ["float32", "bf16"])
 @pytest.mark.parametrize("name", discriminators.names())
-def test_the_step_agrees_with_float64_on_the_cpu(name, precision, backend):
-    gap = worst_gap(tiny_spec(name, diffaugment=True, ema=0.9, precision=precision), CIFAR, CUDA, backend)
-    assert gap.severity() < 1, gap
+def test_the_eager_step_agrees_with_float64_and_the_compiled_step_with_that(name, precision):
+    spec = tiny_spec(name, diffaugment=True, ema=0.9, precision=precision)
+    for gap in (eager_gap(spec, CIFAR, CUDA), compile_and_compare(*set_up(spec, CUDA))[1]):
+        assert gap.severity() < 1, gap
 
 
 def test_steps_never_wait_for_the_device():

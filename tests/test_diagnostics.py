@@ -11,21 +11,21 @@ from helpers import digits, outputs, refusal, run, tiny_experiment, tiny_spec
 import bench
 import discriminators
 from bench.common.randomness import CPU
-from bench.training.diagnostics import Tally, score_diagnostics
+from bench.training.diagnostics import Tally, logit_diagnostics
 from bench.training.probe import probe
-from bench.training.stand_in import set_up, stepper
+from bench.training.synthetic import set_up, stepper
 from bench.training.worse_data import select
 
 
 def test_scores_and_accuracies_of_both_updates():
-    scores = [(torch.tensor([1.0, 2]), torch.tensor([-1.0, 3])), (torch.tensor([-1.0, 4]), torch.tensor([1.0, 0.3]))]
-    found = {name: float(value) for name, value in score_diagnostics(scores, "hinge").items()}
+    logits = torch.tensor([1.0, 2, -1, 4]), torch.tensor([-1.0, 3, 1, 0.3])
+    found = {name: float(value) for name, value in logit_diagnostics(*logits, "hinge").items()}
     assert found == pytest.approx(
         {"real_score": 1.5, "fake_score": 0.825, "real_accuracy": 0.75, "fake_accuracy": 0.25}
     )
-    assert score_diagnostics(scores, "least_squares")["fake_accuracy"] == 0.5
-    assert score_diagnostics(scores, "wasserstein")["real_accuracy"] == 0.5
-    assert score_diagnostics([(torch.tensor([1.0, 9]), torch.tensor([0.0, 8]))], "relativistic")["real_accuracy"] == 1
+    assert logit_diagnostics(*logits, "least_squares")["fake_accuracy"] == 0.5
+    assert logit_diagnostics(*logits, "wasserstein")["real_accuracy"] == 0.5
+    assert logit_diagnostics(torch.tensor([1.0, 9]), torch.tensor([0.0, 8]), "relativistic")["real_accuracy"] == 1
 
 
 def test_the_gradient_norms_are_those_that_adam_was_given():

@@ -7,7 +7,7 @@ import pytest
 from helpers import TINY, refusal, run, specs_of, tiny_experiment, write_classes
 
 import bench
-from bench.pipeline import estimate
+from bench.pipeline import warnings
 from bench.pipeline.identity import differences
 from bench.store.folder import ResultsFolder
 
@@ -72,13 +72,15 @@ def test_a_dry_run_refuses_what_the_run_would(folder, capsys):
 def test_a_dry_run_shows_each_runs_parameters(capsys):
     assert run("cifar10_all", "--dry-run") == 0
     said = capsys.readouterr().out
-    assert "G 4,304,387, D 1,055,104" in said and "Not checked, and needed for the run: the cifar10 data" in said
+    assert (
+        "G 4,304,387, D 1,055,104  1.2 GiB" in said and "Not checked, and needed for the run: the cifar10 data" in said
+    )
 
 
 @pytest.mark.parametrize(
     ("fast", "precision", "hinted"), [(True, "float32", True), (False, "float32", False), (True, "bf16", False)]
 )
 def test_a_dry_run_suggests_bf16_where_the_cpu_has_it(fast, precision, hinted, monkeypatch, capsys):
-    monkeypatch.setattr(estimate, "cpu_has_fast_bf16", lambda: fast)
+    monkeypatch.setattr(warnings, "cpu_has_fast_bf16", lambda: fast)
     assert run("fashion_small", "device=cpu", f"train.precision={precision}", "--dry-run") == 0
     assert ("This CPU has bf16" in capsys.readouterr().out) == hinted

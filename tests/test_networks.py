@@ -11,7 +11,7 @@ import discriminators
 from bench.backbones.sngan import ResNetGenerator
 from bench.data.pixels import to_floats, to_pixels
 from bench.studies.speed.textbook import TextbookDiscriminator, TextbookGenerator
-from bench.training.stand_in import set_up
+from bench.training.synthetic import set_up
 
 
 def textbook_generator(ours, width=4):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -39,17 +40,28 @@ for mistake in (
     with pytest.raises((RuntimeError, TypeError)):
         mistake()
 """
+OUTER_PRODUCT = """
+import pytest, torch, discriminators
+from bench.common.hardware import set_up_process
+layer = discriminators.Linear(4, 4).to("cuda")
+backward = lambda: layer(torch.ones(2, 4, device="cuda")).sum().backward()
+with pytest.raises(RuntimeError, match="C compiler"):
+    backward()
+set_up_process(torch.device("cuda"), 1)
+backward()
+"""
+LARGE = {"PRETEND_GPU_FAULT": "large batches"}
 
 
 @pytest.fixture
 def python():
     variables = os.environ | pretend_gpu.environment("gpu") | {"CGAN_BENCH_CACHE": str(Path("cache").resolve())}
 
-    def call(*words):
+    def call(*words, status=0, **changes):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        process = subprocess.Popen([sys.executable, *map(str, words)], env=variables, **options)
+        process = subprocess.Popen([sys.executable, *map(str, words)], env=variables | changes, **options)
         said = process.communicate()[0]
-        assert process.returncode == 0, said
+        assert process.returncode == status, said
         return said, process.pid
 
     return call
@@ -69,8 +81,8 @@ def test_it_raises_where_cuda_would(python):
 @pytest.mark.slow
 def test_a_whole_experiment_runs_and_its_graph_trains_as_the_eager_step_does(python):
     Path("counting.py").write_text(COUNTING)
-    every_option = {"ema": 0.9, "flips": True, "diffaugment": True, "loss": "relativistic", "label_noise": 0.2}
-    every_option |= {"ada": 0.6, "r1": 1, "lecam": 0.3, "consistency": 1, "data_fraction": 0.5}
+    every_option = {"ema": 0.4, "flips": True, "diffaugment": True, "loss": "relativistic", "label_noise": 0.2}
+    every_option |= {"microbatch": 4, "ada": 0.6, "r1": 1, "lecam": 0.3, "consistency": 1, "data_fraction": 0.5}
     designs = [
         {"name": "acgan", "label": "replayed", "train": every_option},
         {"name": "acgan", "label": "eager", "train": every_option | {"compile": False}},
@@ -86,10 +98,44 @@ def test_a_whole_experiment_runs_and_its_graph_trains_as_the_eager_step_does(pyt
     for name in ("weights-6.safetensors", "losses.jsonl"):
         assert files[f"runs/replayed/seed-0/{name}"] == files[f"runs/eager/seed-0/{name}"]
     opened = {int(file.name) for file in Path("gpu/contexts").iterdir()}
-    assert len(opened) == 1 + 4 and parent not in opened
+    assert len(opened) == 1 + 4 + 1 and parent not in opened
     [warning] = [line for line in said.splitlines() if "warning" in line.lower()]
     assert "Counting/seed-0: taking the eager step" in warning and "self.progress" in warning
     assert "of training, compiled)" in said and "of training, eager)" in said
+
+
+@pytest.mark.slow
+def test_spectral_norm_reaches_triton_until_the_process_is_set_up(python):
+    python("-c", OUTER_PRODUCT, PATH="")
+
+
+@pytest.mark.slow
+def test_auto_always_ends_up_training_to_the_bits_of_the_eager_step(python):
+    file = tiny_experiment(designs=["projection"], seeds=[0], device="auto", train={"batch_size": 16, "d_steps": 1})
+    python("-m", "bench.run", file, "--no-figures")  # leaves passes in the cache, as a node with a compiler would
+    assert compiled("projection")
+    for cause, node in {
+        "Failed to find C compiler": {"PATH": ""},
+        "out of memory": {"PRETEND_GPU_FAULT": "capture"},
+        "died while compiling": {"PRETEND_GPU_FAULT": "killed"},
+        "40% off in the gradient": LARGE,
+        "illegal memory access": {"PRETEND_GPU_FAULT": "later"},
+    }.items():
+        said, _ = python("-m", "bench.run", file, "--no-figures", "--out", cause, **node)
+        [warning] = [line for line in said.splitlines() if line.startswith("warning: projection")]
+        assert "taking the eager step" in warning and cause in warning and "of training, eager)" in said
+        assert outputs(cause) == outputs("results/tiny") and not list(Path(cause).rglob("compile-failure*"))
+    said, _ = python("-m", "bench.run", file, "train.compile=true", "--out", "insisting", status=1, **LARGE)
+    assert "fails the check of the compiled step" in said and "train.compile=false" in said
+
+
+@pytest.mark.slow
+def test_a_run_that_the_gpu_cannot_hold_is_refused_with_a_microbatch_that_then_trains(python):
+    file = tiny_experiment(designs=["projection"], seeds=[0], device="auto", train={"batch_size": 512, "steps": 1})
+    said, _ = python("-m", "bench.run", file, "--no-figures", status=1, PRETEND_GPU_BYTES=str(2**21))
+    assert not list(Path("results").rglob("weights-*"))
+    advice = re.search(r"has 2.0 MiB; set (train.microbatch=\d+), which fits", said)[1]
+    python("-m", "bench.run", file, advice, "--no-figures", PRETEND_GPU_BYTES=str(2**21))
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from bench.common.randomness import CPU
 from bench.training.loop import advance
 from bench.training.regularisers.gradients import slope
 from bench.training.regularisers.registry import REGULARISERS
-from bench.training.stand_in import set_up, stepper
+from bench.training.synthetic import set_up, stepper
 from discriminators.losses import LOSSES
 
 REAL, FAKE = [0.3, -1.5, 2.0], [0.4, -2.0, 1.2]
@@ -114,6 +114,7 @@ def test_lecam_pulls_each_score_towards_the_others_moving_average_once_it_starts
         expected = mean(max(0, s - anchors[1]) ** 2 for s in scores[0]) + mean(
             max(0, anchors[0] - s) ** 2 for s in scores[1]
         )
+        lecam.observe(real.score.detach(), fake.score.detach())
         assert lecam.penalty(model, real, fake, None).item() == pytest.approx(0.3 * expected * (update >= 2), rel=1e-5)
 
 
@@ -130,10 +131,9 @@ def test_consistency_compares_each_image_with_its_mirrored_and_shifted_self():
 
 
 def test_adas_probability_follows_the_real_scores_signs_every_fourth_batch():
-    model, ada, found = Flat(), regulariser("ada", 0.6, batch_size=5000), []
-    real, fake = batches(model)
+    ada, found = regulariser("ada", 0.6, batch_size=5000), []
     for signs in [[1, 1, 1, 1, 1]] * 8 + [[1, 1, 1, -1, -1]] * 12:
-        ada.penalty(model, real._replace(score=torch.tensor(signs).float()), fake, None)
+        ada.observe(torch.tensor(signs).float(), torch.zeros(5))
         found.append(float(ada.probability))
     assert found[:3] == [0, 0, 0] and found[3::4] == pytest.approx([0.04, 0.08, 0.04, 0, 0], abs=1e-6)
 
@@ -149,14 +149,34 @@ def test_each_of_adas_augmentations_fires_with_its_probability():
 
 def test_a_lazy_penalty_takes_a_step_of_its_own_with_adam_adjusted():
     trainer, data = set_up(tiny_spec(r1=2, penalty_every=4, betas=[0.5, 0.9]), CPU)
-    optimiser, losses = trainer.optimisers["discriminator"], []
-    descend = optimiser.descend
-    optimiser.descend = lambda loss: losses.append(loss.item()) or descend(loss)
+    optimiser, norms = trainer.optimisers["discriminator"], []
+    adam_step = optimiser.step
+    optimiser.step = lambda: norms.append(adam_step()) or norms[-1]
     step = stepper(trainer, data)
     values = [step() for _ in range(4)]
-    assert ["discriminator.r1" in each for each in values] == [True, False, True, False] and len(losses) == 8 + 2
-    assert losses[1] == pytest.approx(4 * float(values[0]["discriminator.r1"]))
+    assert ["discriminator.r1" in each for each in values] == [True, False, True, False] and len(norms) == 8 + 2
     assert (optimiser.lr, *optimiser.adam.defaults["betas"]) == pytest.approx((0.002 * 0.8, 0.5**0.8, 0.9**0.8))
+
+
+def test_a_lazy_penalty_counts_as_many_times_as_it_is_lazy():
+    def gradient(**train):
+        trainer, data = set_up(tiny_spec(d_steps=1, lr=1e-12, **train), CPU)
+        stepper(trainer, data)()
+        return trainer.state()["adam.discriminator.embedding.weight.exp_avg"]  # with β₁ = 0, the last gradient
+
+    torch.testing.assert_close(gradient(r1=2, penalty_every=4), 4 * (gradient(r1=2) - gradient()))
+
+
+@pytest.mark.parametrize("mirror", [True, False])
+def test_consistency_and_ada_mirror_only_if_they_may(mirror):
+    model = Flat()
+    real, fake = batches(model)
+    only_mirror = torch.tensor([[0.0, 0.5, 0.5] * 2]).expand(5, -1)
+    assert (regulariser("consistency", 1, mirror=mirror).penalty(model, real, fake, only_mirror) > 0) == mirror
+    ada = regulariser("ada", 0.6, mirror=mirror)
+    ada.probability.fill_(0.5)
+    only_mirror = torch.ones(5, ada.draws).index_fill(1, torch.tensor(0), 0) * 0.9
+    assert ada.augment(real.images, only_mirror).equal(real.images.flip(3) if mirror else real.images)
 
 
 def test_each_logs_its_term_and_the_terms_add_up():

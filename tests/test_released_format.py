@@ -17,7 +17,7 @@ from bench.common.tensor_files import load_tensors, save_tensors
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
 from bench.training.checkpoints import restore_checkpoint
-from bench.training.stand_in import changed, set_up
+from bench.training.synthetic import changed, set_up
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import command, outputs, refusal, run, snapshot, specs_of, tiny_experiment, write_classes
+from helpers import command, outputs, refusal, run, snapshot, tiny_experiment, write_classes
 
 import bench
-from bench.backbones import Shape
+from bench.device_check import cost
 from bench.experiment.load import load_experiment
-from bench.pipeline import estimate
+from bench.pipeline import on_this_machine
 from bench.pipeline.on_this_machine import slots
 
 
@@ -113,13 +113,14 @@ def test_colour_images_with_every_trainer_option_and_metric():
     assert bench.load_results("results/tiny")[metrics].notna().all(axis=None)
 
 
-def test_a_paper_scale_experiment_on_a_cpu_gets_a_warning_and_a_small_one_does_not(monkeypatch):
-    monkeypatch.setattr(estimate, "matmul_peak", lambda *_: 1e11)
-    for warned in (True, False):
-        name = "cifar10_all" if warned else "digits_all"
-        settings, shape = load_experiment(name).settings.eval, Shape(10, 32 if warned else 8, 1)
-        warning = estimate.cpu_warning(specs_of(name), settings, shape, unprepared=1797, cores=2)
-        assert ("days" in warning and "cifar10_small" in warning) if warned else warning is None
+def test_a_long_experiment_on_a_cpu_is_timed_and_warned_of_and_a_short_one_is_not(monkeypatch, capsys):
+    monkeypatch.setattr(on_this_machine, "run_locally", lambda *_: None)
+    monkeypatch.setattr(on_this_machine, "_prepare", lambda *_: None)
+    monkeypatch.setattr(cost, "TIMED_SECONDS", 0)
+    for steps in (10**9, 10):
+        run(tiny_experiment(), f"train.steps={steps}")
+        said = capsys.readouterr().err
+        assert ("days" in said and "cifar10_small" in said) if steps > 10 else "Timing" not in said
 
 
 def test_workers_fill_the_gpus_and_can_share_one(monkeypatch):

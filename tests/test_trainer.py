@@ -14,7 +14,7 @@ from bench.data.augment import augment, cut_out, translate
 from bench.data.dataset import Split
 from bench.training.batches import Batches
 from bench.training.loop import advance
-from bench.training.stand_in import set_up, stepper
+from bench.training.synthetic import set_up, stepper
 from bench.training.weights import matched_average
 
 CPU = torch.device("cpu")

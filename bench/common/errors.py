@@ -22,6 +22,10 @@ def nearest(word: object, choices: Iterable[object]) -> str:
     return f"choose from {', '.join(options)}" if options else "there are none to choose from"
 
 
+def first_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip().splitlines()[0][:200]
+
+
 def exit_status(command: Callable[[], int]) -> int:
     """Run a command: 0 done, 1 failed, 2 bad input, 130 interrupted."""
     try:

@@ -70,11 +70,19 @@ def set_up_process(device: torch.device, threads: int) -> None:
         if problem := gpus.lacks_kernels(device_name(device), torch.cuda.get_device_capability(device)):
             raise BadInput(f"device: {problem}")
         torch.backends.cudnn.benchmark = True
+        _use_built_kernels_only()
     elif platform.libc_ver()[0] == "glibc":
         # Keep freed activations in the heap: handing them back costs thousands of page faults a step.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def _use_built_kernels_only() -> None:
+    """Torch 2.14 sends some eager CUDA operations to Triton, which needs a C compiler that many nodes lack."""
+    if native := getattr(torch.backends, "python_native", None):
+        for language in native.available_dsls:
+            getattr(native, language).disable()
 
 
 @contextmanager

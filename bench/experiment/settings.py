@@ -54,6 +54,9 @@ class TrainSettings(Section):
     d_steps: Annotated[Count, Field(le=100)] = key(5, "discriminator updates after each of them")
     batch_size: BatchSize = key(64, "real images in a discriminator update, which sees as many fakes")
     generator_batch_size: BatchSize = key(128, "fakes in a generator update")
+    microbatch: BatchSize | None = key(
+        None, "saves memory: each batch is processed in parts of at most this size, and their gradients add up"
+    )
     lr: Positive = key(2e-4, "Adam's learning rate")
     generator_lr: Positive | None = key(None, "replaces lr for the generator")
     discriminator_lr: Positive | None = key(None, "replaces lr for the discriminator")
@@ -65,8 +68,9 @@ class TrainSettings(Section):
     generator_weight_decay: NotNegative | None = key(None, "replaces weight_decay for the generator")
     discriminator_weight_decay: NotNegative | None = key(None, "replaces weight_decay for the discriminator")
     loss: Annotated[Loss, one_of(Loss)] = key("hinge", "hinge, logistic, least_squares, wasserstein or relativistic")
-    ema: Decay = key(0.0, "score a moving average of the generator with this decay, such as 0.999; 0 is off")
+    ema: Decay = key(0.0, "score a moving average of the generator with this decay, such as 1 − 10 / steps; 0 is off")
     flips: bool = key(False, "mirror half of the real images")
+    mirror: bool = key(True, "whether `consistency` and `ada` may mirror images; wrong for digits and text")
     diffaugment: Annotated[list[Annotated[Augmentation, one_of(Augmentation)]], Distinct] = key(
         [], "DiffAugment: any of color, translation and cutout, or true for all three"
     )
@@ -87,8 +91,14 @@ class TrainSettings(Section):
         "float32", "float32, or bf16 autocast; an error where the device lacks it"
     )
     compile: Annotated[bool | Literal["auto"], BeforeValidator(_auto_or_flag)] = key(
-        "auto", "compile the step, and on CUDA replay it as a graph; auto does on a GPU where that passes the check"
+        "auto", "compile the step, and on CUDA replay it as a graph; auto does so on a GPU, and falls back to eager"
     )
+
+    @property
+    def largest_pass(self) -> int:
+        """The size of the largest batch or microbatch."""
+        largest = max(self.batch_size, self.generator_batch_size)
+        return min(largest, self.microbatch or largest)
 
     def of_network(self, network: str, name: Literal["lr", "weight_decay"]) -> float:
         own = getattr(self, f"{network}_{name}")

@@ -34,7 +34,7 @@ class Assignment(BaseModel, frozen=True):
     def run_task(self, spec: RunSpec) -> Task:
         run = self.folder.run(spec.variant, spec.seed)
         payload = self.model_copy(update={"spec": spec}).model_dump_json()
-        outputs = ("*.safetensors", "scores.jsonl")
+        outputs = ("*.safetensors", "scores.jsonl", "compile-failure.json")
         return Task(self.folder.run_name(run), "bench.pipeline.one_run:run_task", payload, run.path, outputs)
 
 

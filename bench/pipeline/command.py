@@ -5,18 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench.common.errors import BadInput
-from bench.common.hardware import check_precision, choose_device
+from bench.common.hardware import check_precision, choose_device, set_up_process
 from bench.common.progress import console
+from bench.data.dataset import Dataset
+from bench.device_check.cost import DataSize
+from bench.device_check.report import check_experiment
 from bench.experiment.load import LoadedExperiment
 from bench.launch import claims
 from bench.pipeline.agenda import Agenda
 from bench.pipeline.commit import commit, commit_scenarios
 from bench.pipeline.dry_run import preview
-from bench.pipeline.estimate import bf16_hint
 from bench.pipeline.on_slurm import make_submitter, submit_agenda, wait_for_jobs
-from bench.pipeline.on_this_machine import run_agenda
+from bench.pipeline.on_this_machine import run_agenda, slots
 from bench.pipeline.plan import gather, make_plan
-from bench.pipeline.resolve import Datasets, resolved
+from bench.pipeline.resolve import Datasets, likely_shape, resolved, size_of
+from bench.pipeline.warnings import bf16_hint, harmful_settings
 from bench.reporting.summary import Choices
 from bench.reporting.write import publish_reports
 from bench.store.folder import ResultsFolder
@@ -59,7 +62,8 @@ def run_experiment(
         commit_scenarios(experiment, folder)
         for (plan, assignment), (_, place) in zip(agenda.parts, parts, strict=True):
             commit(plan, assignment)
-            console.print(f"{place.path}: {plan.summary()}", *plan.damage, sep="\n")
+            warnings = harmful_settings(plan.to_train, Dataset.open(assignment.data))
+            console.print(f"{place.path}: {plan.summary()}", *plan.damage, *warnings, sep="\n")
         if slurm and agenda.has_work:
             submit_agenda(agenda, folder, settings, submitter, figures=figures)
 
@@ -84,6 +88,21 @@ def describe(experiment: LoadedExperiment, results: Path, *, slurm: bool, redo: 
     elif to_do and (hint := bf16_hint(experiment.specs, experiment.settings.device)):
         text += f"\n\n{hint}"
     return text
+
+
+def check(experiment: LoadedExperiment) -> bool:
+    """Check and time this machine's device, with as many threads as a run would have."""
+    experiment, datasets, parts = resolved(experiment), Datasets(), []
+    device = choose_device(experiment.settings.device)
+    workers = slots(experiment.settings, device, len(experiment.specs), jobs=None)
+    set_up_process(device, workers[0].threads)
+    for part in experiment.parts:
+        dataset = datasets.local(part.settings.dataset)
+        data = size_of(dataset) if dataset else DataSize(likely_shape(part.settings.dataset), 50_000, 10_000)
+        if dataset is None:
+            print(f"The data is not here, so it is taken to be 60,000 images of {data.shape.num_classes} classes.")
+        parts.append((part, data))
+    return check_experiment(parts, device, len(workers))
 
 
 def _require_folder(experiment: LoadedExperiment, folder: ResultsFolder) -> None:

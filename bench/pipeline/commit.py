@@ -1,6 +1,5 @@
 """Write a plan into its results folder: the manifest, the experiment file, and a record for each new run."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from bench.common.errors import BadInput
@@ -79,9 +78,15 @@ def _write_experiment(folder: ResultsFolder, experiment: LoadedExperiment) -> No
         stored = [(variant, seed) for variant, seed in part.run_keys() if part.run(variant, seed).path.exists()]
         labels |= {variants[variant]["label"] for variant, _ in stored if variant in variants}
         seeds |= {seed for _, seed in stored}
-    with suppress(BadInput, LookupError, TypeError, AttributeError):  # there is no earlier file, or it is damaged
-        earlier = yaml_text.read_mapping(folder.experiment_file)
-        raw = keeping_earlier(raw, earlier, labels, seeds)
+    if folder.experiment_file.exists():
+        try:
+            raw = keeping_earlier(raw, yaml_text.read_mapping(folder.experiment_file), labels, seeds)
+        except (BadInput, LookupError, TypeError, AttributeError):
+            kept = folder.experiment_file.replace(folder.experiment_file.with_suffix(".yaml.damaged"))
+            console.print(
+                f"warning: {folder.experiment_file} was damaged, and is now {kept.name}; the new file lists only "
+                "the designs and seeds of this command"
+            )
     write_file(folder.experiment_file, yaml_text.dump(raw))
 
 

@@ -7,11 +7,13 @@ from typing import Any
 from bench.common.errors import BadInput
 from bench.common.settings_text import flatten, show
 from bench.data.dataset import Dataset
+from bench.device_check.memory import describe_memory
 from bench.experiment import yaml_text
 from bench.experiment.load import LoadedExperiment
 from bench.pipeline.assignment import Assignment
 from bench.pipeline.plan import Plan, gather, make_plan
 from bench.pipeline.resolve import Datasets, likely_shape, shape_of, try_networks
+from bench.pipeline.warnings import harmful_settings
 from bench.store.folder import ResultsFolder
 
 
@@ -36,6 +38,8 @@ def _preview_part(
     plan = make_plan(experiment, folder, assignment, redo)
     shape = shape_of(dataset) if dataset else likely_shape(experiment.settings.dataset)
     sizes = try_networks(experiment.specs, shape)
+    rows = {spec.variant: spec for spec in experiment.specs}
+    memory = {variant: describe_memory(spec, shape) for variant, spec in rows.items()}
     lines = []
     if scenario := experiment.scenario:
         lines.append(f"Scenario {scenario.name}, in {folder.path}: {_keys(scenario.overrides) or 'no overrides'}")
@@ -44,8 +48,14 @@ def _preview_part(
         own = flatten({name: spec.settings()[name] for name in shared}).items()
         notes = spec.options | {key: value for key, value in own if flatten(shared)[key] != value}
         counts = ", ".join(f"{network[0].upper()} {count:,}" for network, count in sizes[spec.variant].items())
-        lines.append("  ".join([f"{spec.variant:{width}}", f"seed {spec.seed}", action, counts, _keys(notes)]).rstrip())
-    lines += ["", f"{plan.summary()}. G and D are the networks' parameters, at {shape.num_classes} classes."]
+        cells = [f"{spec.variant:{width}}", f"seed {spec.seed}", action, counts or "size not counted"]
+        lines.append("  ".join([*cells, memory[spec.variant], _keys(notes)]).rstrip())
+    lines += [
+        "",
+        f"{plan.summary()}. G and D are the networks' parameters, at {shape.num_classes} classes. "
+        "After them comes the memory that a training step needs.",
+        *harmful_settings(plan.to_train, dataset),
+    ]
     lines += [f"To be set aside first: {', '.join(plan.set_aside)}."] if plan.set_aside else []
     lines += [f"Not checked, and needed for the run: {gap}."] if gap else []
     return plan, "\n".join(lines)

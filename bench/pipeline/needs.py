@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 
 from bench.data.dataset import Dataset
+from bench.device_check.memory import step_bytes
 from bench.evaluation.judge import BATCH_SIZE as JUDGE_BATCH_SIZE
 from bench.experiment.settings import EvalSettings, Experiment
 from bench.experiment.specs import RunSpec
 from bench.launch.request import Needs
+from bench.pipeline.resolve import likely_shape, shape_of
 
 GB = 2**30
 LIBRARY_BYTES, CUDA_BYTES, COMPILER_BYTES = 1.5 * GB, 3 * GB, 2 * GB
@@ -15,7 +17,8 @@ MAPPED_BYTES = 32 * GB  # of the images, at most: the rest can be read from disk
 NUMBERS_AN_IMAGE = {"inception": 2048 + 1008, "dinov2": 384}  # features and logits
 EXTRACTOR_BYTES = 25e6  # of activations, for an image at 299 or 224 px
 FEATURE_COPIES = 3  # float32, and float64 for the statistics
-LIVE_ACTIVATIONS = 12  # tensors as large as a network's largest, for each image of a step
+LIVE_ACTIVATIONS = 12  # tensors as large as the evaluation classifier's largest, for each image of its batch
+HEAP_OVERHEAD = 2  # a CPU's heap keeps freed activations, and convolutions need scratch space
 
 
 def job_needs(settings: Experiment, specs: Sequence[RunSpec], dataset: Dataset | None, gpu: bool) -> Needs:
@@ -24,9 +27,10 @@ def job_needs(settings: Experiment, specs: Sequence[RunSpec], dataset: Dataset |
     compiled = any(gpu if run.train.compile == "auto" else run.train.compile for run in runs)
     memory = LIBRARY_BYTES + CUDA_BYTES * gpu + COMPILER_BYTES * compiled + _data_bytes(settings.eval, dataset)
     if not gpu:
-        resolution = settings.dataset.resolution
-        judge = _activation_bytes(JUDGE_BATCH_SIZE, settings.eval.judge.width, resolution)
-        memory += max(judge, *(_step_bytes(run, resolution) for run in runs))
+        shape = shape_of(dataset) if dataset else likely_shape(settings.dataset)
+        classifier = 4 * LIVE_ACTIVATIONS * JUDGE_BATCH_SIZE * settings.eval.judge.width * shape.resolution**2
+        steps = [step_bytes(spec, shape) or 0 for spec in {spec.variant: spec for spec in specs}.values()]
+        memory += max(classifier, HEAP_OVERHEAD * max(steps, default=0))
         memory += EXTRACTOR_BYTES * settings.eval.batch_size * (settings.eval.features != "judge")
     # One core drives a GPU, and another feeds it; training on the CPU and compiling use all that they get.
     return Needs(cpus=settings.threads or (2 if gpu and not compiled else 4), mem_gb=math.ceil(memory / GB))
@@ -43,15 +47,3 @@ def _data_bytes(settings: EvalSettings, dataset: Dataset | None) -> float:
     numbers = NUMBERS_AN_IMAGE.get(settings.features, 8 * settings.judge.width)
     numbers += dataset.num_classes if dataset else 0  # the judge's logits
     return min(pixels, MAPPED_BYTES) + kept_fakes + 4 * FEATURE_COPIES * numbers * (reals + settings.samples)
-
-
-def _step_bytes(run: RunSpec | Experiment, resolution: int) -> float:
-    model, train = run.model, run.train
-    usual = (256, 128) if resolution <= 32 else (64, 64)
-    widths = (model.generator_width or usual[0]) + (model.discriminator_width or usual[1])
-    images = max(train.generator_batch_size, 2 * train.batch_size)
-    return _activation_bytes(images, widths, resolution)
-
-
-def _activation_bytes(images: int, width: int, resolution: int) -> float:
-    return 4 * LIVE_ACTIVATIONS * images * width * resolution**2

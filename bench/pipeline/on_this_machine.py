@@ -7,7 +7,6 @@ import torch
 from bench.common.errors import BadInput
 from bench.common.hardware import usable_cores
 from bench.common.progress import Progress, console, duration, terminal_progress
-from bench.data.dataset import Dataset
 from bench.experiment.settings import Experiment
 from bench.launch import claims
 from bench.launch.execute import Outcome
@@ -15,10 +14,8 @@ from bench.launch.local import run_locally
 from bench.launch.scheduler import Queue
 from bench.launch.task import Resources, Task
 from bench.pipeline.agenda import Agenda
-from bench.pipeline.estimate import cpu_warning
-from bench.pipeline.preparation import is_prepared
-from bench.pipeline.resolve import shape_of
 from bench.pipeline.states import flagged
+from bench.pipeline.warnings import warn_if_slow_on_cpu
 from bench.store.folder import ResultsFolder
 from bench.store.notes import read_failure
 from bench.store.run_folder import RunFolder, RunRecord
@@ -39,8 +36,9 @@ def run_agenda(agenda: Agenda, settings: Experiment, device: torch.device, jobs:
     """Returns how many runs failed. All arithmetic is left to workers, so this process never opens a GPU."""
     tasks = agenda.run_tasks()
     workers = slots(settings, device, len(tasks), jobs)
-    if device.type == "cpu":
-        _warn_if_slow(agenda, cores=min(usable_cores(), sum(worker.threads for worker in workers)))
+    if device.type == "cpu" and (to_train := [spec for plan, _ in agenda.parts for spec in plan.to_train]):
+        first = next(assignment for plan, assignment in agenda.parts if plan.to_train)
+        warn_if_slow_on_cpu(to_train, first, min(len(workers), usable_cores()), workers[0].threads)
     failed = []
 
     def announce(task: Task, outcome: Outcome) -> None:
@@ -58,16 +56,6 @@ def run_agenda(agenda: Agenda, settings: Experiment, device: torch.device, jobs:
         _prepare(agenda, Resources(workers[0].device, settings.threads or usable_cores()), progress)
         run_locally(tasks, workers, PRELOAD, progress, announce)
     return len(failed)
-
-
-def _warn_if_slow(agenda: Agenda, cores: int) -> None:
-    """Every scenario is taken to cost as the first does."""
-    if specs := [spec for plan, _ in agenda.parts for spec in plan.to_train]:
-        assignment = next(assignment for plan, assignment in agenda.parts if plan.to_train)
-        dataset = Dataset.open(assignment.data)
-        unprepared = 0 if is_prepared(assignment) else len(dataset.train) + len(dataset.test)
-        if warning := cpu_warning(specs, assignment.eval, shape_of(dataset), unprepared, cores):
-            console.print(warning)
 
 
 def _prepare(agenda: Agenda, resources: Resources, progress: Progress) -> None:

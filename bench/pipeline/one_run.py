@@ -11,13 +11,15 @@ from bench.common.provenance import environment
 from bench.common.tensor_files import load_into
 from bench.data.images import GRID_CLASSES, GRID_COLUMNS, save_grid
 from bench.data.pixels import to_floats
+from bench.device_check.findings import check_eager_step, require
+from bench.device_check.memory import explaining_out_of_memory, require_memory
 from bench.evaluation.judge_files import accuracy
 from bench.evaluation.scorer import Scorer
 from bench.experiment.specs import RunSpec
 from bench.launch.task import Monitor, Resources
 from bench.pipeline.assignment import Assignment
 from bench.pipeline.board import Board
-from bench.pipeline.checking import takes_compiled_step
+from bench.pipeline.compile_fallback import chosen_step
 from bench.pipeline.identity import differences
 from bench.pipeline.preparation import make_scorer
 from bench.pipeline.resolve import shape_of
@@ -68,23 +70,31 @@ class _Run:
             folder.write_sources("backbone", spec.backbone_plugin.sources)
             record.backbone_file = spec.backbone_plugin.file
         monitor("Checking the device", 0, 0)
-        compiled = takes_compiled_step(spec, shape_of(dataset), device, assignment.check)
-        trainer = Trainer(build_networks(spec, shape_of(dataset)), spec.train, device)
-        record.status, record.started = "unfinished", record.started or _now()
-        record.parameters = trainer.networks.sizes()
-        if (here := environment(assignment.code, device, compiled)) not in record.environments:
-            record.environments.append(here)
-        listeners = Listeners(monitor.advance, self._probe, lambda row: self.board.add("training", row["step"], row))
-        try:
-            for _ in train(
-                trainer, Batches(dataset.train, spec, device), folder, record, listeners,
-                compiled=compiled, evaluate_every=assignment.eval.every,
-                checkpoint_seconds=assignment.checkpoint_seconds,
-            ):  # fmt: skip
-                self.score_stored_weights()
-            record.status = "finished"
-        except Diverged:
-            record.status = "diverged"
+        shape, batches = shape_of(dataset), Batches(dataset.train, spec, device)
+        checking = device.type == "cuda" and assignment.check
+        require_memory(spec, shape, device)
+        if checking:
+            require(check_eager_step(spec, shape, device), device, spec.train.precision)
+        trainer = Trainer(build_networks(spec, shape), spec.train, device)
+        with (
+            explaining_out_of_memory("training", "train.microbatch", spec.train.largest_pass),
+            chosen_step(trainer, batches, folder, checking) as (take_step, compiled),
+        ):
+            record.status, record.started = "unfinished", record.started or _now()
+            record.parameters = trainer.networks.sizes()
+            if (here := environment(assignment.code, device, compiled)) not in record.environments:
+                record.environments.append(here)
+            listeners = Listeners(monitor.advance, self._probe, self._after_losses)
+            try:
+                for _ in train(
+                    trainer, batches, folder, record, listeners,
+                    take_step=take_step, evaluate_every=assignment.eval.every,
+                    checkpoint_seconds=assignment.checkpoint_seconds,
+                ):  # fmt: skip
+                    self.score_stored_weights()
+                record.status = "finished"
+            except Diverged:
+                record.status = "diverged"
         record.ended = _now()
         folder.write_record(record)
         for step in folder.checkpoint_steps():
@@ -102,7 +112,8 @@ class _Run:
             generator, discriminator = self._stored_networks(step)
             samples = evaluation_samples(generator, spec.seed, settings.samples, settings.batch_size)
             seen = self.seen.rows if len(self.seen.rows) < len(scorer.dataset.train) else None
-            scores = scorer.score(samples, balanced_labels(settings.samples, classes), metrics, seen)
+            with explaining_out_of_memory("scoring", "eval.batch_size", settings.batch_size):
+                scores = scorer.score(samples, balanced_labels(settings.samples, classes), metrics, seen)
             if "discriminator_accuracy" in metrics:
                 scores["discriminator_accuracy"] = self._discriminator_accuracy(discriminator)
             if step == steps[-1]:
@@ -120,6 +131,9 @@ class _Run:
             channels_last(network.eval(), self.scorer.device)
         networks.discriminator.set_progress(step - 1, self.spec.train.steps)
         return networks
+
+    def _after_losses(self, row: Row) -> None:
+        self.board.add("training", row["step"], row)
 
     def _probe(self, step: int) -> Row:
         return probe(self._stored_networks(step).discriminator, self.scorer.dataset, self.seen, self.scorer.device)

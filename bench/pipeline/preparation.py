@@ -12,11 +12,12 @@ from bench.common.hardware import choose_device, set_up_process
 from bench.common.progress import Progress
 from bench.data.dataset import Dataset
 from bench.data.images import GRID_CLASSES, GRID_COLUMNS, save_grid
+from bench.device_check.findings import check_scoring, require
+from bench.device_check.memory import explaining_out_of_memory
 from bench.evaluation.judge_files import judge_key, obtain_judge
 from bench.evaluation.scorer import Scorer
 from bench.launch.task import Monitor, Resources
 from bench.pipeline.assignment import Assignment, PreparationAssignment
-from bench.pipeline.checking import require_sound_scoring
 from bench.pipeline.resolve import shape_of
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
@@ -38,7 +39,8 @@ def preparation_task(payload: str, resources: Resources, monitor: Monitor) -> No
         for other in [*top.parts(), top]:  # the top folder is where a user puts a judge from elsewhere
             _borrow(assignment, assignment.model_copy(update={"results": other.path}))
         if not is_prepared(assignment):
-            _prepare(assignment, device, monitor)
+            with explaining_out_of_memory("scoring", "eval.batch_size", assignment.eval.batch_size):
+                _prepare(assignment, device, monitor)
 
 
 def _borrow(assignment: Assignment, other: Assignment) -> None:
@@ -71,7 +73,7 @@ def _prepare(assignment: Assignment, device: torch.device, progress: Progress) -
 def make_scorer(assignment: Assignment, device: torch.device, progress: Progress) -> Scorer:
     dataset = Dataset.open(assignment.data)
     if device.type == "cuda" and assignment.check:
-        require_sound_scoring(assignment.eval, assignment.weights, shape_of(dataset), device)
+        require(check_scoring(assignment.eval, assignment.weights, shape_of(dataset), device), device)
     judge = obtain_judge(dataset, assignment.eval.judge, _kept_judge(assignment), device, progress)
     stored = assignment.folder.evaluation(assignment.evaluation)
     if (

@@ -6,19 +6,20 @@ from pathlib import Path
 
 import torch
 
-import discriminators
 from bench.backbones import Shape
 from bench.backbones.networks import build_networks, with_recipe
-from bench.common.errors import BadInput
+from bench.common.errors import BadInput, first_line
 from bench.common.progress import terminal_progress
 from bench.data.dataset import Dataset
 from bench.data.prepare import load_dataset
+from bench.device_check.cost import DataSize
 from bench.experiment.dataset_settings import DatasetSettings
 from bench.experiment.load import LoadedExperiment
 from bench.experiment.specs import RunSpec
 from discriminators.contract import ADVERSARIAL, CannotPair
 
 MAX_PARAMETERS = 10**9
+PROBE_IMAGES = 8
 RELEASED_LOSSES = ("hinge", "logistic")  # a design may have written these out for itself
 
 Sizes = dict[str, int]  # each network's number of parameters
@@ -46,6 +47,10 @@ def _resolved_scenario(experiment: LoadedExperiment) -> LoadedExperiment:
 
 def shape_of(dataset: Dataset) -> Shape:
     return Shape(dataset.num_classes, dataset.resolution, dataset.channels)
+
+
+def size_of(dataset: Dataset) -> DataSize:
+    return DataSize(shape_of(dataset), len(dataset.train), len(dataset.test))
 
 
 def likely_shape(settings: DatasetSettings) -> Shape:
@@ -111,17 +116,22 @@ def _require_its_loss(spec: RunSpec, shape: Shape) -> None:
     if spec.train.loss in RELEASED_LOSSES or design.replaces_adversarial_loss or not spec.plugin:
         return
     used = {}
-    with suppress(Exception, SystemExit), torch.random.fork_rng(devices=[]):
-        trunk = discriminators.ResNetTrunk(shape.resolution, shape.channels, width=2)
-        model = discriminators.build(design, trunk, 2, spec.options, loss=spec.train.loss)
-        images, labels = torch.rand(4, shape.channels, shape.resolution, shape.resolution), torch.arange(4) % 2
-        with model.one_pass() as current:
-            model.discriminator_objective(images, labels, images, labels)
+    images = torch.zeros(PROBE_IMAGES, shape.channels, shape.resolution, shape.resolution)
+    labels = torch.arange(PROBE_IMAGES) % shape.num_classes
+    try:
+        model = build_networks(spec, shape).discriminator
+        with torch.random.fork_rng(devices=[]), model.one_pass() as current:
+            model.discriminator_objective(images.uniform_(-1, 1), labels, images, labels)
             used["discriminator_loss"] = current.logged.pop(ADVERSARIAL, None) is not None
             model.pair_with(images, labels)
-            with suppress(CannotPair):
+            with suppress(CannotPair):  # then nothing is logged, and the design is refused below
                 model.generator_objective(images, labels)
             used["generator_loss"] = ADVERSARIAL in current.logged
+    except (Exception, SystemExit) as error:
+        raise BadInput(
+            f"train.loss: could not check that {spec.label} follows the {spec.train.loss} loss, because on "
+            f"{PROBE_IMAGES} images it raises {first_line(error)}"
+        ) from None
     for method in (method for method, follows in used.items() if not follows):
         raise BadInput(
             f"train.loss: {spec.label}'s {method} does not call super().{method} on its own score, so it cannot "

@@ -1,9 +1,11 @@
 """Everything random in a step, drawn outside it and from (seed, step) alone: every design sees the same."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
 from bench.common.randomness import stream
 from bench.data.dataset import Split
@@ -18,7 +20,7 @@ UPLOAD_CHUNK = 4096  # images
 
 
 class Inputs(NamedTuple):
-    """One update's."""
+    """The inputs to one optimiser update."""
 
     real: Tensor
     real_labels: Tensor
@@ -26,6 +28,13 @@ class Inputs(NamedTuple):
     latents: Tensor
     fake_labels: Tensor
     fake_uniform: Uniform
+
+    def parts(self, microbatch: int | None) -> list["Inputs"]:
+        """The fewest microbatches of at most that size, as equal as can be. Each real image stays with its fake."""
+        count = math.ceil(len(self.latents) / microbatch) if microbatch else 1
+        if count == 1:
+            return [self]
+        return [tree_map(lambda tensor, i=index: tensor.tensor_split(count)[i], self) for index in range(count)]
 
 
 class Draw(NamedTuple):

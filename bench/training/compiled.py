@@ -1,14 +1,17 @@
 """The fast step: both losses compiled, and on CUDA the whole step replayed as one graph."""
 
+import random
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 from bench.training.batches import Draw
 from bench.training.diagnostics import Values
-from bench.training.host_state import host_state, tensor_places
 from bench.training.trainer import Trainer
 
 WARM_UP_STEPS = 2
@@ -17,8 +20,11 @@ Step = Callable[[Draw], Values]
 
 
 def compiled_step(trainer: Trainer, example: Draw, backend: str = "inductor") -> Step:
+    import torch._inductor.config
+
     # Every design is another specialisation of the same two methods, and at 8 torch would quietly stop compiling.
     torch._dynamo.config.recompile_limit = 128
+    torch._inductor.config.fallback_random = True  # so that a design's dropout draws what it draws in the eager step
     for name in ("generator_loss", "discriminator_loss"):
         setattr(trainer, name, torch.compile(getattr(trainer, name), backend=backend, dynamic=False))
     return _capture(trainer, example) if is_replayed(trainer) else trainer.step
@@ -26,7 +32,7 @@ def compiled_step(trainer: Trainer, example: Draw, backend: str = "inductor") ->
 
 def is_replayed(trainer: Trainer) -> bool:
     """Lazy penalties make one step unlike the next, and a graph repeats one."""
-    return trainer.device.type == "cuda" and not trainer.regularisers.deferred
+    return trainer.device.type == "cuda" and not trainer.regularisers.lazy
 
 
 def _capture(trainer: Trainer, example: Draw) -> Step:
@@ -58,7 +64,7 @@ def _capture(trainer: Trainer, example: Draw) -> Step:
 
 
 def _require_replayable(trainer: Trainer, slots: Draw) -> None:
-    """Found out beforehand, as a capture that fails leaves CUDA in no state to go on."""
+    """A replayed graph repeats only what happens on the device, so a design must change nothing on the host."""
     before = host_state(trainer.discriminator), tensor_places(trainer.discriminator)
     with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
         torch.cuda.set_sync_debug_mode("error")
@@ -74,3 +80,36 @@ def _require_replayable(trainer: Trainer, slots: Draw) -> None:
         raise ValueError(
             "the design rebinds a tensor, whose old memory a graph would go on reading; change it in place"
         )
+
+
+def host_state(design: nn.Module) -> list[object]:
+    """The host's random streams, and the design's plain numbers."""
+    numpy_state: Any = np.random.get_state()
+    state = [torch.get_rng_state().tolist(), random.getstate(), numpy_state[1].tolist(), numpy_state[2]]
+    for value in _attributes(design):
+        if isinstance(value, int | float):
+            state.append(value)
+        elif isinstance(value, np.random.Generator):
+            state.append(repr(value.bit_generator.state))
+        elif isinstance(value, random.Random):
+            state.append(value.getstate())
+    return state
+
+
+def tensor_places(design: nn.Module) -> list[object]:
+    """Where each of its tensors lies, or for one that was left on the host, how often it has been changed."""
+    tensors = (value for value in _attributes(design) if isinstance(value, Tensor))
+    return [(tensor.data_ptr(), tensor.is_cpu and tensor._version) for tensor in tensors]
+
+
+def _attributes(design: nn.Module) -> Iterator[object]:
+    for layer in design.modules():
+        yield from _leaves([vars(layer), {key: value for key, value in vars(type(layer)).items() if key[:2] != "__"}])
+
+
+def _leaves(value: object) -> Iterator[object]:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(item)
+    else:
+        yield value

@@ -1,7 +1,7 @@
 """The named values that a step returns, and their means between two lines of the losses file."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import ItemsView, Sequence
 
 import torch
 from torch import Tensor
@@ -13,16 +13,24 @@ Values = dict[str, Tensor]  # one number each, on the device
 
 
 def mean_of_each(updates: Sequence[Values]) -> Values:
+    return {name: torch.stack(found).mean() if len(found) > 1 else found[0] for name, found in _by_name(updates)}
+
+
+def sum_of_each(parts: Sequence[Values]) -> Values:
+    return {name: sum(found[1:], found[0]) for name, found in _by_name(parts)}
+
+
+def _by_name(all_values: Sequence[Values]) -> ItemsView[str, list[Tensor]]:
     by_name: dict[str, list[Tensor]] = {}
-    for values in updates:
+    for values in all_values:
         for name, value in values.items():
             by_name.setdefault(name, []).append(value)
-    return {name: torch.stack(found).mean() if len(found) > 1 else found[0] for name, found in by_name.items()}
+    return by_name.items()
 
 
-def score_diagnostics(scores: Sequence[tuple[Tensor, Tensor]], loss: str) -> Values:
-    """From each update's real and fake scores. A constant score gives accuracies whose mean is one half."""
-    real, fake = (torch.cat(parts).flatten() for parts in zip(*scores, strict=True))
+def logit_diagnostics(real: Tensor, fake: Tensor, loss: str) -> Values:
+    """The discriminator's mean logits and accuracies. A constant logit gives accuracies whose mean is one half."""
+    real, fake = real.flatten(), fake.flatten()
     boundary = LOSSES[loss].boundary(real, fake)
     return {
         "real_score": real.mean(),

@@ -9,7 +9,7 @@ from bench.common.randomness import seed_global
 from bench.store.run_folder import Row, RunFolder, RunRecord
 from bench.training.batches import Batches
 from bench.training.checkpoints import log_interval, restore_checkpoint, save_checkpoint
-from bench.training.compiled import Step, compiled_step
+from bench.training.compiled import Step
 from bench.training.diagnostics import Tally, Values
 from bench.training.sampling import Diverged
 from bench.training.trainer import Trainer
@@ -35,7 +35,7 @@ def train(
     record: RunRecord,
     listeners: Listeners,
     *,
-    compiled: bool,
+    take_step: Step,
     evaluate_every: int,
     checkpoint_seconds: float,
 ) -> Iterator[int]:
@@ -65,7 +65,6 @@ def train(
     record_position()
     yield position.step
     with tf32(True):
-        take_step = compiled_step(trainer, batches.draw(0)) if compiled else trainer.step
         while position.step < steps:
             try:
                 listeners.before_step(position.step, steps)

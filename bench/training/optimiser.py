@@ -1,6 +1,7 @@
 """Adam for one network: its schedule, its state, and a step that reports its gradient's norm."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -17,11 +18,10 @@ class Optimiser:
         train: TrainSettings,
         device: torch.device,
         scales: Mapping[nn.Module | nn.Parameter, float],
-        share: float = 1.0,
+        lazy_ratio: float = 1.0,
     ) -> None:
-        """`share` is that of its steps which are on the main loss. Lazy penalties take the rest (arXiv 1912.04958)."""
-        self.parameters = dict(network.named_parameters())
-        self.lr = share * train.of_network(name, "lr")
+        self.parameters, self.device = dict(network.named_parameters()), device
+        self.lr = lazy_ratio * train.of_network(name, "lr")
         scale_of = {p: scale for part, scale in scales.items() for p in _parameters_of(part)}
         by_scale: dict[float, list[nn.Parameter]] = {}
         for parameter in self.parameters.values():
@@ -34,7 +34,7 @@ class Optimiser:
         fused = device.type != "meta"
         self.adam = torch.optim.Adam(
             groups,
-            betas=(train.betas[0] ** share, train.betas[1] ** share),
+            betas=(train.betas[0] ** lazy_ratio, train.betas[1] ** lazy_ratio),
             weight_decay=train.of_network(name, "weight_decay"),
             fused=fused,
         )
@@ -51,11 +51,19 @@ class Optimiser:
             lr = self.lr * factor * group["scale"]
             group["lr"] = group["lr"].fill_(lr) if isinstance(group["lr"], Tensor) else lr
 
-    def descend(self, loss: Tensor) -> Tensor:
-        """One update. Returns the norm of the whole gradient."""
-        loss.backward()
+    @contextmanager
+    def subtotal(self) -> Iterator[None]:
+        """Gradients from inside are summed on their own, then added to those from before. The order fixes rounding."""
+        before = {parameter: parameter.grad for parameter in self.parameters.values() if parameter.grad is not None}
+        self.adam.zero_grad()
+        yield
+        for parameter, gradient in before.items():
+            parameter.grad = gradient if parameter.grad is None else gradient.add_(parameter.grad)
+
+    def step(self) -> Tensor:
+        """One update on the accumulated gradient. Returns that gradient's norm."""
         gradients = [parameter.grad for parameter in self.parameters.values() if parameter.grad is not None]
-        norm = torch.stack(torch._foreach_norm(gradients)).norm() if gradients else loss.new_zeros(())
+        norm = torch.stack(torch._foreach_norm(gradients)).norm() if gradients else torch.zeros((), device=self.device)
         self.adam.step()
         self.adam.zero_grad()
         return norm

@@ -1,23 +1,33 @@
-"""The two networks, and one training step. The same for every design, backbone and regulariser."""
+"""The two networks and one training step, which is the same for every design, backbone and regulariser."""
 
 import copy
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from bench.backbones.networks import Networks
 from bench.common.hardware import channels_last
 from bench.common.tensor_files import with_prefix
 from bench.experiment.settings import TrainSettings
 from bench.training.batches import Draw, Inputs
-from bench.training.diagnostics import Values, mean_of_each, score_diagnostics
+from bench.training.diagnostics import Values, logit_diagnostics, mean_of_each, sum_of_each
 from bench.training.optimiser import Optimiser
-from bench.training.regularisers.registry import Regularisers
+from bench.training.regularisers.registry import Regularisers, Uniform
 from discriminators import Batch
 
-Seen = tuple[Tensor, Tensor, Tensor, Tensor]  # a Batch's fields and its images, as plain tensors for the compiler
+BatchTensors = tuple[Tensor, Tensor, Tensor, Tensor]  # a Batch's fields and its images, in a form that compiles
+
+
+class Microbatch(NamedTuple):
+    """One part of a discriminator update, after its forward pass."""
+
+    real: Batch
+    fake: Batch
+    uniform: Uniform
+    share: float  # of the whole batch
 
 
 class Trainer:
@@ -27,15 +37,16 @@ class Trainer:
         self.regularisers = Regularisers(train).to(device, next(self.generator.parameters()).dtype)
         for network in networks:
             channels_last(network, device)
-        main_share = train.penalty_every / (train.penalty_every + 1) if self.regularisers.deferred else 1.0
+        # Lazy regularisation scales the discriminator's rate by k / (k + 1) (arXiv 1912.04958).
+        lazy_ratio = train.penalty_every / (train.penalty_every + 1) if self.regularisers.lazy else 1.0
         scales = self.discriminator.learning_rate_scales()
         self.optimisers = {
             "generator": Optimiser(self.generator, "generator", train, device, {}),
-            "discriminator": Optimiser(self.discriminator, "discriminator", train, device, scales, main_share),
+            "discriminator": Optimiser(self.discriminator, "discriminator", train, device, scales, lazy_ratio),
         }
         self.average = copy.deepcopy(self.generator).requires_grad_(False) if train.ema else None
         self.bf16 = train.precision == "bf16"
-        self._learning = [parameter for parameter in self.discriminator.parameters() if parameter.requires_grad]
+        self._trainable = [parameter for parameter in self.discriminator.parameters() if parameter.requires_grad]
         self._updates_done = 0  # of the discriminator, before this step
 
     def schedule(self, step: int) -> None:
@@ -47,28 +58,22 @@ class Trainer:
         self._updates_done = step * self.train.d_steps
 
     def step(self, draw: Draw) -> Values:
-        """One generator update, then `d_steps` discriminator updates. It never waits for the host."""
+        """One generator update, then `d_steps` discriminator updates. It never synchronises with the host."""
         for_generator, *for_discriminator = draw.updates()
+        updates = [self._update_generator(for_generator)]
 
-        self._let_discriminator_learn(False)
-        loss, terms = self.generator_loss(for_generator)
-        updates = [self._descend("generator", loss, terms)]
-        self._let_discriminator_learn(True)
-
-        scores = []
+        seen: list[Microbatch] = []
         for number, inputs in enumerate(for_discriminator, start=self._updates_done):
-            loss, terms, *seen = self.discriminator_loss(inputs)
-            real, fake = (Batch(*fields).of(images) for *fields, images in seen)
-            penalties, penalty_terms = self._penalties(self.regularisers.immediate, real, fake, inputs)
-            updates.append(self._descend("discriminator", sum(penalties, loss), terms | penalty_terms))
-            if self.regularisers.deferred and number % self.train.penalty_every == 0:
-                updates.append(self._descend_on_deferred_penalties(real, fake, inputs))
-            scores.append((real.score.detach(), fake.score.detach()))
+            values, parts = self._update_discriminator(inputs)
+            updates.append(values)
+            if self.regularisers.lazy and number % self.train.penalty_every == 0:
+                updates.append(self._update_on_lazy_penalties(parts))
+            seen += parts
 
         if self.average is not None:
             with torch.no_grad():
                 torch._foreach_lerp_([*self.average.parameters()], [*self.generator.parameters()], 1 - self.train.ema)
-        return mean_of_each(updates) | score_diagnostics(scores, self.train.loss)
+        return mean_of_each(updates) | logit_diagnostics(*_logits(seen), self.train.loss)
 
     def generator_loss(self, inputs: Inputs) -> tuple[Tensor, Values]:
         fake = self._fakes(inputs)
@@ -79,7 +84,7 @@ class Trainer:
             loss = self.discriminator.generator_objective(fake, inputs.fake_labels, self.bf16)
         return loss, current.logged
 
-    def discriminator_loss(self, inputs: Inputs) -> tuple[Tensor, Values, Seen, Seen]:
+    def discriminator_loss(self, inputs: Inputs) -> tuple[Tensor, Values, BatchTensors, BatchTensors]:
         with torch.no_grad():
             fake = self._fakes(inputs)
         real = self.regularisers.augment(inputs.real, inputs.real_uniform)
@@ -92,7 +97,7 @@ class Trainer:
         return loss, current.logged, (*current.real, current.real.images), (*current.fake, current.fake.images)
 
     def state(self) -> dict[str, Tensor]:
-        """Every tensor that a step changes; the live ones, not copies."""
+        """Every tensor that a step changes. These are the live tensors, not copies."""
         state = with_prefix("regularisers", self.regularisers.state_dict())
         for name, network in self.networks.named().items():
             state |= with_prefix(name, network.state_dict())
@@ -103,28 +108,100 @@ class Trainer:
         for name, tensor in self.state().items():
             tensor.copy_(stored[name])  # in place, so that a captured graph stays valid
 
+    def _update_generator(self, inputs: Inputs) -> Values:
+        self._set_discriminator_trainable(False)
+        losses = [_backward("generator", *self.generator_loss(part), share) for part, share in self._split(inputs)]
+        self._set_discriminator_trainable(True)
+        return sum_of_each(losses) | {"generator_gradient_norm": self.optimisers["generator"].step()}
+
+    def _update_discriminator(self, inputs: Inputs) -> tuple[Values, list[Microbatch]]:
+        regularisers = self.regularisers
+        whole = len(inputs.parts(self.train.microbatch)) == 1
+        if regularisers.observing_first and not whole:
+            with self._buffers_restored():  # an extra forward pass finds the whole batch's logits
+                parts = [_detached(self._forward(*part)[-1]) for part in self._split(inputs)]
+            regularisers.observe(regularisers.observing_first, *_logits(parts))
+
+        losses, parts = [], []
+        for part_inputs, share in self._split(inputs):
+            loss, terms, part = self._forward(part_inputs, share)
+            if whole:
+                regularisers.observe(regularisers.observing_first, part.real.score, part.fake.score)
+            penalties, penalty_terms = self._penalties(regularisers.on_main_pass, part)
+            losses.append(_backward("discriminator", sum(penalties, loss), terms | penalty_terms, share))
+            if regularisers.on_own_pass:
+                with self.optimisers["discriminator"].subtotal():
+                    losses += [self._backward_penalty(key, part) for key in regularisers.on_own_pass]
+            parts.append(_detached(part))
+
+        observed = with_prefix("discriminator", regularisers.observe(regularisers.observing_last, *_logits(parts)))
+        norm = self.optimisers["discriminator"].step()
+        return sum_of_each(losses) | observed | {"discriminator_gradient_norm": norm}, parts
+
+    def _update_on_lazy_penalties(self, parts: list[Microbatch]) -> Values:
+        weight = self.train.penalty_every
+        losses = sum_of_each(
+            [self._backward_penalty(key, part, weight) for part in parts for key in self.regularisers.lazy]
+        )
+        self.optimisers["discriminator"].step()
+        del losses["discriminator"]  # that name is for the main loss
+        return losses
+
+    def _forward(self, inputs: Inputs, share: float) -> tuple[Tensor, Values, Microbatch]:
+        loss, terms, *batches = self.discriminator_loss(inputs)
+        real, fake = (Batch(*fields).of(images) for *fields, images in batches)
+        return loss, terms, Microbatch(real, fake, inputs.real_uniform, share)
+
     def _fakes(self, inputs: Inputs) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False) if self.bf16 else nullcontext():
             images = self.generator(inputs.latents, inputs.fake_labels)
         return self.regularisers.augment(images.to(inputs.latents.dtype), inputs.fake_uniform)
 
-    def _penalties(self, keys: list[str], real: Batch, fake: Batch, inputs: Inputs) -> tuple[list[Tensor], Values]:
-        """Outside the compiled losses, since the compiler cannot take second derivatives."""
+    def _penalties(self, keys: list[str], part: Microbatch) -> tuple[list[Tensor], Values]:
+        """Penalties are computed outside the compiled losses, since the compiler cannot take second derivatives."""
         if not keys:
             return [], {}
         with self.discriminator.one_pass(self.bf16, iterate=False) as current:
-            penalties = list(self.regularisers.penalties(keys, self.discriminator, real, fake, inputs.real_uniform))
+            penalties = self.regularisers.penalties(keys, self.discriminator, part.real, part.fake, part.uniform)
         return penalties, current.logged
 
-    def _descend(self, network: str, loss: Tensor, terms: Values) -> Values:
-        norm = self.optimisers[network].descend(loss)
-        return {network: loss.detach(), f"{network}_gradient_norm": norm, **with_prefix(network, terms)}
+    def _backward_penalty(self, key: str, part: Microbatch, weight: int = 1) -> Values:
+        """One penalty at a time, so that its graph is freed before the next is built."""
+        [penalty], terms = self._penalties([key], part)
+        return _backward("discriminator", weight * penalty, terms, part.share)
 
-    def _descend_on_deferred_penalties(self, real: Batch, fake: Batch, inputs: Inputs) -> Values:
-        penalties, terms = self._penalties(self.regularisers.deferred, real, fake, inputs)
-        self.optimisers["discriminator"].descend(self.train.penalty_every * torch.stack(penalties).sum())
-        return with_prefix("discriminator", terms)
+    def _split(self, inputs: Inputs) -> Iterator[tuple[Inputs, float]]:
+        """Each microbatch with its share. All start from the same buffers, so the power iteration moves only once."""
+        *earlier, last = inputs.parts(self.train.microbatch)
+        for part in earlier:
+            with self._buffers_restored():
+                yield part, len(part.latents) / len(inputs.latents)
+        yield last, len(last.latents) / len(inputs.latents)
 
-    def _let_discriminator_learn(self, learn: bool) -> None:
-        for parameter in self._learning:
-            parameter.requires_grad_(learn)
+    @contextmanager
+    def _buffers_restored(self) -> Iterator[None]:
+        networks = nn.ModuleList(self.networks)
+        before = [buffer.clone() for buffer in networks.buffers()]
+        yield
+        for buffer, value in zip(networks.buffers(), before, strict=True):
+            buffer.detach().copy_(value)
+
+    def _set_discriminator_trainable(self, trainable: bool) -> None:
+        for parameter in self._trainable:
+            parameter.requires_grad_(trainable)
+
+
+def _backward(network: str, loss: Tensor, terms: Values, share: float) -> Values:
+    """Add a microbatch's share of the gradient, and return its share of the logged values."""
+    (share * loss).backward()
+    values = {network: loss.detach(), **with_prefix(network, terms)}
+    return values if share == 1 else {name: share * value for name, value in values.items()}
+
+
+def _detached(part: Microbatch) -> Microbatch:
+    real, fake = (Batch(*map(Tensor.detach, batch)).of(batch.images.detach()) for batch in (part.real, part.fake))
+    return part._replace(real=real, fake=fake)
+
+
+def _logits(parts: list[Microbatch]) -> tuple[Tensor, Tensor]:
+    return torch.cat([part.real.score for part in parts]), torch.cat([part.fake.score for part in parts])

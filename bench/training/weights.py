@@ -29,11 +29,12 @@ def save_weights(path: Path, trainer: Trainer, batches: Batches, step: int) -> N
 def matched_average(average: Generator, batches: Batches, step: int) -> Generator:
     """Averaged weights have activations of their own, so their batch-norm statistics are measured afresh."""
     generator = copy.deepcopy(average).train()
+    size = min(batches.train.generator_batch_size, batches.train.largest_pass)
     for count in range(STATISTICS_BATCHES):
         for module in generator.modules():
             if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
                 module.momentum = 1 / (count + 1)  # a plain mean over the batches
-        generator(*batches.fakes(f"statistics {count}", step, batches.train.generator_batch_size))
+        generator(*batches.fakes(f"statistics {count}", step, size))
     return generator
 
 

@@ -16,7 +16,7 @@ from bench.common.hardware import tf32
 from bench.common.progress import Progress
 from bench.experiment.specs import RunSpec
 from bench.studies.speed.baseline import baseline_step
-from bench.training.stand_in import CIFAR, changed, set_up, stepper
+from bench.training.synthetic import CIFAR, changed, set_up, stepper
 
 # Changes to the paper's recipe. The paper's batches would take a CPU most of a minute a step.
 WORKLOADS: dict[str, dict[str, dict[str, Any]]] = {

@@ -3,7 +3,8 @@
 r = mean_r sign(s), over four batches
 p ← clamp(p + sign(r − target) · 4 · batch / 500,000, 0, 1)
 
-A random mirror and DiffAugment's three are each applied with probability p. The authors have eighteen.
+A random mirror (unless `train.mirror` is off) and DiffAugment's three transformations are each applied with
+probability p. The authors use eighteen transformations.
 """
 
 import torch
@@ -12,7 +13,6 @@ from torch import Tensor
 from bench.data.augment import DRAWS_PER_IMAGE, augment
 from bench.experiment.settings import TrainSettings
 from bench.training.regularisers.contract import Regulariser
-from discriminators import Batch, Discriminator
 from discriminators.losses import LOSSES
 
 INTERVAL = 4  # batches
@@ -34,20 +34,20 @@ class Ada(Regulariser):
 
     def augment(self, images: Tensor, uniform: Tensor) -> Tensor:
         chances = uniform[:, : 1 + len(KINDS), None, None, None]
-        # A random mirror flips half of its images. Flipping them all would hide a mirrored fake at p = ½.
-        images = torch.where(chances[:, 0] < self.probability / 2, images.flip(3), images)
+        if self.settings.mirror:
+            # A random mirror flips half of its images. Flipping them all would hide a mirrored fake at p = ½.
+            images = torch.where(chances[:, 0] < self.probability / 2, images.flip(3), images)
         for index, kind in enumerate(KINDS, start=1):
             changed = augment(images, uniform[:, -DRAWS_PER_IMAGE:], [kind])
             images = torch.where(chances[:, index] < self.probability, changed, images)
         return images
 
-    @torch.no_grad()
-    def penalty(self, discriminator: Discriminator, real: Batch, fake: Batch, uniform: Tensor) -> None:
-        boundary = LOSSES[discriminator.loss].boundary(real.score, fake.score)
-        self.signs += (real.score - boundary).sign().mean()
+    def observe(self, real_logits: Tensor, fake_logits: Tensor) -> dict[str, Tensor]:
+        boundary = LOSSES[self.settings.loss].boundary(real_logits, fake_logits)
+        self.signs += (real_logits - boundary).sign().mean()
         self.batches += 1
         due = self.batches % INTERVAL == 0
         stride = INTERVAL * self.settings.batch_size / IMAGES_TO_REACH_ONE
         self.probability.add_(due * (self.signs / INTERVAL - self.settings.ada).sign(), alpha=stride).clamp_(0, 1)
         self.signs *= ~due
-        Discriminator.log(discriminator, "ada_probability", self.probability.clone())
+        return {"ada_probability": self.probability.to(torch.float32, copy=True)}

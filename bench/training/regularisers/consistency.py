@@ -1,7 +1,8 @@
 """Balanced consistency regularisation. Zhao et al., AAAI 2021, arXiv 2002.04724.
 
 λ mean (s(x) − s(Tx))², for the real and for the fake images, and likewise for a classifier's outputs.
-T mirrors half of the images, and shifts them by up to an eighth of the side, reflecting at the edges.
+T mirrors half of the images (unless `train.mirror` is off), and shifts them by up to an eighth of the side,
+reflecting at the edges.
 """
 
 import torch
@@ -18,8 +19,10 @@ class Consistency(Regulariser):
     def penalty(self, discriminator: Discriminator, real: Batch, fake: Batch, uniform: Tensor) -> Tensor:
         gaps = []
         for batch, own in zip((real, fake), uniform.chunk(2, dim=1), strict=True):
-            mirrored = torch.where(own[:, 0, None, None, None] < 0.5, batch.images.flip(3), batch.images)
-            moved = discriminator.batch_of(translate(mirrored, own[:, 1:], fill="reflect"), batch.labels)
+            images = batch.images
+            if self.settings.mirror:
+                images = torch.where(own[:, 0, None, None, None] < 0.5, images.flip(3), images)
+            moved = discriminator.batch_of(translate(images, own[:, 1:], fill="reflect"), batch.labels)
             outputs = zip(discriminator.head_outputs(batch), discriminator.head_outputs(moved), strict=True)
             gaps += [(before - after).square().mean() for before, after in outputs]
         return self.settings.consistency * torch.stack(gaps).sum()

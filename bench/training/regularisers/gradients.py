@@ -1,4 +1,4 @@
-"""Penalties on the score's gradient in the image."""
+"""Penalties on the logit's gradient with respect to the image."""
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ def slope(discriminator: Discriminator, images: Tensor, labels: Tensor) -> Tenso
 class R1(Regulariser):
     """(γ/2) mean_r ‖∇ₓs‖². Mescheder, Geiger and Nowozin, ICML 2018, arXiv 1801.04406."""
 
-    lazy = True
+    own_pass = True
 
     def penalty(self, discriminator: Discriminator, real: Batch, fake: Batch, uniform: Tensor) -> Tensor:
         return self.settings.r1 / 2 * slope(discriminator, real.images, real.labels).square().sum(1).mean()
@@ -26,7 +26,7 @@ class R1(Regulariser):
 class R2(Regulariser):
     """(γ/2) mean_g ‖∇ₓs‖², from the same paper."""
 
-    lazy = True
+    own_pass = True
 
     def penalty(self, discriminator: Discriminator, real: Batch, fake: Batch, uniform: Tensor) -> Tensor:
         return self.settings.r2 / 2 * slope(discriminator, fake.images, fake.labels).square().sum(1).mean()
@@ -35,7 +35,7 @@ class R2(Regulariser):
 class GradientPenalty(Regulariser):
     """λ mean (‖∇s(x̂, y)‖ − 1)², with x̂ = u x_r + (1 − u) x_g and the real label. Gulrajani et al., arXiv 1704.00028."""
 
-    draws, lazy = 1, True
+    draws, own_pass = 1, True
 
     def penalty(self, discriminator: Discriminator, real: Batch, fake: Batch, uniform: Tensor) -> Tensor:
         between = torch.lerp(fake.images, real.images, uniform[:, :, None, None])

@@ -1,6 +1,6 @@
 """LeCam regularisation. Tseng et al., CVPR 2021, arXiv 2104.03310.
 
-λ [mean_r relu(s − α_g)² + mean_g relu(α_r − s)²], where each α is a moving average of the mean score
+λ [mean_r relu(s − α_g)² + mean_g relu(α_r − s)²], where each α is a moving average of the mean logit
 """
 
 import torch
@@ -11,10 +11,11 @@ from bench.training.regularisers.contract import Regulariser
 from discriminators import Batch, Discriminator
 
 DECAY = 0.9
-FIRST_STEP = 1000  # or a tenth of the way through a shorter run, which would otherwise never feel it
+FIRST_STEP = 1000  # or a tenth of the way through a shorter run, in which it would otherwise never start
 
 
 class LeCam(Regulariser):
+    observes_first = True
     anchors: Tensor  # α_r, α_g
     updates: Tensor
 
@@ -24,11 +25,13 @@ class LeCam(Regulariser):
         self.register_buffer("updates", torch.zeros((), dtype=torch.long))
         self.first_update = min(FIRST_STEP, train.steps // 10) * train.d_steps
 
+    def observe(self, real_logits: Tensor, fake_logits: Tensor) -> dict[str, Tensor]:
+        self.updates += 1
+        self.anchors.lerp_(torch.stack([real_logits.mean(), fake_logits.mean()]), 1 - DECAY)
+        return {}
+
     def penalty(self, discriminator: Discriminator, real: Batch, fake: Batch, uniform: Tensor) -> Tensor:
-        with torch.no_grad():
-            started = self.updates >= self.first_update
-            self.updates += 1
-            self.anchors.lerp_(torch.stack([real.score.mean(), fake.score.mean()]), 1 - DECAY)
+        started = self.updates > self.first_update
         real_excess = (real.score - self.anchors[1]).relu()
         fake_excess = (self.anchors[0] - fake.score).relu()
         return self.settings.lecam * started * (real_excess.square().mean() + fake_excess.square().mean())

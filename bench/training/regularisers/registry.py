@@ -1,7 +1,6 @@
 """Regularisers by their `train` key, and those that a run has switched on."""
 
-from collections.abc import Iterator
-
+import torch
 from torch import Tensor, nn
 
 from bench.experiment.settings import TrainSettings
@@ -36,19 +35,25 @@ class Regularisers(nn.Module):
         self.each = {key: kind(train) for key, kind in switched_on(train).items()}
         for key, regulariser in self.each.items():
             self.add_module(key, regulariser)
-        # These get an optimiser step of their own, once in `penalty_every` updates.
-        self.deferred = [key for key, each in self.each.items() if each.lazy and train.penalty_every > 1]
-        self.immediate = [key for key in self.each if key not in self.deferred]
+        penalising = [key for key, each in self.each.items() if type(each).penalty is not Regulariser.penalty]
+        own_pass = [key for key in penalising if self.each[key].own_pass]
+        self.on_main_pass = [key for key in penalising if key not in own_pass]
+        # Lazy penalties get an optimiser step of their own, once in `penalty_every` updates.
+        self.lazy, self.on_own_pass = (own_pass, []) if train.penalty_every > 1 else ([], own_pass)
+        self.observing_first = [key for key, each in self.each.items() if each.observes_first]
+        self.observing_last = [key for key, each in self.each.items() if not each.observes_first]
 
     def augment(self, images: Tensor, uniform: Uniform) -> Tensor:
         for key, regulariser in self.each.items():
             images = regulariser.augment(images, uniform[key])
         return images
 
+    @torch.no_grad()
+    def observe(self, keys: list[str], real_logits: Tensor, fake_logits: Tensor) -> dict[str, Tensor]:
+        return {name: value for key in keys for name, value in self.each[key].observe(real_logits, fake_logits).items()}
+
     def penalties(
         self, keys: list[str], discriminator: Discriminator, real: Batch, fake: Batch, uniform: Uniform
-    ) -> Iterator[Tensor]:
-        for key in keys:
-            penalty = self.each[key].penalty(discriminator, real, fake, uniform[key])
-            if penalty is not None:
-                yield Discriminator.log(discriminator, key, penalty)
+    ) -> list[Tensor]:
+        penalties = {key: self.each[key].penalty(discriminator, real, fake, uniform[key]) for key in keys}
+        return [Discriminator.log(discriminator, key, penalty) for key, penalty in penalties.items()]

@@ -1,0 +1,162 @@
+"""What an experiment will cost in time and disk. Times come from doing a little of each kind of work on the device."""
+
+import math
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from bench.backbones import Shape
+from bench.backbones.networks import build_generator
+from bench.common.files import cache_root
+from bench.common.hardware import channels_last, tf32
+from bench.common.progress import duration
+from bench.data.dataset import Dataset
+from bench.evaluation.judge import Judge, schedule, train_judge
+from bench.evaluation.judge_files import TrainedJudge
+from bench.evaluation.scorer import Scorer
+from bench.evaluation.spaces import PretrainedWeights
+from bench.experiment.settings import EvalSettings
+from bench.experiment.specs import RunSpec
+from bench.training.sampling import balanced_labels, evaluation_samples
+from bench.training.synthetic import random_images
+
+TIMED_SECONDS = 1.0  # a piece of work is doubled until it takes this long
+FEWEST_IMAGES, MOST_CLASSES = 40, 10  # of a miniature evaluation
+
+
+class DataSize(NamedTuple):
+    shape: Shape
+    train: int  # images
+    test: int
+
+
+class Cost(NamedTuple):
+    """Of one run."""
+
+    training_seconds: float
+    evaluation_seconds: float  # of one evaluation
+    evaluations: int
+    weight_bytes: int  # of one copy of both networks
+
+    @property
+    def seconds(self) -> float:
+        return self.training_seconds + self.evaluations * self.evaluation_seconds
+
+
+@tf32(True)
+def step_seconds(take_step: Callable[[], object], spec: RunSpec, device: torch.device) -> float:
+    """The mean over whole cycles of a lazy penalty, unless the run is shorter than one."""
+    take_step()  # the first step includes cuDNN's search
+    cycle = min(math.ceil(spec.train.penalty_every / spec.train.d_steps), spec.train.steps)
+    return _seconds_each(lambda count: [take_step() for _ in range(count)], cycle, device)
+
+
+def classifier_seconds(settings: EvalSettings, data: DataSize, device: torch.device) -> float:
+    """To train the evaluation classifier."""
+    images = random_images(data.shape, min(data.train, 4096))
+
+    def train(steps: int) -> None:
+        train_judge(images, data.shape.num_classes, settings.judge.model_copy(update={"steps": steps}), device)
+
+    train(1)
+    steps, _ = schedule(settings.judge, data.train)
+    return steps * _seconds_each(train, 2, device, most=steps)
+
+
+def scoring_seconds(
+    spec: RunSpec, settings: EvalSettings, weights: PretrainedWeights | None, data: DataSize, device: torch.device
+) -> tuple[float, float]:
+    """To score the real images, which happens once, and to make one evaluation. A miniature of each is timed."""
+    shape = data.shape._replace(num_classes=min(data.shape.num_classes, MOST_CLASSES))
+    generator = build_generator(spec.model, spec.backbone_plugin, shape, spec.seed).eval()
+    classifier = Judge(*shape, settings.judge.width).eval().requires_grad_(False)
+    for network in (generator, classifier):
+        channels_last(network, device)
+    metrics = [name for name in settings.metrics if name != "cas"]  # which is mostly a classifier's training
+    reference = min(getattr(data, settings.reference), settings.real_samples or math.inf)
+    counts = {name: min(getattr(data, name), settings.samples) for name in ("train", "test")}
+    counts |= {settings.reference: reference, "samples": settings.samples}
+
+    def miniature(share: float) -> tuple[float, float]:
+        train, test, samples = (max(FEWEST_IMAGES, round(share * count)) for count in counts.values())
+        names = [str(label) for label in range(shape.num_classes)]
+        dataset = Dataset(Path(), str(share), names, random_images(shape, train), random_images(shape, test, seed=1))
+        own = settings.model_copy(update={"samples": samples, "real_samples": None})
+        scorer = Scorer(dataset, own, TrainedJudge(classifier, {"sha256": "untrained"}), weights, device)
+        fakes = evaluation_samples(generator, spec.seed, samples, settings.batch_size)
+        real = _seconds(lambda: scorer.score_real(metrics), device)
+        fake = _seconds(lambda: scorer.score(fakes, balanced_labels(samples, shape.num_classes), metrics), device)
+        return real * (counts["train"] + counts["test"]) / (train + test), fake * settings.samples / samples
+
+    with _scratch_cache():
+        share = min(1.0, FEWEST_IMAGES / settings.samples)
+        miniature(share / 2)  # imports and cuDNN's search
+        while True:
+            real, fake = miniature(share)
+            if share == 1 or share * (real + fake) > 3 * TIMED_SECONDS:
+                return real, fake
+            share = min(1.0, 2 * share)
+
+
+def cost_sentences(
+    costs: Sequence[Cost], preparation_seconds: float, device: torch.device, workers: int, timeout_min: int | None
+) -> list[str]:
+    total, longest = sum(cost.seconds for cost in costs), max(cost.seconds for cost in costs)
+    kept = sum(cost.evaluations * cost.weight_bytes for cost in costs)
+    checkpoints = 2 * 3 * max(cost.weight_bytes for cost in costs)  # two, each with Adam's two moments
+    here = preparation_seconds + max(longest, total / workers)
+    gpu_hours = f", or {(total + preparation_seconds) / 3600:,.1f} GPU-hours" if device.type == "cuda" else ""
+    sentences = [
+        f"The {len(costs)} runs will take about {duration(here)} here, {workers} at a time{gpu_hours}. That includes "
+        f"scoring, and {duration(preparation_seconds)} of preparation. The longest run takes {duration(longest)}.",
+        f"Their weights will take {_size(kept)} of disk, and a run's checkpoints {_size(checkpoints)} while it trains.",
+    ]
+    if timeout_min is None:
+        return sentences
+    limit, seconds = f"slurm.timeout_min ({timeout_min})", 60 * timeout_min
+    evaluation = max(cost.evaluation_seconds for cost in costs)
+    if longest < seconds:
+        fit = f"A run fits {limit}."
+    elif evaluation < seconds:
+        fit = f"A run does not fit {limit}; it will save and requeue itself about {longest // seconds:,.0f} times."
+    else:
+        fit = f"One evaluation ({duration(evaluation)}) does not fit {limit}, so no run could end: raise it."
+    return [*sentences, fit]
+
+
+def _seconds_each(work: Callable[[int], object], count: int, device: torch.device, most: float = math.inf) -> float:
+    """`work(n)` does n units of work."""
+    while (seconds := _seconds(lambda: work(count), device)) < TIMED_SECONDS / 2 and count < most:  # noqa: B023
+        count *= 2
+    return seconds / count
+
+
+def _seconds(work: Callable[[], object], device: torch.device) -> float:
+    wait = torch.cuda.synchronize if device.type == "cuda" else torch.cpu.synchronize
+    wait()
+    began = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - began
+
+
+@contextmanager
+def _scratch_cache() -> Iterator[None]:
+    """The features of random images are not worth keeping."""
+    cache = cache_root()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["CGAN_BENCH_CACHE"] = scratch
+        try:
+            yield
+        finally:
+            os.environ["CGAN_BENCH_CACHE"] = str(cache)
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"

@@ -1,0 +1,124 @@
+"""How much memory a training step needs, counted on the meta device, and what to do when a device has less."""
+
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psutil
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from bench.backbones import Shape
+from bench.backbones.networks import build_networks
+from bench.common.errors import BadInput
+from bench.common.files import cache_root, digest, write_file
+from bench.common.hardware import device_name
+from bench.common.provenance import code_version
+from bench.experiment.specs import RunSpec
+from bench.training.batches import Batches
+from bench.training.synthetic import changed, random_images, workload
+from bench.training.trainer import Trainer
+
+META = torch.device("meta")
+USABLE_SHARE = 0.75  # advice leaves room for cuDNN's workspace and for fragmentation, which the count cannot see
+
+
+def step_bytes(spec: RunSpec, shape: Shape) -> int | None:
+    """The most that a run's tensors hold at once in an eager step. None if its networks cannot run without values."""
+    spec = workload(spec)
+    file = cache_root() / "memory" / digest([torch.__version__, code_version()["hash"], spec.settings(), shape])
+    with suppress(FileNotFoundError, ValueError):
+        return int(file.read_bytes())
+    for countable in (spec, spec.without_design()):  # a design that calls .item() adds little to its trunk
+        with suppress(Exception, SystemExit):  # a fault in a user's code is for the real step to report
+            count = _count(countable, shape)
+            break
+    else:
+        return None
+    write_file(file, str(count))
+    return count
+
+
+def describe_memory(spec: RunSpec, shape: Shape) -> str:
+    count = step_bytes(spec, shape)
+    return "memory not counted" if count is None else gibibytes(count)
+
+
+def gibibytes(count: float) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**27 else f"{count / 2**20:,.1f} MiB"
+
+
+def available_bytes(device: torch.device) -> int:
+    if device.type != "cuda":
+        return psutil.virtual_memory().total
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)[0]
+
+
+def require_memory(spec: RunSpec, shape: Shape, device: torch.device) -> None:
+    needed, available = step_bytes(spec, shape), available_bytes(device)
+    if needed is not None and needed > available:
+        microbatch = fitting_microbatch(spec, shape, USABLE_SHARE * available)
+        raise BadInput(
+            f"a training step needs {gibibytes(needed)}, and {device_name(device)} has {gibibytes(available)}; "
+            + (f"set train.microbatch={microbatch}, which fits" if microbatch else "lower the model's widths")
+        )
+
+
+def fitting_microbatch(spec: RunSpec, shape: Shape, budget: float) -> int | None:
+    """The largest that fits, by repeated halving."""
+    size = spec.train.largest_pass
+    while (size := (size + 1) // 2) >= 2:
+        needed = step_bytes(changed(spec, train={"microbatch": size}), shape)
+        if needed is not None and needed <= budget:
+            return size
+    return None
+
+
+@contextmanager
+def explaining_out_of_memory(activity: str, key: str, size: int) -> Iterator[None]:
+    """`key` is the setting that limits how many images the activity processes at once, which is now `size`."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "DefaultCPUAllocator" not in str(error):
+            raise
+        remedy = f"set {key}={max(2, size // 2)}, or use fewer --jobs or a device with more memory"
+        raise BadInput(f"out of memory while {activity}; {remedy}") from error
+
+
+def _count(spec: RunSpec, shape: Shape) -> int:
+    # Further updates and microbatches reuse the memory of the first two.
+    train, most = spec.train, 2 * spec.train.largest_pass
+    batches = {"batch_size": min(train.batch_size, most), "generator_batch_size": min(train.generator_batch_size, most)}
+    spec = changed(spec, train=batches | {"d_steps": 1, "precision": "float32"})
+    with torch.random.fork_rng(devices=[]), _LiveBytes() as live:
+        with META:
+            networks = build_networks(spec, shape)
+        trainer = Trainer(networks, spec.train, META)
+        state = live.peak = live.now
+        trainer.step(Batches(random_images(shape, 8), spec, META).draw(0))
+    # The meta device has no autocast, so bf16 is taken to halve everything but the weights and Adam's state.
+    return state + (live.peak - state) // (2 if train.precision == "bf16" else 1)
+
+
+class _LiveBytes(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.now = self.peak = 0
+        self._counted: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **kwargs or {})
+        for tensor in tree_leaves(result):
+            if isinstance(tensor, torch.Tensor) and (storage := tensor.untyped_storage()) not in self._counted:
+                self._counted.add(storage)
+                self._add(storage.nbytes())
+                weakref.finalize(storage, self._add, -storage.nbytes())
+        return result
+
+    def _add(self, count: int) -> None:
+        self.now += count
+        self.peak = max(self.peak, self.now)

@@ -1,0 +1,133 @@
+"""`bench.check`: every design of an experiment and its scoring, checked afresh, and then the experiment's cost."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+
+from bench.backbones import Shape
+from bench.common.errors import BadInput, first_line
+from bench.common.files import digest
+from bench.common.hardware import check_precision, device_name
+from bench.device_check.cost import Cost, DataSize, classifier_seconds, cost_sentences, scoring_seconds, step_seconds
+from bench.device_check.findings import COMPILED, EAGER, Finding, check_eager_step, check_scoring, remedy
+from bench.device_check.memory import describe_memory, explaining_out_of_memory, require_memory
+from bench.device_check.training_step import compile_and_compare
+from bench.evaluation.spaces import PretrainedWeights, find_weights
+from bench.experiment.load import LoadedExperiment
+from bench.experiment.settings import EvalSettings
+from bench.experiment.specs import RunSpec
+from bench.training.diagnostics import Values
+from bench.training.synthetic import set_up, stepper, workload
+from bench.training.trainer import Trainer
+
+
+class CheckFailed(Exception):
+    """The device cannot run the experiment. The message gives the remedy."""
+
+
+def check_experiment(parts: Sequence[tuple[LoadedExperiment, DataSize]], device: torch.device, workers: int) -> bool:
+    """`parts` are the experiment's scenarios, or the experiment alone. Returns whether every check ran and passed."""
+    print(f"Checking {device_name(device)} with torch {torch.__version__}. Each line gives the worst gap found.")
+    check, costs = _Check(device), []
+    try:
+        for experiment, data in parts:
+            if experiment.scenario:
+                print(f"Scenario {experiment.scenario.name}:")
+            costs += [check.cost(spec, experiment.settings.eval, data) for spec in experiment.specs]
+    except CheckFailed as failure:
+        print(f"This device FAILS the check. {failure}.")
+        return False
+    for problem in check.not_checked:
+        print(f"The check is INCOMPLETE, and the times leave out the feature network: {problem}")
+    if not check.not_checked:
+        print("This device passes the check.")
+    timeout_min = parts[0][0].settings.slurm.timeout_min
+    print(*cost_sentences(costs, check.preparation_seconds, device, workers, timeout_min), sep="\n")
+    return not check.not_checked
+
+
+def checked_step(
+    spec: RunSpec, shape: Shape, device: torch.device, backend: str = "inductor"
+) -> tuple[Trainer, Callable[[], Values]]:
+    """Print the findings about a run's steps. Returns the step that it would take, on random images."""
+    try:
+        eager = check_eager_step(spec, shape, device, afresh=True)
+    except (Exception, SystemExit) as error:
+        eager = Finding(EAGER, False, f"it raises {first_line(error)}")
+    _report(eager, spec, required=True)
+    if spec.train.compile is True or (spec.train.compile == "auto" and device.type == "cuda"):
+        trainer, batches = set_up(spec, device, shape)
+        try:
+            step, gap = compile_and_compare(trainer, batches, backend)
+            compiled = Finding.of(COMPILED, gap)
+        except Exception as error:
+            compiled = Finding(COMPILED, False, f"it cannot be compiled or replayed ({first_line(error)})")
+        _report(compiled, spec, required=spec.train.compile is True)
+        if compiled.passed:
+            return trainer, stepper(trainer, batches, step=step)
+    trainer, batches = set_up(spec, device, shape)
+    return trainer, stepper(trainer, batches)
+
+
+@dataclass
+class _Check:
+    """Each distinct step, evaluation and preparation is checked and timed once, however many runs share it."""
+
+    device: torch.device
+    preparation_seconds: float = 0.0
+    not_checked: set[str] = field(default_factory=set)
+    steps: dict[str, tuple[float, int]] = field(default_factory=dict)
+    evaluations: dict[str, float] = field(default_factory=dict)
+    weights: dict[str, PretrainedWeights | None] = field(default_factory=dict)
+
+    def cost(self, spec: RunSpec, settings: EvalSettings, data: DataSize) -> Cost:
+        step = digest([workload(spec).settings(), spec.train.compile, data.shape])
+        if step not in self.steps:
+            self.steps[step] = self._check_and_time_step(spec, data)
+        evaluation = digest([spec.model.model_dump(), settings.model_dump(), data])
+        if evaluation not in self.evaluations:
+            self.evaluations[evaluation] = self._check_and_time_scoring(spec, settings, data)
+        seconds, parameters = self.steps[step]
+        evaluations = math.ceil(spec.train.steps / settings.every)
+        return Cost(spec.train.steps * seconds, self.evaluations[evaluation], evaluations, 4 * parameters)
+
+    def _check_and_time_step(self, spec: RunSpec, data: DataSize) -> tuple[float, int]:
+        """The seconds of the step that the run would take, and the networks' number of parameters."""
+        device, train = self.device, spec.train
+        check_precision(train.precision, device)
+        try:
+            require_memory(spec, data.shape, device)
+        except BadInput as error:
+            raise CheckFailed(f"For {spec.variant}, {error}") from None
+        trainer, take_step = checked_step(spec, data.shape, device)
+        with explaining_out_of_memory("training", "train.microbatch", train.largest_pass):
+            seconds = step_seconds(take_step, spec, device)
+        print(f"         {spec.variant}: a step takes {1000 * seconds:,.1f} ms and {describe_memory(spec, data.shape)}")
+        return seconds, sum(trainer.networks.sizes().values())
+
+    def _check_and_time_scoring(self, spec: RunSpec, settings: EvalSettings, data: DataSize) -> float:
+        preparation = digest([settings.model_dump(), data])
+        is_new = preparation not in self.weights
+        if is_new:
+            try:
+                self.weights[preparation] = find_weights(settings)
+            except BadInput as error:
+                self.weights[preparation] = None
+                self.not_checked.add(str(error))
+            finding = check_scoring(settings, self.weights[preparation], data.shape, self.device, afresh=True)
+            _report(finding, None, required=True)
+        with explaining_out_of_memory("scoring", "eval.batch_size", settings.batch_size):
+            real, evaluation = scoring_seconds(spec, settings, self.weights[preparation], data, self.device)
+        if is_new:
+            self.preparation_seconds += real + classifier_seconds(settings, data, self.device)
+        return evaluation
+
+
+def _report(finding: Finding, spec: RunSpec | None, required: bool) -> None:
+    precision = spec.train.precision if spec else "float32"
+    subject = f"{spec.variant}, {finding.subject} in {precision}" if spec else finding.subject
+    print(f"{'agrees ' if finding.passed else 'DIFFERS'}  {subject}: {finding.detail}", flush=True)
+    if required and not finding.passed:
+        raise CheckFailed(remedy(finding, precision))

@@ -1,0 +1,185 @@
+"""Two comparisons of a training step: eager against float64 on the CPU, and compiled against eager on one device."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map
+
+from bench.backbones import Shape
+from bench.backbones.networks import build_networks
+from bench.common.hardware import tf32
+from bench.common.randomness import CPU, seed_global, stream
+from bench.experiment.specs import RunSpec
+from bench.training.batches import Batches, Draw
+from bench.training.compiled import Step, compiled_step, host_state
+from bench.training.synthetic import changed, random_images, workload
+from bench.training.trainer import Trainer
+
+SMALL_BATCH = 8
+# Rounding flips some ReLUs and hinges, so correct gradients differ by far more than their last digits.
+# The limit for float32 allows for TF32. A gradient that is 40% off is beyond both limits.
+GRADIENT_LIMITS = {"float32": 0.2, "bf16": 0.3}
+LOSS_LIMITS = {"float32": 0.02, "bf16": 0.1}
+UPDATE_LR = 3e-5
+LAYER_FLOOR = 0.1  # of the layer's gradient norm; a bias that batch norm follows has no true gradient
+NETWORK_FLOOR = 1e-3  # of the network's gradient norm
+BATCHES = 3  # a fault shows on every batch, but a logit rounds across a hinge on few
+
+
+class Gap(NamedTuple):
+    """How far a computed quantity is from its reference."""
+
+    what: str
+    size: float  # as a share of the reference value
+    limit: float
+
+    def severity(self) -> float:
+        return math.inf if math.isnan(self.size) else self.size / self.limit
+
+    def __str__(self) -> str:
+        return f"{100 * self.size:.3g}% off in {self.what} (the limit is {100 * self.limit:g}%)"
+
+
+class NotRepeatable(Exception):
+    """The design draws random numbers or counts in Python, so no two devices would agree. Its step did run."""
+
+
+class _StepResult(NamedTuple):
+    values: dict[str, float]
+    gradients: dict[str, Tensor]
+    descents: dict[str, float]  # each network's ⟨update, gradient⟩, which a skipped or frozen update changes
+
+
+def small(spec: RunSpec) -> RunSpec:
+    """The run whose eager step is checked in this one's place."""
+    batches = {"batch_size": SMALL_BATCH, "generator_batch_size": SMALL_BATCH, "microbatch": None}
+    return changed(workload(spec), train=batches | {"d_steps": 1, "penalty_every": 1})
+
+
+@tf32(True)
+def eager_gap(spec: RunSpec, shape: Shape, device: torch.device) -> Gap:
+    """The worst gap between a small eager step on the device and the same step in float64 on the CPU."""
+    spec = small(spec)
+    batches = Batches(random_images(shape, 8 * SMALL_BATCH), spec, CPU)
+    trainer = Trainer(build_networks(spec, shape), spec.train, device)
+    start = _perturbed_state(trainer)
+
+    def on_cpu(draw: Draw, dtype: torch.dtype) -> _StepResult:
+        networks = build_networks(spec, shape)
+        for network in networks:
+            network.to(dtype)
+        reference = Trainer(networks, changed(spec, train={"precision": "float32"}).train, CPU)
+        seed_global(0, "check")  # as the step will
+        before = host_state(reference.discriminator)
+        result = _measure(reference, reference.step, draw, start)
+        if host_state(reference.discriminator) != before:
+            raise NotRepeatable
+        return result
+
+    def both(draw: Draw) -> tuple[_StepResult, _StepResult]:
+        found = _measure(trainer, trainer.step, draw, start)
+        try:
+            return found, on_cpu(draw, torch.float64)
+        except RuntimeError:  # a design that calls .float() cannot be run in float64
+            return found, on_cpu(draw, torch.float32)
+
+    with torch.random.fork_rng(devices=[]):
+        return _worst_gap((both(batches.draw(index)) for index in range(BATCHES)), spec.train.precision)
+
+
+@tf32(True)
+def compile_and_compare(trainer: Trainer, batches: Batches, backend: str = "inductor") -> tuple[Step, Gap]:
+    """The compiled step that will train, and its worst gap from the eager step at the run's own batch size.
+
+    `trainer` must not have trained yet, and is left as it was.
+    """
+    initial = {name: tensor.clone() for name, tensor in trainer.state().items()}
+    start = _perturbed_state(trainer)
+    # The eager steps come first, since a captured graph keeps its memory and both might not fit.
+    eager = [_measure(trainer, trainer.step, batches.draw(index), start) for index in range(BATCHES)]
+    step = compiled_step(trainer, batches.draw(BATCHES), backend)  # captured on another batch, so stale inputs show
+    compiled = (_measure(trainer, step, batches.draw(index), start) for index in range(BATCHES))
+    gap = _worst_gap(zip(compiled, eager, strict=True), trainer.train.precision)
+    trainer.load_state(initial)
+    return step, gap
+
+
+def _perturbed_state(trainer: Trainer) -> dict[str, Tensor]:
+    """A layer that starts at zero passes no gradient on, and would hide the faults of the layers before it."""
+    state, random = {name: tensor.clone() for name, tensor in trainer.state().items()}, stream(0, "check")
+    for name in _parameters(trainer):
+        weight = state[name]
+        scale = float(weight.square().mean().sqrt())
+        if scale == 0:
+            scale = weight[0].numel() ** -0.5 if weight.dim() > 1 else 0.3
+        weight.add_(torch.randn(weight.shape, generator=random).to(weight.device), alpha=0.3 * scale)
+    return state
+
+
+def _parameters(trainer: Trainer) -> dict[str, Tensor]:
+    optimisers = trainer.optimisers.items()
+    return {f"{network}.{name}": weight for network, each in optimisers for name, weight in each.parameters.items()}
+
+
+def _measure(trainer: Trainer, step: Step, draw: Draw, start: Mapping[str, Tensor]) -> _StepResult:
+    """Two steps from `start`: one at a learning rate of zero for the gradients, and one that moves the weights."""
+    values = {name: float(value) for name, value in _take(trainer, step, draw, start, lr=0.0).items()}
+    state, parameters = trainer.state(), _parameters(trainer)
+    # Adam's first moment starts at zero, so it is now a fixed multiple of the gradient, or a sum of such.
+    gradients = {name: state[f"adam.{name}.exp_avg"].to(CPU, torch.float32, copy=True) for name in parameters}
+    _take(trainer, step, draw, start, lr=UPDATE_LR)
+    descents = dict.fromkeys(trainer.optimisers, 0.0)
+    for name, weight in parameters.items():
+        update = weight.detach().cpu() - start[name].cpu()
+        descents[name.partition(".")[0]] += float((update * gradients[name]).sum())
+    return _StepResult(values, gradients, descents)
+
+
+def _take(trainer: Trainer, step: Step, draw: Draw, start: Mapping[str, Tensor], lr: float) -> dict[str, Tensor]:
+    trainer.load_state(start)
+    ends_on_lazy_penalty = (trainer.train.d_steps - 1) % trainer.train.penalty_every == 0
+    trainer.schedule(int(ends_on_lazy_penalty))  # that update would replace the main loss's gradient in Adam
+    trainer.discriminator.set_progress(1, 3)  # a weight that is ramped up would be zero at first
+    for optimiser in trainer.optimisers.values():
+        optimiser.set_rate(lr / optimiser.lr)
+    seed_global(0, "check", device=trainer.device)
+    dtype = next(trainer.generator.parameters()).dtype
+    inputs = tree_map(lambda each: each.to(trainer.device, dtype if each.is_floating_point() else None), draw.inputs)
+    return step(draw._replace(inputs=inputs))
+
+
+def _worst_gap(results: Iterable[tuple[_StepResult, _StepResult]], precision: str) -> Gap:
+    """Each quantity counts with its smallest gap over the batches. It stops as soon as all are within their limits."""
+    least: dict[str, Gap] = {}
+    for found, reference in results:
+        for gap in _gaps(found, reference, precision):
+            least[gap.what] = min(gap, least.get(gap.what, gap), key=Gap.severity)
+        worst = max(least.values(), key=Gap.severity)
+        if worst.severity() < 1:
+            break
+    return worst
+
+
+def _gaps(found: _StepResult, reference: _StepResult, precision: str) -> Iterator[Gap]:
+    size_of_logits = abs(reference.values["real_score"]) + abs(reference.values["fake_score"])
+    for name, value in reference.values.items():
+        if name.partition(".")[0] in ("generator", "discriminator"):
+            gap = abs(found.values[name] - value) / (1 + abs(value) + size_of_logits)
+            yield Gap(f"the loss {name}", gap, LOSS_LIMITS[precision])
+
+    squares: dict[str, float] = {}  # of each layer's and each network's gradient norm
+    for name, gradient in reference.gradients.items():
+        for whole in {name.rpartition(".")[0], name.partition(".")[0]}:
+            squares[whole] = squares.get(whole, 0.0) + float(gradient.square().sum())
+    for name, gradient in reference.gradients.items():
+        layer, network = (math.sqrt(squares[whole]) for whole in (name.rpartition(".")[0], name.partition(".")[0]))
+        scale = max(float(gradient.norm()), LAYER_FLOOR * layer, NETWORK_FLOOR * network, 1e-30)
+        gap = float((found.gradients[name] - gradient).norm()) / scale
+        yield Gap(f"the gradient of {name}", gap, GRADIENT_LIMITS[precision])
+
+    for name, descent in reference.descents.items():
+        gap = abs(found.descents[name] - descent) / max(abs(descent), 1e-30)
+        yield Gap(f"the {name}'s update", gap, 2 * GRADIENT_LIMITS[precision])

@@ -1,0 +1,69 @@
+"""Which step a run takes, and how `train.compile: auto` falls back to the eager step when compilation fails.
+
+A failed capture can leave CUDA unusable, and a compiler can take its process down with it. So the failure is noted in
+the run's folder and the worker is started again; it finds the note, and trains eagerly from the same checkpoint.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from pydantic import BaseModel, ValidationError
+
+from bench.common.errors import first_line
+from bench.common.files import write_file
+from bench.common.hardware import tf32
+from bench.device_check.findings import COMPILED, Finding, require
+from bench.device_check.training_step import compile_and_compare
+from bench.launch.task import Stopped
+from bench.store.run_folder import RunFolder
+from bench.training.batches import Batches
+from bench.training.compiled import Step, compiled_step
+from bench.training.trainer import Trainer
+
+
+class _Failure(BaseModel):
+    checkpoint: int  # a run that resumes from a later one, perhaps on another node, tries to compile again
+    cause: str
+
+
+@contextmanager
+def chosen_step(trainer: Trainer, batches: Batches, folder: RunFolder, checking: bool) -> Iterator[tuple[Step, bool]]:
+    """The step to train with, and whether it is compiled. `trainer` must not have trained yet."""
+    wanted, note = trainer.train.compile, folder.path / "compile-failure.json"
+
+    def checkpoint() -> int:
+        return max(folder.checkpoint_steps(), default=0)
+
+    def note_failure(cause: str) -> None:
+        write_file(note, _Failure(checkpoint=checkpoint(), cause=cause).model_dump_json())
+
+    earlier = None
+    with suppress(FileNotFoundError, ValidationError):
+        earlier = _Failure.model_validate_json(note.read_bytes())
+
+    if wanted is True and not checking:
+        with tf32(True):
+            step = compiled_step(trainer, batches.draw(0))
+        yield step, True
+    elif wanted is True:
+        step, gap = compile_and_compare(trainer, batches)
+        require(Finding.of(COMPILED, gap), trainer.device, trainer.train.precision)
+        yield step, True
+    elif wanted is False or not checking:
+        yield trainer.step, False
+    elif earlier and earlier.checkpoint == checkpoint():
+        warnings.warn(f"taking the eager step, as the compiled step failed: {earlier.cause}", stacklevel=1)
+        yield trainer.step, False
+    else:
+        note_failure("its process died while compiling, as happens when the node's memory runs out")
+        try:
+            step, gap = compile_and_compare(trainer, batches)
+            if gap.severity() >= 1:
+                raise ArithmeticError(f"against the eager step it is {gap}")
+            note.unlink()
+            yield step, True
+        except Exception as error:  # if compilation is not to blame, the eager step will raise it again
+            note_failure(first_line(error))
+            raise Stopped from error
+    note.unlink(missing_ok=True)

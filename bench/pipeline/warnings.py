@@ -1,0 +1,117 @@
+"""Warnings before training: settings that would harm a run, and experiments that are too large for a CPU."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from bench.common.gpus import torch_finds_gpu
+from bench.common.hardware import cpu_has_fast_bf16
+from bench.common.progress import console, duration
+from bench.common.randomness import CPU
+from bench.data.dataset import Dataset
+from bench.device_check.cost import classifier_seconds, scoring_seconds, step_seconds
+from bench.device_check.memory import available_bytes, step_bytes
+from bench.experiment.specs import RunSpec
+from bench.pipeline.assignment import Assignment
+from bench.pipeline.preparation import is_prepared
+from bench.pipeline.resolve import size_of
+from bench.training.synthetic import set_up, stepper
+from bench.training.worse_data import select
+
+INITIAL_SHARE = 0.01  # the most that the initial weights should count for in the generator's moving average
+IMBALANCE_TOLERANCE = 1.25
+FEW_IMAGES = 10**6  # an experiment that trains on fewer, in the evaluation classifier's features, is not timed
+LONG_SECONDS = 3 * 3600
+BF16_WIDTH = 32  # narrower networks spend their time outside convolutions, and gain little
+
+
+def harmful_settings(specs: Sequence[RunSpec], dataset: Dataset | None) -> list[str]:
+    """Each warning once, after the names of the designs that it applies to unless it applies to all."""
+    designs: dict[str, dict[str, None]] = {}
+    for spec in specs:
+        for warning in [*_about_training(spec), *(_about_data(spec, dataset) if dataset else [])]:
+            designs.setdefault(warning, {})[spec.label] = None
+    everyone = {spec.label for spec in specs}
+    return [
+        f"warning: {'' if names.keys() == everyone else ', '.join(names) + ': '}{warning}"
+        for warning, names in designs.items()
+    ]
+
+
+def _about_training(spec: RunSpec) -> Iterator[str]:
+    train = spec.train
+    if (share := train.ema**train.steps) > INITIAL_SHARE:
+        span = 1 - INITIAL_SHARE ** (1 / train.steps)
+        digits = 1 - math.floor(math.log10(span))  # two significant ones, rounded so that the value fits
+        fitting = math.floor((1 - span) * 10**digits) / 10**digits
+        yield (
+            f"with train.ema={train.ema}, {share:.0%} of the averaged generator is still its random initial weights "
+            f"after {train.steps:,} steps, which spoils its samples; set train.ema={fitting} or lower"
+        )
+    mirroring = [f"train.{key}" for key in ("consistency", "ada") if getattr(train, key)]
+    if mirroring and train.mirror and not train.flips:
+        yield (
+            f"images are mirrored by {' and '.join(mirroring)} although train.flips is off, so the generator may learn "
+            "mirrored images; set train.mirror=false for digits, text and other data that is not symmetric"
+        )
+
+
+def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
+    train, labels = spec.train, dataset.train.labels
+    if train.imbalance == train.data_fraction == 1 and not train.label_noise:
+        return
+    kept = select(labels, train, spec.seed)
+    sizes = np.bincount(labels[kept.rows])
+    if train.imbalance > IMBALANCE_TOLERANCE * sizes.max() / sizes.min():
+        yield (
+            f"train.imbalance={train.imbalance:g} comes to only {sizes.max() / sizes.min():.3g} to 1, as the classes "
+            f"keep from {sizes.max():,} images down to {sizes.min():,}"
+        )
+    if empty := [name for label, name in enumerate(dataset.class_names) if label not in kept.labels]:
+        yield (
+            f"with seed {spec.seed}, label noise leaves no training image of class {', '.join(empty[:10])}, which is "
+            "scored all the same; raise train.data_fraction, or lower train.imbalance or train.label_noise"
+        )
+
+
+def warn_if_slow_on_cpu(specs: Sequence[RunSpec], assignment: Assignment, workers: int, threads: int) -> None:
+    """Every run is taken to cost as much as the first, without its design's own heads."""
+    spec, settings, data = specs[0].without_design(), assignment.eval, size_of(Dataset.open(assignment.data))
+    images = sum(each.train.steps * each.train.d_steps * each.train.batch_size for each in specs)
+    if images < FEW_IMAGES and settings.features == "judge":
+        return
+    needed = step_bytes(spec, data.shape)
+    if needed is None or needed > available_bytes(CPU):  # the runs themselves will say what is wrong
+        return
+    console.print("Timing a few steps, to estimate how long this will take on the CPU")
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        step = step_seconds(stepper(*set_up(spec, CPU, data.shape)), spec, CPU)
+        real, evaluation = scoring_seconds(spec, settings, assignment.weights, data, CPU)
+        preparation = 0 if is_prepared(assignment) else real + classifier_seconds(settings, data, CPU)
+    finally:
+        torch.set_num_threads(before)
+    runs = len(specs) * (spec.train.steps * step + math.ceil(spec.train.steps / settings.every) * evaluation) / workers
+    if runs + preparation > LONG_SECONDS:
+        console.print(
+            f"warning: on this CPU the runs will take about {duration(runs)}, and their preparation "
+            f"{duration(preparation)}. Use a GPU or --slurm; or run cifar10_small, fashion_small or digits_all, which "
+            "are sized for a laptop; or lower train.steps and the model's widths, with eval.features=judge "
+            "eval.judge=small."
+        )
+
+
+def bf16_hint(specs: Sequence[RunSpec], device: str) -> str | None:
+    on_cpu = device == "cpu" or (device == "auto" and not torch_finds_gpu())
+    gains = [
+        spec.train.precision == "float32" and (spec.model.discriminator_width or 0) >= BF16_WIDTH for spec in specs
+    ]
+    if not (on_cpu and cpu_has_fast_bf16() and any(gains)):
+        return None
+    return (
+        "This CPU has bf16 instructions, so train.precision=bf16 would train faster. In our test on five seeds, its "
+        "metrics did not differ significantly from float32's (docs/performance.md). Reports state the precision."
+    )
