@@ -7,7 +7,7 @@ __version__ = "0.2.0"
 __all__ = ["load_curves", "load_generator", "load_losses", "load_per_class", "load_results", "run_experiment"]
 
 if TYPE_CHECKING:
-    from bench.pipeline.from_python import run_experiment
+    from bench.pipeline.command import run_experiment
     from bench.store.frames import load_curves, load_losses, load_per_class, load_results
     from bench.training.weights import load_generator
 
@@ -16,5 +16,5 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that commands which need neither pandas nor torch start at once.
     if name not in __all__:
         raise AttributeError(f"module 'bench' has no attribute {name!r}")
-    homes = {"load_generator": "bench.training.weights", "run_experiment": "bench.pipeline.from_python"}
+    homes = {"load_generator": "bench.training.weights", "run_experiment": "bench.pipeline.command"}
     return getattr(import_module(homes.get(name, "bench.store.frames")), name)

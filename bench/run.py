@@ -28,14 +28,14 @@ def main(argv: list[str] | None = None) -> int:
         raise BadInput("--jobs: should be 1 or more, and is for local runs; on SLURM, set slurm.throttle")
 
     from bench.experiment.load import load_experiment
-    from bench.pipeline.command import describe, run_experiment
+    from bench.pipeline.command import describe, run
 
     experiment = load_experiment(args.experiment, args.overrides)
     results = args.out or experiment.default_folder
     if args.dry_run:
         print(describe(experiment, results, slurm=args.slurm, redo=args.redo))
         return 0
-    failed = run_experiment(
+    failed = run(
         experiment,
         results,
         jobs=args.jobs,

@@ -24,7 +24,7 @@ from bench.experiment.load import load_experiment
 from bench.experiment.settings import EvalSettings
 from bench.pipeline.resolve import likely_shape, resolved
 from bench.studies.speed.steps import peak_bytes
-from bench.training.compiled import host_state, tensor_places
+from bench.training.compiled import host_state, tensor_addresses
 from bench.training.synthetic import CIFAR, changed, set_up, stepper
 
 SHAPE = Shape(3, 8, 3)
@@ -244,7 +244,7 @@ def test_a_gpu_that_torch_cannot_use_is_named_with_the_remedy(answers, available
 def test_whatever_a_graph_would_freeze_is_noticed(change):
     design = discriminators.create("projection", 3, width=2)
     design.counts, design.own_stream = {"calls": 0}, np.random.default_rng(0)
-    before = host_state(design), tensor_places(design)
-    assert (host_state(design), tensor_places(design)) == before
+    before = host_state(design), tensor_addresses(design)
+    assert (host_state(design), tensor_addresses(design)) == before
     change(design)
-    assert (host_state(design), tensor_places(design)) != before
+    assert (host_state(design), tensor_addresses(design)) != before

@@ -11,10 +11,10 @@ from helpers import digits, outputs, refusal, run, tiny_experiment, tiny_spec
 import bench
 import discriminators
 from bench.common.randomness import CPU
-from bench.training.diagnostics import Tally, logit_diagnostics
+from bench.training.corruption import select
+from bench.training.diagnostics import RunningMeans, logit_diagnostics
 from bench.training.probe import probe
 from bench.training.synthetic import set_up, stepper
-from bench.training.worse_data import select
 
 
 def test_scores_and_accuracies_of_both_updates():
@@ -37,9 +37,9 @@ def test_the_gradient_norms_are_those_that_adam_was_given():
 
 
 def test_a_tally_means_each_name_over_the_steps_that_had_it_and_survives_a_checkpoint():
-    tally = Tally({})
+    tally = RunningMeans({})
     tally.add({"a": torch.tensor(1.0), "b": torch.tensor(5.0), "c": torch.tensor(torch.nan)})
-    tally = Tally(tally.totals())
+    tally = RunningMeans(tally.totals())
     tally.add({"a": torch.tensor(2.0)})
     assert tally.take_means() == {"a": 1.5, "b": 5, "c": None} and tally.take_means() == {}
 

@@ -13,7 +13,7 @@ from bench.data.dataset import Split
 from bench.experiment.load import load_experiment
 from bench.experiment.slurm_settings import SlurmSettings
 from bench.launch.request import Needs, make_request
-from bench.pipeline.needs import job_needs
+from bench.pipeline.resources import job_resources
 
 NEEDS = Needs(cpus=2, mem_gb=6)
 USUAL = {"gpus-per-node": 1, "cpus-per-task": 2, "mem": "6144M", "time": 240}
@@ -94,7 +94,7 @@ def test_the_default_memory_holds_the_images_and_their_features():
         split = Split(np.broadcast_to(np.uint8(0), (images, 32, 32, 3)), np.zeros(images))
         experiment = load_experiment(tiny_experiment(eval={"samples": samples, "features": features}))
         dataset = SimpleNamespace(train=split, test=Split(split.images[:1], split.labels[:1]), num_classes=10)
-        return job_needs(experiment.settings, experiment.specs, dataset, gpu=True).mem_gb * 2**30
+        return job_resources(experiment.settings, experiment.specs, dataset, gpu=True).mem_gb * 2**30
 
     least = asked(1000, 1000, "judge")
     assert least <= 8 * 2**30
@@ -107,6 +107,6 @@ def test_the_default_memory_holds_the_images_and_their_features():
 def test_compiling_by_default_is_allowed_for_on_a_gpu_alone(gpu):
     def needs(compile):
         experiment = load_experiment(tiny_experiment(train={"compile": compile}))
-        return job_needs(experiment.settings, experiment.specs, None, gpu)
+        return job_resources(experiment.settings, experiment.specs, None, gpu)
 
     assert needs("auto") == needs(gpu) != needs(not gpu)

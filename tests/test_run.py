@@ -11,8 +11,8 @@ from helpers import command, outputs, refusal, run, snapshot, tiny_experiment, w
 import bench
 from bench.device_check import cost
 from bench.experiment.load import load_experiment
-from bench.pipeline import on_this_machine
-from bench.pipeline.on_this_machine import slots
+from bench.pipeline import local
+from bench.pipeline.local import slots
 
 
 @pytest.fixture
@@ -114,8 +114,8 @@ def test_colour_images_with_every_trainer_option_and_metric():
 
 
 def test_a_long_experiment_on_a_cpu_is_timed_and_warned_of_and_a_short_one_is_not(monkeypatch, capsys):
-    monkeypatch.setattr(on_this_machine, "run_locally", lambda *_: None)
-    monkeypatch.setattr(on_this_machine, "_prepare", lambda *_: None)
+    monkeypatch.setattr(local, "run_locally", lambda *_: None)
+    monkeypatch.setattr(local, "_prepare", lambda *_: None)
     monkeypatch.setattr(cost, "TIMED_SECONDS", 0)
     for steps in (10**9, 10):
         run(tiny_experiment(), f"train.steps={steps}")

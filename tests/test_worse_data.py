@@ -16,9 +16,9 @@ from bench.experiment.settings import TrainSettings
 from bench.launch import claims
 from bench.launch.execute import execute
 from bench.launch.task import Monitor
-from bench.pipeline import on_this_machine
+from bench.pipeline import local
 from bench.training.batches import Batches
-from bench.training.worse_data import select
+from bench.training.corruption import select
 
 CIFAR_LABELS = np.arange(50_000) % 10
 
@@ -73,7 +73,7 @@ def test_memorisation_is_measured_against_the_images_that_the_gan_saw(monkeypatc
         for task in tasks:
             on_end(task, execute(task, slots[0], claims.Process.of(os.getpid()), Monitor(task.folder)))
 
-    monkeypatch.setattr(on_this_machine, "run_locally", in_this_process)
+    monkeypatch.setattr(local, "run_locally", in_this_process)
     train = {"data_fraction": 0.1, "steps": 1}
     assert run(tiny_experiment(designs=["projection"], seeds=[1], train=train, eval={"metrics": "memorisation"})) == 0
     [seen] = asked

@@ -1,1 +1,1 @@
-"""What every part uses: errors, files, progress, randomness, hardware and the names of things."""
+"""What every part uses: errors, files, progress, randomness, hardware and the metrics' names."""

@@ -1,4 +1,4 @@
-"""Bad input, and how a command ends."""
+"""The errors for bad input, and the commands' exit status."""
 
 import difflib
 import sys
@@ -34,5 +34,5 @@ def exit_status(command: Callable[[], int]) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, BadInput) else 1
     except KeyboardInterrupt:
-        print("Interrupted. Run the same command to go on.", file=sys.stderr)
+        print("Interrupted. Run the same command to resume.", file=sys.stderr)
         return 130

@@ -1,4 +1,4 @@
-"""Atomic writes, content hashes and the cache's place."""
+"""Atomic writes, content hashes and the cache's location."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ def cache_root() -> Path:
     root = os.environ.get("CGAN_BENCH_CACHE") or platformdirs.user_cache_dir("cgan-bench")
     place = Path(root).expanduser().resolve()
     if place.is_file():
-        raise BadInput(f"{place}: the cache's place is a file; set CGAN_BENCH_CACHE to a folder")
+        raise BadInput(f"{place}: the cache's location is a file; set CGAN_BENCH_CACHE to a folder")
     return place
 
 

@@ -1,4 +1,4 @@
-"""Whether this machine's GPUs suit this torch. Nothing here opens a CUDA context, which could lock a worker out."""
+"""Whether torch can use this machine's GPUs. Nothing here opens a CUDA context, which could lock a worker out."""
 
 import os
 import re

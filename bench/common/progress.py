@@ -16,7 +16,7 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 def silent(what: str, done: float, total: float) -> None:
-    """Progress that nobody watches."""
+    """A `Progress` that shows nothing."""
 
 
 def duration(seconds: float) -> str:
@@ -41,7 +41,7 @@ class Pace:
 
 @contextmanager
 def terminal_progress() -> Iterator[Progress]:
-    """One bar for whatever is going on now. What follows a colon in its text may change freely."""
+    """One progress bar for the current activity. Text after a colon is detail, and does not restart the estimate."""
     text = bars.TextColumn("{task.description}", markup=False)
     with bars.Progress(
         bars.BarColumn(20), text, console=console, disable=not console.is_terminal, transient=True

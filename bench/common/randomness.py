@@ -16,7 +16,7 @@ def stream(seed: int, purpose: str, step: int = 0, device: torch.device = CPU) -
 
 
 def seed_global(seed: int, purpose: str, step: int = 0, device: torch.device = CPU) -> None:
-    """torch's own stream, which initialisers and a design's dropout draw from."""
+    """Seed torch's global generator, which initialisers and a design's dropout draw from."""
     torch.default_generator.manual_seed(derive(seed, purpose, step))
     if device.type == "cuda":
         torch.cuda.manual_seed(derive(seed, purpose, step))

@@ -31,7 +31,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Any = None) -
 
 
 def load_tensors(path: Path, like: Mapping[str, Tensor] | None = None) -> tuple[dict[str, Tensor], Any]:
-    """The checksum covers the bytes, but not the types and shapes by which they are read; `like` has those."""
+    """The checksum covers the bytes, but not their types and shapes; those are checked against `like`."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = json.loads(file.metadata()["cgan-bench"])
@@ -48,7 +48,7 @@ def _fits(tensors: Mapping[str, Tensor], like: Mapping[str, Tensor]) -> bool:
 
 
 def load_into(path: Path, networks: Mapping[str, nn.Module]) -> None:
-    """Each network takes the tensors under its name."""
+    """Load each network from the tensors whose names start with its key."""
     like = {f"{prefix}.{name}": t for prefix, each in networks.items() for name, t in each.state_dict().items()}
     tensors, _ = load_tensors(path, like)
     for prefix, network in networks.items():

@@ -43,7 +43,9 @@ def _auto_or_flag(value: Any) -> bool | str:
 
 
 class ModelSettings(Section):
-    backbone: str = key("sngan", "a built-in one, or path/to/file.py:Class; it gives other model and train defaults")
+    backbone: str = key(
+        "sngan", "sngan, biggan, dcgan, r3gan or path/to/file.py:Class; it sets the defaults of model and train"
+    )
     generator_width: Size | None = key(None, "by default the backbone's")
     discriminator_width: Size | None = key(None, "by default the backbone's")
     z_dim: Size = key(128, "the size of a latent")
@@ -51,7 +53,7 @@ class ModelSettings(Section):
 
 class TrainSettings(Section):
     steps: Count = key(50_000, "generator updates")
-    d_steps: Annotated[Count, Field(le=100)] = key(5, "discriminator updates after each of them")
+    d_steps: Annotated[Count, Field(le=100)] = key(5, "discriminator updates after each generator update")
     batch_size: BatchSize = key(64, "real images in a discriminator update, which sees as many fakes")
     generator_batch_size: BatchSize = key(128, "fakes in a generator update")
     microbatch: BatchSize | None = key(
@@ -84,8 +86,12 @@ class TrainSettings(Section):
         1, "above 1, the three gradient penalties take a step of their own once in this many discriminator updates"
     )
     data_fraction: Annotated[Positive, Field(le=1)] = key(1.0, "the share of each class that the GAN is trained on")
-    imbalance: Annotated[Positive, Field(ge=1)] = key(1.0, "a long tail: the GAN's first class over its last")
-    label_noise: Annotated[NotNegative, Field(le=1)] = key(0.0, "the share of the GAN's labels that are drawn again")
+    imbalance: Annotated[Positive, Field(ge=1)] = key(
+        1.0, "class imbalance: the first class's number of training images over the last's"
+    )
+    label_noise: Annotated[NotNegative, Field(le=1)] = key(
+        0.0, "symmetric label noise: the share of labels replaced at random"
+    )
     spectral_norm: bool = key(True, "spectral normalisation of the discriminator")
     precision: Annotated[Precision, one_of(Precision)] = key(
         "float32", "float32, or bf16 autocast; an error where the device lacks it"
@@ -119,21 +125,25 @@ class JudgeSettings(Section):
     width: Size = key(64, "the first layer's width; the features are 8 times as wide")
     steps: Count = key(12_000, "updates of 128 images; at most 40 passes over the data")
     flips: bool = key(False, "train on mirrored images too; wrong for digits and text")
-    seed: Annotated[int, Number, Field(ge=0)] = key(0, "another seed gives another judge")
+    seed: Annotated[int, Number, Field(ge=0)] = key(0, "the seed of the classifier's training")
 
 
 class EvalSettings(Section):
     every: Count = key(10_000, "steps between evaluations; the last step is always scored")
-    samples: Annotated[Count, Field(le=1_000_000)] = key(50_000, "fakes scored, class-balanced, as uint8")
-    features: Annotated[FeatureSpace, one_of(FeatureSpace)] = key("inception", "inception, judge or dinov2")
+    samples: Annotated[Count, Field(le=1_000_000)] = key(
+        50_000, "generated images to score, class-balanced and as uint8"
+    )
+    features: Annotated[FeatureSpace, one_of(FeatureSpace)] = key(
+        "inception", "inception, dinov2, or judge for the evaluation classifier's features"
+    )
     weights: str | None = key(None, "a local Inception file or DINOv2 folder, instead of the download")
     reference: Annotated[SplitName, one_of(SplitName)] = key("train", "the real images compared with: train or test")
     real_samples: Count | None = key(None, "how many of them, class-balanced; by default all")
     metrics: Annotated[list[Annotated[str, one_of(METRICS)]], Listed, Distinct, Field(min_length=1)] = key(
         HEADLINE_METRICS, "any of those in metrics.md"
     )
-    judge: JudgeSettings = key(JudgeSettings(), "the classifier behind class accuracy: full, small, or its keys")
-    batch_size: Size = key(100, "images scored at once; changes memory use, not scores")
+    judge: JudgeSettings = key(JudgeSettings(), "the evaluation classifier: full, small, or its keys")
+    batch_size: Size = key(100, "images scored at once; changes memory use, not the metrics")
 
     @field_validator("judge", mode="before")
     @classmethod
@@ -167,14 +177,14 @@ class Tuning(Section):
     """What bench.best says of the sweep or search that chose an experiment's settings."""
 
     seeds: Annotated[list[int], Listed] = key([], "written by bench.best: the tuning seeds, which `seeds` may not use")
-    settings: dict[str, Count] = key({}, "by label, how many settings were tried; tables state it")
-    runs: dict[str, Count] = key({}, "by label, how many runs that took")
+    settings: dict[str, Count] = key({}, "for each design, how many settings were tried; tables state it")
+    runs: dict[str, Count] = key({}, "for each design, how many runs that took")
 
 
 class Experiment(Section):
     dataset: DatasetSettings
     designs: Annotated[list[DesignEntry], Field(min_length=1)]
-    baseline: Line | None = key(None, "the label that the others are tested against; by default the first")
+    baseline: Line | None = key(None, "the name of the design that the others are tested against; by default the first")
     seeds: Annotated[list[Annotated[int, Number, Field(ge=0, lt=2**32)]], Listed, Distinct, Field(min_length=1)] = key(
         [0, 1, 2, 3, 4], "one run of each design per seed"
     )
@@ -192,13 +202,15 @@ class Experiment(Section):
     slurm: SlurmSettings = SlurmSettings()
     device: Annotated[Device, one_of(Device)] = key("auto", "auto, cpu or cuda")
     check: bool = key(True, "compare a GPU's arithmetic with the CPU's before it trains or scores")
-    tensorboard: bool = key(False, "also write losses, scores and samples for TensorBoard")
-    threads: Size | None = key(None, "CPU threads a run; by default its share of the cores")
+    tensorboard: bool = key(False, "also write losses, metrics and samples for TensorBoard")
+    threads: Size | None = key(None, "CPU threads for each run; by default its share of the cores")
     checkpoint_seconds: NotNegative = key(120.0, "time between checkpoints")
 
     @field_validator("tuning")
     @classmethod
     def _fresh_seeds(cls, tuning: Tuning, others: ValidationInfo) -> Tuning:
         if used := set(others.data.get("seeds", ())) & set(tuning.seeds):
-            raise ValueError(f"seed {min(used)} chose these settings, so its scores flatter them; set other seeds")
+            raise ValueError(
+                f"seed {min(used)} chose these settings, so its metrics are biased by selection; set other seeds"
+            )
         return tuning

@@ -1,8 +1,11 @@
-"""`bench.run`, from a loaded experiment to its report."""
+"""What the commands `run` and `check` do, from a loaded experiment to its report."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from bench.common.errors import BadInput
 from bench.common.hardware import check_precision, choose_device, set_up_process
@@ -10,22 +13,38 @@ from bench.common.progress import console
 from bench.data.dataset import Dataset
 from bench.device_check.cost import DataSize
 from bench.device_check.report import check_experiment
-from bench.experiment.load import LoadedExperiment
+from bench.experiment.load import LoadedExperiment, load_experiment
 from bench.launch import claims
-from bench.pipeline.agenda import Agenda
 from bench.pipeline.commit import commit, commit_scenarios
 from bench.pipeline.dry_run import preview
-from bench.pipeline.on_slurm import make_submitter, submit_agenda, wait_for_jobs
-from bench.pipeline.on_this_machine import run_agenda, slots
-from bench.pipeline.plan import gather, make_plan
+from bench.pipeline.local import run_plan, slots
+from bench.pipeline.plan import ExperimentPlan, gather, make_plan
 from bench.pipeline.resolve import Datasets, likely_shape, resolved, size_of
+from bench.pipeline.slurm import make_submitter, submit_plan, wait_for_jobs
 from bench.pipeline.warnings import bf16_hint, harmful_settings
 from bench.reporting.summary import Choices
 from bench.reporting.write import publish_reports
 from bench.store.folder import ResultsFolder
+from bench.store.frames import load_results
 
 
 def run_experiment(
+    experiment: str | Path | Mapping[str, Any], *overrides: str, out: str | Path | None = None, jobs: int | None = None
+) -> pd.DataFrame:
+    """Do what `python -m bench.run` does, and return `load_results` of its folder.
+
+    `experiment` is a file, a bundled name, or a dict of the keys that a file would hold; a dict's folder is
+    results/experiment. Bad input raises a ValueError. A run that fails has the status "failed", and raises nothing.
+    """
+    if jobs is not None and jobs < 1:
+        raise BadInput("jobs: should be 1 or more")
+    loaded = load_experiment(experiment, overrides)
+    results = loaded.default_folder if out is None else Path(out)
+    run(loaded, results, jobs=jobs)
+    return load_results(results)
+
+
+def run(
     experiment: LoadedExperiment,
     results: Path,
     *,
@@ -49,32 +68,32 @@ def run_experiment(
                 check_precision(precision, device)
     parts = [(part, ResultsFolder(part.folder_in(results))) for part in experiment.parts]
     datasets = Datasets()
-    assignments = [gather(part, place.path, datasets) for part, place in parts]
+    all_inputs = [gather(part, place.path, datasets) for part, place in parts]
 
-    def make_agenda() -> Agenda:
-        paired = zip(parts, assignments, strict=True)
-        return Agenda([(make_plan(part, place, assignment, redo), assignment) for (part, place), assignment in paired])
+    def plan_all() -> ExperimentPlan:
+        paired = zip(parts, all_inputs, strict=True)
+        return ExperimentPlan([(make_plan(part, place, inputs, redo), inputs) for (part, place), inputs in paired])
 
     if not folder.is_experiment():
-        make_agenda()
+        plan_all()
     with claims.waiting_for(folder.task_folder("planning")):
-        agenda = make_agenda()
+        work = plan_all()
         commit_scenarios(experiment, folder)
-        for (plan, assignment), (_, place) in zip(agenda.parts, parts, strict=True):
-            commit(plan, assignment)
-            warnings = harmful_settings(plan.to_train, Dataset.open(assignment.data))
+        for (plan, inputs), (_, place) in zip(work.parts, parts, strict=True):
+            commit(plan, inputs)
+            warnings = harmful_settings(plan.to_train, Dataset.open(inputs.data))
             console.print(f"{place.path}: {plan.summary()}", *plan.damage, *warnings, sep="\n")
-        if slurm and agenda.has_work:
-            submit_agenda(agenda, folder, settings, submitter, figures=figures)
+        if slurm and work.has_work:
+            submit_plan(work, folder, settings, submitter, figures=figures)
 
-    failed = damaged = sum(len(plan.damage) for plan, _ in agenda.parts)
-    if slurm and (agenda.has_work or agenda.has_held_runs):
+    failed = damaged = sum(len(plan.damage) for plan, _ in work.parts)
+    if slurm and (work.has_work or work.has_held_runs):
         console.print(f"Follow them with: python -m bench.status {shlex.quote(str(results))}")
         if not wait:
             return damaged
-        failed = max(damaged, wait_for_jobs(folder, agenda.run_names()))
-    elif agenda.has_work:
-        failed += run_agenda(agenda, settings, device, jobs)
+        failed = max(damaged, wait_for_jobs(folder, work.run_names()))
+    elif work.has_work:
+        failed += run_plan(work, settings, device, jobs)
     publish_reports(folder.top, Choices(figures=figures))
     return failed
 

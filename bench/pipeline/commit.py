@@ -12,28 +12,27 @@ from bench.experiment.load import LoadedExperiment
 from bench.experiment.paths import with_paths_moved
 from bench.experiment.portable import keeping_earlier, portable
 from bench.experiment.specs import RunSpec
-from bench.pipeline.assignment import Assignment
-from bench.pipeline.identity import differences
-from bench.pipeline.plan import Action, Plan
+from bench.pipeline.plan import Action, Plan, differences
+from bench.pipeline.tasks import TaskInputs
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.run_folder import RunRecord
 
 
 def commit_scenarios(experiment: LoadedExperiment, top: ResultsFolder) -> None:
-    """The top folder lists them, and keeps the experiment that runs them all."""
+    """The top folder lists the scenarios, and keeps the experiment file that runs them all."""
     if names := [part.scenario.folder_name for part in experiment.parts if part.scenario]:
         _write_experiment(top, experiment)
         top.list_scenarios(names)
 
 
-def commit(plan: Plan, assignment: Assignment) -> None:
+def commit(plan: Plan, inputs: TaskInputs) -> None:
     experiment = plan.experiment
-    folder, settings, dataset = assignment.folder, experiment.settings, Dataset.open(assignment.data)
+    folder, settings, dataset = inputs.folder, experiment.settings, Dataset.open(inputs.data)
     if plan.set_aside:
         console.print(f"Set the old runs aside in {folder.set_aside(plan.set_aside)}")
     earlier = folder.manifest() if folder.exists() else None
     before = earlier.variants if earlier else {}
-    # Trials stay trials for as long as their runs are in the table.
+    # A search's ranges are kept for as long as the folder holds its trials.
     held = {each["label"] for variant, each in before.items() if (folder.path / "runs" / variant).exists()}
     searched = {label: space for label, space in earlier.searched.items() if label in held} if earlier else {}
     searched |= {spec.label: spec.searched for spec in experiment.specs if spec.searched}
@@ -50,8 +49,8 @@ def commit(plan: Plan, assignment: Assignment) -> None:
     _write_experiment(folder, experiment)
     folder.write_manifest(
         Manifest(
-            dataset=described | ({"warnings": assignment.warnings} if assignment.warnings else {}),
-            evaluation=assignment.evaluation,
+            dataset=described | ({"warnings": inputs.warnings} if inputs.warnings else {}),
+            evaluation=inputs.evaluation,
             metrics=settings.eval.metrics,
             baseline=settings.baseline,
             variants=variants if before.keys() <= variants.keys() else before | variants,
@@ -70,7 +69,7 @@ def commit(plan: Plan, assignment: Assignment) -> None:
 
 
 def _write_experiment(folder: ResultsFolder, experiment: LoadedExperiment) -> None:
-    """It goes on listing the designs and seeds whose runs the folder holds, whether or not they were asked for now."""
+    """The folder's experiment file lists every design and seed that the folder holds, not only this command's."""
     raw = portable(experiment, folder.path)
     labels, seeds = set(), set()
     for part in filter(ResultsFolder.exists, folder.parts()):

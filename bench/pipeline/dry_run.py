@@ -10,15 +10,15 @@ from bench.data.dataset import Dataset
 from bench.device_check.memory import describe_memory
 from bench.experiment import yaml_text
 from bench.experiment.load import LoadedExperiment
-from bench.pipeline.assignment import Assignment
 from bench.pipeline.plan import Plan, gather, make_plan
 from bench.pipeline.resolve import Datasets, likely_shape, shape_of, try_networks
+from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.warnings import harmful_settings
 from bench.store.folder import ResultsFolder
 
 
 def preview(experiment: LoadedExperiment, results: Path, redo: Sequence[str]) -> tuple[int, str]:
-    """How many runs have something left to do, and the text. The settings that head it are the first run's."""
+    """The number of runs with work left, and the text to print, which starts with the first run's settings."""
     settings, first = experiment.parts[0].settings, experiment.specs[0]
     shared = {"model": first.model.model_dump(mode="json"), "train": first.train.model_dump(mode="json")}
     shown = {"dataset": settings.dataset.model_dump(mode="json"), **shared, "eval": settings.eval.model_dump()}
@@ -34,8 +34,8 @@ def _preview_part(
     experiment: LoadedExperiment, results: Path, datasets: Datasets, redo: Sequence[str], shared: dict[str, Any]
 ) -> tuple[Plan, str]:
     folder = ResultsFolder(experiment.folder_in(results))
-    dataset, assignment, gap = _at_hand(experiment, folder, datasets)
-    plan = make_plan(experiment, folder, assignment, redo)
+    dataset, inputs, gap = _at_hand(experiment, folder, datasets)
+    plan = make_plan(experiment, folder, inputs, redo)
     shape = shape_of(dataset) if dataset else likely_shape(experiment.settings.dataset)
     sizes = try_networks(experiment.specs, shape)
     rows = {spec.variant: spec for spec in experiment.specs}
@@ -67,8 +67,8 @@ def _keys(values: dict[str, Any]) -> str:
 
 def _at_hand(
     experiment: LoadedExperiment, folder: ResultsFolder, datasets: Datasets
-) -> tuple[Dataset | None, Assignment | None, str]:
-    """All that the run would gather, or what is missing. For a new folder, nothing is worth a download."""
+) -> tuple[Dataset | None, TaskInputs | None, str]:
+    """The data, the tasks' inputs, and what is missing. Nothing is downloaded for a folder that is still new."""
     settings = experiment.settings
     dataset = datasets.local(settings.dataset)
     has_weights = Path(settings.eval.weights).exists() if settings.eval.weights else settings.eval.features == "judge"
@@ -77,9 +77,9 @@ def _at_hand(
     if missing and not folder.exists():
         return dataset, None, " and ".join(missing)
     try:
-        assignment = gather(experiment, folder.path, datasets)
+        inputs = gather(experiment, folder.path, datasets)
     except BadInput as error:
         if not missing:
             raise
         return dataset, None, f"{' and '.join(missing)} ({error})"
-    return Dataset.open(assignment.data), assignment, ""
+    return Dataset.open(inputs.data), inputs, ""

@@ -1,27 +1,34 @@
 """What an experiment still lacks in its results folder. Planning changes nothing, and `--dry-run` prints its result."""
 
+import itertools
 import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.files import digest
 from bench.common.provenance import code_version
+from bench.common.settings_text import flatten, show
 from bench.evaluation import protocol
 from bench.evaluation.spaces import find_weights
 from bench.experiment.load import LoadedExperiment
+from bench.experiment.settings import ModelSettings, TrainSettings
 from bench.experiment.specs import RunSpec
 from bench.launch import claims
 from bench.launch.scheduler import Queue
-from bench.pipeline.assignment import Assignment
-from bench.pipeline.board import require_tensorboard
-from bench.pipeline.identity import differences
+from bench.launch.task import Task
 from bench.pipeline.resolve import Datasets, shape_of, try_networks
+from bench.pipeline.tasks import PreparationInputs, TaskInputs
+from bench.pipeline.worker.preparation import is_prepared
+from bench.pipeline.worker.tensorboard import require_tensorboard
 from bench.store.folder import ResultsFolder
 from bench.store.run_folder import Row, RunFolder, RunRecord
+from discriminators import design_class, options_model
 
 Key = tuple[str, int]  # a run's variant and seed
 
@@ -38,7 +45,7 @@ class Action(StrEnum):
 
 @dataclass(frozen=True)
 class Plan:
-    """For one results folder."""
+    """What to do with each run of one results folder."""
 
     experiment: LoadedExperiment
     actions: list[tuple[RunSpec, Action]]
@@ -65,7 +72,37 @@ class Plan:
         return ", ".join(f"{counts[action]} {action}" for action in Action if counts[action])
 
 
-def gather(experiment: LoadedExperiment, results: Path, datasets: Datasets) -> Assignment:
+@dataclass(frozen=True)
+class ExperimentPlan:
+    """All that one command has to do: a plan for each of the experiment's results folders."""
+
+    parts: list[tuple[Plan, TaskInputs]]
+
+    @property
+    def has_work(self) -> bool:
+        return any(plan.to_do for plan, _ in self.parts)
+
+    @property
+    def has_held_runs(self) -> bool:
+        return any(plan.held for plan, _ in self.parts)
+
+    def run_tasks(self) -> list[Task]:
+        """The folders take turns, so that a part-finished experiment already has runs of every scenario."""
+        by_folder = [[inputs.run_task(spec) for spec in plan.to_do] for plan, inputs in self.parts]
+        return [task for turn in itertools.zip_longest(*by_folder) for task in turn if task]
+
+    def run_names(self, *actions: Action) -> set[str]:
+        """The names of the runs with those actions, and by default of every run that the experiment lists."""
+        folders = [(inputs.folder, spec) for plan, inputs in self.parts for spec in plan.runs(*actions or Action)]
+        return {folder.run_name(folder.run(spec.variant, spec.seed)) for folder, spec in folders}
+
+    def preparation(self) -> PreparationInputs | None:
+        """The preparation that the runs still need, if any."""
+        needed = [inputs for plan, inputs in self.parts if plan.to_do]
+        return None if all(map(is_prepared, needed)) else PreparationInputs(folders=needed)
+
+
+def gather(experiment: LoadedExperiment, results: Path, datasets: Datasets) -> TaskInputs:
     """Find or download the data and the weights, so that nothing later needs the network."""
     settings = experiment.settings
     if settings.tensorboard:
@@ -74,7 +111,7 @@ def gather(experiment: LoadedExperiment, results: Path, datasets: Datasets) -> A
     protocol.check_counts(dataset, settings.eval)
     try_networks(experiment.specs, shape_of(dataset))
     weights = find_weights(settings.eval)
-    return Assignment(
+    return TaskInputs(
         results=results.resolve(),
         data=dataset.folder,
         eval=settings.eval,
@@ -89,17 +126,17 @@ def gather(experiment: LoadedExperiment, results: Path, datasets: Datasets) -> A
 
 
 def make_plan(
-    experiment: LoadedExperiment, folder: ResultsFolder, assignment: Assignment | None, redo: Sequence[str]
+    experiment: LoadedExperiment, folder: ResultsFolder, inputs: TaskInputs | None, redo: Sequence[str]
 ) -> Plan:
-    """Without `assignment`, the data and the protocol are taken to be the folder's own."""
+    """If the data is not at hand, `inputs` is None, and the data and protocol are assumed to be the folder's own."""
     queue = Queue()
     set_aside = _variants_to_redo(experiment, folder, redo, queue)
     stored: dict[Key, RunRecord] = {}
     damage: dict[Key, str] = {}
     current = None
-    if folder.path.is_dir() and (assignment or folder.exists()):
-        fingerprint = assignment.data.name if assignment else folder.manifest().dataset["fingerprint"]
-        evaluation = assignment.evaluation if assignment else folder.manifest().evaluation
+    if folder.path.is_dir() and (inputs or folder.exists()):
+        fingerprint = inputs.data.name if inputs else folder.manifest().dataset["fingerprint"]
+        evaluation = inputs.evaluation if inputs else folder.manifest().evaluation
         current = (folder.evaluation(evaluation) or {}).get("protocol")
         records, damage = _read_records(folder, set_aside)
         stored = _matching_records(experiment.specs, folder, records, fingerprint, queue)
@@ -115,7 +152,7 @@ def make_plan(
 
 
 def _read_records(folder: ResultsFolder, set_aside: list[str]) -> tuple[dict[Key, RunRecord], dict[Key, str]]:
-    """The sound runs' records, and what is wrong with the others."""
+    """The records of the undamaged runs, and an error message for each damaged run."""
     records: dict[Key, RunRecord] = {}
     damage = {}
     for key in (key for key in folder.run_keys() if key[0] not in set_aside):
@@ -135,7 +172,7 @@ def _read_records(folder: ResultsFolder, set_aside: list[str]) -> tuple[dict[Key
 def _matching_records(
     specs: list[RunSpec], folder: ResultsFolder, records: dict[Key, RunRecord], fingerprint: str, queue: Queue
 ) -> dict[Key, RunRecord]:
-    """The stored runs that are the ones asked for. One that differs, and has something to lose, is an error."""
+    """The stored runs whose settings match the experiment's. A run that differs and has started is an error."""
     matching = {}
     by_variant = {spec.variant: spec for spec in specs}
     for (variant, seed), record in records.items():
@@ -178,11 +215,11 @@ def _variants_to_redo(
     if folder.exists():
         known |= {variant: each["label"] for variant, each in folder.manifest().variants.items()}
     for label in set(labels) - set(known.values()):
-        raise BadInput(f"--redo: no design is labelled {label!r}; {nearest(label, dict.fromkeys(known.values()))}")
+        raise BadInput(f"--redo: no design is named {label!r}; {nearest(label, dict.fromkeys(known.values()))}")
     runs = [(variant, folder.run(variant, seed)) for variant, seed in folder.run_keys() if known.get(variant) in labels]
     for _, run in runs:
         if holder := claims.holder(run.path, queue):
-            raise BadInput(f"--redo: {run.path} is in the hands of {holder}; stop that first (bench.status --cancel)")
+            raise BadInput(f"--redo: {run.path} is being run by {holder}; stop that first (bench.status --cancel)")
     return list(dict.fromkeys(variant for variant, run in runs if run.path.exists()))
 
 
@@ -193,3 +230,24 @@ def _require_weights(run: RunFolder, record: RunRecord) -> None:
             f"git); run the folder's own experiment.yaml, use --out for another folder, "
             f"or --redo {shlex.quote(record.label)}"
         )
+
+
+def differences(record: RunRecord, spec: RunSpec, fingerprint: str) -> list[str]:
+    """How a stored run differs from a spec in its identity: training settings, data and any user's source code."""
+    # A setting that the stored run lacks is newer than the run, and its default is the older behaviour.
+    train = TrainSettings().model_dump(mode="json", exclude={"compile"})
+    defaults = {"model": ModelSettings().model_dump(mode="json"), "train": train}
+    if not spec.plugin:
+        defaults["options"] = _default_options(spec.design)
+    asked = flatten(spec.settings()) | {"dataset fingerprint": fingerprint}
+    stored = flatten(defaults) | flatten(record.settings) | {"dataset fingerprint": record.dataset["fingerprint"]}
+    return [
+        f"{key}: stored {show(stored.get(key))}, asked {show(asked.get(key))}"
+        for key in asked | stored
+        if stored.get(key) != asked.get(key)
+    ]
+
+
+@cache
+def _default_options(design: str) -> dict[str, Any]:
+    return options_model(design_class(design))().model_dump(mode="json")

@@ -1,12 +1,12 @@
 """The report as a task, for the job that follows the runs."""
 
 from bench.launch.task import Monitor, Resources
-from bench.pipeline.assignment import ReportAssignment
+from bench.pipeline.tasks import ReportInputs
 from bench.reporting.summary import Choices
 from bench.reporting.write import publish_reports
 from bench.store.folder import ResultsFolder
 
 
 def report_task(payload: str, resources: Resources, monitor: Monitor) -> None:
-    assignment = ReportAssignment.model_validate_json(payload)
+    assignment = ReportInputs.model_validate_json(payload)
     publish_reports(ResultsFolder(assignment.results), Choices(figures=assignment.figures))

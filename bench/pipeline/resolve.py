@@ -1,4 +1,4 @@
-"""An experiment's runs, with their backbones' defaults filled in and their networks tried, before anything trains."""
+"""Complete an experiment's runs with their backbones' defaults, and test that their networks can be built."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -54,14 +54,14 @@ def size_of(dataset: Dataset) -> DataSize:
 
 
 def likely_shape(settings: DatasetSettings) -> Shape:
-    """For when the data has not been read."""
+    """A guess from the settings alone, for when the data has not been read."""
     chosen = len(settings.classes) if isinstance(settings.classes, list) else settings.classes
     channels = settings.channels or (1 if settings.name in ("digits", "mnist", "fashion_mnist") else 3)
     return Shape(chosen or (100 if settings.name == "cifar100" else 10), settings.resolution, channels)
 
 
 class Datasets:
-    """Each is read, and described in the terminal, once, however many scenarios use it."""
+    """Reads and describes each dataset once, however many scenarios use it."""
 
     def __init__(self) -> None:
         self._read: dict[str, Dataset] = {}
@@ -79,7 +79,7 @@ class Datasets:
 
 
 def try_networks(specs: list[RunSpec], shape: Shape) -> dict[str, Sizes]:
-    """Each variant's sizes; none for a user's code that fails, which is for its own runs to report."""
+    """Each row's parameter counts. They are empty if a user's code fails to build, which its own runs will report."""
     tried: dict[str, Sizes] = {}
     sizes = {}
     for spec in specs:
@@ -111,7 +111,7 @@ def _sizes(spec: RunSpec, shape: Shape) -> Sizes:
 
 
 def _require_its_loss(spec: RunSpec, shape: Shape) -> None:
-    """A design that writes A_D or A_G out for itself would quietly go on using the loss that it knows."""
+    """A design that writes A_D or A_G out for itself would silently ignore `train.loss`."""
     design = spec.design_class()
     if spec.train.loss in RELEASED_LOSSES or design.replaces_adversarial_loss or not spec.plugin:
         return
@@ -134,6 +134,6 @@ def _require_its_loss(spec: RunSpec, shape: Shape) -> None:
         ) from None
     for method in (method for method, follows in used.items() if not follows):
         raise BadInput(
-            f"train.loss: {spec.label}'s {method} does not call super().{method} on its own score, so it cannot "
+            f"train.loss: {spec.label}'s {method} does not call super().{method} on its own logits, so it cannot "
             f"follow the {spec.train.loss} loss; call it, or set designs.{spec.label}.train.loss to hinge or logistic"
         )

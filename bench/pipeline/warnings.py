@@ -14,11 +14,11 @@ from bench.data.dataset import Dataset
 from bench.device_check.cost import classifier_seconds, scoring_seconds, step_seconds
 from bench.device_check.memory import available_bytes, step_bytes
 from bench.experiment.specs import RunSpec
-from bench.pipeline.assignment import Assignment
-from bench.pipeline.preparation import is_prepared
 from bench.pipeline.resolve import size_of
+from bench.pipeline.tasks import TaskInputs
+from bench.pipeline.worker.preparation import is_prepared
+from bench.training.corruption import select
 from bench.training.synthetic import set_up, stepper
-from bench.training.worse_data import select
 
 INITIAL_SHARE = 0.01  # the most that the initial weights should count for in the generator's moving average
 IMBALANCE_TOLERANCE = 1.25
@@ -76,9 +76,9 @@ def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
         )
 
 
-def warn_if_slow_on_cpu(specs: Sequence[RunSpec], assignment: Assignment, workers: int, threads: int) -> None:
+def warn_if_slow_on_cpu(specs: Sequence[RunSpec], inputs: TaskInputs, workers: int, threads: int) -> None:
     """Every run is taken to cost as much as the first, without its design's own heads."""
-    spec, settings, data = specs[0].without_design(), assignment.eval, size_of(Dataset.open(assignment.data))
+    spec, settings, data = specs[0].without_design(), inputs.eval, size_of(Dataset.open(inputs.data))
     images = sum(each.train.steps * each.train.d_steps * each.train.batch_size for each in specs)
     if images < FEW_IMAGES and settings.features == "judge":
         return
@@ -90,8 +90,8 @@ def warn_if_slow_on_cpu(specs: Sequence[RunSpec], assignment: Assignment, worker
     torch.set_num_threads(threads)
     try:
         step = step_seconds(stepper(*set_up(spec, CPU, data.shape)), spec, CPU)
-        real, evaluation = scoring_seconds(spec, settings, assignment.weights, data, CPU)
-        preparation = 0 if is_prepared(assignment) else real + classifier_seconds(settings, data, CPU)
+        real, evaluation = scoring_seconds(spec, settings, inputs.weights, data, CPU)
+        preparation = 0 if is_prepared(inputs) else real + classifier_seconds(settings, data, CPU)
     finally:
         torch.set_num_threads(before)
     runs = len(specs) * (spec.train.steps * step + math.ceil(spec.train.steps / settings.every) * evaluation) / workers

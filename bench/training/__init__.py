@@ -1,1 +1,1 @@
-"""The generator, one step, the loop and its checkpoints."""
+"""Training a GAN: its batches, one step, the loop and its checkpoints."""

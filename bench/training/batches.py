@@ -1,4 +1,4 @@
-"""Everything random in a step, drawn outside it and from (seed, step) alone: every design sees the same."""
+"""A step's random inputs. They depend on the seed and the step alone, so every design gets the same ones."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,8 +11,8 @@ from bench.common.randomness import stream
 from bench.data.dataset import Split
 from bench.data.pixels import to_floats
 from bench.experiment.specs import RunSpec
+from bench.training.corruption import select
 from bench.training.regularisers.registry import Uniform, switched_on
-from bench.training.worse_data import select
 from discriminators.losses import LOSSES
 
 RESIDENT_SHARE = 0.25  # of a GPU's free memory; larger data stays memory-mapped on the host
@@ -85,7 +85,7 @@ class Batches:
         return Draw(inputs, real_counts, fake_counts)
 
     def fakes(self, purpose: str, step: int, count: int) -> tuple[Tensor, Tensor]:
-        """Latents, and labels at the real frequencies: otherwise the label alone would give a fake away."""
+        """Latents, and labels drawn at the real class frequencies, so that a label alone does not reveal a fake."""
         random = stream(self.seed, purpose, step, self.device)
         latents = torch.randn(count, self.z_dim, generator=random, device=self.device)
         return latents, self.labels[torch.randint(len(self.labels), (count,), generator=random, device=self.device)]
@@ -106,7 +106,7 @@ class Batches:
         return torch.rand(shape, generator=stream(self.seed, purpose, step, self.device), device=self.device)
 
     def _indices(self, start: int, count: int) -> Tensor:
-        """That stretch of an endless sequence of shuffled epochs."""
+        """`count` image indices from position `start` of an endless sequence of shuffled epochs."""
         pieces = []
         while count:
             epoch, offset = divmod(start, len(self.labels))

@@ -13,10 +13,12 @@ KEPT = 2
 
 @dataclass
 class Position:
+    """How far training has got. It is stored with the tensors."""
+
     step: int = 0  # steps done
     seconds: float = 0.0  # spent training
     losses: list[Row] = field(default_factory=list)
-    totals: dict[str, list[float]] = field(default_factory=dict)  # the tally since the last of those lines
+    totals: dict[str, list[float]] = field(default_factory=dict)  # sums and counts since the last line of `losses`
 
 
 def log_interval(steps: int) -> int:
@@ -38,7 +40,7 @@ def restore_checkpoint(folder: RunFolder, trainer: Trainer) -> Position:
             continue
         trainer.load_state(tensors)
         position = Position(**notes)
-        if "loss_sums" in tensors and (count := step % log_interval(trainer.train.steps)):  # format 1's tally
+        if "loss_sums" in tensors and (count := step % log_interval(trainer.train.steps)):  # format 1's sums
             sums = zip(trainer.networks.named(), tensors["loss_sums"].tolist(), strict=True)
             position.totals = {name: [total, count] for name, total in sums}
         return position

@@ -1,4 +1,4 @@
-"""The fast step: both losses compiled, and on CUDA the whole step replayed as one graph."""
+"""The compiled step: both losses compiled, and on CUDA the whole step replayed as one graph."""
 
 import random
 import warnings
@@ -36,26 +36,26 @@ def is_replayed(trainer: Trainer) -> bool:
 
 
 def _capture(trainer: Trainer, example: Draw) -> Step:
-    slots = example._replace(inputs=tree_map(torch.clone, example.inputs))
+    static_draw = example._replace(inputs=tree_map(torch.clone, example.inputs))
     before = {name: tensor.clone() for name, tensor in trainer.state().items()}
     # Compiling and cuDNN's search cannot be captured, so they happen first, and their updates are undone.
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         for _ in range(WARM_UP_STEPS):
-            trainer.step(slots)
-        _require_replayable(trainer, slots)
+            trainer.step(static_draw)
+        _require_replayable(trainer, static_draw)
     torch.cuda.current_stream().wait_stream(side)
     for optimiser in trainer.optimisers.values():
         for group in optimiser.adam.param_groups:
             group["capturable"] = True  # only now: outside a capture, Adam warns of it
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        values = trainer.step(slots)
+        values = trainer.step(static_draw)
     trainer.load_state(before)
 
     def replay(draw: Draw) -> Values:
-        for slot, value in zip(tree_leaves(slots.inputs), tree_leaves(draw.inputs), strict=True):
+        for slot, value in zip(tree_leaves(static_draw.inputs), tree_leaves(draw.inputs), strict=True):
             slot.copy_(value)
         graph.replay()
         return values
@@ -63,27 +63,27 @@ def _capture(trainer: Trainer, example: Draw) -> Step:
     return replay
 
 
-def _require_replayable(trainer: Trainer, slots: Draw) -> None:
+def _require_replayable(trainer: Trainer, static_draw: Draw) -> None:
     """A replayed graph repeats only what happens on the device, so a design must change nothing on the host."""
-    before = host_state(trainer.discriminator), tensor_places(trainer.discriminator)
+    before = host_state(trainer.discriminator), tensor_addresses(trainer.discriminator)
     with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
         torch.cuda.set_sync_debug_mode("error")
     try:
-        trainer.step(slots)
+        trainer.step(static_draw)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     if host_state(trainer.discriminator) != before[0]:
         raise ValueError(
             "the design counts or draws numbers on the host, which a graph would freeze; use self.progress"
         )
-    if tensor_places(trainer.discriminator) != before[1]:
+    if tensor_addresses(trainer.discriminator) != before[1]:
         raise ValueError(
             "the design rebinds a tensor, whose old memory a graph would go on reading; change it in place"
         )
 
 
 def host_state(design: nn.Module) -> list[object]:
-    """The host's random streams, and the design's plain numbers."""
+    """The state of the host's random number generators, and the design's Python numbers."""
     numpy_state: Any = np.random.get_state()
     state = [torch.get_rng_state().tolist(), random.getstate(), numpy_state[1].tolist(), numpy_state[2]]
     for value in _attributes(design):
@@ -96,8 +96,8 @@ def host_state(design: nn.Module) -> list[object]:
     return state
 
 
-def tensor_places(design: nn.Module) -> list[object]:
-    """Where each of its tensors lies, or for one that was left on the host, how often it has been changed."""
+def tensor_addresses(design: nn.Module) -> list[object]:
+    """The address of each of the design's tensors and, for a tensor on the host, how often it has been changed."""
     tensors = (value for value in _attributes(design) if isinstance(value, Tensor))
     return [(tensor.data_ptr(), tensor.is_cpu and tensor._version) for tensor in tensors]
 

@@ -40,7 +40,7 @@ def logit_diagnostics(real: Tensor, fake: Tensor, loss: str) -> Values:
     }
 
 
-class Tally:
+class RunningMeans:
     """Keeps the steps' values on the device until they are asked for, so that no step waits for it."""
 
     def __init__(self, totals: dict[str, list[float]]) -> None:
@@ -51,7 +51,7 @@ class Tally:
         self._waiting.append((list(values), torch.stack(list(values.values()))))
 
     def totals(self) -> dict[str, list[float]]:
-        """Summed step by step, so the result does not depend on when it is asked for."""
+        """Each value's sum and count. Steps are added in order, so the sums do not depend on when this is called."""
         if self._waiting:
             numbers = torch.cat([stacked for _, stacked in self._waiting]).tolist()
             for name, number in zip((name for names, _ in self._waiting for name in names), numbers, strict=True):
@@ -61,7 +61,7 @@ class Tally:
         return self._totals
 
     def take_means(self) -> Row:
-        """Null where a mean is not finite. The tally starts again."""
+        """The means since the last call, with None where a mean is not finite."""
         means = {name: float(f"{total / count:.6g}") for name, (total, count) in self.totals().items()}
         self._totals = {}
         return {name: mean if math.isfinite(mean) else None for name, mean in sorted(means.items())}

@@ -10,13 +10,13 @@ from bench.store.run_folder import Row, RunFolder, RunRecord
 from bench.training.batches import Batches
 from bench.training.checkpoints import log_interval, restore_checkpoint, save_checkpoint
 from bench.training.compiled import Step
-from bench.training.diagnostics import Tally, Values
+from bench.training.diagnostics import RunningMeans, Values
 from bench.training.sampling import Diverged
 from bench.training.trainer import Trainer
 from bench.training.weights import save_weights
 
 
-class Listeners(NamedTuple):
+class Callbacks(NamedTuple):
     before_step: Callable[[int, int], None]  # with the steps done and their total; it may raise, to stop training
     after_weights: Callable[[int], Row]  # with an evaluation's step; what it returns joins that line of the losses
     after_losses: Callable[[Row], None]
@@ -33,7 +33,7 @@ def train(
     batches: Batches,
     folder: RunFolder,
     record: RunRecord,
-    listeners: Listeners,
+    callbacks: Callbacks,
     *,
     take_step: Step,
     evaluate_every: int,
@@ -41,11 +41,11 @@ def train(
 ) -> Iterator[int]:
     """Train to the end, yielding the step whenever the folder may hold weights that await scoring.
 
-    Training that a listener stops is saved first. Raises Diverged at a non-finite loss.
+    Training that a callback stops is saved first. Raises Diverged at a non-finite loss.
     """
     steps = trainer.train.steps
     position = restore_checkpoint(folder, trainer)
-    tally = Tally(position.totals)
+    running = RunningMeans(position.totals)
     folder.rewind(position.step)
     saved_step, saved_at = position.step, time.monotonic()
 
@@ -57,7 +57,7 @@ def train(
     def save() -> None:
         nonlocal saved_step, saved_at
         if position.step > saved_step:
-            position.totals = tally.totals()
+            position.totals = running.totals()
             save_checkpoint(folder, trainer, position)
             record_position()
         saved_step, saved_at = position.step, time.monotonic()
@@ -67,17 +67,17 @@ def train(
     with tf32(True):
         while position.step < steps:
             try:
-                listeners.before_step(position.step, steps)
+                callbacks.before_step(position.step, steps)
             except BaseException:
                 save()
                 raise
             began = time.perf_counter()
-            tally.add(advance(trainer, batches, take_step, position.step))
+            running.add(advance(trainer, batches, take_step, position.step))
             position.step += 1
 
             evaluating = position.step % evaluate_every == 0 or position.step == steps
             logging = evaluating or position.step % log_interval(steps) == 0
-            means = tally.take_means() if logging else None  # the only wait for the device
+            means = running.take_means() if logging else None  # the only wait for the device
             position.seconds += time.perf_counter() - began
             if means is not None:
                 if means["generator"] is None or means["discriminator"] is None:
@@ -86,9 +86,9 @@ def train(
                 if evaluating:
                     with tf32(False):
                         save_weights(folder.weights_file(position.step), trainer, batches, position.step)
-                        means |= listeners.after_weights(position.step)
+                        means |= callbacks.after_weights(position.step)
                 position.losses.append({"step": position.step, **means})
-                listeners.after_losses(position.losses[-1])
+                callbacks.after_losses(position.losses[-1])
             if evaluating:
                 save()
                 yield position.step

@@ -1,4 +1,4 @@
-"""What a stored discriminator makes of real images that it has not been trained on."""
+"""Diagnostics of a stored discriminator on held-out real images."""
 
 import math
 
@@ -10,7 +10,7 @@ from bench.common.randomness import seed_global
 from bench.data.dataset import Dataset, balanced_subset, shuffled_ranks
 from bench.data.pixels import to_floats
 from bench.store.run_folder import Row
-from bench.training.worse_data import Selection
+from bench.training.corruption import Selection
 from discriminators import Discriminator
 
 IMAGES, BATCH = 512, 64
@@ -18,9 +18,9 @@ IMAGES, BATCH = 512, 64
 
 @torch.no_grad()
 def probe(discriminator: Discriminator, dataset: Dataset, seen: Selection, device: torch.device) -> Row:
-    """held_out_score: the mean score of held-out images
-    label_effect:   how far a wrong label moves a score, against how far scores differ; 0 is not at all
-    seen_advantage: the chance that a training image outscores a held-out one of its label; a half is none
+    """held_out_score: the mean logit of held-out images
+    label_effect:   how far a wrong label moves a logit, relative to the logits' spread; 0 if labels are ignored
+    seen_advantage: the chance that a training image's logit exceeds a held-out one's; 0.5 without overfitting
     """
     seed_global(0, "probe", device=device)  # every step seeds itself again
     chosen = balanced_subset(dataset.test.labels, IMAGES)
@@ -29,13 +29,13 @@ def probe(discriminator: Discriminator, dataset: Dataset, seen: Selection, devic
     matched = shuffled_ranks(seen.labels) < np.bincount(labels, minlength=dataset.num_classes)[seen.labels]
     wrong_labels = (labels + 1 + np.arange(len(labels)) % (dataset.num_classes - 1)) % dataset.num_classes
 
-    def scores(images: np.ndarray, told: np.ndarray) -> Tensor:
+    def logits(images: np.ndarray, told: np.ndarray) -> Tensor:
         batches = zip(torch.from_numpy(images).split(BATCH), torch.from_numpy(told).split(BATCH), strict=True)
         found = [discriminator.score(to_floats(pixels.to(device)), y.to(device)) for pixels, y in batches]
         return torch.cat(found).flatten().cpu().double()
 
-    held_out, mislabelled = (scores(dataset.test.images[chosen], told) for told in (labels, wrong_labels))
-    trained_on = scores(dataset.train.images[seen.rows[matched]], seen.labels[matched])
+    held_out, mislabelled = (logits(dataset.test.images[chosen], told) for told in (labels, wrong_labels))
+    trained_on = logits(dataset.train.images[seen.rows[matched]], seen.labels[matched])
     same_label = torch.from_numpy(seen.labels[matched][:, None] == labels)
     spread = torch.cat([held_out, mislabelled]).var().clamp(min=1e-20)
     values = {

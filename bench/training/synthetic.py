@@ -1,4 +1,4 @@
-"""A run on random images, for checking and timing the step without a dataset."""
+"""Training on random images, to check, time and measure a step without a dataset."""
 
 import itertools
 from collections.abc import Callable

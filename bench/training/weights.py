@@ -1,4 +1,4 @@
-"""The networks as they are kept at each evaluation, and loading them again."""
+"""Saving the networks at each evaluation, and loading a run's generator."""
 
 import copy
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""One run, from wherever its folder says it has got to: train, and score each stored generator."""
+"""One run: train from its latest checkpoint, and score each generator that it has stored."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,40 +17,40 @@ from bench.evaluation.judge_files import accuracy
 from bench.evaluation.scorer import Scorer
 from bench.experiment.specs import RunSpec
 from bench.launch.task import Monitor, Resources
-from bench.pipeline.assignment import Assignment
-from bench.pipeline.board import Board
-from bench.pipeline.compile_fallback import chosen_step
-from bench.pipeline.identity import differences
-from bench.pipeline.preparation import make_scorer
+from bench.pipeline.plan import differences
 from bench.pipeline.resolve import shape_of
+from bench.pipeline.tasks import TaskInputs
+from bench.pipeline.worker.compile_fallback import chosen_step
+from bench.pipeline.worker.preparation import make_scorer
+from bench.pipeline.worker.tensorboard import TensorBoard
 from bench.store.run_folder import Row, RunFolder, RunRecord
 from bench.training.batches import Batches
-from bench.training.loop import Listeners, train
+from bench.training.corruption import Selection, select
+from bench.training.loop import Callbacks, train
 from bench.training.probe import probe
 from bench.training.sampling import Diverged, balanced_labels, class_grid, evaluation_samples
 from bench.training.trainer import Trainer
-from bench.training.worse_data import Selection, select
 from discriminators import Discriminator
 
 
 def run_task(payload: str, resources: Resources, monitor: Monitor) -> None:
-    assignment = Assignment.model_validate_json(payload)
-    spec = assignment.spec
+    inputs = TaskInputs.model_validate_json(payload)
+    spec = inputs.spec
     assert spec is not None
-    folder = assignment.folder.run(spec.variant, spec.seed)
+    folder = inputs.folder.run(spec.variant, spec.seed)
     record = folder.record()
-    if record is None or differences(record, spec, assignment.data.name):
+    if record is None or differences(record, spec, inputs.data.name):
         raise BadInput("another command has replaced this run with different settings")
     device = choose_device(resources.device)
     record.threads = record.threads or resources.threads  # a resumed run keeps its own, to stay bit-identical
     set_up_process(device, record.threads)
-    scorer = make_scorer(assignment, device, monitor)
+    scorer = make_scorer(inputs, device, monitor)
     seen = select(scorer.dataset.train.labels, spec.train, spec.seed)
-    run = _Run(folder, spec, scorer, seen, Board(folder, assignment.tensorboard))
+    run = _Run(folder, spec, scorer, seen, TensorBoard(folder, inputs.tensorboard))
     if record.status == "finished":
         run.score_stored_weights()
     elif record.status != "diverged":
-        run.train_and_score(record, assignment, monitor)
+        run.train_and_score(record, inputs, monitor)
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class _Run:
     spec: RunSpec
     scorer: Scorer
     seen: Selection  # the training images that the GAN is shown
-    board: Board
+    board: TensorBoard
 
-    def train_and_score(self, record: RunRecord, assignment: Assignment, monitor: Monitor) -> None:
+    def train_and_score(self, record: RunRecord, inputs: TaskInputs, monitor: Monitor) -> None:
         folder, spec, dataset, device = self.folder, self.spec, self.scorer.dataset, self.scorer.device
         check_precision(spec.train.precision, device)
         if spec.plugin:
@@ -71,7 +71,7 @@ class _Run:
             record.backbone_file = spec.backbone_plugin.file
         monitor("Checking the device", 0, 0)
         shape, batches = shape_of(dataset), Batches(dataset.train, spec, device)
-        checking = device.type == "cuda" and assignment.check
+        checking = device.type == "cuda" and inputs.check
         require_memory(spec, shape, device)
         if checking:
             require(check_eager_step(spec, shape, device), device, spec.train.precision)
@@ -82,14 +82,14 @@ class _Run:
         ):
             record.status, record.started = "unfinished", record.started or _now()
             record.parameters = trainer.networks.sizes()
-            if (here := environment(assignment.code, device, compiled)) not in record.environments:
+            if (here := environment(inputs.code, device, compiled)) not in record.environments:
                 record.environments.append(here)
-            listeners = Listeners(monitor.advance, self._probe, self._after_losses)
+            callbacks = Callbacks(monitor.advance, self._probe, self._after_losses)
             try:
                 for _ in train(
-                    trainer, batches, folder, record, listeners,
-                    take_step=take_step, evaluate_every=assignment.eval.every,
-                    checkpoint_seconds=assignment.checkpoint_seconds,
+                    trainer, batches, folder, record, callbacks,
+                    take_step=take_step, evaluate_every=inputs.eval.every,
+                    checkpoint_seconds=inputs.checkpoint_seconds,
                 ):  # fmt: skip
                     self.score_stored_weights()
                 record.status = "finished"
@@ -124,7 +124,7 @@ class _Run:
             self.board.add("scores", step, scores)
 
     def _stored_networks(self, step: int) -> Networks:
-        """Whatever measures a run reads the stored files, never the live networks, so it cannot disturb training."""
+        """Measurements use the stored weights, never the live networks, so they cannot disturb training."""
         networks = build_networks(self.spec, shape_of(self.scorer.dataset))
         load_into(self.folder.weights_file(step), networks.named())
         for network in networks:

@@ -1,4 +1,4 @@
-"""Fewer images, a long tail and wrong labels. They touch the GAN alone, and depend on the seed, never the design."""
+"""Data corruption: fewer images, class imbalance and symmetric label noise. It depends on the seed, not the design."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from bench.experiment.settings import TrainSettings
 
 class Selection(NamedTuple):
     rows: np.ndarray  # of the training split, ascending
-    labels: np.ndarray  # one for each, as the GAN is told it
+    labels: np.ndarray  # one for each, after label noise
 
 
 def select(labels: np.ndarray, train: TrainSettings, seed: int) -> Selection:

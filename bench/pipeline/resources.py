@@ -21,8 +21,8 @@ LIVE_ACTIVATIONS = 12  # tensors as large as the evaluation classifier's largest
 HEAP_OVERHEAD = 2  # a CPU's heap keeps freed activations, and convolutions need scratch space
 
 
-def job_needs(settings: Experiment, specs: Sequence[RunSpec], dataset: Dataset | None, gpu: bool) -> Needs:
-    """Without specs it goes by the shared settings, and without a dataset it leaves that share out."""
+def job_resources(settings: Experiment, specs: Sequence[RunSpec], dataset: Dataset | None, gpu: bool) -> Needs:
+    """The memory for the runs' steps and for the data is left out when `specs` or `dataset` is not given."""
     runs: Sequence[RunSpec | Experiment] = specs or [settings]
     compiled = any(gpu if run.train.compile == "auto" else run.train.compile for run in runs)
     memory = LIBRARY_BYTES + CUDA_BYTES * gpu + COMPILER_BYTES * compiled + _data_bytes(settings.eval, dataset)
@@ -45,5 +45,5 @@ def _data_bytes(settings: EvalSettings, dataset: Dataset | None) -> float:
     if settings.real_samples and "memorisation" not in settings.metrics:
         reals = min(reals, settings.real_samples + settings.samples)
     numbers = NUMBERS_AN_IMAGE.get(settings.features, 8 * settings.judge.width)
-    numbers += dataset.num_classes if dataset else 0  # the judge's logits
+    numbers += dataset.num_classes if dataset else 0  # the evaluation classifier's logits
     return min(pixels, MAPPED_BYTES) + kept_fakes + 4 * FEATURE_COPIES * numbers * (reals + settings.samples)

@@ -1,4 +1,4 @@
-"""Carry out an agenda on SLURM: the shared preparation, then arrays of runs, then the report."""
+"""Carry out a plan on SLURM: the shared preparation, then arrays of runs, then the report."""
 
 import math
 import time
@@ -19,10 +19,10 @@ from bench.launch.request import Needs, make_request
 from bench.launch.scheduler import Queue
 from bench.launch.slurm import Submitter
 from bench.launch.task import Resources
-from bench.pipeline.agenda import Agenda
-from bench.pipeline.assignment import PreparationAssignment, ReportAssignment
-from bench.pipeline.needs import job_needs
+from bench.pipeline.plan import ExperimentPlan
+from bench.pipeline.resources import job_resources
 from bench.pipeline.states import claimed_folders, preparation_folders, run_states, tally
+from bench.pipeline.tasks import PreparationInputs, ReportInputs
 from bench.store.folder import ResultsFolder
 
 MAX_POLL_SECONDS = 30
@@ -37,13 +37,13 @@ def make_submitter(settings: Experiment, results: Path) -> Submitter:
 
 def _needs(settings: Experiment, specs: Sequence[RunSpec] = (), dataset: Dataset | None = None) -> Needs:
     gpu = settings.device != "cpu" and make_request(settings.slurm, None).has_gpu
-    return job_needs(settings, specs, dataset, gpu)
+    return job_resources(settings, specs, dataset, gpu)
 
 
-def submit_agenda(
-    agenda: Agenda, folder: ResultsFolder, settings: Experiment, submitter: Submitter, *, figures: bool
+def submit_plan(
+    work: ExperimentPlan, folder: ResultsFolder, settings: Experiment, submitter: Submitter, *, figures: bool
 ) -> None:
-    busy = [(plan, Dataset.open(assignment.data)) for plan, assignment in agenda.parts if plan.to_do]
+    busy = [(plan, Dataset.open(inputs.data)) for plan, inputs in work.parts if plan.to_do]
     needs = [_needs(plan.experiment.settings, plan.to_do, dataset) for plan, dataset in busy]
     submitter.needs = Needs(max(each.cpus for each in needs), max(each.mem_gb for each in needs))
     for warning in submitter.check():
@@ -53,22 +53,22 @@ def submit_agenda(
     # Naming cuda makes a job that was given no usable GPU fail at once, rather than crawl on the CPU.
     device = "cuda" if settings.device == "auto" and request.has_gpu else settings.device
     resources = Resources(device, settings.threads or request.cpus)
-    preparation, tasks = agenda.preparation(), agenda.run_tasks()
+    preparation, tasks = work.preparation(), work.run_tasks()
     given = [_preparation_job(preparation, resources, submitter)] if preparation else []
     jobs = submitter.submit(tasks, resources, given=given)
     arrays = dict.fromkeys(job.array for job in jobs)
     packed = f", up to {math.ceil(len(tasks) / len(jobs))} in each" if len(jobs) < len(tasks) else ""
     console.print(f"Submitted {len(tasks)} runs as job {', '.join(arrays)}{packed}")
     try:
-        last = ReportAssignment(results=folder.top.path.resolve(), figures=figures).task(submitter.name)
+        last = ReportInputs(results=folder.top.path.resolve(), figures=figures).task(submitter.name)
         report = submitter.submit_last(last, jobs)
         console.print(f"Submitted the report as {report}")
     except BadInput as error:
         console.print(f"warning: no report job: {error}. Set slurm.report_partition, or use bench.report afterwards.")
 
 
-def _preparation_job(preparation: PreparationAssignment, resources: Resources, submitter: Submitter) -> claims.Job:
-    """The job that prepares for these very settings: one that is in the queue already, or else a new one."""
+def _preparation_job(preparation: PreparationInputs, resources: Resources, submitter: Submitter) -> claims.Job:
+    """A queued preparation job with the same settings, or else a newly submitted one."""
     wanted = [
         each.model_dump(mode="json", include={"results", "data", "eval", "weights"}) for each in preparation.folders
     ]
@@ -87,7 +87,7 @@ def _preparation_job(preparation: PreparationAssignment, resources: Resources, s
     if task.folder in others:
         task = replace(task, folder=task.folder.with_name(f"preparation-{submitter.name}"))
     write_file(task.folder / "purpose", purpose)
-    # One at a time: two at once could each train the judge that they share, and a GPU would give two judges.
+    # One at a time: two jobs could each train the evaluation classifier, and on GPUs the two would differ.
     [job] = submitter.submit([task], resources, after=list(others.values()))
     waits = "".join(f", after {other} for other settings" for other in others.values())
     console.print(f"Submitted the shared preparation as {job}{waits}")
@@ -95,14 +95,14 @@ def _preparation_job(preparation: PreparationAssignment, resources: Resources, s
 
 
 def wait_for_jobs(folder: ResultsFolder, runs: set[str]) -> int:
-    """Follow the folder's jobs to their end. Returns how many of the named runs did not get there."""
+    """Follow the folder's jobs to their end. Returns how many of the named runs did not finish."""
     pause = 1.0
     with terminal_progress() as progress:
         while True:
             queue = Queue()
             try:
                 busy = any(claims.holder(path, queue) for path in claimed_folders(folder))
-            except BadInput:  # squeue did not answer; over a weekend that happens
+            except BadInput:  # squeue did not answer, which happens during a long wait
                 held = filter(None, map(claims.current, claimed_folders(folder)))
                 if not any(isinstance(claim.owner, claims.Job) for claim in held):
                     raise

@@ -1,4 +1,4 @@
-"""What each task is told: plain data with absolute paths."""
+"""The three kinds of task that a launcher runs, and their inputs: plain data with absolute paths."""
 
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ from bench.launch.task import Task
 from bench.store.folder import ResultsFolder
 
 
-class Assignment(BaseModel, frozen=True):
-    """For one results folder."""
+class TaskInputs(BaseModel, frozen=True):
+    """What the runs of one results folder share. A run's own task also has its `spec`."""
 
     results: Path
     data: Path
@@ -35,21 +35,21 @@ class Assignment(BaseModel, frozen=True):
         run = self.folder.run(spec.variant, spec.seed)
         payload = self.model_copy(update={"spec": spec}).model_dump_json()
         outputs = ("*.safetensors", "scores.jsonl", "compile-failure.json")
-        return Task(self.folder.run_name(run), "bench.pipeline.one_run:run_task", payload, run.path, outputs)
+        return Task(self.folder.run_name(run), "bench.pipeline.worker.one_run:run_task", payload, run.path, outputs)
 
 
-class PreparationAssignment(BaseModel, frozen=True):
-    """One task prepares all of an experiment's folders, in turn, so that a judge is trained only once."""
+class PreparationInputs(BaseModel, frozen=True):
+    """One task prepares all of an experiment's folders, in turn, so that the evaluation classifier is trained once."""
 
-    folders: list[Assignment]
+    folders: list[TaskInputs]
 
     def task(self) -> Task:
-        function, place = "bench.pipeline.preparation:preparation_task", self.folders[0].folder
+        function, place = "bench.pipeline.worker.preparation:preparation_task", self.folders[0].folder
         outputs = ("../../judge-*", "../../*/judge-*")
         return Task("preparation", function, self.model_dump_json(), place.task_folder("preparation"), outputs)
 
 
-class ReportAssignment(BaseModel, frozen=True):
+class ReportInputs(BaseModel, frozen=True):
     results: Path
     figures: bool
 

@@ -1,4 +1,4 @@
-"""Carry out an agenda with local worker processes."""
+"""Carry out a plan with local worker processes."""
 
 import re
 
@@ -13,7 +13,7 @@ from bench.launch.execute import Outcome
 from bench.launch.local import run_locally
 from bench.launch.scheduler import Queue
 from bench.launch.task import Resources, Task
-from bench.pipeline.agenda import Agenda
+from bench.pipeline.plan import Action, ExperimentPlan
 from bench.pipeline.states import flagged
 from bench.pipeline.warnings import warn_if_slow_on_cpu
 from bench.store.folder import ResultsFolder
@@ -21,7 +21,7 @@ from bench.store.notes import read_failure
 from bench.store.run_folder import RunFolder, RunRecord
 
 # Adam imports torch._dynamo, which would cost every worker seconds.
-PRELOAD = ["bench.pipeline.one_run", "bench.launch.local", "torch._dynamo"]
+PRELOAD = ["bench.pipeline.worker.one_run", "bench.launch.local", "torch._dynamo"]
 
 
 def slots(settings: Experiment, device: torch.device, runs: int, jobs: int | None) -> list[Resources]:
@@ -32,14 +32,14 @@ def slots(settings: Experiment, device: torch.device, runs: int, jobs: int | Non
     return [Resources(f"cuda:{slot % gpus}" if gpus else "cpu", threads) for slot in range(count)]
 
 
-def run_agenda(agenda: Agenda, settings: Experiment, device: torch.device, jobs: int | None) -> int:
+def run_plan(work: ExperimentPlan, settings: Experiment, device: torch.device, jobs: int | None) -> int:
     """Returns how many runs failed. All arithmetic is left to workers, so this process never opens a GPU."""
-    tasks = agenda.run_tasks()
+    tasks = work.run_tasks()
     workers = slots(settings, device, len(tasks), jobs)
-    if device.type == "cpu" and (to_train := [spec for plan, _ in agenda.parts for spec in plan.to_train]):
-        first = next(assignment for plan, assignment in agenda.parts if plan.to_train)
+    if device.type == "cpu" and (to_train := [spec for plan, _ in work.parts for spec in plan.to_train]):
+        first = next(inputs for plan, inputs in work.parts if plan.to_train)
         warn_if_slow_on_cpu(to_train, first, min(len(workers), usable_cores()), workers[0].threads)
-    failed = []
+    failed, rescored = [], work.run_names(Action.RESCORE)
 
     def announce(task: Task, outcome: Outcome) -> None:
         run = RunFolder(task.folder)
@@ -50,17 +50,18 @@ def run_agenda(agenda: Agenda, settings: Experiment, device: torch.device, jobs:
             console.print(f"{task.name}: failed: {_cause(task)} (see {task.log})")
         elif record := run.record():
             flags = flagged(ResultsFolder.holding(run), run)
-            console.print(f"{task.name}: {record.status} at step {record.step} ({_training(record)}){flags}")
+            done = "scored again" if task.name in rescored else _training(record)
+            console.print(f"{task.name}: {done}{flags}")
 
     with terminal_progress() as progress:
-        _prepare(agenda, Resources(workers[0].device, settings.threads or usable_cores()), progress)
+        _prepare(work, Resources(workers[0].device, settings.threads or usable_cores()), progress)
         run_locally(tasks, workers, PRELOAD, progress, announce)
     return len(failed)
 
 
-def _prepare(agenda: Agenda, resources: Resources, progress: Progress) -> None:
+def _prepare(work: ExperimentPlan, resources: Resources, progress: Progress) -> None:
     outcomes: list[Outcome] = []
-    while Outcome.DONE not in outcomes and (preparation := agenda.preparation()):
+    while Outcome.DONE not in outcomes and (preparation := work.preparation()):
         task = preparation.task()
         if claims.holder(task.folder, Queue()):
             with claims.waiting_for(task.folder):
@@ -79,4 +80,4 @@ def _cause(task: Task) -> str:
 def _training(record: RunRecord) -> str:
     last = record.environments[-1] if record.environments else {}
     how = f", {'compiled' if last['compiled'] else 'eager'}" if last.get("device") == "cuda" else ""
-    return f"{duration(record.training_seconds)} of training{how}"
+    return f"{record.status} at step {record.step} ({duration(record.training_seconds)} of training{how})"

@@ -15,8 +15,8 @@ def require_tensorboard() -> None:
         raise BadInput('tensorboard: needs the tensorboard package: pip install ".[tensorboard]"')
 
 
-class Board:
-    """It does nothing unless `enabled`."""
+class TensorBoard:
+    """A writer that does nothing unless `enabled`."""
 
     def __init__(self, folder: RunFolder, enabled: bool) -> None:
         self.writer = None

@@ -1,0 +1,101 @@
+"""The work that all runs share: training the evaluation classifier, and scoring the real images."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from bench.common.errors import BadInput
+from bench.common.files import cache_root, digest, file_sha256, write_file
+from bench.common.hardware import choose_device, set_up_process
+from bench.common.progress import Progress
+from bench.data.dataset import Dataset
+from bench.data.images import GRID_CLASSES, GRID_COLUMNS, save_grid
+from bench.device_check.findings import check_scoring, require
+from bench.device_check.memory import explaining_out_of_memory
+from bench.evaluation.judge_files import judge_key, obtain_judge
+from bench.evaluation.scorer import Scorer
+from bench.launch.task import Monitor, Resources
+from bench.pipeline.resolve import shape_of
+from bench.pipeline.tasks import PreparationInputs, TaskInputs
+from bench.store.folder import ResultsFolder
+from bench.store.reading import read_results
+from bench.store.run_folder import Row
+
+
+def is_prepared(inputs: TaskInputs) -> bool:
+    stored = inputs.folder.evaluation(inputs.evaluation)
+    if stored is None or not set(inputs.eval.metrics) <= set(stored["real"]["metrics"]):
+        return False
+    return _classifier_file(inputs).exists() and _cache_marker(inputs).exists()
+
+
+def preparation_task(payload: str, resources: Resources, monitor: Monitor) -> None:
+    device = choose_device(resources.device)
+    set_up_process(device, resources.threads)
+    for inputs in PreparationInputs.model_validate_json(payload).folders:
+        top = inputs.folder.top
+        for other in [*top.parts(), top]:  # users put a classifier from elsewhere in the top folder
+            _borrow(inputs, inputs.model_copy(update={"results": other.path}))
+        if not is_prepared(inputs):
+            with explaining_out_of_memory("scoring", "eval.batch_size", inputs.eval.batch_size):
+                _prepare(inputs, device, monitor)
+
+
+def _borrow(inputs: TaskInputs, other: TaskInputs) -> None:
+    """Copy another scenario's preparation for the same settings. On a GPU, a retrained classifier would differ."""
+    judge, theirs = _classifier_file(inputs), _classifier_file(other)
+    if theirs.exists() and not judge.exists():
+        write_file(judge, theirs.read_bytes())
+    evaluation = inputs.folder.evaluation_file(inputs.evaluation)
+    if not evaluation.exists() and is_prepared(other) and file_sha256(judge) == file_sha256(theirs):
+        with suppress(FileNotFoundError):  # then it is prepared afresh
+            write_file(inputs.folder.real_images_file, other.folder.real_images_file.read_bytes())
+            write_file(evaluation, other.folder.evaluation_file(other.evaluation).read_bytes())
+
+
+def _prepare(inputs: TaskInputs, device: torch.device, progress: Progress) -> None:
+    scorer = make_scorer(inputs, device, progress)
+    scorer.judge.save(_classifier_file(inputs))
+    stored = inputs.folder.evaluation(inputs.evaluation)
+    before = stored["real"] if stored and stored["protocol"] == scorer.protocol else {"metrics": []}
+    real = before | scorer.score_real(inputs.eval.metrics)
+    real["metrics"] = sorted({*before["metrics"], *real["metrics"]})
+    inputs.folder.write_evaluation(inputs.evaluation, scorer.protocol, real)
+    train = scorer.dataset.train
+    classes = range(min(scorer.dataset.num_classes, GRID_CLASSES))
+    rows = [np.resize(np.flatnonzero(train.labels == label), GRID_COLUMNS) for label in classes]
+    save_grid(inputs.folder.real_images_file, train.images[np.array(rows)])
+    write_file(_cache_marker(inputs), "")
+
+
+def make_scorer(inputs: TaskInputs, device: torch.device, progress: Progress) -> Scorer:
+    dataset = Dataset.open(inputs.data)
+    if device.type == "cuda" and inputs.check:
+        require(check_scoring(inputs.eval, inputs.weights, shape_of(dataset), device), device)
+    judge = obtain_judge(dataset, inputs.eval.judge, _classifier_file(inputs), device, progress)
+    stored = inputs.folder.evaluation(inputs.evaluation)
+    if stored and stored["protocol"]["judge"] != judge.description and _has_scores(inputs.folder, stored["protocol"]):
+        raise BadInput(
+            f"{_classifier_file(inputs)} is missing or damaged, and an evaluation classifier trained here is not "
+            "the one that scored this folder; copy that file from where the runs were made, or use --out for a "
+            "folder of your own, or set eval.judge.seed to score every run with a new classifier"
+        )
+    return Scorer(dataset, inputs.eval, judge, inputs.weights, device, progress)
+
+
+def _has_scores(folder: ResultsFolder, protocol: Row) -> bool:
+    """If `--redo` has set aside every run that a classifier scored, it can be replaced with no loss."""
+    return any(run.curve(protocol) for run in read_results(folder).runs)
+
+
+def _classifier_file(inputs: TaskInputs) -> Path:
+    return inputs.folder.judge_file(judge_key(Dataset.open(inputs.data), inputs.eval.judge))
+
+
+def _cache_marker(inputs: TaskInputs) -> Path:
+    """A file which says that this cache holds the real features. A copied results folder cannot tell that."""
+    protocol = (inputs.folder.evaluation(inputs.evaluation) or {}).get("protocol")
+    needs = [protocol, file_sha256(_classifier_file(inputs)), "memorisation" in inputs.eval.metrics]
+    return cache_root() / "features" / f"{digest(needs)}.done"
