@@ -13,7 +13,7 @@ from bench.experiment.settings import JUDGE_SIZES
 
 Raw = dict[str, Any]
 
-TUNERS = ("sweep", "search")  # whose keys are themselves dotted
+TUNING_SECTIONS = ("sweep", "search")  # whose keys are themselves dotted
 PLACES_IN_DATA = {f"dataset.{name}" for name in ("train", "test", "labels", "file_column", "label_column")}
 
 
@@ -26,7 +26,10 @@ def expand(raw: Raw, base: Path) -> Raw:
         raw["eval"]["judge"] = dict(size)
     if raw.get("designs") is not None:
         raw["designs"] = [_entry(item) for item in _items(raw["designs"])]
-    for holder, keys in ((raw, (*TUNERS, "scenarios")), *((entry, ["sweep"]) for entry in raw.get("designs") or [])):
+    for holder, keys in (
+        (raw, (*TUNING_SECTIONS, "scenarios")),
+        *((entry, ["sweep"]) for entry in raw.get("designs") or []),
+    ):
         holder.update({key: {} for key in keys if key in holder and holder[key] is None})
     for name, overrides in _scenarios(raw).items():
         if isinstance(overrides, dict | None):
@@ -130,7 +133,7 @@ def _assign_in_scenario(raw: Raw, key: str, value: Any) -> None:
 
 
 def _drop_from_scenarios(raw: Raw, key: str) -> None:
-    places = (f"{key}.", *(f"{tuner}.{key}." for tuner in TUNERS))
+    places = (f"{key}.", *(f"{tuner}.{key}." for tuner in TUNING_SECTIONS))
     for name, overrides in _scenarios(raw).items():
         if isinstance(overrides, dict):
             raw["scenarios"][name] = {
@@ -144,7 +147,7 @@ def _dotted(overrides: Raw, prefix: str = "") -> Raw:
     for name, value in overrides.items():
         *above, last = (prefix + name).split(".")
         is_section = last in ("dataset", "model", "train", "eval")
-        if isinstance(value, dict) and (value or is_section) and {*above}.isdisjoint(TUNERS):
+        if isinstance(value, dict) and (value or is_section) and {*above}.isdisjoint(TUNING_SECTIONS):
             dotted |= _dotted(value, f"{prefix}{name}.")
         else:
             dotted[prefix + name] = value
@@ -165,11 +168,11 @@ def _find_entry(raw: Raw, key: str) -> tuple[Raw, str]:
 
 
 def _assign(holder: Raw, parts: list[str], value: Any) -> None:
-    if parts[0] in TUNERS and len(parts) > 1:
+    if parts[0] in TUNING_SECTIONS and len(parts) > 1:
         parts = [parts[0], ".".join(parts[1:])]
     elif parts[0] == "tuning" and len(parts) > 2:
         parts = [*parts[:2], ".".join(parts[2:])]  # a label
-    for tuner in TUNERS:
+    for tuner in TUNING_SECTIONS:
         if isinstance(holder.get(tuner), dict):
             holder[tuner].pop(".".join(parts), None)  # to set a tuned key is to stop tuning it
     for depth, part in enumerate(parts[:-1], start=1):
