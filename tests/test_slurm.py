@@ -216,6 +216,7 @@ from pathlib import Path
 def errand(payload, resources, monitor):
     with open("diary", "a") as diary:
         print(payload, file=diary)
+    Path(payload, "gpus").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "unset"))
     if payload == "raise":
         raise ValueError("on purpose")
     if payload == "die":
@@ -272,6 +273,14 @@ def test_a_packed_job_outlives_its_failures_and_comes_back_from_a_preemptions_gr
     release()
     assert diary() == ["raise", "die", "linger", "linger", "last"]
     assert state_of("linger") is None and claims.current(Path("last")).released_by == job
+
+
+@slow
+def test_a_cpu_worker_sees_no_gpu_even_if_its_job_has_one(cluster):
+    for device in ("cpu", "cuda"):
+        submitter(gpus=1).submit(errands(device), Resources(device, 1))
+    release()
+    assert Path("cpu/gpus").read_text() == "-1" and Path("cuda/gpus").read_text() in ("0", "1")
 
 
 @slow

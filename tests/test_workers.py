@@ -26,6 +26,9 @@ def look(payload, resources, monitor):
     seen = os.environ.get("COLOUR"), os.getcwd(), "wave" in sys.modules, os.getppid()
     Path(payload).write_text(json.dumps(seen))
 
+def gpus(payload, resources, monitor):
+    Path(payload).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
+
 def die(payload, resources, monitor):
     os.kill(os.getppid() if payload == "server" else os.getpid(), signal.SIGKILL)
 """
@@ -91,6 +94,15 @@ def test_workers_skip_the_main_module_and_follow_the_callers_surroundings_from_o
     seen = [json.loads(Path(colour, f"{name}.json").read_text()) for colour in ("red", "blue") for name in "ab"]
     server = seen[0][-1]
     assert seen == [[colour, str(Path.cwd() / colour), True, server] for colour in ("red", "red", "blue", "blue")]
+
+
+def test_a_cpu_worker_sees_no_gpu_and_hides_none_from_the_others(errands, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
+    for device in ("cpu", "cuda:1"):
+        task = Task(device, "errands:gpus", f"{device}.txt", Path(device))
+        run_locally([task], [Resources(device, 1)], [], silent, lambda *_: None)
+    assert Path("cpu.txt").read_text() == "-1"
+    assert Path("cuda:1.txt").read_text() == os.environ["CUDA_VISIBLE_DEVICES"] == "2,3"
 
 
 def test_a_killed_worker_fails_alone(errands):

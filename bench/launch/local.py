@@ -93,6 +93,9 @@ def _show_activity(task: Task, progress: Progress) -> None:
 
 
 def _work(task: Task, resources: Resources, job: claims.Job | None) -> None:
+    if resources.device == "cpu":
+        # Adam asks for the current CUDA stream even for parameters on the CPU, which may open a context on a GPU.
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     monitor = Monitor(task.folder)
     signal.signal(signal.SIGTERM, lambda number, _: setattr(monitor, "signal", number))
     signals.leave_to_the_command()

@@ -1,6 +1,7 @@
 """Both of the oracle's problems, for every design and seed, spread over the cores."""
 
 import multiprocessing
+import os
 import signal
 import time
 from collections.abc import Sequence
@@ -58,5 +59,6 @@ def run_study(designs: Sequence[RunSpec], seeds: Sequence[int], steps: int | Non
 
 def _set_up_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the pool ends its workers
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # or Adam may open a context on a GPU
     set_up_process(CPU, threads=1)
     torch.set_flush_denormal(True)
