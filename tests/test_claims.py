@@ -7,7 +7,7 @@ import pytest
 
 from bench.common.errors import BadInput
 from bench.launch import claims
-from bench.launch.execute import MAX_FRUITLESS_STARTS, Outcome, execute
+from bench.launch.execute import MAX_STARTS_WITHOUT_PROGRESS, Outcome, execute
 from bench.launch.task import Monitor, Resources, Stopped, Task
 from bench.store.notes import read_failure
 
@@ -20,7 +20,7 @@ def test_of_many_contenders_exactly_one_wins(monkeypatch):
     def contend(folder, number):
         try:
             return claims.take(folder, claims.Job("cluster", "name", str(number)))
-        except claims.Held:
+        except claims.AlreadyClaimed:
             return None
 
     with ThreadPoolExecutor(8) as pool:
@@ -32,7 +32,7 @@ def test_a_dead_writer_does_not_block_even_if_its_process_id_is_reused():
     me = claims.Process.of(os.getpid())
     claims.take(FOLDER, claims.Process(socket.gethostname(), me.pid, me.born - 100))
     assert claims.take(FOLDER, me).owner == me
-    with pytest.raises(claims.Held):
+    with pytest.raises(claims.AlreadyClaimed):
         claims.take(FOLDER, claims.Process.of(os.getppid()))
 
 
@@ -52,6 +52,6 @@ def stop(payload, resources, monitor):
 @pytest.mark.parametrize(("progress", "last"), [("yes", Outcome.STOPPED), ("", Outcome.FAILED)])
 def test_a_job_restarts_for_as_long_as_it_makes_progress(progress, last):
     task, job = Task("task", "test_claims:stop", progress, FOLDER, ("saved",)), claims.Job("cluster", "name", "1")
-    ends = [execute(task, Resources("cpu", 1), job, Monitor(FOLDER)) for _ in range(MAX_FRUITLESS_STARTS + 1)]
-    assert ends == [Outcome.STOPPED] * MAX_FRUITLESS_STARTS + [last]
+    ends = [execute(task, Resources("cpu", 1), job, Monitor(FOLDER)) for _ in range(MAX_STARTS_WITHOUT_PROGRESS + 1)]
+    assert ends == [Outcome.STOPPED] * MAX_STARTS_WITHOUT_PROGRESS + [last]
     assert progress or "slurm.timeout_min" in read_failure(FOLDER).cause

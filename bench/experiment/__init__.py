@@ -1,1 +1,1 @@
-"""YAML and overrides → a validated experiment → plain run specs."""
+"""Turns an experiment file and its overrides into validated settings, and then into a specification of each run."""

@@ -1,4 +1,4 @@
-"""The kinds of value that an experiment's keys take."""
+"""The value types of an experiment's keys."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ ALIASES = {"is": "inception_score", "memorization": "memorisation", "fp32": "flo
 
 
 def choose(word: Any, choices: Iterable[str]) -> str:
-    """The choice that `word` spells, whatever its case and punctuation: CIFAR-10 is cifar10."""
+    """The choice that `word` names, ignoring case and punctuation: CIFAR-10 gives cifar10."""
     bare = partial(re.sub, r"[\s_\-‐‑–]", "")
     spelt = {bare(choice): choice for choice in choices}
     key = bare(ALIASES.get(str(word).lower(), str(word).lower()))
@@ -66,6 +66,8 @@ def key(default: Any, description: str) -> Any:
 
 
 class Section(BaseModel):
+    """A group of keys in an experiment file. Unknown keys are errors."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")

@@ -1,4 +1,4 @@
-"""From an experiment's file and overrides to its settings, its runs and its results folder."""
+"""Loads an experiment: its settings, its scenarios, its runs and the name of its results folder."""
 
 import copy
 import json
@@ -11,10 +11,9 @@ from typing import Any
 import discriminators
 from bench.common.errors import BadInput, nearest
 from bench.common.settings_text import flatten, show
-from bench.experiment import overrides as raw_values
 from bench.experiment import yaml_text
 from bench.experiment.dataset_settings import READING_KEYS
-from bench.experiment.overrides import Raw
+from bench.experiment.overrides import Raw, apply_override, expand, find_entries, set_key
 from bench.experiment.scenarios import Scenario, read_scenarios
 from bench.experiment.settings import Experiment
 from bench.experiment.specs import MAX_RUNS, RunSpec, run_specs, safe_name
@@ -22,25 +21,26 @@ from bench.experiment.validation import validate
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "experiments"
+# Overriding these keys changes no run's training, so it does not change the results folder.
 NOT_TRAINING = ("dataset.path", "dataset.title", "train.compile", "search.trials")
 
 
 @dataclass(frozen=True)
 class LoadedExperiment:
     settings: Experiment
-    specs: list[RunSpec]  # with scenarios, those of them all
+    specs: list[RunSpec]  # the runs of all its scenarios
     default_folder: Path
-    given: Raw = field(compare=False)  # only what the file and the overrides set
+    given: Raw = field(compare=False)  # only the keys that the file and the overrides set
     scenarios: list["LoadedExperiment"] = field(default_factory=list)
-    scenario: Scenario | None = None  # which it is, if it is one of another's
+    scenario: Scenario | None = None  # set if this is one scenario of a larger experiment
 
     @property
     def parts(self) -> list["LoadedExperiment"]:
-        """One for each results folder that it fills."""
+        """One experiment for each results folder: the scenarios, or else this experiment itself."""
         return self.scenarios or [self]
 
     def folder_in(self, results: Path) -> Path:
-        """Its place, when the whole experiment goes to `results`."""
+        """This part's folder, when the whole experiment is written to `results`."""
         return results / self.scenario.folder_name if self.scenario else results
 
 
@@ -52,9 +52,9 @@ def load_experiment(name: str | Path | Mapping[str, Any], overrides: Sequence[st
         path = _find(Path(name))
         written = yaml_text.read_mapping(path)
     try:
-        raw = copy.deepcopy(raw_values.expand(written, path.parent))
+        raw = copy.deepcopy(expand(written, path.parent))
         for override in overrides:
-            raw_values.apply(raw, override)
+            apply_override(raw, override)
         settings = _validated(raw, written)
         folder = _own_folder(path)
         folder = folder.with_name(folder.name + _suffix(settings, written))
@@ -66,19 +66,19 @@ def load_experiment(name: str | Path | Mapping[str, Any], overrides: Sequence[st
 
 
 def named_designs(names: Sequence[str] | None) -> list[RunSpec]:
-    """Designs named on a command line, at their default options; by default all that are built in."""
+    """A run of each named design with its default options. Without names, every built-in design gets one."""
     designs = list(names or discriminators.names())
-    raw = raw_values.expand({"dataset": "cifar10", "designs": designs, "seeds": 0}, Path.cwd())
+    raw = expand({"dataset": "cifar10", "designs": designs, "seeds": 0}, Path.cwd())
     return run_specs(_validated(raw, raw))
 
 
 def _plain(value: Any) -> Any:
-    """What Python code puts where a file has text, a list or a number."""
+    """Convert a path, a range or an array to the text, list or number that a file would hold."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, range) or hasattr(value, "tolist"):
         return list(value) if isinstance(value, range) else value.tolist()
-    raise BadInput(f"experiment: {value!r:.80} cannot stand in an experiment; name a class as path/to/file.py:Class")
+    raise BadInput(f"experiment: {value!r:.80} cannot be used in an experiment; name a class as path/to/file.py:Class")
 
 
 def _find(path: Path) -> Path:
@@ -90,6 +90,7 @@ def _find(path: Path) -> Path:
 
 
 def _own_folder(path: Path) -> Path:
+    """results/NAME, unless the file is a results folder's own experiment.yaml, which resumes that folder."""
     marks = (path.resolve().with_name(name) for name in ("manifest.json", "scenarios.json"))
     in_results_folder = path.name == "experiment.yaml" and any(mark.is_file() for mark in marks)
     return path.resolve().parent if in_results_folder else Path("results", path.stem)
@@ -101,8 +102,8 @@ def _scenarios(settings: Experiment, raw: Raw, folder: Path) -> list[LoadedExper
         own: Raw = copy.deepcopy(raw | {"scenarios": {}})
         try:
             for key, value in copy.deepcopy(scenario.overrides).items():
-                raw_values.set_key(own, key, value)
-                raw_values.expand(own, Path.cwd())
+                set_key(own, key, value)
+                expand(own, Path.cwd())
             own_settings = _validated(own | {"baseline": None}, own).model_copy(update={"baseline": settings.baseline})
             specs = run_specs(own_settings)
         except BadInput as error:
@@ -123,17 +124,17 @@ def _validated(raw: Raw, written: Raw) -> Experiment:
     for index, label in enumerate(labels):
         if label.lower() in map(str.lower, labels[:index]):
             raise BadInput(f"designs: {label} is listed twice; remove one, or give it a label of its own")
-    # The baseline stays the file's when `designs=` selects others: its runs may be in the folder already.
+    # The file's baseline stays even if `designs=` leaves it out, because its runs may already be in the folder.
     in_file = written.get("designs") or raw["designs"]
     wanted = settings.baseline or str(in_file[0]["label"])
-    found = raw_values.matching(raw["designs"], wanted) or raw_values.matching(in_file, wanted)
+    found = find_entries(raw["designs"], wanted) or find_entries(in_file, wanted)
     if len(found) != 1:
-        raise BadInput(f"baseline: {wanted!r} is not one design's label; {nearest(wanted, labels)}")
+        raise BadInput(f"baseline: {wanted!r} is not the label of exactly one design; {nearest(wanted, labels)}")
     return settings.model_copy(update={"baseline": str(found[0]["label"])})
 
 
 def _suffix(settings: Experiment, written: Raw) -> str:
-    """Names what the overrides changed of the training settings; nothing if they changed none."""
+    """A suffix for the folder's name, such as +steps=200, which lists the training settings that overrides changed."""
     try:
         original = _validated(written, written)
     except BadInput:  # the file is a template, which only its overrides complete

@@ -1,4 +1,4 @@
-"""An experiment file's raw values: their short forms, their paths, and KEY=VALUE overrides."""
+"""Edits an experiment's values before they are validated: expands short forms and applies KEY=VALUE overrides."""
 
 import os
 from pathlib import Path
@@ -11,14 +11,14 @@ from bench.experiment.fields import choose
 from bench.experiment.paths import names_a_file, with_paths_moved
 from bench.experiment.settings import JUDGE_SIZES
 
-Raw = dict[str, Any]
+Raw = dict[str, Any]  # keys and values as read from YAML, not yet validated
 
-TUNING_SECTIONS = ("sweep", "search")  # whose keys are themselves dotted
-PLACES_IN_DATA = {f"dataset.{name}" for name in ("train", "test", "labels", "file_column", "label_column")}
+TUNING_SECTIONS = ("sweep", "search")  # their keys stay dotted, as in sweep: {train.lr: [...]}
+DATASET_TEXT_KEYS = {f"dataset.{name}" for name in ("train", "test", "labels", "file_column", "label_column")}
 
 
 def expand(raw: Raw, base: Path) -> Raw:
-    """Write short forms out in place, and make paths that are still relative start from `base`."""
+    """Expand short forms such as `dataset: digits` in place, and resolve relative paths against `base`."""
     for section, field in (("dataset", "name"), ("slurm", "site")):
         if isinstance(raw.get(section), str):
             raw[section] = {field: raw[section]}
@@ -38,13 +38,13 @@ def expand(raw: Raw, base: Path) -> Raw:
     return raw
 
 
-def apply(raw: Raw, override: str) -> None:
+def apply_override(raw: Raw, override: str) -> None:
     key, equals, text = override.partition("=")
     if not equals or not key:
         raise BadInput(f"{override}: an override has the form KEY=VALUE, as in train.steps=200")
     key = key.strip()
     # A path is taken as typed: to YAML, " #" starts a comment and "[" a list.
-    as_typed = names_a_file(key) or (key in PLACES_IN_DATA and not text.startswith(("[", "'", '"')))
+    as_typed = names_a_file(key) or (key in DATASET_TEXT_KEYS and not text.startswith(("[", "'", '"')))
     value = text if as_typed and text not in ("", "null") else yaml_text.parse(text, key)
     if key == "designs":
         _select_designs(raw, _items(value))
@@ -54,18 +54,18 @@ def apply(raw: Raw, override: str) -> None:
         _assign_in_scenario(raw, key.removeprefix("scenarios."), value)
     else:
         set_key(raw, key, value)
-        for each in _dotted({key: value}):  # the command line has the last word
+        for each in _dotted({key: value}):  # a command-line override also beats every scenario's own
             _drop_from_scenarios(raw, each)
     expand(raw, Path.cwd())
 
 
 def set_key(raw: Raw, key: str, value: Any) -> None:
-    holder, rest = _find_entry(raw, key.removeprefix("designs.")) if key.startswith("designs.") else (raw, key)
+    holder, rest = _split_design_key(raw, key.removeprefix("designs.")) if key.startswith("designs.") else (raw, key)
     _assign(holder, rest.split("."), value)
 
 
-def matching(entries: list[Raw], word: str) -> list[Raw]:
-    """The entries that `word` means: by label, or failing that by design."""
+def find_entries(entries: list[Raw], word: str) -> list[Raw]:
+    """The entries of `designs` whose label is `word`, or else those whose design has that name."""
     for field in ("label", "name"):
         if found := [entry for entry in entries if str(entry[field]) == word]:
             return found
@@ -101,8 +101,8 @@ def _entry(item: Any) -> Raw:
 
 
 def _select(raw: Raw, item: Any) -> list[Any]:
-    """A bare name keeps the file's entry, with its options."""
-    return (not isinstance(item, dict) and matching(raw.get("designs") or [], str(item))) or [item]
+    """A bare name in `designs=[...]` selects the file's entry, with its options."""
+    return (not isinstance(item, dict) and find_entries(raw.get("designs") or [], str(item))) or [item]
 
 
 def _select_designs(raw: Raw, items: list[Any]) -> None:
@@ -120,12 +120,12 @@ def _select_scenarios(raw: Raw, names: list[Any]) -> Raw:
     scenarios = _scenarios(raw)
     for name in map(str, names):
         if name not in scenarios:
-            raise BadInput(f"scenarios: none is named {name!r:.60}; {nearest(name, scenarios)}")
+            raise BadInput(f"scenarios: there is no scenario named {name!r:.60}; {nearest(name, scenarios)}")
     return {str(name): scenarios[str(name)] for name in names}
 
 
 def _assign_in_scenario(raw: Raw, key: str, value: Any) -> None:
-    """`key` is NAME, for a whole scenario, or NAME.rest. A name may itself hold dots."""
+    """`key` is NAME, to set a whole scenario, or NAME.KEY. A scenario's name may contain dots."""
     scenarios = raw["scenarios"] = _scenarios(raw)
     name = max((name for name in scenarios if f"{key}.".startswith(f"{name}.")), key=len, default=key.split(".")[0])
     rest, earlier = key.removeprefix(name).removeprefix("."), scenarios.get(name)
@@ -133,7 +133,7 @@ def _assign_in_scenario(raw: Raw, key: str, value: Any) -> None:
 
 
 def _drop_from_scenarios(raw: Raw, key: str) -> None:
-    places = (f"{key}.", *(f"{tuner}.{key}." for tuner in TUNING_SECTIONS))
+    places = (f"{key}.", *(f"{section}.{key}." for section in TUNING_SECTIONS))
     for name, overrides in _scenarios(raw).items():
         if isinstance(overrides, dict):
             raw["scenarios"][name] = {
@@ -142,7 +142,7 @@ def _drop_from_scenarios(raw: Raw, key: str) -> None:
 
 
 def _dotted(overrides: Raw, prefix: str = "") -> Raw:
-    """Nested keys as dotted ones, so that they join their section and do not replace it. A range stays whole."""
+    """Flatten nested keys, so that they update a section rather than replace it. A search range is not flattened."""
     dotted: Raw = {}
     for name, value in overrides.items():
         *above, last = (prefix + name).split(".")
@@ -154,13 +154,13 @@ def _dotted(overrides: Raw, prefix: str = "") -> Raw:
     return dotted
 
 
-def _find_entry(raw: Raw, key: str) -> tuple[Raw, str]:
-    """The entry that `LABEL.rest` is about, and the rest. A label may itself hold dots."""
+def _split_design_key(raw: Raw, key: str) -> tuple[Raw, str]:
+    """Split LABEL.KEY into that design's entry and KEY. A label may contain dots."""
     entries = raw.get("designs") or []
     for dot in reversed([index for index, character in enumerate(key) if character == "."]):
-        found = matching(entries, key[:dot])
+        found = find_entries(entries, key[:dot])
         if len(found) > 1:
-            raise BadInput(f"designs.{key}: several entries are {key[:dot]}; name one by its label")
+            raise BadInput(f"designs.{key}: {key[:dot]} is listed several times; name one entry by its label")
         if found:
             return found[0], key[dot + 1 :]
     hint = nearest(key.partition(".")[0], [entry["label"] for entry in entries])
@@ -171,10 +171,10 @@ def _assign(holder: Raw, parts: list[str], value: Any) -> None:
     if parts[0] in TUNING_SECTIONS and len(parts) > 1:
         parts = [parts[0], ".".join(parts[1:])]
     elif parts[0] == "tuning" and len(parts) > 2:
-        parts = [*parts[:2], ".".join(parts[2:])]  # a label
-    for tuner in TUNING_SECTIONS:
-        if isinstance(holder.get(tuner), dict):
-            holder[tuner].pop(".".join(parts), None)  # to set a tuned key is to stop tuning it
+        parts = [*parts[:2], ".".join(parts[2:])]  # the last part is a design's label, which may contain dots
+    for section in TUNING_SECTIONS:
+        if isinstance(holder.get(section), dict):
+            holder[section].pop(".".join(parts), None)  # setting a key removes it from the sweep or search
     for depth, part in enumerate(parts[:-1], start=1):
         if holder.get(part) is None:
             holder[part] = {}

@@ -1,4 +1,4 @@
-"""Where an experiment's raw values name files."""
+"""The keys of an experiment file that hold paths."""
 
 import re
 from collections.abc import Callable
@@ -15,7 +15,7 @@ def names_a_file(key: str) -> bool:
 
 
 def with_paths_moved(value: Any, move: Callable[[str], str], key: str = "") -> Any:
-    """A copy, in which `move` has rewritten the path of the data, the weights and every file of the user's code."""
+    """A copy of an experiment's values in which `move` has rewritten every path: data, weights and the user's code."""
     if isinstance(value, dict):
         return {name: with_paths_moved(item, move, f"{key}.{name}") for name, item in value.items()}
     if value and _FILE.fullmatch(key):

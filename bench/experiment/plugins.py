@@ -1,4 +1,4 @@
-"""A user's design or backbone: its source is read once, and runs import that copy, so later edits change nothing."""
+"""Loads a user's design or backbone. Runs import a copy of its source, so later edits cannot affect them."""
 
 import ast
 import importlib
@@ -21,7 +21,7 @@ Base = TypeVar("Base")
 
 
 class Plugin(BaseModel, frozen=True):
-    file: str  # the one that holds the class, among `sources`
+    file: str  # the key in `sources` of the file that defines the class
     class_name: str
     sources: dict[str, str]  # that file and the user's own modules that it imports, by relative path
 
@@ -31,12 +31,12 @@ class Plugin(BaseModel, frozen=True):
 
 
 def read_plugin(reference: str) -> Plugin:
-    """From `path/to/file.py:Class` or `module:Class`."""
+    """Read the source that `path/to/file.py:Class` or `module:Class` refers to, without running it."""
     location, _, class_name = reference.rpartition(":")
     root, file = (Path(location).parent, Path(location)) if location.endswith(".py") else _find_module(location)
     if not file.is_file():
         raise BadInput(f"no file {file}")
-    # Beside an installed package lie all the others, which are not the user's code.
+    # In site-packages, only the named package counts as the user's code.
     only = location.split(".")[0] if root.name.endswith("-packages") else None
     sources: dict[str, str] = {}
     waiting = [file, *_files_of(root, file.relative_to(root).parent.parts)]
@@ -80,7 +80,7 @@ def load_class(plugin: Plugin, base: type[Base]) -> type[Base]:
 
 
 def _find_module(name: str) -> tuple[Path, Path]:
-    """The folder that `name` is imported from, and its file, without running any of it."""
+    """The folder that a module is imported from, and the module's file. No code is run."""
     parts = name.split(".")
     if all(part.isidentifier() for part in parts):
         spec = PathFinder.find_spec(parts[0], [str(Path.cwd())]) or importlib.util.find_spec(parts[0])
@@ -109,7 +109,7 @@ def _imports(tree: ast.AST, package: tuple[str, ...]) -> Iterator[tuple[str, ...
 
 
 def _import(root: Path, file: str) -> ModuleType:
-    # Two designs may have modules of one name, so whatever another design brought in is forgotten first.
+    # Two plugins may have modules of the same name, so first unload the modules of any other plugin.
     for name, module in list(sys.modules.items()):
         origin = str(getattr(module, "__dict__", {}).get("__spec__"))
         if str(root.parent) in origin and str(root) not in origin and not name.startswith("_design_"):
@@ -118,7 +118,7 @@ def _import(root: Path, file: str) -> ModuleType:
     importlib.invalidate_caches()
     if "/" in file:
         return importlib.import_module(file.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
-    # A lone file gets a name of its own: it may well be called random.py.
+    # A single file is imported under a unique name, in case it is called something like random.py.
     spec = importlib.util.spec_from_file_location(f"_design_{root.name}", root / file)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

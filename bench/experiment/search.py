@@ -1,4 +1,4 @@
-"""A random search: what it ranges over, and the scrambled Sobol points that every design is tried at."""
+"""Random search: its ranges, and the scrambled Sobol points at which every design is tried."""
 
 import math
 from collections.abc import Mapping
@@ -10,10 +10,10 @@ from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 from bench.common.errors import BadInput
 from bench.experiment.fields import Number
 
-# The scramble depends on the number of dimensions, so that is fixed, and a search uses the first few.
+# The scrambling depends on the number of dimensions. So that number is fixed, and a search uses the first few.
 DIMENSIONS = 32
 MAX_TRIALS = 10_000
-DIGITS = 3  # significant ones, so that a trial's name is short and can be typed again
+DIGITS = 3  # significant digits of a sampled value, so that a trial's name is short enough to type
 FORMS = "{log: [LOW, HIGH]}, {uniform: [LOW, HIGH]} or a list of choices"
 
 _TRIALS: TypeAdapter[int] = TypeAdapter(Annotated[int, Number, Field(ge=1, le=MAX_TRIALS)])
@@ -25,19 +25,19 @@ class Range(NamedTuple):
     scale: Literal["log", "uniform", "choice"]
     values: list[Any]  # its two ends, or its choices
 
-    def at(self, share: float, whole: bool) -> Any:
-        """The value that `share`, from 0 to 1, of the range lies below. `whole` is for a key that takes integers."""
+    def at(self, quantile: float, whole: bool) -> Any:
+        """The value at a quantile, from 0 to 1, of the range. `whole` is for a key that takes integers."""
         if self.scale == "choice":
-            return self.values[int(share * len(self.values))]
+            return self.values[int(quantile * len(self.values))]
         least, most = self.values
-        low, high = (least - 0.5, most + 0.5) if whole else (least, most)  # or the ends would come up half as often
-        value = low ** (1 - share) * high**share if self.scale == "log" else low + share * (high - low)
+        low, high = (least - 0.5, most + 0.5) if whole else (least, most)  # so the ends are as likely as the rest
+        value = low ** (1 - quantile) * high**quantile if self.scale == "log" else low + quantile * (high - low)
         size = min(value, high - low) if self.scale == "log" else high - low
         places = 0 if whole else DIGITS - 1 - math.floor(math.log10(size))
         return min(most, max(least, round(value, places)))
 
     def share_below(self, value: float) -> float:
-        """The inverse of `at`, for a range that is no choice."""
+        """The quantile of a value, which is the inverse of `at`. It is not defined for a list of choices."""
         low, high, place = (math.log(each) if self.scale == "log" else each for each in (*self.values, value))
         return (place - low) / (high - low)
 
@@ -52,17 +52,17 @@ def read_trials(search: Mapping[str, Any]) -> int:
 
 
 def read_space(search: Any, where: str) -> Space:
-    """By key, in an order that does not depend on the file's."""
+    """The range of each key. Keys are sorted, so that their order in the file does not change the trials."""
     if not isinstance(search, Mapping):
         raise BadInput(f"{where}: should hold keys, each with {FORMS}")
     return {name: _range(search[name], f"{where}.{name}") for name in sorted(search)}
 
 
 def sobol_points(trials: int) -> list[list[float]]:
-    """More trials only add points after these."""
-    from scipy.stats import qmc  # which takes a second to import
+    """The first points of one fixed sequence, so raising the number of trials keeps the earlier ones."""
+    from scipy.stats import qmc  # imported here because it takes a second
 
-    # `seed` and not `rng`, which older releases of SciPy lack.
+    # Older releases of SciPy have `seed` but not `rng`.
     return qmc.Sobol(DIMENSIONS, seed=0).random_base2((trials - 1).bit_length())[:trials].tolist()
 
 

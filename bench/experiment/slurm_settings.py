@@ -7,14 +7,14 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapV
 from bench.experiment.fields import Count, Line, Listed, Number, Positive, Section, Size, key
 
 
-def _one_complaint(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+def _single_error(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     try:
         return validate(value)
-    except ValidationError as error:  # which has an entry for each member of the union
+    except ValidationError as error:  # pydantic reports one error for each member of the union
         raise ValueError(f"{error.errors()[0]['msg'].removeprefix('Input ')}; or auto, or null") from None
 
 
-_NumberOrAuto = WrapValidator(_one_complaint)
+_NumberOrAuto = WrapValidator(_single_error)
 
 
 class SlurmSettings(Section):

@@ -1,4 +1,4 @@
-"""The settings that one design is tried at: its sweep's grid, crossed with its search's trials."""
+"""The settings at which one design is tried: every point of its sweep, combined with every trial of its search."""
 
 import itertools
 import math
@@ -11,19 +11,21 @@ from bench.common.settings_text import flatten
 from bench.experiment.search import DIMENSIONS, Space, read_space, read_trials, sobol_points
 from bench.experiment.settings import DesignEntry, Experiment, Grid
 
-Setting = dict[str, Any]  # by dotted key, or by the option's name
+Setting = dict[str, Any]  # one value for each swept or searched key
 
 
 @dataclass(frozen=True)
 class TriedSettings:
+    """The settings at which one design is tried: every point of its sweep, with every trial of its search."""
+
     grid: Grid
     space: Space
-    columns: list[str]  # the key that each of a Sobol point's coordinates is for
+    columns: list[str]  # the key that each coordinate of a Sobol point sets
     trials: int
 
     @classmethod
     def of(cls, experiment: Experiment, entry: DesignEntry, own_search: Any) -> "TriedSettings":
-        """What the entry fixes, sweeps or searches for itself replaces what the experiment says of that key."""
+        """A key that the design's entry fixes, sweeps or searches is left out of the shared sweep and search."""
         where = f"designs.{entry.label}."
         shared = read_space({key: value for key, value in experiment.search.items() if key != "trials"}, "search")
         if isinstance(own_search, Mapping) and own_search.keys() & {"trials"}:
@@ -44,11 +46,11 @@ class TriedSettings:
         return cls(grid, space, columns, read_trials(experiment.search) if columns or experiment.search else 1)
 
     def count(self) -> int:
-        """At most so many."""
+        """An upper bound on the number of settings, since repeated trials are dropped."""
         return (self.trials if self.space else 1) * math.prod(map(len, self.grid.values()))
 
     def each(self, checked: Callable[[Setting], Setting]) -> Iterator[Setting]:
-        """`checked` validates a setting, and gives its values their keys' types."""
+        """`checked` validates one setting, and converts each value to its key's type."""
         points = [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
         for trial in self._trials(lambda setting: checked(points[0] | setting)):
             yield from (point | trial for point in points)
@@ -56,25 +58,23 @@ class TriedSettings:
     def _trials(self, checked: Callable[[Setting], Setting]) -> list[Setting]:
         if not self.space:
             return [{}]
-        # Every end and every choice is checked now, so that raising the number of trials cannot bring up a bad one.
+        # Validate the ends of every range and every choice now, so that adding trials later cannot hit a bad value.
         first = {key: span.values[0] for key, span in self.space.items()}
         whole = {}
         for key, span in self.space.items():
             whole[key] = {type(checked(first | {key: value})[key]) for value in span.values} == {int}
         trials = {}
         for point in sobol_points(self.trials):
-            shares = dict(zip(self.columns, point, strict=False))
-            trial = {key: span.at(shares[key], whole[key]) for key, span in self.space.items()}
-            trials[repr(checked(trial))] = trial  # a setting that comes up again would be the very same run
+            quantiles = dict(zip(self.columns, point, strict=False))
+            trial = {key: span.at(quantiles[key], whole[key]) for key, span in self.space.items()}
+            trials[repr(checked(trial))] = trial  # a repeated trial would be the same run, so it is kept once
         return list(trials.values())
 
 
 def _require_shared_keys(experiment: Experiment, section: str, keys: Mapping[str, Any]) -> None:
     for key in keys:
         if not key.startswith(("train.", "model.")):
-            hint = nearest(
-                f"train.{key}" if "." not in key else key, flatten(experiment.model_dump(include={"model", "train"}))
-            )
-            raise BadInput(
-                f"{section}.{key}: not a train or model key (a design's own {section} takes its options); {hint}"
-            )
+            known = flatten(experiment.model_dump(include={"model", "train"}))
+            hint = nearest(key if "." in key else f"train.{key}", known)
+            problem = f"not a train or model key (a design's options go in that design's own {section})"
+            raise BadInput(f"{section}.{key}: {problem}; {hint}")

@@ -1,4 +1,4 @@
-"""pydantic's errors as one short message that names the key and the fix."""
+"""Turns pydantic's errors into one short message that names the key and the fix."""
 
 from collections.abc import Iterator
 from typing import Any, TypeVar, get_args
@@ -11,11 +11,11 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def validate(model: type[Model], value: Any, where: str = "") -> Model:
-    """`where` is the dotted key that `value` stands under."""
+    """Raise BadInput with one message that names the key and the fix. `where` is the dotted key of `value`."""
     try:
         return model.model_validate(value)
     except ValidationError as errors:
-        # A misspelt key also leaves the real one missing; the misspelling is the news.
+        # A misspelt key also leaves the real key missing. Report the misspelling, which is the cause.
         error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
     path = [part for part in error["loc"] if isinstance(part, str)]
     given = error["input"]
@@ -38,7 +38,7 @@ def validate(model: type[Model], value: Any, where: str = "") -> Model:
 
 
 def dotted_keys(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every key under a model, sections included, with its pydantic field."""
+    """Every dotted key of a pydantic model, including the names of its sections, with its field."""
     for name, field in model.model_fields.items():
         yield prefix + name, field
         for kind in (field.annotation, *get_args(field.annotation)):

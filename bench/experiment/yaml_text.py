@@ -1,4 +1,4 @@
-"""YAML as people mean it: 2e-4 is a number, 12:00:00 and `no` are text, and a repeated key is an error."""
+"""Reads and writes YAML. Unlike in YAML 1.1, 2e-4 is a number, 12:00:00 and `no` are text, and keys may not repeat."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,7 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000  # after aliases are expanded
 _TAG = "tag:yaml.org,2002:"
 _FLOAT = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?$")
+# Plainer words for those of PyYAML's messages that contain these fragments.
 _PLAINER = {
     "'\\t'": "a tab; use spaces",
     "'`'": "a backtick; remove the Markdown fence",
@@ -19,9 +20,13 @@ _PLAINER = {
 }
 
 
+def _error(problem: str, place: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
+
+
 class _Loader(yaml.SafeLoader):
     def compose_document(self) -> yaml.Node | None:
-        """Counts the values before any is made, as a merge key would expand its aliases on the way."""
+        """Count the values before constructing any, because aliases can expand a small file without limit."""
         document = super().compose_document()
         waiting, count = [document], 0
         while waiting:
@@ -36,7 +41,7 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> yaml.Node:
         event = self.peek_event()
         if getattr(event, "tag", None) not in (None, *(_TAG + kind for kind in ("str", "float", "int", "seq", "map"))):
-            raise yaml.MarkedYAMLError(problem="a tag; remove it, or quote the text", problem_mark=event.start_mark)
+            raise _error("a YAML tag is not allowed; remove it, or quote the text", event)
         return super().compose_node(parent, index)
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
@@ -44,12 +49,9 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for name, _ in node.value:
             if not isinstance(name, yaml.ScalarNode):  # aliases can make it too large even to print
-                raise yaml.MarkedYAMLError(
-                    problem="a key should be a word, not a list or keys", problem_mark=node.start_mark
-                )
+                raise _error("a key should be a word, not a list or a mapping", node)
             if str(name.value) in seen:
-                problem = f"the key {name.value} is repeated; keep one"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=name.start_mark)
+                raise _error(f"the key {name.value} is repeated; keep one", name)
             seen.add(str(name.value))
         return node
 
@@ -72,8 +74,9 @@ _Dumper.add_implicit_resolver(_TAG + "float", _FLOAT, None)
 
 
 def parse(text: bytes | str, source: str) -> Any:
+    """`source` is the file or key that error messages name."""
     try:
-        return _unshared(yaml.load(text, _Loader))
+        return _without_aliases(yaml.load(text, _Loader))
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark if error.context == "while scanning a simple key" else error.problem_mark
         line = f", line {mark.line + 1}" if mark else ""
@@ -87,19 +90,19 @@ def parse(text: bytes | str, source: str) -> Any:
         raise BadInput(f"{source}: {error!s:.200}") from None
 
 
-def _unshared(value: Any) -> Any:
-    """A copy without aliases, so that an override changes one place only."""
+def _without_aliases(value: Any) -> Any:
+    """A copy in which no list or dict appears twice, so that an override changes one place only."""
     if isinstance(value, dict):
-        return {_printable(str(name)): _unshared(item) for name, item in value.items()}
+        return {_printable(str(name)): _without_aliases(item) for name, item in value.items()}
     if isinstance(value, list):
-        return list(map(_unshared, value))
+        return list(map(_without_aliases, value))
     return _printable(value) if isinstance(value, str) else value
 
 
 def _printable(text: str) -> str:
-    """An escape in quotes can spell what no file's name and no file's text may hold."""
+    """Refuse NUL and lone surrogates, which a quoted escape can produce but paths and UTF-8 cannot hold."""
     if re.search(r"[\x00\ud800-\udfff]", text):
-        raise ValueError(f"{text!r:.60} holds an escape that is no character")
+        raise ValueError(f"{text!r:.60} has an escape sequence that is not a valid character")
     return text
 
 

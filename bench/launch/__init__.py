@@ -1,1 +1,1 @@
-"""Runs tasks in local processes or on SLURM. It knows their folders, and nothing of what they do."""
+"""Runs tasks in local worker processes or on SLURM. Nothing here depends on what a task does."""

@@ -1,8 +1,8 @@
-"""One writer for each folder, without file locks, which may do nothing on a cluster's file system.
+"""Claims make sure that one process or SLURM job at a time writes to a task's folder.
 
-Claims are numbered directories under .claims, and the highest counts. A claim is taken by renaming a
-finished directory to the next number, which only one contender can do. None is ever removed, so a slow
-contender cannot win a number twice.
+File locks may do nothing on a cluster's file system, so a claim is a numbered directory under .claims, and the highest
+number is the current claim. To take one, a contender renames a finished directory to the next number, which only one
+contender can do. Claims are never removed, so a slow contender cannot win a number that was already used.
 """
 
 import numbers
@@ -12,9 +12,8 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
@@ -30,7 +29,7 @@ from bench.store.seals import sealed, unsealed
 class Process:
     host: str
     pid: int
-    born: float  # seconds after boot, since process ids are reused
+    born: float  # its start time in seconds after boot, which tells apart processes that had the same id
 
     @classmethod
     def of(cls, pid: int) -> "Process":
@@ -54,7 +53,7 @@ class Job:
     cluster: str
     name: str
     id: str
-    log: str = field(default="", compare=False)  # absolute
+    log: str = field(default="", compare=False)  # an absolute path
 
     def __str__(self) -> str:
         return f"job {self.id}"
@@ -71,25 +70,18 @@ class Job:
 
 
 Owner = Process | Job
-_TYPES: dict[str, type] = {"pid": int, "born": numbers.Real}  # their other fields are text
+_FIELD_TYPES: dict[str, type] = {"pid": int, "born": numbers.Real}  # an owner's other fields are strings
 
 
-class _Deed(NamedTuple):
-    """What a claim's file holds."""
-
-    owner: Owner
-    mark: int | None
-
-
-class Held(Exception):
-    """Another live writer has the folder."""
+class AlreadyClaimed(Exception):
+    """Another process or job that is still alive has claimed the folder."""
 
 
 @dataclass(frozen=True)
 class Claim:
     path: Path
     owner: Owner | None  # None once released
-    mark: int | None = None  # the task's progress when this attempt began; None for a job that is only queued
+    mark: int | None = None  # the task's `progress_mark` when this attempt began; None while its job is queued
     released_by: Owner | None = None
 
     def is_live(self, queue: Queue) -> bool:
@@ -103,29 +95,29 @@ class Claim:
 
     def release(self) -> None:
         with suppress(FileNotFoundError):
-            (self.path / "owner.json").rename(self.path / "released.json")  # a rename works on a full disk
+            (self.path / "owner.json").rename(self.path / "released.json")  # renaming works on a full disk
 
 
 def history(folder: Path) -> Iterator[Claim]:
-    """Newest first."""
+    """Every claim that was ever taken on the folder, newest first."""
     numbered = (path for path in folder.glob(".claims/*") if path.name.isdecimal())
     for path in sorted(numbered, key=lambda path: int(path.name), reverse=True):
-        if deed := _read_deed(path / "owner.json"):
-            yield Claim(path, deed.owner, deed.mark)
+        if claim := _read_claim(path / "owner.json"):
+            yield claim
         else:
-            deed = _read_deed(path / "released.json")
-            yield Claim(path, None, released_by=deed.owner if deed else None)
+            released = _read_claim(path / "released.json")
+            yield Claim(path, None, released_by=released.owner if released else None)
 
 
-def _read_deed(file: Path) -> _Deed | None:
-    """A damaged claim counts as released. It was whole when taken, so a crash of the machine is the likely cause."""
+def _read_claim(file: Path) -> Claim | None:
+    """None if the file is missing or damaged. Claims are written whole, so damage suggests that the machine crashed."""
     with suppress(FileNotFoundError, NotADirectoryError, *MALFORMED):
         content = unsealed(read_json(file))
         owner = (Job if "cluster" in content["owner"] else Process)(**content["owner"])
-        # Version 0.1 wrote no checksum, so the types are looked at too.
-        well_typed = all(isinstance(getattr(owner, field.name), _TYPES.get(field.name, str)) for field in fields(owner))
+        # Version 0.1 wrote no checksum, so the types are checked too.
+        well_typed = all(isinstance(value, _FIELD_TYPES.get(name, str)) for name, value in vars(owner).items())
         if well_typed and content.keys() == {"owner", "mark"} and (isinstance(owner, Job) or 0 < owner.pid < 2**31):
-            return _Deed(owner, content["mark"])
+            return Claim(file.parent, owner, content["mark"])
     return None
 
 
@@ -139,11 +131,11 @@ def holder(folder: Path, queue: Queue) -> Owner | None:
 
 
 def take(folder: Path, owner: Owner, mark: int | None = None, queue: Queue | None = None) -> Claim:
-    """A free or dead claim can be taken, and so can one's own, which is how a requeued job gets its back."""
+    """Claim the folder, unless another live owner has it. A requeued job may therefore claim its own folder again."""
     while True:
         last = current(folder)
         if last and last.owner != owner and last.is_live(queue or Queue()):
-            raise Held(str(last.owner))
+            raise AlreadyClaimed(str(last.owner))
         path = folder / ".claims" / str(int(last.path.name) + 1 if last else 1)
         draft = partial_path(path)
         try:
@@ -153,20 +145,20 @@ def take(folder: Path, owner: Owner, mark: int | None = None, queue: Queue | Non
             shutil.rmtree(draft, ignore_errors=True)
             if not path.exists():
                 raise
-            queue = None  # lost the race: the winner may be newer than our view of the queue
+            queue = None  # another contender won, and its job may be newer than this snapshot of the queue
         else:
             return Claim(path, owner, mark)
 
 
 @contextmanager
 def waiting_for(folder: Path) -> Iterator[None]:
-    """Hold the folder, as soon as its present holder has finished."""
+    """Wait until the folder is free, and then claim it for the duration of the block."""
     waited = 0
     while True:
         try:
             claim = take(folder, Process.of(os.getpid()))
             break
-        except Held as held:
+        except AlreadyClaimed as held:
             if (waited := waited + 1) == 3:
                 console.print(f"Waiting for {held}, which is working on {folder}")
             time.sleep(min(waited / 2, 10))

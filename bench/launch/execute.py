@@ -1,4 +1,4 @@
-"""Carry out one task in this process, whichever launcher started it."""
+"""Runs one task in this process, whichever launcher started it."""
 
 import importlib
 import itertools
@@ -14,24 +14,24 @@ from bench.launch import claims
 from bench.launch.task import Monitor, Resources, Stopped, Task
 from bench.store.notes import Failure, clear_notes, clear_progress, write_failure
 
-MAX_FRUITLESS_STARTS = 5
-MAX_STARTS_SHORT_OF_MEMORY = 2  # not 1, as the kill in a job's log may have been another task's
+MAX_STARTS_WITHOUT_PROGRESS = 5
+MAX_STARTS_OUT_OF_MEMORY = 2  # not 1, because a kill in the job's log may have hit another of its tasks
 
 
 class Outcome(IntEnum):
-    """Doubles as a worker's exit status."""
+    """How a task ended. Its worker process exits with this number."""
 
     DONE = 0
     FAILED = 1
-    HELD = 3
+    HELD = 3  # another process or job has claimed its folder
     STOPPED = 4
 
 
 def execute(task: Task, resources: Resources, owner: claims.Owner, monitor: Monitor) -> Outcome:
     try:
-        claim = claims.take(task.folder, owner, task.mark())
-    except claims.Held as held:
-        print(f"{task.name} is in the hands of {held}")
+        claim = claims.take(task.folder, owner, task.progress_mark())
+    except claims.AlreadyClaimed as held:
+        print(f"{task.name} is already being run by {held}")
         return Outcome.HELD
     clear_notes(task.folder)
     outcome = Outcome.DONE
@@ -42,7 +42,7 @@ def execute(task: Task, resources: Resources, owner: claims.Owner, monitor: Moni
     except Stopped:
         outcome = Outcome.STOPPED
         print(f"{task.name}: stopped by signal {monitor.signal}, with its progress saved")
-    except BaseException as error:  # sys.exit() too: whatever its status, the task did not get to its end
+    except BaseException as error:  # this includes sys.exit(0), since the task did not reach its end
         outcome = Outcome.FAILED
         write_failure(task.folder, Failure(_cause(error), task.log.name))
         traceback.print_exc()
@@ -53,7 +53,7 @@ def execute(task: Task, resources: Resources, owner: claims.Owner, monitor: Moni
 
 
 def _cause(error: BaseException) -> str:
-    """One line, which starts with the innermost place in a user's design that the error came through."""
+    """The error in one line. If it passed through a user's own code, that file and line number come first."""
     if isinstance(error, SystemExit):
         what = f"sys.exit({'' if error.code is None else repr(error.code)}) was called"
     else:
@@ -67,9 +67,9 @@ def _cause(error: BaseException) -> str:
 
 
 def slurm_memory_kill(owner: claims.Owner | None) -> str | None:
-    """The cause to give, if SLURM killed any of this job for its memory.
+    """The message to show if SLURM killed any process of this job for using too much memory.
 
-    Without accounting only the job's log says so: after a cgroup's kill, srun's status is a plain 1.
+    Without SLURM's accounting, only the job's log records that: after a cgroup's kill, srun exits with a plain 1.
     """
     if isinstance(owner, claims.Job):
         with suppress(OSError):
@@ -79,13 +79,10 @@ def slurm_memory_kill(owner: claims.Owner | None) -> str | None:
 
 
 def _refuse_endless_restarts(task: Task, claim: claims.Claim) -> None:
-    same = itertools.takewhile(
-        lambda old: (old.owner, old.mark) == (claim.owner, claim.mark), claims.history(task.folder)
-    )
-    fruitless = len(list(same)) - 1
-    if fruitless >= MAX_STARTS_SHORT_OF_MEMORY and (cause := slurm_memory_kill(claim.owner)):
+    _, *earlier = claims.history(task.folder)
+    wasted = list(itertools.takewhile(lambda old: (old.owner, old.mark) == (claim.owner, claim.mark), earlier))
+    if len(wasted) >= MAX_STARTS_OUT_OF_MEMORY and (cause := slurm_memory_kill(claim.owner)):
         raise BadInput(cause)
-    if fruitless >= MAX_FRUITLESS_STARTS:
-        raise BadInput(
-            f"started {MAX_FRUITLESS_STARTS} times without saving any progress; raise slurm.timeout_min or slurm.mem_gb"
-        )
+    if len(wasted) >= MAX_STARTS_WITHOUT_PROGRESS:
+        remedy = "raise slurm.timeout_min or slurm.mem_gb"
+        raise BadInput(f"started {MAX_STARTS_WITHOUT_PROGRESS} times without saving any progress; {remedy}")

@@ -1,7 +1,8 @@
-"""A queue of worker processes on this machine. Each task gets a process of its own, so a crash is its alone."""
+"""Runs a queue of tasks on this machine. Each task gets its own process, so a crash affects no other task."""
 
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import threading
@@ -9,22 +10,15 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from bench.common.progress import Progress
 from bench.launch import claims, signals
 from bench.launch.execute import Outcome, execute
-from bench.launch.task import Monitor, Resources, Task, split_activity
-from bench.launch.workers import workers_with
+from bench.launch.fork_server import fork_server
+from bench.launch.task import Monitor, Resources, Task
 from bench.store.notes import KILLED, Failure, Headway, read_failure, read_progress, write_failure
-
-
-@dataclass(frozen=True)
-class _Attempt:
-    task: Task
-    mark: int
 
 
 def run_locally(
@@ -35,44 +29,42 @@ def run_locally(
     on_end: Callable[[Task, Outcome], None],
     job: claims.Job | None = None,
 ) -> None:
-    """One worker for each slot. `preload` names modules that are imported once for all workers.
+    """Run one worker at a time in each slot. `preload` names the modules that are imported once for all workers.
 
-    Inside a SLURM `job`, it is the job that claims the tasks' folders, since other hosts can ask after it.
+    Inside a SLURM `job`, the job claims the tasks' folders, because other hosts can ask SLURM whether it is alive.
     """
     waiting, ended = deque(tasks), 0
-    busy: dict[int, _Attempt] = {}  # by slot
-    shares: dict[str, float] = {}
-    with workers_with(preload) as workers:
-        while waiting or busy:
+    running: dict[int, tuple[Task, int]] = {}  # by slot: the task, and its progress mark when it started
+    fractions_done: dict[str, float] = {}
+    with fork_server(preload) as server:
+        while waiting or running:
             for slot, resources in enumerate(slots):
-                if waiting and slot not in busy:
+                if waiting and slot not in running:
                     task = waiting.popleft()
-                    busy[slot] = _Attempt(task, task.mark())
-                    workers.start(slot, partial(_work, task, resources, job))
-            if end := workers.next_to_end(timeout=1):
+                    running[slot] = task, task.progress_mark()
+                    server.start(slot, partial(_work, task, resources, job))
+            if end := server.next_to_end(timeout=1):
                 slot, status = end
-                attempt = busy.pop(slot)
-                outcome = _outcome(attempt, status)
-                if outcome is None:
-                    waiting.appendleft(attempt.task)
+                task, mark = running.pop(slot)
+                if status == Outcome.STOPPED or (status < 0 and task.progress_mark() != mark):
+                    waiting.appendleft(task)  # a killed worker is restarted only if it had saved some progress
                 else:
                     ended += 1
-                    shares[attempt.task.name] = 1
-                    on_end(attempt.task, outcome)
-            doing = [_describe(attempt.task, shares) for attempt in busy.values()]
-            if shares:
-                progress(f"Runs: {ended}/{len(tasks)} ended; {'; '.join(doing[:2])}", sum(shares.values()), len(tasks))
-            elif busy:  # no task counts steps yet, and one such as the preparation never will
-                _show_activity(next(iter(busy.values())).task, progress)
+                    fractions_done[task.name] = 1
+                    on_end(task, _record_end(task, status))
+            states = {task.name: read_progress(task.folder) or Headway() for task, _ in running.values()}
+            fractions_done |= {name: state.share for name, state in states.items() if state.total}
+            if fractions_done:
+                doing = "; ".join([f"{name} {s.activity or f'step {s.done}'}" for name, s in states.items()][:2])
+                progress(f"Runs: {ended}/{len(tasks)} ended; {doing}", sum(fractions_done.values()), len(tasks))
+            elif states:  # no task counts steps yet, and the preparation never does
+                _show_activity(*next(iter(states.items())), progress)
 
 
-def _outcome(attempt: _Attempt, status: int) -> Outcome | None:
-    """None for a worker that was killed but had made progress, and so is worth starting again."""
-    task = attempt.task
+def _record_end(task: Task, status: int) -> Outcome:
+    """Record the cause of a failure that the worker could not record itself."""
     if status in (Outcome.DONE, Outcome.HELD):
         return Outcome(status)
-    if status == Outcome.STOPPED or (status < 0 and task.mark() != attempt.mark):
-        return None
     if status < 0:
         write_failure(task.folder, Failure(KILLED if status == -9 else f"killed by signal {-status}", task.log.name))
     elif read_failure(task.folder) is None:
@@ -80,16 +72,11 @@ def _outcome(attempt: _Attempt, status: int) -> Outcome | None:
     return Outcome.FAILED
 
 
-def _describe(task: Task, shares: dict[str, float]) -> str:
-    headway = read_progress(task.folder) or Headway()
-    if headway.total:
-        shares[task.name] = headway.share
-    return f"{task.name} {headway.activity or f'step {headway.done}'}"
-
-
-def _show_activity(task: Task, progress: Progress) -> None:
-    what, share = split_activity((read_progress(task.folder) or Headway()).activity)
-    progress(f"{task.name}, {what or 'starting'}", share, 1)
+def _show_activity(name: str, state: Headway, progress: Progress) -> None:
+    if match := re.fullmatch(r"(.*) (\d{1,3})%", state.activity):
+        progress(f"{name}, {match[1]}", int(match[2]) / 100, 1)
+    else:
+        progress(f"{name}, {state.activity or 'starting'}", 0, 1)
 
 
 def _work(task: Task, resources: Resources, job: claims.Job | None) -> None:
@@ -98,21 +85,21 @@ def _work(task: Task, resources: Resources, job: claims.Job | None) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     monitor = Monitor(task.folder)
     signal.signal(signal.SIGTERM, lambda number, _: setattr(monitor, "signal", number))
-    signals.leave_to_the_command()
-    signals.let_through()
+    signals.ignore_in_child()
+    signals.unblock()
     threading.Thread(target=_stop_when_orphaned, args=(monitor,), daemon=True).start()
     _write_to_log(task)
     sys.exit(int(execute(task, resources, job or claims.Process.of(os.getpid()), monitor)))
 
 
 def _write_to_log(task: Task) -> None:
-    """All output goes there. Warnings reach the terminal too."""
+    """Send all output to the task's log. Warnings also go to the terminal."""
     terminal = os.dup(2)
     task.folder.mkdir(parents=True, exist_ok=True)
     with task.log.open("ab") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    sys.stdout = sys.stderr  # which is not held in a buffer, where a kill would lose it
+    sys.stdout = sys.stderr  # stderr is unbuffered, so a kill loses no output
 
     def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
         for output in (2, terminal):

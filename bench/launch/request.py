@@ -1,6 +1,7 @@
-"""What a job asks SLURM for. Each kind of request comes whole from the last of these that speaks of it:
+"""The resources that a job requests from SLURM.
 
-our defaults, the SBATCH_* variables, the named `slurm` keys, `slurm.options`.
+Each kind of request (GPUs, CPUs, memory and so on) is taken whole from the last of these sources that sets it: our
+defaults, the SBATCH_* environment variables, the named `slurm` keys, and `slurm.options`.
 """
 
 import os
@@ -10,22 +11,23 @@ from typing import Any, NamedTuple
 from bench.common.errors import BadInput
 from bench.experiment.slurm_settings import SlurmSettings
 
-Options = dict[str, Any]  # by sbatch's long names; False asks for none of that kind
+Options = dict[str, Any]  # keyed by sbatch's long option names; False leaves the option out
 
-# Options of one kind exclude each other, or add up.
+# Options of one kind conflict or add up, so they must all come from the same source.
 KINDS = {
     "gpus": ("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"),
     "cpus": ("cpus-per-task", "cpus-per-gpu"),
     "mem_gb": ("mem", "mem-per-cpu", "mem-per-gpu"),
 }
+# The launcher sets these itself.
 OWN_OPTIONS = {"array", "dependency", "job-name", "output", "error", "signal", "no-requeue", "ntasks", "clusters"}
 OWN_VARIABLES = OWN_OPTIONS | {"open-mode", "wait"}
-VARIABLES_NAMED_OTHERWISE = {"timelimit": "time", "mem-per-node": "mem", "array-inx": "array"}
+OPTION_OF_VARIABLE = {"timelimit": "time", "mem-per-node": "mem", "array-inx": "array"}
 LIGHT_MINUTES = 30
 
 
 class Needs(NamedTuple):
-    """Asked for unless the user or the site says otherwise."""
+    """The CPUs and memory that a job requests unless the user or the site sets them."""
 
     cpus: int
     mem_gb: int
@@ -39,9 +41,9 @@ LIGHT_NEEDS = Needs(cpus=1, mem_gb=2)
 
 @dataclass(frozen=True)
 class Request:
-    options: Options  # for the script
-    variables: dict[str, str]  # the SBATCH_* that still apply; sbatch would obey any other over the script
-    overruled: list[str]  # a sentence for each named key that gave way to slurm.options
+    options: Options  # written into the sbatch script
+    variables: dict[str, str]  # the SBATCH_* variables to keep; the others would override the script
+    overruled: list[str]  # a warning for each named key that slurm.options replaced
 
     @property
     def has_gpu(self) -> bool:
@@ -58,7 +60,7 @@ class Request:
 
 
 def make_request(settings: SlurmSettings, needs: Needs | None, light: bool = False) -> Request:
-    """A light job is short and has no GPU."""
+    """A `light` job, such as the report's, is short and has no GPU."""
     site = {name: value for name, value in os.environ.items() if name.startswith("SBATCH_") and value}
     site = {name: value for name, value in site.items() if _option_of(name) not in OWN_VARIABLES}
     options = {name.lstrip("-").replace("_", "-"): value for name, value in settings.options.items()}
@@ -74,7 +76,7 @@ def make_request(settings: SlurmSettings, needs: Needs | None, light: bool = Fal
     for layer in layers:
         chosen = _without(chosen, layer) | layer
     overruled = [
-        f"--{name}={value} is left out, since slurm.options has a request of that kind"
+        f"--{name}={value} is left out, because slurm.options requests the same resource"
         for name, value in named.items()
         if value and name not in _without(named, options)
     ]
@@ -86,7 +88,7 @@ def make_request(settings: SlurmSettings, needs: Needs | None, light: bool = Fal
 
 
 def _named_options(settings: SlurmSettings, needs: Needs | None, light: bool) -> tuple[Options, Options]:
-    """Those that stand at their defaults, and those that the user has set."""
+    """The named `slurm` keys as sbatch options: first those left at their defaults, then those that the user set."""
     cpus = settings.cpus if settings.cpus != "auto" else needs and needs.cpus
     mem_gb = settings.mem_gb if settings.mem_gb != "auto" else needs and needs.mem_gb
     minutes = settings.timeout_min
@@ -110,7 +112,7 @@ def _named_options(settings: SlurmSettings, needs: Needs | None, light: bool) ->
 
 
 def _without(options: Options, others: Options) -> Options:
-    """Those that the others leave standing. A False among the others removes its own name alone, or all GPUs."""
+    """The options that `others` do not replace. False removes only its own option, but `gpus: 0` removes all GPUs."""
     names = set(map(_option_of, others))
     kinds = {_kind(name, value) for name, value in others.items() if value is not False or name == "gpus-per-node"}
     return {
@@ -121,9 +123,9 @@ def _without(options: Options, others: Options) -> Options:
 
 
 def _option_of(name: str) -> str:
-    """The option that a name stands for, be it an option's or a variable's."""
+    """The sbatch option that an option's name or an SBATCH_* variable's name stands for."""
     name = name.removeprefix("SBATCH_").lower().replace("_", "-")
-    return VARIABLES_NAMED_OTHERWISE.get(name, name)
+    return OPTION_OF_VARIABLE.get(name, name)
 
 
 def _kind(name: str, value: Any) -> str:

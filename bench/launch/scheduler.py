@@ -1,4 +1,4 @@
-"""Questions to SLURM. Only squeue, sinfo and scontrol are asked, since many sites have no accounting."""
+"""Calls SLURM's command-line tools. sacct is never used, because many sites have no accounting."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class SlurmError(RuntimeError):
-    """A SLURM command is absent, or did not answer, or refused."""
+    """A SLURM command is not installed, timed out or failed."""
 
 
 class JobState(NamedTuple):
@@ -18,21 +18,21 @@ class JobState(NamedTuple):
 
 
 def call(*command: str, stdin: str = "", cluster: str | None = None) -> str:
-    """By default, on this machine's own cluster."""
-    # These hold a user's own filters and redirections, which would hide jobs from us.
+    """Run a SLURM command and return its output. The default cluster is this machine's own."""
+    # These variables hold a user's own filters and redirections, which could hide our jobs.
     hidden = ("SQUEUE_", "SCANCEL_", "SINFO_", "SLURM_CLUSTERS")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
-    environment |= addressed_to(cluster) if cluster else {}
+    environment |= variables_for(cluster) if cluster else {}
     try:
         done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120, env=environment)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise SlurmError(f"{command[0]} cannot be run here ({type(error).__name__})") from None
     if done.returncode:
-        raise SlurmError(complaint(command[0], done.stderr))
+        raise SlurmError(error_message(command[0], done.stderr))
     return done.stdout
 
 
-def complaint(program: str, stderr: str) -> str:
+def error_message(program: str, stderr: str) -> str:
     return "; ".join(stderr.replace(f"{program}: error: ", "").strip().splitlines()) or f"{program} failed"
 
 
@@ -42,13 +42,13 @@ def config(cluster: str | None = None) -> dict[str, str]:
 
 
 def chosen_cluster() -> str:
-    """Where jobs go. Of several that the environment allows it is the first, as jobs that wait need the same one."""
+    """The cluster to submit to. If several are allowed it is the first, because dependent jobs must share one."""
     first = (os.environ.get("SLURM_CLUSTERS") or os.environ.get("SBATCH_CLUSTERS") or "all").partition(",")[0]
     return config().get("ClusterName", "") if first == "all" else first
 
 
-def addressed_to(cluster: str) -> dict[str, str]:
-    """The variables that send any SLURM command there. Naming even our own cluster would need accounting."""
+def variables_for(cluster: str) -> dict[str, str]:
+    """The variables that direct SLURM's commands to a cluster. Ours gets none, as naming one needs accounting."""
     return {} if cluster == config().get("ClusterName", "") else {"SLURM_CLUSTERS": cluster}
 
 
@@ -60,7 +60,7 @@ def has_nodes_out_of_service() -> bool:
 
 
 class Queue:
-    """The queue as it was when first asked about. Job names are unique to a submission; ids get reused."""
+    """A snapshot of squeue's answers. Jobs are looked up by their submission's unique name, because ids get reused."""
 
     def __init__(self) -> None:
         self._answers: dict[tuple[str, str], dict[str, JobState] | SlurmError] = {}

@@ -1,4 +1,4 @@
-"""Who hears which signal. A terminal and SLURM signal all our processes; the command alone acts, and tells the rest."""
+"""Signal handling. A terminal or SLURM signals every process, but only the main one reacts and stops the others."""
 
 import os
 import signal
@@ -7,51 +7,51 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-def _named(*names: str) -> list[signal.Signals]:
+def _available(*names: str) -> list[signal.Signals]:
     return [getattr(signal, name) for name in names if hasattr(signal, name)]
 
 
-FOR_THE_COMMAND = _named("SIGINT", "SIGHUP", "SIGUSR2")
+MAIN_PROCESS_ONLY = _available("SIGINT", "SIGHUP", "SIGUSR2")
 
 
 class HungUp(KeyboardInterrupt):
-    """The terminal has gone. Unlike a second Ctrl-C, it never means that the user will not wait."""
+    """The terminal has closed. Unlike a second Ctrl-C, this never cuts short the workers' time to save."""
 
 
 def stop_as_on_ctrl_c() -> None:
-    """For a command's own process: on SIGTERM and SIGHUP too, workers save and none is left behind."""
+    """Make the main process treat SIGTERM and SIGHUP like Ctrl-C, so that its workers save and exit."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for number in _named("SIGHUP"):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+    for number in _available("SIGHUP"):
+        if signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it, and that must stay so
             signal.signal(number, _hang_up)
 
 
 def _hang_up(number: int, _frame: object) -> None:
     signal.signal(number, signal.SIG_IGN)  # the shell and the kernel each send one
     for output in (1, 2):
-        if not stat.S_ISREG(os.fstat(output).st_mode):  # a write to the terminal, or a pipe to it, would now fail
+        if not stat.S_ISREG(os.fstat(output).st_mode):  # writing to the terminal or a pipe would now fail
             os.dup2(os.open(os.devnull, os.O_WRONLY), output)
     raise HungUp
 
 
 @contextmanager
-def held_back() -> Iterator[None]:
-    """A process started in here gets none of these signals until it calls `let_through`."""
+def blocked() -> Iterator[None]:
+    """A process that is started in this block receives no stop signal until it calls `unblock`."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [*FOR_THE_COMMAND, signal.SIGTERM])
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [*MAIN_PROCESS_ONLY, signal.SIGTERM])
     try:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def leave_to_the_command() -> None:
-    for number in FOR_THE_COMMAND:
+def ignore_in_child() -> None:
+    for number in MAIN_PROCESS_ONLY:
         signal.signal(number, signal.SIG_IGN)
 
 
-def let_through() -> None:
+def unblock() -> None:
     if hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [*FOR_THE_COMMAND, signal.SIGTERM])
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [*MAIN_PROCESS_ONLY, signal.SIGTERM])

@@ -1,4 +1,4 @@
-"""Submitting tasks through submitit."""
+"""Submits tasks to SLURM as job arrays, through submitit."""
 
 import io
 import os
@@ -24,17 +24,17 @@ from bench.launch.request import Needs, Request, make_request
 from bench.launch.task import Resources, Task
 from bench.store.notes import clear_notes
 
-OTHER_JOBS = 2  # of a submission: one before its arrays, and one after
-WARNING_SECONDS = 120  # before the time limit
+OTHER_JOBS = 2  # besides its arrays, a submission has a preparation job and a report job
+WARNING_SECONDS = 120  # how long before its time limit a job is told to save
 
 
 @dataclass
 class Submitter:
     settings: SlurmSettings
-    folder: Path  # absolute; for logs and submitit's own files
+    folder: Path  # an absolute path, for logs and submitit's own files
     title: str
     environment: dict[str, str]  # exported in every job
-    code: Path  # goes first on every job's import path
+    code: Path  # the frozen copy of the code, which goes first on every job's import path
     needs: Needs | None
 
     def __post_init__(self) -> None:
@@ -51,7 +51,7 @@ class Submitter:
         jobs = self._job_count(tasks)
         parameters = self._parameters(self.request())
         if self.settings.mem_gb == "auto":
-            parameters["setup"].insert(0, "# a --mem that you have not set grows with the dataset, once that is read")
+            parameters["setup"].insert(0, "# unless you set --mem, it grows by the dataset's size at submission")
         return _make_sbatch_string(command, self.folder, map_count=jobs if jobs > 1 else None, **parameters)
 
     def check(self) -> list[str]:
@@ -61,9 +61,9 @@ class Submitter:
         if not (shutil.which("sbatch") and shutil.which("srun")):
             raise BadInput("--slurm: sbatch is not on this machine's PATH; use a login node, or leave out --slurm")
         refusal = self._refusal(script)
-        if refusal is None or re.search(r"not available now|down, drained|are busy", refusal):  # those would wait
+        if refusal is None or re.search(r"not available now|down, drained|are busy", refusal):  # the job would wait
             return warnings
-        # A trial says this of drained nodes too. Only the real submission tells them from nodes that do not exist.
+        # --test-only says this of drained nodes too. Only a real submission tells them from nodes that do not exist.
         if "node configuration is not available" in refusal and scheduler.has_nodes_out_of_service():
             return [*warnings, "no node that suits the jobs is in service now, so they may wait long"]
         needs, self.needs = self.needs, None
@@ -79,20 +79,22 @@ class Submitter:
         given: Sequence[claims.Job] = (),
         after: Sequence[claims.Job] = (),
     ) -> list[claims.Job]:
-        """As few arrays as the site allows. They start once `given` have succeeded and `after` have ended."""
+        """Submit as few arrays as possible. They start once the jobs `given` have succeeded and `after` have ended."""
         count = self._job_count(len(tasks))
         packs = [tasks[first::count] for first in range(count)]
         size = max(1, int(scheduler.config(scheduler.chosen_cluster()).get("MaxArraySize", 1001)))
         jobs: list[claims.Job] = []
         for start in range(0, count, size):
             earlier = jobs[-1:] if self.settings.throttle else []  # a throttle holds within one array only
-            waits = _waits("afterok", given) + _waits("afterany", [*after, *earlier])
+            waits = _dependencies("afterok", given) + _dependencies("afterany", [*after, *earlier])
             jobs += self._submit(packs[start : start + size], resources, waits, self.request())
         return jobs
 
     def submit_last(self, task: Task, after: Sequence[claims.Job]) -> claims.Job:
-        """A small job with no GPU, which starts once the others have ended, however they end."""
-        return self._submit([[task]], Resources("cpu", 1), _waits("afterany", after), self.request(light=True))[0]
+        """Submit a small job without a GPU, which starts once the others have ended, even if they failed."""
+        return self._submit([[task]], Resources("cpu", 1), _dependencies("afterany", after), self.request(light=True))[
+            0
+        ]
 
     def _job_count(self, tasks: int) -> int:
         return min(tasks, self.settings.max_jobs - OTHER_JOBS) if self.settings.max_jobs else tasks
@@ -109,7 +111,7 @@ class Submitter:
     def _submit(
         self, packs: Sequence[Sequence[Task]], resources: Resources, waits: list[str], request: Request
     ) -> list[claims.Job]:
-        """One array, with a job for each pack of tasks."""
+        """Submit one array. Each of its jobs runs one pack of tasks, in turn."""
         cluster, queue = scheduler.chosen_cluster(), scheduler.Queue()
         executor = submitit.SlurmExecutor(self.folder)
         executor.update_parameters(dependency=",".join(waits) or None, **self._parameters(request))
@@ -121,12 +123,12 @@ class Submitter:
             with _submitting(request, cluster), redirect_stderr(io.StringIO()), executor.batch():
                 handles = [executor.submit(slurm_job.run_job, pack, resources, cluster, self.name) for pack in packs]
         except FailedJobError as error:
-            raise _refused(scheduler.complaint("sbatch", str(error)), request) from None
+            raise _refused(scheduler.error_message("sbatch", str(error)), request) from None
         jobs = [claims.Job(cluster, self.name, handle.job_id, str(handle.paths.stdout)) for handle in handles]
         for pack, job in zip(packs, jobs, strict=True):
             for task in pack:
-                if claims.current(task.folder) == before[task.folder]:  # unless the job was quicker than we are
-                    with suppress(claims.Held):
+                if claims.current(task.folder) == before[task.folder]:  # the job may have claimed it already
+                    with suppress(claims.AlreadyClaimed):
                         claims.take(task.folder, job, queue=queue)
         return jobs
 
@@ -151,7 +153,7 @@ class Submitter:
         }
 
 
-def _waits(condition: str, jobs: Sequence[claims.Job]) -> list[str]:
+def _dependencies(condition: str, jobs: Sequence[claims.Job]) -> list[str]:
     return [f"{condition}:{array}" for array in dict.fromkeys(job.array for job in jobs)]
 
 
@@ -168,7 +170,7 @@ def _refused(reason: str, request: Request) -> BadInput:
 def _submitting(request: Request, cluster: str) -> Iterator[None]:
     """A job submitted from inside another must not inherit its allocation, but does need the site's variables."""
     site = {name: os.environ[name] for name in ("SLURM_CONF", "SLURM_CONF_SERVER") if name in os.environ}
-    wanted = site | request.variables | scheduler.addressed_to(cluster)
+    wanted = site | request.variables | scheduler.variables_for(cluster)
     with submitit.helpers.clean_env():
         os.environ.update(wanted)
         try:

@@ -1,4 +1,4 @@
-"""What runs inside a SLURM job: its tasks, one after another, each in a worker as on any other machine."""
+"""The code inside a SLURM job. It runs the job's tasks in turn, each in a worker process as on a local machine."""
 
 import signal
 import sys
@@ -12,9 +12,9 @@ from bench.launch.execute import Outcome
 from bench.launch.local import run_locally
 from bench.launch.task import Resources, Stopped, Task
 
-# The batch script requeues a job that a signal ended while SLURM still counts it as running, and so has not
-# cancelled or requeued it. SIGUSR2 is the time limit's warning. SIGTERM starts a preemption's grace time, and
-# SLURM before 24.05 does not requeue a job that exits within it.
+# The batch script requeues the job if a signal ended it and SLURM has not already cancelled or requeued it.
+# SIGUSR2 warns of the time limit. SIGTERM starts a preemption's grace time, and SLURM before 24.05 does not
+# requeue a job that exits within that time.
 PROLOGUE = ["trap : USR2", "unset SLURM_CLUSTERS"]
 EPILOGUE = [
     "status=$?",
@@ -37,7 +37,7 @@ def run_job(tasks: Sequence[Task], resources: Resources, cluster: str, name: str
             claim.release()
 
     try:
-        # In place of submitit's handlers: one would checkpoint in the middle of a step, the other ignores SIGTERM.
+        # Replace submitit's handlers, which would checkpoint in the middle of a step and ignore SIGTERM.
         for number in (signal.SIGUSR2, signal.SIGTERM):
             signal.signal(number, _stop)
         left = [task for task in tasks if not _ended_before_a_requeue(task, job)]
@@ -54,5 +54,5 @@ def _ended_before_a_requeue(task: Task, job: claims.Job) -> bool:
 
 def _stop(received: int, _frame: object) -> None:
     for number in (signal.SIGUSR2, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)  # a second one must not cut the saving short
+        signal.signal(number, signal.SIG_IGN)  # a second signal must not cut the saving short
     raise Stopped(received)

@@ -1,6 +1,5 @@
-"""A unit of work as plain data, and the notes that its launcher keeps in its folder."""
+"""A task is a unit of work, such as one training run, described as plain data."""
 
-import re
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,17 +17,16 @@ class Task:
     function: str  # module:function, called with the payload, its Resources and a Monitor
     payload: str
     folder: Path
-    outputs: tuple[str, ...] = ()  # patterns of the files that change whenever it makes progress
+    outputs: tuple[str, ...] = ()  # glob patterns of the files that change whenever it makes progress
 
     @property
     def log(self) -> Path:
         return self.folder / "run.log"
 
-    def mark(self) -> int:
-        """Differs from an earlier mark if the task has made progress since."""
-        return max(
-            (file.stat().st_mtime_ns for pattern in self.outputs for file in self.folder.glob(pattern)), default=0
-        )
+    def progress_mark(self) -> int:
+        """A number that changes whenever the task saves progress: the time of its newest output."""
+        files = (file for pattern in self.outputs for file in self.folder.glob(pattern))
+        return max((file.stat().st_mtime_ns for file in files), default=0)
 
 
 @dataclass(frozen=True)
@@ -38,36 +36,30 @@ class Resources:
 
 
 class Stopped(BaseException):
-    """The task was asked to stop. Not an Exception, so that nothing on the way handles it by accident."""
-
-
-def split_activity(activity: str) -> tuple[str, float]:
-    """What a Monitor was told, and the share of it that is done."""
-    what, _, percent = activity.rpartition(" ")
-    return (what, int(percent[:-1]) / 100) if re.fullmatch(r"\d{1,3}%", percent) else (activity, 0)
+    """The task was asked to stop. This is not an Exception, so that `except Exception` cannot swallow it."""
 
 
 class Monitor:
-    """A task's line to its launcher: it publishes progress, and raises Stopped once a stop is asked for."""
+    """A task reports its progress through this. Any report raises Stopped once the task has been asked to stop."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.signal: int | None = None  # set by a signal handler, which must do no more in the middle of a step
-        self._headway = Headway()
+        self.signal: int | None = None  # a signal handler sets only this, because it may interrupt a training step
+        self._progress = Headway()
         self._pace, self._written = Pace(), 0.0
 
     def __call__(self, what: str, done: float, total: float) -> None:
-        """Progress of a side activity."""
+        """Report the progress of an activity between steps, such as an evaluation."""
         self._publish(activity=f"{what.lower()} {done / total:.0%}" if total else what.lower())
 
     def advance(self, done: int, total: int) -> None:
-        """Progress of the task as a whole."""
+        """Report the progress of the whole task."""
         self._publish(activity="", done=done, total=total, seconds_left=self._pace.seconds_left(done, total))
 
-    def _publish(self, **news: Any) -> None:
+    def _publish(self, **changes: Any) -> None:
         if self.signal is not None:
             raise Stopped
-        self._headway = replace(self._headway, **news)
+        self._progress = replace(self._progress, **changes)
         if time.monotonic() - self._written > PROGRESS_INTERVAL:
-            write_progress(self._folder, self._headway)
+            write_progress(self._folder, self._progress)
             self._written = time.monotonic()

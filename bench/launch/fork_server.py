@@ -1,7 +1,7 @@
-"""Worker processes, forked from a server that has done the slow imports once.
+"""Forks worker processes from a server that has already done the slow imports.
 
-The server is a fresh interpreter. So workers know nothing of the caller's main module, which may be a script
-without a guard or a notebook, nor of its threads and its GPU. It is kept for the caller's next batch of work.
+Unlike multiprocessing's own fork server, it never imports the caller's main module, which may be a notebook or a script
+without a `__main__` guard. It is a fresh interpreter, so it inherits neither the caller's threads nor its CUDA state.
 """
 
 import atexit
@@ -27,22 +27,22 @@ import psutil
 
 from bench.launch import signals
 
-GRACE_SECONDS = 60  # for workers to reach a step boundary and save
+GRACE_SECONDS = 60  # the time that workers get to finish a step and save
 POLL_SECONDS = 0.02
 
-# The caller's import path comes last, since it may start with a design's folder that holds a random.py.
+# The caller's import path comes last, because a user's folder on it could shadow a standard module such as random.
 _START_SERVER = """
 import json, sys
 home, path, preload = json.loads(sys.argv[1])
 sys.path[:] = [home] * (home not in sys.path) + sys.path + path
-from bench.launch.workers import serve
+from bench.launch.fork_server import serve
 serve(preload)
 """
 
 
 @dataclass(frozen=True)
 class _Call:
-    """With the caller's surroundings as they are now, which need not be those that the server started in."""
+    """A function to run in the caller's current environment, which may have changed since the server started."""
 
     key: int
     function: Callable[[], None]
@@ -58,22 +58,22 @@ class _Call:
         self.function()
 
 
-class Workers:
-    """The caller's end of a server."""
+class ForkServer:
+    """The caller's connection to a server process."""
 
     def __init__(self, preload: Sequence[str]) -> None:
         imports = json.dumps([str(Path(__file__).parents[2]), list(map(str, sys.path)), list(preload)])
         command = [sys.executable, "-P", "-c", _START_SERVER, imports]
-        with signals.held_back():
-            self.server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        assert self.server.stdin and self.server.stdout
-        self._calls, self._ends = self.server.stdin, _inbox(self.server.stdout)
+        with signals.blocked():
+            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self.process.stdin and self.process.stdout
+        self._calls, self._ends = self.process.stdin, _inbox(self.process.stdout)
 
     def start(self, key: int, function: Callable[[], None]) -> None:
         _send(self._calls, _Call(key, function))
 
     def next_to_end(self, timeout: float) -> tuple[int, int] | None:
-        """A worker's key and exit status, which is negative after a signal; None if none ends in time."""
+        """The key and exit status of the next worker to end, or None on timeout. A signal gives a negative status."""
         try:
             end = self._ends.get(timeout=timeout)
         except queue.Empty:
@@ -83,59 +83,59 @@ class Workers:
         return end
 
     def close(self) -> None:
-        """Ask the workers to stop, and wait until they have. A second Ctrl-C does not wait."""
-        family: list[psutil.Process] = []
+        """Ask the workers to stop, and wait until they have. A second Ctrl-C kills them at once."""
+        workers: list[psutil.Process] = []
         with suppress(psutil.NoSuchProcess, KeyboardInterrupt):
-            family = psutil.Process(self.server.pid).children()
-            while family and self.server.poll() is None:
+            workers = psutil.Process(self.process.pid).children()
+            while workers and self.process.poll() is None:
                 with suppress(signals.HungUp):
                     with suppress(BrokenPipeError, ValueError), self._calls:
                         _send(self._calls, None)
-                    self.server.wait()
-        for process in family:
+                    self.process.wait()
+        for process in workers:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        self.server.kill()
-        self.server.wait()
+        self.process.kill()
+        self.process.wait()
         with suppress(BrokenPipeError):
             self._calls.close()
 
 
-_idle: dict[tuple[int, tuple[str, ...]], Workers] = {}
+_idle: dict[tuple[int, tuple[str, ...]], ForkServer] = {}
 
 
 @contextmanager
-def workers_with(preload: Sequence[str]) -> Iterator[Workers]:
-    """Leave only once every worker has ended, or by an exception, which stops them."""
+def fork_server(preload: Sequence[str]) -> Iterator[ForkServer]:
+    """An exception in the block stops the workers. Otherwise all must have ended, and the server is kept for reuse."""
     key = os.getpid(), tuple(preload)  # a fork of the caller needs a server of its own
-    workers = _idle.pop(key, None)
-    if workers is None or workers.server.poll() is not None:
-        workers = Workers(preload)
+    server = _idle.pop(key, None)
+    if server is None or server.process.poll() is not None:
+        server = ForkServer(preload)
     try:
-        yield workers
+        yield server
     except BaseException:
-        workers.close()
+        server.close()
         raise
-    if _idle.setdefault(key, workers) is not workers:
-        workers.close()
+    if _idle.setdefault(key, server) is not server:
+        server.close()
 
 
 @atexit.register
 def _close_idle() -> None:
-    for (caller, _), workers in _idle.items():
+    for (caller, _), server in _idle.items():
         if caller == os.getpid():
-            workers.close()
+            server.close()
 
 
 def serve(preload: Sequence[str]) -> None:
-    """The server: start a worker for each call and report its end, until the caller says None or is gone."""
-    signals.leave_to_the_command()
+    """The server's loop: start a worker for each call and report its exit, until the caller sends None or exits."""
+    signals.ignore_in_child()
     from_caller, ends = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     for module in preload:
         importlib.import_module(module)
-    gc.freeze()  # or each worker's first full collection would visit, and so copy, all that was imported
+    gc.freeze()  # otherwise each worker's first full garbage collection would copy every imported object
     calls = _inbox(from_caller)
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     running: dict[int, BaseProcess] = {}
@@ -171,7 +171,7 @@ def _send(pipe: IO[bytes], message: Any) -> None:
 
 
 def _inbox(pipe: IO[bytes]) -> "queue.Queue[Any]":
-    """The messages that arrive on a pipe, and None once it has closed."""
+    """A queue of the messages that arrive on a pipe. None is put last, when the pipe closes."""
     messages: queue.Queue[Any] = queue.Queue()
 
     def read() -> None:
