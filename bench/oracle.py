@@ -13,10 +13,10 @@ def main(argv: list[str] | None = None) -> int:
         "--out", type=Path, default=Path("results/oracle"), metavar="DIR", help="default: results/oracle"
     )
     parser.add_argument(
-        "--designs", nargs="+", metavar="NAME", help="built in, or file.py:Class (default: all built in)"
+        "--designs", nargs="+", metavar="NAME", help="names or file.py:Class (default: all built-in designs)"
     )
-    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="how many (default: 3)")
-    parser.add_argument("--steps", type=int, metavar="N", help="of every training, in place of the standard lengths")
+    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="the number of seeds (default: 3)")
+    parser.add_argument("--steps", type=int, metavar="N", help="training steps, instead of each problem's default")
     args = parser.parse_args(argv)
     if args.seeds < 1 or (args.steps is not None and args.steps < 1):
         raise BadInput("--seeds and --steps: should be 1 or more")

@@ -1,4 +1,4 @@
-"""Time training steps beside a baseline, scoring and start-up; and check the compiled step against the eager one."""
+"""Time training steps, evaluation and start-up, and check the compiled step against the eager one."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ from bench.common.errors import BadInput, exit_status
 
 PARTS = ("narrow", "wide", "recipe", "biggan", "r1", "scoring", "imagenet", "start", "check")
 ROUNDS = {"narrow": 9, "wide": 3, "recipe": 5, "biggan": 3, "r1": 5}
-LEFT_OUT = {"cpu": ("recipe", "imagenet"), "cuda": ("wide", "imagenet")}  # unless they are asked for
+SKIPPED_BY_DEFAULT = {"cpu": ("recipe", "imagenet"), "cuda": ("wide", "imagenet")}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -17,15 +17,15 @@ def main(argv: list[str] | None = None) -> int:
         "--only",
         nargs="+",
         choices=PARTS,
-        help="default: all but imagenet, which writes 10.5 GB for a while; wide on a CPU, and recipe on a GPU",
+        help="the parts to run (default: all but imagenet, which needs 10.5 GB; a CPU skips recipe, a GPU wide)",
     )
     parser.add_argument(
         "--designs",
         nargs="+",
         metavar="NAME",
-        help="built in, or file.py:Class (default: all built in; the first four for biggan, r1 and check)",
+        help="names or file.py:Class (default: all built-in designs; the first four for biggan, r1 and check)",
     )
-    parser.add_argument("--rounds", type=int, metavar="N", help="timings of each step")
+    parser.add_argument("--rounds", type=int, metavar="N", help="how many times each step is timed")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     parser.add_argument("--precision", choices=("float32", "bf16"), default="float32", help="as train.precision")
@@ -43,7 +43,7 @@ def main(argv: list[str] | None = None) -> int:
     from bench.pipeline.checking import Checker
     from bench.pipeline.device_report import check_designs
     from bench.reporting.terminal import print_table
-    from bench.studies.speed import scoring, sections
+    from bench.studies.speed import scoring, tables
     from bench.studies.speed.steps import at_workload
     from bench.training.stand_in import CIFAR, changed
 
@@ -55,26 +55,25 @@ def main(argv: list[str] | None = None) -> int:
     few = designs if args.designs else designs[:4]
     cuda, agreed = device.type == "cuda", True
     print(f"{hardware.device_name(device)}, {threads} threads, torch {torch.__version__}")
-    for part in args.only or [part for part in PARTS if part not in LEFT_OUT[device.type]]:
+    for part in args.only or [part for part in PARTS if part not in SKIPPED_BY_DEFAULT[device.type]]:
         if part == "check":
-            # Inductor takes minutes for each design on a CPU; tracing alone finds the faults that are ours.
+            # Inductor takes minutes per design on a CPU, and tracing alone finds the faults in our own code.
             backend = "inductor" if cuda or args.compile else "aot_eager"
             specs = [changed(at_workload(spec, "narrow"), train={"compile": True}) for spec in few]
             checker = Checker(CIFAR, device, remembered=False, backend=backend)
             agreed = all(found.passed for found in check_designs(specs, checker).values())
             continue
         with terminal_progress() as progress:
-            if part == "scoring":
-                table = scoring.scoring_table(threads, progress)
-            elif part == "imagenet":
-                table = scoring.scoring_table(threads, progress, scoring.IMAGENET)
+            if part in ("scoring", "imagenet"):
+                sizes = scoring.SIZES if part == "scoring" else scoring.IMAGENET
+                table = tables.scoring_table(sizes, threads, progress)
             elif part == "start":
-                table = sections.start_up_table(progress)
+                table = tables.start_up_table(progress)
             elif part == "r1":
-                table = sections.lazy_r1_table(few, device, args.rounds or ROUNDS[part], progress)
+                table = tables.lazy_r1_table(few, device, args.rounds or ROUNDS[part], progress)
             else:
                 timed = few if part == "biggan" else designs
-                table = sections.step_table(part, timed, device, args.rounds or ROUNDS[part], progress)
+                table = tables.step_table(part, timed, device, args.rounds or ROUNDS[part], progress)
         print_table(table)
     return 0 if agreed else 1
 

@@ -1,4 +1,4 @@
-"""AC-GAN. Odena, Olah and Shlens, ICML 2017, arXiv 1610.09585. A K-way head C beside the score.
+"""AC-GAN. Odena, Olah and Shlens, ICML 2017, arXiv 1610.09585. It adds a K-way classifier C.
 
 D = A_D + λ CE_r(C), plus λ CE_g(C) with `classify_fakes`, as in that paper
 G = A_G + λ CE_g(C)

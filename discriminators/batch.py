@@ -1,4 +1,4 @@
-"""What a design's losses are given, and what one pass through it leaves behind."""
+"""The inputs to a design's losses, and the state that lasts for one optimiser update."""
 
 from typing import Any, NamedTuple
 
@@ -8,13 +8,13 @@ from torch import Tensor
 class _Fields(NamedTuple):
     features: Tensor  # h = φ(x), shape (N, trunk.width)
     labels: Tensor  # y, shape (N,)
-    score: Tensor  # s, shape (N,)
+    score: Tensor  # the adversarial logit s, shape (N,)
 
 
 class Batch(_Fields):
-    """Real or fake images as the losses see them. It is made from, and unpacks into, its three fields."""
+    """A batch of real or fake images after the forward pass. As a tuple, it is (features, labels, score)."""
 
-    images: Tensor  # x as the discriminator was shown it; there in every batch that a design is given
+    images: Tensor  # the discriminator's input x, after augmentation; set in every batch that a design is given
 
     def of(self, images: Tensor) -> "Batch":
         self.images = images
@@ -31,7 +31,7 @@ _FIELD_NAMES = _Fields._fields
 
 
 class Pass:
-    """One update's use of the discriminator, however many forward passes that takes."""
+    """The state that all of the discriminator's forward passes share within one optimiser update."""
 
     def __init__(self, bf16: bool) -> None:
         self.bf16 = bf16

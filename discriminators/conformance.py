@@ -1,4 +1,4 @@
-"""One check that every design, built in or a user's, must pass."""
+"""`discriminators.check`: the rules that every design, built-in or a user's, must follow."""
 
 from typing import Any
 
@@ -43,7 +43,7 @@ def _batch(resolution: int = 32, channels: int = 3, device: str = "cpu") -> tupl
 
 
 def _losses(model: Discriminator, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """With the same random numbers at every call, for a design that draws some."""
+    """The discriminator's and the generator's loss. A design that draws random numbers gets the same ones each time."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(1)
         others = images.detach().flip(2) / 2
@@ -55,7 +55,7 @@ def _losses(model: Discriminator, images: Tensor, labels: Tensor) -> tuple[Tenso
 
 @torch.no_grad()
 def _part_trained(model: Discriminator) -> Discriminator:
-    """A layer that starts at zero, or a weight that is ramped up, would hide the label at first."""
+    """Imitate some training, since a zero-initialised layer or a ramped-up weight hides the label at first."""
     for parameter in model.parameters():
         parameter.add_(0.05 * torch.randn_like(parameter))
     model.set_progress(1, 3)
@@ -67,7 +67,9 @@ def _check_shapes(model: Discriminator, resolution: int, channels: int) -> None:
     where = f"at {resolution} px with {channels} channels"
     for training in (False, True):
         shape = model.train(training).head(model.features(images, labels), labels).shape
-        _require(shape == (BATCH,), f"the score must have shape (N,), not {tuple(shape)} for N = {BATCH}, {where}")
+        _require(
+            shape == (BATCH,), f"the head's logits must have shape (N,), not {tuple(shape)} for N = {BATCH}, {where}"
+        )
     _require(model.class_scores(images).shape == (BATCH, CLASSES), f"class_scores must be (N, K) {where}")
     for loss in _losses(model, images, labels):
         _require(loss.shape == () and loss.isfinite(), f"each loss must be one finite number {where}")
@@ -94,7 +96,7 @@ def _check_label_dependence(model: Discriminator) -> None:
 
 def _check_reload(model: Discriminator, fresh: Discriminator) -> None:
     images, labels = _batch()
-    _losses(model, images, labels)  # moves any state that training changes
+    _losses(model, images, labels)  # updates any state that training changes
     fresh.load_state_dict(load(save({name: t.contiguous() for name, t in model.state_dict().items()})))
     saved, reloaded = (torch.stack(_losses(each.eval(), images, labels)) for each in (model, fresh))
     _require(saved.equal(reloaded), "a reloaded copy differs: keep all state in parameters or buffers")

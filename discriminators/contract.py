@@ -1,4 +1,7 @@
-"""What a design may change, and what the trainer calls."""
+"""The base class of every design: the methods that it may override, and those that the trainer calls.
+
+The discriminator's logit s is called `score` in names. A_D and A_G are the two adversarial losses.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -21,18 +24,18 @@ ADVERSARIAL = "adversarial"  # the name under which A_D and A_G are logged
 
 
 class CannotPair(ValueError):
-    """A design cannot follow a loss that sets each fake against a real image."""
+    """The design cannot use a loss that pairs each fake with a real image, such as the relativistic loss."""
 
 
 class Discriminator(nn.Module):
-    """A design owns where the label enters, its heads and its two losses; it is given its trunk.
+    """A design is given its trunk. It decides where the label enters, which heads there are, and both losses.
 
     Its options are the keyword-only arguments of its `__init__`, with their annotations and defaults.
     """
 
-    title: ClassVar[str]  # its name in a paper; by default the class's
+    title: ClassVar[str]  # its name in tables; by default the class's name
     uses_labels: ClassVar[bool] = True
-    replaces_adversarial_loss: ClassVar[bool] = False  # True if it has no use for A_D and A_G
+    replaces_adversarial_loss: ClassVar[bool] = False  # True if its losses use neither A_D nor A_G
     progress: Tensor  # from 0 at the first step to 1 at the last
 
     def __init__(self, trunk: Trunk, num_classes: int, psi: bool = True) -> None:
@@ -55,25 +58,27 @@ class Discriminator(nn.Module):
         return self.psi(features).squeeze(1)
 
     def discriminator_loss(self, real: Batch, fake: Batch) -> Tensor:
-        """A_D"""
+        """A_D, the discriminator's adversarial loss."""
         return Discriminator.log(self, ADVERSARIAL, LOSSES[self.loss].discriminator(real.score, fake.score))
 
     def generator_loss(self, fake: Batch) -> Tensor:
-        """A_G"""
+        """A_G, the generator's adversarial loss."""
         current, real_score = self._open_pass, None
         if LOSSES[self.loss].paired and current is not None and current.real is not None:
             if current.fake is not None and fake.score is not current.fake.score:
-                raise CannotPair("it gives super().generator_loss a score of its own, which no real image's matches")
+                raise CannotPair(
+                    "it gives super().generator_loss a score of its own, which has no real image to pair with"
+                )
             real_score = current.real.score
         return Discriminator.log(self, ADVERSARIAL, LOSSES[self.loss].generator(real_score, fake.score))
 
     def class_scores(self, images: Tensor) -> Tensor:
-        """How well each label suits each image, shape (N, K); by default the score under every label."""
+        """How well each label suits each image, shape (N, K); by default the logit under every label."""
         zeros = images.new_zeros(len(images), dtype=torch.long)
         return torch.stack([self.score(images, zeros + label) for label in range(self.num_classes)], dim=1)
 
     def head_outputs(self, batch: Batch) -> list[Tensor]:
-        """What consistency regularisation holds steady: the score, and a classifier's outputs."""
+        """The outputs that consistency regularisation applies to: the logit, and any classifier's outputs."""
         return [batch.score]
 
     def learning_rate_scales(self) -> Mapping[nn.Module | nn.Parameter, float]:
@@ -83,11 +88,11 @@ class Discriminator(nn.Module):
     # A design may call these.
 
     def score(self, images: Tensor, labels: Tensor) -> Tensor:
-        """The adversarial score, shape (N,)."""
+        """The adversarial logit, shape (N,)."""
         return self.batch_of(images, labels).score
 
     def batch_of(self, images: Tensor, labels: Tensor) -> Batch:
-        """Another forward pass. Within a loss it uses the same normalised weights, and so changes no state."""
+        """Run a forward pass. Inside a loss, it reuses the update's normalised weights and takes no power iteration."""
         with self.one_pass() as current:
             # Only the trunk is autocast: spectral norm, heads and losses stay in float32.
             device = images.device.type
@@ -97,13 +102,13 @@ class Discriminator(nn.Module):
             score = self.head(features, labels)
         if score.numel() != images.shape[0]:
             raise ValueError(
-                f"{type(self).__name__}.head must give one score an image, shape (N,), not {tuple(score.shape)}; "
+                f"{type(self).__name__}.head must give one logit per image, shape (N,), not {tuple(score.shape)}; "
                 "adding (N,) to (N, 1) broadcasts, so squeeze(1) the latter"
             )
         return Batch(features, labels, score).of(images)
 
     def log(self, name: str, value: Value) -> Value:
-        """Record a loss term or a diagnostic, as its mean if it is not one number, and return it."""
+        """Record the mean of a loss term or a diagnostic, and return the value unchanged."""
         if self._open_pass is not None:
             number = value.detach() if isinstance(value, Tensor) else self._share_of_run.new_full((), value)
             self._open_pass.logged[name] = number.float().mean() if number.dim() else number.float()
@@ -122,11 +127,11 @@ class Discriminator(nn.Module):
         self.register_buffer("_share_of_run", torch.zeros(()), persistent=False)
 
     def set_progress(self, step: int, steps: int) -> None:
-        """For the step with this index, of that many."""
+        """Set `progress` for the step with this index, in a run of `steps` steps."""
         self._share_of_run.fill_(step / max(1, steps - 1))
 
     def __getattr__(self, name: str) -> Tensor | nn.Module:
-        # Not a buffer of that name, which would clash with a design that has a `progress` of its own.
+        # The buffer has another name, so that a design may still define its own `progress`.
         if name == "progress" and name not in self._buffers | self._parameters | self._modules:
             name = "_share_of_run"
         return super().__getattr__(name)
@@ -143,7 +148,7 @@ class Discriminator(nn.Module):
             count = real.shape[0]
             real_batch = Batch(*(field[:count] for field in both)).of(real)
             fake_batch = Batch(*(field[count:] for field in both)).of(fake)
-            if current.real is None:  # a design may come here again, with images of its own making
+            if current.real is None:  # a design may call this again on images that it made, such as mixtures
                 current.real, current.fake = real_batch, fake_batch
             return self.discriminator_loss(real_batch, fake_batch)
 
@@ -153,14 +158,14 @@ class Discriminator(nn.Module):
             return self.generator_loss(current.fake)
 
     def pair_with(self, real: Tensor, labels: Tensor) -> None:
-        """Within a pass, before `generator_objective`: the real images that a paired loss sets against the fakes."""
+        """Give a paired loss its real images. Call this inside `one_pass`, before `generator_objective`."""
         assert self._open_pass is not None
         if LOSSES[self.loss].paired:
             self._open_pass.real = self.batch_of(real, labels)
 
     @contextmanager
     def one_pass(self, bf16: bool = False, iterate: bool = True) -> Iterator[Pass]:
-        """One power iteration for every layer, however often it is used. A pass inside another joins that one."""
+        """Take one power iteration per layer for all the forward passes in the block. Nested calls share it."""
         if self._open_pass is not None:
             yield self._open_pass
             return

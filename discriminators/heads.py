@@ -1,4 +1,4 @@
-"""Pieces that several designs share."""
+"""Classifier and contrastive heads, and small functions, that several designs share."""
 
 import torch
 from torch import Tensor, nn
@@ -39,7 +39,7 @@ class ClassifierDesign(Discriminator):
 
 
 class ContrastiveDesign(Discriminator):
-    """Unit embeddings e of images and proxies p of classes. D = A_D + λ mean_r l, G = A_G + λ mean_g l."""
+    """Unit-length image embeddings e and class proxies p. D = A_D + λ mean_r l, G = A_G + λ mean_g l."""
 
     def __init__(self, trunk: Trunk, num_classes: int, class_weight: float, embedding_width: int) -> None:
         super().__init__(trunk, num_classes)
@@ -48,7 +48,7 @@ class ContrastiveDesign(Discriminator):
         self.proxies = Embedding(num_classes, embedding_width)
 
     def contrast(self, to_proxy: Tensor, to_images: Tensor, same_class: Tensor) -> Tensor:
-        """l_i, from e_i·p_y (N, 1), e_i·e_j (N, N) and whether y_i = y_j (N, N)."""
+        """Each image's loss l_i, from e_i·p_y (N, 1), e_i·e_j (N, N) and whether y_i = y_j (N, N)."""
         raise NotImplementedError
 
     def discriminator_loss(self, real: Batch, fake: Batch) -> Tensor:

@@ -1,4 +1,4 @@
-"""The adversarial losses A_D and A_G, as functions of the real and the fake scores."""
+"""The adversarial losses, A_D for the discriminator and A_G for the generator, from the real and fake logits."""
 
 from typing import ClassVar, Literal
 
@@ -9,7 +9,7 @@ Loss = Literal["hinge", "logistic", "least_squares", "wasserstein", "relativisti
 
 
 class AdversarialLoss:
-    paired: ClassVar[bool] = False  # each fake meets a real image of its label, in the generator's update too
+    paired: ClassVar[bool] = False  # True if both losses compare each fake with a real image of the same label
 
     def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
         raise NotImplementedError
@@ -18,7 +18,7 @@ class AdversarialLoss:
         return -fake.mean()
 
     def boundary(self, real: Tensor, fake: Tensor) -> Tensor | float:
-        """The score above which an image counts as real."""
+        """The logit above which an image counts as real."""
         return 0.0
 
 
@@ -55,7 +55,7 @@ class Wasserstein(AdversarialLoss):
         return fake.mean() - real.mean()
 
     def boundary(self, real: Tensor, fake: Tensor) -> Tensor:
-        return (real.mean() + fake.mean()) / 2  # the loss leaves the scores' offset free
+        return (real.mean() + fake.mean()) / 2  # the loss is unchanged if all logits shift
 
 
 class Relativistic(AdversarialLoss):
@@ -72,7 +72,7 @@ class Relativistic(AdversarialLoss):
         return F.softplus(real - fake).mean()
 
     def boundary(self, real: Tensor, fake: Tensor) -> Tensor:
-        return (real + fake) / 2  # of each pair, since the loss leaves each class's offset free
+        return (real + fake) / 2  # for each pair, since the loss is unchanged if one class's logits shift
 
 
 LOSSES: dict[str, AdversarialLoss] = {

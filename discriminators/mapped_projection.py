@@ -1,7 +1,7 @@
 """StyleGAN2-ADA's conditioning. Karras et al., NeurIPS 2020, arXiv 2006.06676.
 
 s = M(y)·(Wh + b) / √d, where the mapping network M embeds the label, scales it to a root mean square of 1,
-and passes it through `mapping_layers` slow layers of width d
+and passes it through `mapping_layers` layers of width d, which learn at 0.01 times the rate
 """
 
 import math

@@ -1,6 +1,6 @@
 """Matching-aware (GAN-CLS). Reed et al., "Generative Adversarial Text to Image Synthesis", arXiv 1605.05396.
 
-Hidden concatenation before the trunk's last block. With m real images of other classes under the batch's labels,
+Hidden concatenation before the trunk's last block. With m for real images paired with wrong labels,
 D = ½ A_D(r, g) + ½ A_D(r, m), G = A_G
 The logistic loss makes that the paper's mean_r softplus(−s) + ½ mean_g softplus(s) + ½ mean_m softplus(s).
 """
@@ -22,7 +22,7 @@ class MatchingAware(HiddenConcat):
         super().__init__(trunk, num_classes, after_block=after_block or len(trunk.blocks) - 1)
 
     def discriminator_loss(self, real: Batch, fake: Batch) -> Tensor:
-        # The images move and the labels stay, so a label alone gives nothing away, and pairs share theirs.
+        # Permute the images, not the labels: label frequencies then reveal nothing, and a paired loss's labels match.
         others = _next_of_another_class(real.labels)
         mismatched = self.batch_of(real.images[others], real.labels)
         mismatch = self.log("mismatch", LOSSES[self.loss].discriminator(real.score, mismatched.score))
@@ -32,7 +32,7 @@ class MatchingAware(HiddenConcat):
 
 
 def _next_of_another_class(labels: Tensor) -> Tensor:
-    """For each image, the index of the next one with another label, going round the batch."""
+    """For each image, the index of the next one with another label, wrapping around the batch."""
     index = torch.arange(len(labels), device=labels.device)
     distance = (index - index[:, None]) % len(labels)
     return distance.masked_fill(labels[:, None] == labels, len(labels)).argmin(1)

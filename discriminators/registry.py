@@ -1,4 +1,4 @@
-"""Designs by name, and how one is put together."""
+"""The built-in designs by name, and the functions that build a design on a trunk."""
 
 import inspect
 from collections.abc import Mapping
@@ -63,7 +63,7 @@ def design_class(name: str | Design) -> Design:
 
 
 def options_model(design: Design) -> type[BaseModel]:
-    """A pydantic model of the design's options: what its `__init__` takes after the trunk and the classes."""
+    """A pydantic model of the design's options: the keyword-only arguments of its `__init__`."""
     hints = get_type_hints(design.__init__, include_extras=True)
     fields: dict[str, Any] = {
         name: (hints.get(name, Any), ... if option.default is option.empty else option.default)
@@ -82,7 +82,7 @@ def build(
     loss: Loss = "hinge",
     spectral_norm: bool = True,
 ) -> Discriminator:
-    """A design, by name or class, on any trunk. Its options are kept apart, so they may have any names."""
+    """Build a design, given by name or class, on any trunk. Options are a mapping, so they may have any names."""
     if loss not in LOSSES:
         raise ValueError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
     design = design_class(name)
@@ -115,5 +115,5 @@ def create(
     width: int | None = None,
     **options: Any,
 ) -> Discriminator:
-    """A design on the paper's ResNet trunk. `width` is 128 by default, and 64 from 64 px."""
+    """A design on the projection paper's ResNet trunk. `width` is 128 by default, and 64 from 64 px."""
     return assemble(name, ResNetTrunk(resolution, channels, width), num_classes, **options)

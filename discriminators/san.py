@@ -21,15 +21,17 @@ class SAN(Discriminator):
         # A row for each class, then one for ψ.
         self.directions = nn.Parameter(F.normalize(torch.randn(num_classes + 1, trunk.width)))
         self.scales = nn.Parameter(torch.ones(num_classes + 1, 1))
-        self.shift = nn.Parameter(torch.zeros(trunk.width)) if trunk.head_bias else None  # of h, for ψ's bias
+        self.shift = (
+            nn.Parameter(torch.zeros(trunk.width)) if trunk.head_bias else None
+        )  # added to h in place of ψ's bias
 
     def head(self, features: Tensor, labels: Tensor) -> Tensor:
-        """s₁, which trains all but the directions."""
+        """s₁, which trains everything except the directions."""
         vectors = self.scales * F.normalize(self.directions).detach()
         return _sliced(vectors, features, self.shift, labels)
 
     def direction_score(self, batch: Batch) -> Tensor:
-        """s₂, which trains nothing else."""
+        """s₂, which trains only the directions."""
         vectors = self.scales.detach() * F.normalize(self.directions)
         shift = None if self.shift is None else self.shift.detach()
         return _sliced(vectors, batch.features.detach(), shift, batch.labels)

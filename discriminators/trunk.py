@@ -26,13 +26,13 @@ LAYOUTS = {
 
 
 class Trunk(nn.Module, ABC):
-    """A chain of blocks from inputs to `width` features, which a vector may join between two blocks."""
+    """A chain of blocks from the input to `width` features. A label's vector can be concatenated between blocks."""
 
     def __init__(self, widths: list[int], *, middle: int, label_width: int, head_bias: bool) -> None:
         super().__init__()
-        self.widths = widths  # the input's, then each block's
+        self.widths = widths  # the channels of the input, and then of each block's output
         self.width = widths[-1]
-        self.middle, self.label_width = middle, label_width  # where, and how wide, a hidden label suits it
+        self.middle, self.label_width = middle, label_width  # the defaults for hidden concatenation
         self.head_bias = head_bias
         self.joined_after: int | None = None
         self.blocks = nn.ModuleList(self.block(index, inputs) for index, inputs in enumerate(widths[:-1]))
@@ -41,7 +41,7 @@ class Trunk(nn.Module, ABC):
     def block(self, index: int, inputs: int) -> nn.Module: ...
 
     def make_room(self, channels: int, *, after_block: int) -> None:
-        """Widen the trunk for a vector of `channels` joined after that block; 0 means at the input."""
+        """Widen the trunk for a vector of `channels` concatenated after that block; 0 means at the input."""
         if not 0 <= after_block < len(self.blocks):
             raise ValueError(f"after_block must be below {len(self.blocks)}, this trunk's number of blocks")
         self.joined_after = after_block
@@ -49,7 +49,7 @@ class Trunk(nn.Module, ABC):
 
     @property
     def inner_widths(self) -> list[int]:
-        """The channels that `modulate` meets in each block."""
+        """The number of channels that `modulate` is given in each block."""
         return [getattr(block, "inner_width", width) for block, width in zip(self.blocks, self.widths[1:], strict=True)]
 
     def forward(self, x: Tensor, joined: Tensor | None = None, modulate: Modulation | None = None) -> Tensor:
@@ -72,7 +72,7 @@ class Trunk(nn.Module, ABC):
 
 
 def per_channel(vector: Tensor, h: Tensor) -> Tensor:
-    """A vector (N, C) in the shape and type that broadcast over h, whether that is (N, C, H, W) or (N, C)."""
+    """Reshape and cast a vector (N, C) so that it broadcasts over h, which is (N, C, H, W) or (N, C)."""
     return vector.to(h.dtype).view(*vector.shape, *[1] * (h.dim() - 2))
 
 
@@ -86,7 +86,7 @@ def _join(x: Tensor, vector: Tensor) -> Tensor:
 class ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, *, pool: bool, first: bool) -> None:
         super().__init__()
-        self.first = first  # sees pixels, which are not rectified
+        self.first = first  # the first block's input is the image, which gets no ReLU
         self.inner_width = middle = outputs if first else inputs
         self.conv1 = Conv2d(inputs, middle, 3, gain=RELU_GAIN)
         self.conv2 = Conv2d(middle, outputs, 3, gain=RELU_GAIN, pool=pool)
@@ -99,7 +99,7 @@ class ResidualBlock(nn.Module):
 
 
 class ResNetTrunk(Trunk):
-    """The paper's trunk. `width` is the narrowest block's: by default 128, and 64 from 64 px."""
+    """The projection paper's trunk. `width` is the narrowest block's: by default 128, and 64 from 64 px."""
 
     def __init__(self, resolution: int = 32, channels: int = 3, width: int | None = None) -> None:
         if resolution not in LAYOUTS:

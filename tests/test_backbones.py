@@ -13,7 +13,7 @@ import discriminators
 from bench.backbones import Shape, r3gan
 from bench.backbones.networks import build_networks
 from bench.backbones.registry import BACKBONES
-from bench.studies.speed.textbook_biggan import TextbookBigDiscriminator, TextbookBigGenerator
+from bench.studies.speed.textbook import TextbookBigGenerator, TextbookDiscriminator
 from bench.training.comparison import worst_gap
 from bench.training.stand_in import CIFAR, set_up
 
@@ -82,7 +82,7 @@ def test_biggans_generator_equals_the_textbook_one_in_outputs_and_gradients():
 
 
 def test_biggans_discriminator_equals_the_textbook_one_up_to_second_derivatives():
-    ours, plain = shaken("biggan", CIFAR, width=16).discriminator, TextbookBigDiscriminator(10, 16)
+    ours, plain = shaken("biggan", CIFAR, width=16).discriminator, TextbookDiscriminator(10, 16, biggan=True)
     images, found = torch.randn(5, 3, 32, 32).double().requires_grad_(), []
     for network, parameters in zip((ours, plain), as_textbook(ours, plain), strict=True):
         scores = network(images, LABELS)

@@ -8,11 +8,10 @@ from helpers import command, documented_design
 
 from bench.experiment.load import named_designs
 from bench.studies.oracle import log_ratio, overlap
-from bench.studies.oracle.mixtures import Problem
 
 
 def test_the_optimum_is_the_log_ratio_of_the_densities():
-    problem, points, labels = Problem.drawn(4, seed=0), torch.randn(8, 2), torch.arange(8) % 4
+    problem, points, labels = log_ratio.MixturePair.drawn(4, seed=0), torch.randn(8, 2), torch.arange(8) % 4
     real, fake = (
         [scipy.stats.norm(m.means[y], m.scales[y]).logpdf(x).sum() for x, y in zip(points, labels, strict=True)]
         for m in problem

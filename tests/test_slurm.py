@@ -207,15 +207,15 @@ def test_runs_wait_for_a_preparation_of_their_own_settings(cluster, capsys):
     assert not list(RESULTS.glob("report/figures/*"))  # the tests pass --no-figures
 
 
-# Sites unlike the usual one. These tests submit errands, which start in a second, rather than runs.
+# Sites unlike the usual one. These tests submit toy tasks, which start in a second, rather than runs.
 
-ERRANDS = """
+TASKS = """
 import os, signal, time
 from pathlib import Path
 
-def errand(payload, resources, monitor):
-    with open("diary", "a") as diary:
-        print(payload, file=diary)
+def toy_task(payload, resources, monitor):
+    with open("started", "a") as started:
+        print(payload, file=started)
     Path(payload, "gpus").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "unset"))
     if payload == "raise":
         raise ValueError("on purpose")
@@ -231,23 +231,23 @@ CPU = Resources("cpu", 1)
 
 def submitter(**settings):
     Path("code").mkdir(exist_ok=True)
-    Path("code/errands.py").write_text(ERRANDS)
+    Path("code/toy_tasks.py").write_text(TASKS)
     here = Path.cwd()
     return Submitter(
         SlurmSettings(**settings), here / "slurm", "test", {"PYTHONPATH": str(ROOT)}, here / "code", Needs(1, 1)
     )
 
 
-def errands(*payloads):
-    return [Task(payload, "errands:errand", payload, Path.cwd() / payload) for payload in payloads]
+def toy_tasks(*payloads):
+    return [Task(payload, "toy_tasks:toy_task", payload, Path.cwd() / payload) for payload in payloads]
 
 
 def state_of(name):
     return task_state(name, Path(name), scheduler.Queue())
 
 
-def diary():
-    return Path("diary").read_text().split() if Path("diary").exists() else []
+def started():
+    return Path("started").read_text().split() if Path("started").exists() else []
 
 
 def stand_in(monkeypatch, program, lines):
@@ -261,8 +261,8 @@ def stand_in(monkeypatch, program, lines):
 
 @slow
 def test_a_packed_job_outlives_its_failures_and_comes_back_from_a_preemptions_grace_time(cluster):
-    [job] = submitter(max_jobs=3).submit(errands("raise", "die", "linger", "last"), CPU)
-    wait_until(lambda: "linger" in diary(), pause=0.1)
+    [job] = submitter(max_jobs=3).submit(toy_tasks("raise", "die", "linger", "last"), CPU)
+    wait_until(lambda: "linger" in started(), pause=0.1)
     assert [state_of(name).state for name in ("raise", "die", "linger", "last")] == [
         "failed",
         "failed",
@@ -271,25 +271,25 @@ def test_a_packed_job_outlives_its_failures_and_comes_back_from_a_preemptions_gr
     ]
     ask("sbatch", "--partition=urgent", "--exclusive", "--wrap=true")
     release()
-    assert diary() == ["raise", "die", "linger", "linger", "last"]
+    assert started() == ["raise", "die", "linger", "linger", "last"]
     assert state_of("linger") is None and claims.current(Path("last")).released_by == job
 
 
 @slow
 def test_a_cpu_worker_sees_no_gpu_even_if_its_job_has_one(cluster):
     for device in ("cpu", "cuda"):
-        submitter(gpus=1).submit(errands(device), Resources(device, 1))
+        submitter(gpus=1).submit(toy_tasks(device), Resources(device, 1))
     release()
     assert Path("cpu/gpus").read_text() == "-1" and Path("cuda/gpus").read_text() in ("0", "1")
 
 
 @slow
 def test_a_job_killed_for_memory_says_so(cluster):
-    submitter(mem_gb=0.5).submit(errands("hoard"), CPU)
+    submitter(mem_gb=0.5).submit(toy_tasks("hoard"), CPU)
     release()
     state = state_of("hoard")
     assert state.state == "failed" and "ran out of memory; raise slurm.mem_gb" in state.detail
-    assert diary() == ["hoard", "hoard"]
+    assert started() == ["hoard", "hoard"]
 
 
 @slow
@@ -298,15 +298,15 @@ def test_the_experiment_beats_the_sites_variables_and_the_others_apply(cluster, 
     for name, value in variables.items():
         monkeypatch.setenv(f"SBATCH_{name}", value)
     settings = {"partition": "main", "mem_gb": 1, "options": {"hold": True, "mem-per-gpu": "2G", "cpus-per-gpu": 2}}
-    submitter(**settings).submit(errands("one"), CPU)
+    submitter(**settings).submit(toy_tasks("one"), CPU)
     assert queued("%P", "%a", "%l", "%b") == ["main site 7:00 gres:gpu:1"] and state_of("one").state == "pending"
     release()
-    assert diary() == ["one"] and state_of("one") is None
+    assert started() == ["one"] and state_of("one") is None
 
 
 @slow
 def test_jobs_are_looked_for_on_the_cluster_that_they_went_to(cluster, monkeypatch):
-    submitter(options={"hold": True}).submit(errands("near"), CPU)
+    submitter(options={"hold": True}).submit(toy_tasks("near"), CPU)
     with monkeypatch.context() as patch:
         patch.setenv("SLURM_CLUSTERS", "elsewhere")
         assert state_of("near").state == "pending"
@@ -317,7 +317,7 @@ def test_jobs_are_looked_for_on_the_cluster_that_they_went_to(cluster, monkeypat
             )
         scheduler.config.cache_clear()
         patch.setenv("SLURM_CLUSTERS", "test,elsewhere")
-        submitter(options={"hold": True}).submit(errands("far"), CPU)
+        submitter(options={"hold": True}).submit(toy_tasks("far"), CPU)
         patch.delenv("SLURM_CLUSTERS")
         assert state_of("far").state == "pending"
     scheduler.config.cache_clear()
@@ -345,10 +345,10 @@ def test_drained_nodes_mean_a_wait_and_absent_ones_a_refusal(cluster):
     try:
         patient = submitter()
         assert "may wait" in patient.check()[0]
-        patient.submit(errands("one"), CPU)
+        patient.submit(toy_tasks("one"), CPU)
         assert state_of("one").state == "pending"
         with pytest.raises(BadInput, match="configuration is not available"):
-            submitter(gpus=5).submit(errands("two"), CPU)
+            submitter(gpus=5).submit(toy_tasks("two"), CPU)
     finally:
         ask("scontrol", "update", f"nodename={node}", "state=resume")
         wait_until(lambda: ask("sinfo", "--noheader", "--format=%t") == "idle", pause=0.2)

@@ -8,7 +8,7 @@ from helpers import ROOT, command, tiny_spec
 
 from bench.common.progress import silent
 from bench.studies.speed import baseline, scoring, steps
-from bench.studies.speed.sections import COMMANDS
+from bench.studies.speed.tables import COMMANDS
 
 
 @pytest.mark.parametrize("mimicry", [False, pytest.param(True, marks=pytest.mark.slow)])

@@ -18,7 +18,7 @@ from bench.launch.task import Monitor, Resources, Task
 from bench.store.notes import read_failure
 
 CPU = Resources("cpu", 1)
-ERRANDS = """
+TASKS = """
 import json, os, signal, sys
 from pathlib import Path
 
@@ -47,20 +47,20 @@ for colour in ("red", "blue"):
     (home / colour).mkdir()
     (home / colour / "wave.py").write_text("raise RuntimeError('not the standard library')")
     os.chdir(home / colour)
-    tasks = [Task(name, "errands:look", f"{name}.json", Path.cwd() / name) for name in "ab"]
+    tasks = [Task(name, "toy_tasks:look", f"{name}.json", Path.cwd() / name) for name in "ab"]
     run_locally(tasks, [Resources("cpu", 1)] * 2, ["wave"], silent, lambda *_: None)
 """
 
 
 @pytest.fixture
-def errands(monkeypatch):
-    Path("errands.py").write_text(ERRANDS)
+def toy_tasks(monkeypatch):
+    Path("toy_tasks.py").write_text(TASKS)
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(Path.cwd())]))
 
 
 def outcomes(*calls):
-    tasks = [Task(f"task-{n}", f"errands:{name}", what, Path(f"task-{n}")) for n, (name, what) in enumerate(calls)]
+    tasks = [Task(f"task-{n}", f"toy_tasks:{name}", what, Path(f"task-{n}")) for n, (name, what) in enumerate(calls)]
     ends = []
     run_locally(tasks, [CPU], [], silent, lambda _, outcome: ends.append(outcome))
     return ends
@@ -88,7 +88,7 @@ def in_a_notebook(code):
 
 
 @pytest.mark.parametrize("call", [in_a_script, in_a_notebook])
-def test_workers_skip_the_main_module_and_follow_the_callers_surroundings_from_one_server(call, errands):
+def test_workers_skip_the_main_module_and_follow_the_callers_surroundings_from_one_server(call, toy_tasks):
     call(TWO_CALLS)
     assert Path("started").read_text() == "once" and not list(Path().glob("*/started"))
     seen = [json.loads(Path(colour, f"{name}.json").read_text()) for colour in ("red", "blue") for name in "ab"]
@@ -96,21 +96,21 @@ def test_workers_skip_the_main_module_and_follow_the_callers_surroundings_from_o
     assert seen == [[colour, str(Path.cwd() / colour), True, server] for colour in ("red", "red", "blue", "blue")]
 
 
-def test_a_cpu_worker_sees_no_gpu_and_hides_none_from_the_others(errands, monkeypatch):
+def test_a_cpu_worker_sees_no_gpu_and_hides_none_from_the_others(toy_tasks, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
     for device in ("cpu", "cuda:1"):
-        task = Task(device, "errands:gpus", f"{device}.txt", Path(device))
+        task = Task(device, "toy_tasks:gpus", f"{device}.txt", Path(device))
         run_locally([task], [Resources(device, 1)], [], silent, lambda *_: None)
     assert Path("cpu.txt").read_text() == "-1"
     assert Path("cuda:1.txt").read_text() == os.environ["CUDA_VISIBLE_DEVICES"] == "2,3"
 
 
-def test_a_killed_worker_fails_alone(errands):
+def test_a_killed_worker_fails_alone(toy_tasks):
     assert outcomes(("die", ""), ("look", "seen.json")) == [Outcome.FAILED, Outcome.DONE]
     assert "memory" in read_failure(Path("task-0")).cause
 
 
-def test_a_killed_server_is_an_error_and_the_next_call_starts_another(errands):
+def test_a_killed_server_is_an_error_and_the_next_call_starts_another(toy_tasks):
     with pytest.raises(ChildProcessError, match="run the command again"):
         outcomes(("die", "server"))
     assert outcomes(("look", "seen.json")) == [Outcome.DONE]

@@ -1,4 +1,4 @@
-"""A file for each backbone: its generator, its trunk and its published recipe."""
+"""A backbone is a generator, a discriminator trunk and their published training recipe. Each has one file."""
 
 from bench.backbones.contract import Backbone, Generator, Shape, class_vectors
 

@@ -1,5 +1,6 @@
 """BigGAN (Brock, Donahue and Simonyan, ICLR 2019, arXiv 1809.11096), as StudioGAN builds it (arXiv 2206.09479)."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import pairwise
@@ -9,15 +10,38 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bench.backbones.attention import SelfAttention
-from bench.backbones.batch_norm import NormReLU
 from bench.backbones.contract import Backbone, Generator, Shape, class_vectors
-from bench.backbones.up_block import WIDTHS, UpBlock, to_map
+from bench.backbones.generator_layers import WIDTHS, NormReLU, UpBlock, to_map
 from discriminators import Conv2d, Linear, Trunk
 from discriminators.trunk import LAYOUTS, ResidualBlock
 
 EPS, EMBEDDING_WIDTH, CHUNK_WIDTH = 1e-4, 128, 20
 POOLING_BLOCKS = {8: 1, 16: 2, 32: 2, 64: 4, 128: 5}
+
+
+class SelfAttention(nn.Module):
+    """Self-attention over a feature map. Zhang et al., ICML 2019, arXiv 1805.08318.
+
+    x + γ W_o softmax(q kᵀ) v, with keys and values max-pooled 2×2, and γ starting at 0
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        key_width, value_width = math.ceil(width / 8), math.ceil(width / 2)
+        self.queries = Conv2d(width, key_width, 1, bias=False)
+        self.keys = Conv2d(width, key_width, 1, bias=False)
+        self.values = Conv2d(width, value_width, 1, bias=False)
+        self.out = Conv2d(value_width, width, 1, bias=False)
+        self.gain = nn.Parameter(torch.zeros(()))
+
+    def forward(self, x: Tensor) -> Tensor:
+        queries = self.queries(x).flatten(2).mT  # (N, H W, C)
+        keys = F.max_pool2d(self.keys(x), 2).flatten(2).mT
+        values = F.max_pool2d(self.values(x), 2).flatten(2).mT
+        # W_o and γ commute with the weighted sum, so they are applied to a quarter of the positions.
+        values = F.linear(values, self.gain * self.out.normalised_weight().flatten(1))
+        weights = (queries @ keys.mT).softmax(2)  # torch's fused attention lacks the second derivative that R1 needs
+        return x + (weights @ values).mT.unflatten(2, x.shape[2:])
 
 
 def _orthogonalise(network: nn.Module) -> None:
@@ -67,7 +91,7 @@ class BigGenerator(Generator):
 
 
 class DownBlock(ResidualBlock):
-    """Built like the ResNet's first block, which widens in its first convolution and leaves its input unrectified."""
+    """Like the ResNet's first block, it widens in its first convolution and applies no ReLU of its own to x."""
 
     def __init__(self, inputs: int, outputs: int, *, pool: bool, sees_pixels: bool) -> None:
         super().__init__(inputs, outputs, pool=pool, first=True)
@@ -77,7 +101,7 @@ class DownBlock(ResidualBlock):
     def forward(self, x: Tensor, modulate: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         if self.attention is not None:
             return self.attention(super().forward(x, modulate))
-        return super().forward(F.relu(x), modulate)  # the shortcut too, as StudioGAN's ReLU is in place
+        return super().forward(F.relu(x), modulate)  # StudioGAN's in-place ReLU also changes the shortcut's input
 
 
 class BigTrunk(Trunk):

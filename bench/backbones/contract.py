@@ -1,4 +1,4 @@
-"""What a backbone is: a generator, a trunk, and the recipe that they were published with."""
+"""The base classes of a backbone and of its generator."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
@@ -10,7 +10,7 @@ from discriminators import Trunk
 
 
 class Shape(NamedTuple):
-    """What the networks need to know of the data."""
+    """The properties of a dataset that determine the networks' shapes."""
 
     num_classes: int
     resolution: int
@@ -29,17 +29,17 @@ class Generator(nn.Module):
 
 
 def class_vectors(table: Tensor, labels: Tensor) -> Tensor:
-    """Each label's row of a (K, D) table; for weights over the classes, that blend of its rows."""
+    """Look up each label's row in a (K, D) table. Weights over the classes give a weighted sum of the rows."""
     return labels @ table if labels.is_floating_point() else F.embedding(labels, table)
 
 
 class Backbone:
-    """A setting that it cannot have is refused by raising a ValueError that names the key."""
+    """Builds a generator and a trunk. To refuse an unsupported setting, raise a ValueError that names its key."""
 
-    recipe: ClassVar[Mapping[str, Any]] = {}  # its `train` keys, which stand unless the experiment sets them
+    recipe: ClassVar[Mapping[str, Any]] = {}  # its defaults for `train` keys
 
     def sizes(self, resolution: int) -> Mapping[str, int]:
-        """Its `model` keys, likewise: both widths, and z_dim unless that is 128."""
+        """Its defaults for `model` keys: both widths, and z_dim unless that is 128."""
         raise NotImplementedError
 
     def generator(self, shape: Shape, width: int, z_dim: int) -> Generator:

@@ -1,6 +1,6 @@
 """SN-DCGAN: the plain convolutional networks of Miyato et al., ICLR 2018, arXiv 1802.05957.
 
-The source has no labels. Here each of the generator's batch norms has a gain and a bias per class.
+The original uses no labels. Here each of the generator's batch norms has a gain and a bias per class.
 """
 
 import math
@@ -12,9 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bench.backbones.batch_norm import ConditionalNormReLU
 from bench.backbones.contract import Backbone, Generator, Shape
-from bench.backbones.up_block import to_map
+from bench.backbones.generator_layers import ConditionalNormReLU, to_map
 from discriminators import Conv2d, Trunk
 from discriminators.spectral import SpectralLayer
 
@@ -43,7 +42,7 @@ class PlainGenerator(Generator):
         _initialise(self)
 
     def forward(self, latents: Tensor, labels: Tensor) -> Tensor:
-        uniform = torch.erf(latents / math.sqrt(2))  # N(0, 1) becomes the source's U(−1, 1)
+        uniform = torch.erf(latents / math.sqrt(2))  # N(0, 1) becomes the original's U(−1, 1)
         x = self.linear_norm(self.linear(uniform)[:, :, None, None], labels)
         x = to_map(x.flatten(1))
         for conv, norm in zip(self.convs, self.norms, strict=True):
@@ -60,7 +59,7 @@ class HalvingConv(SpectralLayer):
 
 
 class PlainTrunk(Trunk):
-    """A block is one convolution: 3×3 and halving ones take turns. The features are the whole 4×4 map."""
+    """Each block is one convolution, alternately 3×3 and 4×4 with stride 2. The features are the whole 4×4 map."""
 
     def __init__(self, resolution: int, channels: int, width: int) -> None:
         halved = [width * multiple for multiple in reversed(WIDTHS[resolution][:-1])]

@@ -1,4 +1,4 @@
-"""From a run's spec to its networks: the one way, for training, sampling, checking and timing alike."""
+"""Builds a run's networks. Training, sampling, the device check and the speed benchmark all use these functions."""
 
 import math
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Networks(NamedTuple):
 
 
 def with_recipe(spec: RunSpec, resolution: int) -> RunSpec:
-    """The resolved spec: whatever the experiment left unset is the backbone's."""
+    """Fill in the backbone's default for every model and train key that the experiment left unset."""
     model = spec.model.model_dump(exclude_unset=True, exclude_none=True)
     try:
         model["backbone"] = spec.model.backbone if spec.backbone_plugin else choose(spec.model.backbone, BACKBONES)
@@ -40,11 +40,11 @@ def with_recipe(spec: RunSpec, resolution: int) -> RunSpec:
         raise BadInput(f"model.backbone: {error}") from None
     recipe = dict(backbone.recipe)
     train = spec.train.model_dump(exclude_unset=True)
-    for shared in train.keys() & {"lr", "weight_decay"}:  # or the recipe's rate for one network would override it
+    for shared in train.keys() & {"lr", "weight_decay"}:  # the recipe's per-network value must not beat the user's
         recipe.pop(f"generator_{shared}", None)
         recipe.pop(f"discriminator_{shared}", None)
     if recipe.get("ema") and train.get("steps", math.inf) < recipe.get("steps", 0):
-        # The average spans the same share of a shorter run, which would otherwise be scored near its first weights.
+        # Shorten the moving average with the run, or it would stay close to the initial weights.
         recipe["ema"] = round(recipe["ema"] ** (recipe["steps"] / train["steps"]), 6)
     resolved = {
         "model": validate(ModelSettings, {**sizes, **model}, "model"),
@@ -54,7 +54,7 @@ def with_recipe(spec: RunSpec, resolution: int) -> RunSpec:
 
 
 def build_networks(spec: RunSpec, shape: Shape) -> Networks:
-    """On the CPU, each from a stream of its own, so a seed's generator is the same for every design."""
+    """Build them on the CPU. Each has its own random stream, so every design starts from the same generator."""
     generator = build_generator(spec.model, spec.backbone_plugin, shape, spec.seed)
     backbone, design, train = _backbone(spec.model.backbone, spec.backbone_plugin), spec.design_class(), spec.train
     assert spec.model.discriminator_width is not None

@@ -15,13 +15,13 @@ from discriminators.spectral import SpectralLayer
 
 # resolution: the width at 4×4 and at each doubling, as multiples of the narrowest
 WIDTHS = {8: (1, 1), 16: (1, 1, 1), 32: (1, 1, 1, 1), 64: (2, 2, 2, 2, 1), 128: (4, 4, 4, 4, 2, 1)}
-BLOCKS_A_STAGE, EXPANSION, GROUP_WIDTH, EMBEDDING_WIDTH, SLOPE = 2, 2, 16, 64, 0.2
+BLOCKS_PER_STAGE, EXPANSION, GROUP_WIDTH, EMBEDDING_WIDTH, SLOPE = 2, 2, 16, 64, 0.2
 
 Layer = TypeVar("Layer", bound=SpectralLayer)
 
 
 def _plain(layer: Layer, gain: float = 1.0) -> Layer:
-    """N(0, gain² / fan-in), and not normalised, unless it is the trunk's and `train.spectral_norm` asks."""
+    """Initialise from N(0, gain² / fan-in), without spectral norm. `train.spectral_norm` turns it on in the trunk."""
     nn.init.normal_(layer.weight, std=gain / math.sqrt(layer.weight[0].numel()))
     layer.enabled = False
     return layer
@@ -35,7 +35,7 @@ def _widths(resolution: int, width: int, key: str) -> list[int]:
 
 
 def _blur(x: Tensor) -> Tensor:
-    """The filter [1, 2, 1] / 4 each way, as two boxes: a depthwise convolution's second derivative is slow."""
+    """Filter each axis with [1, 2, 1] / 4, by pooling twice: a depthwise convolution's second derivative is slow."""
     return F.avg_pool2d(F.avg_pool2d(F.pad(x, [1, 1, 1, 1]), 2, stride=1), 2, stride=1)
 
 
@@ -50,7 +50,7 @@ class Halving(nn.Module):
 
 
 class Bottleneck(nn.Module):
-    """Fixup's start (arXiv 1901.09321): the last convolution is zero, and the others shrink with the depth."""
+    """Fixup initialisation (arXiv 1901.09321): the last convolution is zero, and the others shrink with depth."""
 
     def __init__(self, width: int, blocks_in_network: int) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class Bottleneck(nn.Module):
         groups = 1 if inner % GROUP_WIDTH else inner // GROUP_WIDTH
         self.expand = _plain(Conv2d(width, inner, 1), gain)
         self.mix = _plain(Conv2d(inner, inner, 3, groups=groups), gain)
-        self.shrink = nn.Conv2d(inner, width, 1, bias=False)  # never normalised: zero has no norm to divide by
+        self.shrink = nn.Conv2d(inner, width, 1, bias=False)  # no spectral norm, which would divide by zero
         nn.init.zeros_(self.shrink.weight)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -69,7 +69,7 @@ class Bottleneck(nn.Module):
 
 def _stage(inputs: int, width: int, stages: int, *, sees_pixels: bool = False) -> list[nn.Module]:
     entry = [_plain(Conv2d(inputs, width, 1, bias=False))] if sees_pixels or inputs != width else []
-    return [*entry, *(Bottleneck(width, BLOCKS_A_STAGE * stages) for _ in range(BLOCKS_A_STAGE))]
+    return [*entry, *(Bottleneck(width, BLOCKS_PER_STAGE * stages) for _ in range(BLOCKS_PER_STAGE))]
 
 
 class R3Generator(Generator):
@@ -101,7 +101,7 @@ class Collapse(SpectralLayer):
 
 
 class R3Trunk(Trunk):
-    """A block is all that happens at one resolution."""
+    """Each block holds all the layers of one resolution."""
 
     def __init__(self, resolution: int, channels: int, width: int) -> None:
         widths = _widths(resolution, width, "model.discriminator_width")[::-1]
@@ -120,7 +120,7 @@ class R3Trunk(Trunk):
 
 
 class R3GAN(Backbone):
-    # The source anneals lr, γ and β₂ over its first 8%. These are their first values; lr falls from there on.
+    # The paper anneals lr, γ and β₂ over the first 8% of training. We keep their initial values, then decay lr.
     recipe: ClassVar[Mapping[str, Any]] = {
         "steps": 488_281,  # 250 million images
         "d_steps": 1,

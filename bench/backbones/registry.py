@@ -1,4 +1,4 @@
-"""Backbones by name."""
+"""The built-in backbones, by name."""
 
 from bench.backbones.biggan import BigGAN
 from bench.backbones.contract import Backbone

@@ -1,4 +1,4 @@
-"""The ResNets of Miyato and Koyama, ICLR 2018, arXiv 1802.05637. Their recipe is the settings' defaults."""
+"""The ResNets of Miyato and Koyama, ICLR 2018, arXiv 1802.05637. The default settings are their recipe."""
 
 import math
 from functools import partial
@@ -8,9 +8,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from bench.backbones.batch_norm import EPS, ConditionalNormReLU
 from bench.backbones.contract import Backbone, Generator, Shape
-from bench.backbones.up_block import WIDTHS, UpBlock, to_map
+from bench.backbones.generator_layers import EPS, WIDTHS, ConditionalNormReLU, UpBlock, to_map
 from discriminators import ResNetTrunk, Trunk
 
 Layer = TypeVar("Layer", nn.Conv2d, nn.Linear)

@@ -99,9 +99,9 @@ def _join(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int
 
 def _declarations(raw: Raw) -> dict[tuple[str | None, str], Declared]:
     """What the file says about each design, by scenario and label. Without scenarios, the scenario is None."""
-    found = {}
+    found: dict[tuple[str | None, str], Declared] = {}
     for scenario, overrides in (raw.get("scenarios") or {None: {}}).items():
-        applied = copy.deepcopy({name: raw.get(name) for name in ("designs", *SECTIONS, *TUNING_SECTIONS)})
+        applied = copy.deepcopy({name: raw.get(name, {}) for name in ("designs", *SECTIONS, *TUNING_SECTIONS)})
         for key, value in copy.deepcopy(overrides).items():
             if key.partition(".")[0] in applied:
                 set_key(applied, key, value)

@@ -1,1 +1,1 @@
-"""What is behind `bench.oracle` and `bench.speed`."""
+"""The studies that the commands `bench.oracle` and `bench.speed` run."""

@@ -1,1 +1,1 @@
-"""The oracle: the designs' own label-handling code, on problems whose answers are known exactly."""
+"""The oracle study trains each design on toy problems whose exact solutions are known."""

@@ -1,6 +1,8 @@
-"""How much of the true log-ratio a design's score explains, once trained with the logistic loss."""
+"""The first toy problem: how well a design's logit fits the true log density ratio of two Gaussian mixtures."""
 
+import math
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,73 +10,118 @@ from torch import Tensor
 import discriminators
 from bench.common.randomness import seed_global, stream
 from bench.experiment.specs import RunSpec
-from bench.store.run_folder import Row
-from bench.studies.oracle.mixtures import Problem
 
+SPREAD = 0.5  # the standard deviation of the class means; each class has one near 1, so they overlap heavily
+SHIFT = 1.2  # the distance from a real class's mean to the fake class's
+SHAPE = 0.15  # the standard deviation of each axis's log scale
 STEPS, BATCH, LR, WIDTH, DEPTH = 800, 128, 2e-2, 48, 2
-TEST_POINTS = 5000  # of each mixture
-MAP_REACH, MAP_SIDE = 3.5, 28
+TEST_POINTS = 5000  # from each mixture
+MAP_EXTENT, MAP_SIDE = 3.5, 28
+
+Measurements = dict[str, Any]  # stored as JSON
+
+
+class Mixture(NamedTuple):
+    """A Gaussian mixture in the plane, with one component for each class."""
+
+    means: Tensor  # (K, 2)
+    scales: Tensor  # (K, 2)
+
+    def sample(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        labels = torch.randint(len(self.means), (count,), generator=random)
+        return self.means[labels] + self.scales[labels] * torch.randn(count, 2, generator=random), labels
+
+    def log_densities(self, points: Tensor) -> Tensor:
+        """log p(x | y) for every class, shape (N, K)."""
+        return torch.distributions.Normal(self.means, self.scales).log_prob(points[:, None]).sum(2)
+
+
+class MixturePair(NamedTuple):
+    real: Mixture
+    fake: Mixture
+
+    @classmethod
+    def drawn(cls, classes: int, seed: int) -> "MixturePair":
+        """Each fake class is the real class, shifted in its own direction and slightly rescaled."""
+        random = stream(seed, "mixture", classes)
+        means = SPREAD * torch.randn(classes, 2, generator=random)
+        angles = 2 * math.pi * (torch.arange(classes) / classes + torch.rand(1, generator=random))
+        scales = (SHAPE * torch.randn(2, classes, 2, generator=random)).exp()
+        moved = means + SHIFT * torch.stack([angles.cos(), angles.sin()], dim=1)
+        return cls(Mixture(means, scales[0]), Mixture(moved, scales[1]))
+
+    def optimum(self, points: Tensor, labels: Tensor) -> Tensor:
+        """f*(x, y) = log q(x, y) / p(x, y); the labels are uniform under both."""
+        ratios = self.real.log_densities(points) - self.fake.log_densities(points)
+        return ratios.gather(1, labels[:, None]).squeeze(1)
+
+    def label_free_optimum(self, points: Tensor) -> Tensor:
+        """log q(x) / p(x)"""
+        return self.real.log_densities(points).logsumexp(1) - self.fake.log_densities(points).logsumexp(1)
 
 
 def toy_discriminator(spec: RunSpec, inputs: int, classes: int, seed: int) -> discriminators.Discriminator:
-    """Without spectral norm, whose bound on the slope would rule the optimum out."""
+    """The design on a small MLP. It has no spectral norm, whose Lipschitz bound would exclude the optimum."""
     seed_global(seed, "discriminator")
     trunk = discriminators.MLPTrunk(inputs, WIDTH, DEPTH)
     design = spec.design_class()
     return discriminators.build(design, trunk, classes, spec.options, loss="logistic", spectral_norm=False)
 
 
-def fit(spec: RunSpec, classes: int, seed: int, steps: int, with_maps: bool) -> Row:
-    problem, model = Problem.drawn(classes, seed), toy_discriminator(spec, 2, classes, seed)
+def fit(spec: RunSpec, classes: int, seed: int, steps: int, with_maps: bool) -> Measurements:
+    """Train a design with the logistic loss, and measure how much of the true log-ratio its logit explains."""
+    mixtures, model = MixturePair.drawn(classes, seed), toy_discriminator(spec, 2, classes, seed)
     adam = torch.optim.Adam(model.parameters(), fused=True)
     random = stream(seed, "toy batches")
-    drawn = [*problem.real.sample(steps * BATCH, random), *problem.fake.sample(steps * BATCH, random)]
+    drawn = [*mixtures.real.sample(steps * BATCH, random), *mixtures.fake.sample(steps * BATCH, random)]
     for step, batch in enumerate(zip(*(tensor.split(BATCH) for tensor in drawn), strict=True)):
         adam.param_groups[0]["lr"] = LR * (1 - step / steps)
         model.discriminator_objective(*batch).backward()
         adam.step()
         adam.zero_grad()
     with torch.no_grad():
-        points, labels = _test_points(problem, seed)
-        score = model.eval().score(points, labels)
-        row = {"design": spec.label, "classes": classes, "seed": seed}
-        if not score.isfinite().all():
-            return row
-        row |= explained(score, problem.optimum(points, labels))
-        row["ignores_label"] = score.equal(model.score(points, labels.roll(1)))
-        return row | ({"maps": _maps(model.score, classes)} if with_maps else {})
+        points, labels = _test_points(mixtures, seed)
+        logits = model.eval().score(points, labels)
+        found = {"design": spec.label, "classes": classes, "seed": seed}
+        if not logits.isfinite().all():
+            return found
+        found |= explained(logits, mixtures.optimum(points, labels))
+        found["ignores_label"] = logits.equal(model.score(points, labels.roll(1)))
+        return found | ({"maps": _maps(model.score, classes)} if with_maps else {})
 
 
-def reference(classes: int, seed: int, with_maps: bool) -> Row:
-    """What the exact optimum without the label reaches; and the truth, for the heat maps."""
-    problem = Problem.drawn(classes, seed)
-    points, labels = _test_points(problem, seed)
+def reference(classes: int, seed: int, with_maps: bool) -> Measurements:
+    """The R² of the best discriminator that ignores the label, and the true values for the heat maps."""
+    mixtures = MixturePair.drawn(classes, seed)
+    points, labels = _test_points(mixtures, seed)
 
     def density(points: Tensor, labels: Tensor) -> Tensor:
-        both = sum(mixture.log_densities(points)[:, labels[0]].exp() for mixture in problem)
+        both = sum(mixture.log_densities(points)[:, labels[0]].exp() for mixture in mixtures)
         return torch.as_tensor(both) / torch.as_tensor(both).max()
 
-    row = {"classes": classes, "seed": seed}
-    row |= explained(problem.label_free_optimum(points), problem.optimum(points, labels))
-    return row | ({"maps": _maps(problem.optimum, classes), "densities": _maps(density, classes)} if with_maps else {})
+    found = {"classes": classes, "seed": seed}
+    found |= explained(mixtures.label_free_optimum(points), mixtures.optimum(points, labels))
+    return found | (
+        {"maps": _maps(mixtures.optimum, classes), "densities": _maps(density, classes)} if with_maps else {}
+    )
 
 
-def explained(score: Tensor, truth: Tensor) -> Row:
-    """R² = 1 − Σ(s − f*)² / Σ(f* − mean f*)², as it stands and after the best scale and shift."""
-    r2 = 1 - (score - truth).square().mean() / truth.var(correction=0)
-    correlation = torch.corrcoef(torch.stack([score, truth]))[0, 1].nan_to_num()
+def explained(logits: Tensor, truth: Tensor) -> Measurements:
+    """R² = 1 − Σ(s − f*)² / Σ(f* − mean f*)², for the raw logit s and after the best affine rescaling."""
+    r2 = 1 - (logits - truth).square().mean() / truth.var(correction=0)
+    correlation = torch.corrcoef(torch.stack([logits, truth]))[0, 1].nan_to_num()
     return {"r2": round(float(r2), 5), "r2_rescaled": round(float(correlation) ** 2, 5)}
 
 
-def _test_points(problem: Problem, seed: int) -> tuple[Tensor, Tensor]:
+def _test_points(mixtures: MixturePair, seed: int) -> tuple[Tensor, Tensor]:
     random = stream(seed, "toy test")
-    points, labels = zip(*(mixture.sample(TEST_POINTS, random) for mixture in problem), strict=True)
+    points, labels = zip(*(mixture.sample(TEST_POINTS, random) for mixture in mixtures), strict=True)
     return torch.cat(points), torch.cat(labels)
 
 
 def _maps(score: Callable[[Tensor, Tensor], Tensor], classes: int) -> list[list[list[float]]]:
-    """The score over the plane, for two classes whose fakes are moved in opposite directions."""
-    axis = torch.linspace(-MAP_REACH, MAP_REACH, MAP_SIDE)
+    """The logit on a grid over the plane, for two classes whose fakes are shifted in opposite directions."""
+    axis = torch.linspace(-MAP_EXTENT, MAP_EXTENT, MAP_SIDE)
     plane = torch.cartesian_prod(axis, axis)
     maps = [score(plane, torch.full((len(plane),), label)).view(MAP_SIDE, -1).T for label in (0, classes // 2)]
     return torch.stack(maps).double().round(decimals=2).tolist()

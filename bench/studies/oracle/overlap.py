@@ -1,12 +1,11 @@
-"""A small generator trained against a design, on three classes that overlap on a line (Gong et al., 2019)."""
+"""The second toy problem: a GAN learns three overlapping Gaussian classes on a line (Gong et al., 2019)."""
 
 import torch
 from torch import Tensor, nn
 
 from bench.common.randomness import seed_global, stream
 from bench.experiment.specs import RunSpec
-from bench.store.run_folder import Row
-from bench.studies.oracle.log_ratio import toy_discriminator
+from bench.studies.oracle.log_ratio import Measurements, toy_discriminator
 
 MEANS, DEVIATIONS = (0.0, 3.0, 6.0), (1.0, 2.0, 3.0)
 CENTRE, UNIT = 3.0, 3.0  # the networks see (x − CENTRE) / UNIT
@@ -16,7 +15,7 @@ LOW, HIGH, BINS = -6.0, 18.0, 96
 
 
 class LineGenerator(nn.Module):
-    """A class's own gain and bias on the latent, as in conditional batch norm, plus a shared correction."""
+    """Applies a per-class gain and bias to the latent, as conditional batch norm does, and adds a small MLP."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -29,7 +28,7 @@ class LineGenerator(nn.Module):
         return self.gain[labels] * latents + self.bias[labels] + correction
 
 
-def learn(spec: RunSpec, seed: int, steps: int) -> Row:
+def learn(spec: RunSpec, seed: int, steps: int) -> Measurements:
     discriminator = toy_discriminator(spec, 1, len(MEANS), seed)
     seed_global(seed, "generator")
     generator = LineGenerator()
@@ -52,13 +51,13 @@ def learn(spec: RunSpec, seed: int, steps: int) -> Row:
 
 
 def distance(samples: Tensor, mean: float, deviation: float) -> float:
-    """Wasserstein-1 to N(mean, deviation²): the mean gap between matching quantiles."""
+    """The Wasserstein-1 distance to N(mean, deviation²), which is the mean gap between matching quantiles."""
     levels = (torch.arange(len(samples), dtype=torch.float64) + 0.5) / len(samples)
     return float((samples.sort().values - (mean + deviation * torch.special.ndtri(levels))).abs().mean())
 
 
 @torch.no_grad()
-def _measure(generator: LineGenerator, random: torch.Generator) -> Row:
+def _measure(generator: LineGenerator, random: torch.Generator) -> Measurements:
     latents = torch.randn(TEST_POINTS, 1, generator=random)
     classes = [CENTRE + UNIT * generator(latents, torch.full((TEST_POINTS,), y))[:, 0] for y in range(len(MEANS))]
     if not torch.stack(classes).isfinite().all():

@@ -1,4 +1,4 @@
-"""Both of the oracle's problems, for every design and seed, spread over the cores."""
+"""Runs both toy problems for every design and seed, in parallel processes."""
 
 import multiprocessing
 import os
@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from operator import call
+from typing import Any
 
 import torch
 
@@ -15,13 +16,14 @@ from bench.common.progress import Progress
 from bench.common.provenance import code_version, environment
 from bench.common.randomness import CPU
 from bench.experiment.specs import RunSpec
-from bench.store.run_folder import Row
 from bench.studies.oracle import log_ratio, overlap
 
 CLASSES, MAPPED_CLASSES = (2, 10, 50), 10
 
 
-def run_study(designs: Sequence[RunSpec], seeds: Sequence[int], steps: int | None, progress: Progress) -> Row:
+def run_study(
+    designs: Sequence[RunSpec], seeds: Sequence[int], steps: int | None, progress: Progress
+) -> dict[str, Any]:
     began = time.monotonic()
     fit_steps, line_steps = steps or log_ratio.STEPS, steps or overlap.STEPS
     cases = [(count, seed, (count, seed) == (MAPPED_CLASSES, seeds[0])) for count in CLASSES for seed in seeds]
@@ -29,11 +31,11 @@ def run_study(designs: Sequence[RunSpec], seeds: Sequence[int], steps: int | Non
         partial(log_ratio.fit, spec, count, seed, fit_steps, maps) for count, seed, maps in cases for spec in designs
     ]
     lines = [partial(overlap.learn, spec, seed, line_steps) for seed in seeds for spec in designs]
-    rows: list[Row] = []
+    results: list[log_ratio.Measurements] = []
     with multiprocessing.get_context("spawn").Pool(min(usable_cores(), 8), _set_up_worker) as pool:
-        for row in pool.imap(call, [*lines, *fits]):
-            rows.append(row)
-            progress("Training on the mixtures", len(rows), len(lines) + len(fits))
+        for result in pool.imap(call, [*lines, *fits]):
+            results.append(result)
+            progress("Training on the mixtures", len(results), len(lines) + len(fits))
     return {
         "designs": [spec.label for spec in designs],
         "settings": {
@@ -51,14 +53,14 @@ def run_study(designs: Sequence[RunSpec], seeds: Sequence[int], steps: int | Non
             },
         },
         "environment": environment(code_version(), CPU, compiled=False) | {"seconds": round(time.monotonic() - began)},
-        "fits": rows[len(lines) :],
+        "fits": results[len(lines) :],
         "mixtures": [log_ratio.reference(*case) for case in cases],
-        "generators": rows[: len(lines)],
+        "generators": results[: len(lines)],
     }
 
 
 def _set_up_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the pool ends its workers
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the pool stops its workers itself
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # or Adam may open a context on a GPU
     set_up_process(CPU, threads=1)
     torch.set_flush_denormal(True)

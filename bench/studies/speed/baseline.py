@@ -1,4 +1,4 @@
-"""The step that ours is timed against: Mimicry's cGAN-PD if it is installed, or else the textbook networks."""
+"""The baseline training step: Mimicry's cGAN-PD if it is installed, or else the textbook networks."""
 
 import importlib
 import importlib.util
@@ -10,22 +10,21 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from bench.experiment.specs import RunSpec
-from bench.studies.speed.textbook import TextbookDiscriminator, TextbookGenerator
-from bench.studies.speed.textbook_biggan import TextbookBigDiscriminator, TextbookBigGenerator
+from bench.studies.speed.textbook import TextbookBigGenerator, TextbookDiscriminator, TextbookGenerator
 
 CLASSES = 10
 
 
 def baseline_step(spec: RunSpec, device: torch.device) -> tuple[str, Callable[[], None]]:
-    """Its name, and one step at the spec's widths and batch sizes. Its data is on the device already."""
+    """The baseline's name, and its step at the spec's widths and batch sizes. Its data is already on the device."""
     if spec.model.backbone == "biggan":
-        return "textbook BigGAN", _textbook_step(spec, device, TextbookBigGenerator, TextbookBigDiscriminator)
+        return "textbook BigGAN", _textbook_step(spec, device, biggan=True)
     if importlib.util.find_spec("torch_mimicry"):
         return f"Mimicry {version('torch-mimicry')} cGAN-PD", _mimicry_step(spec, device)
-    return "textbook networks", _textbook_step(spec, device, TextbookGenerator, TextbookDiscriminator)
+    return "textbook networks", _textbook_step(spec, device, biggan=False)
 
 
 def _mimicry_step(spec: RunSpec, device: torch.device) -> Callable[[], None]:
@@ -34,7 +33,7 @@ def _mimicry_step(spec: RunSpec, device: torch.device) -> Callable[[], None]:
     discriminator = nets.CGANPDDiscriminator32(CLASSES, ndf=model.discriminator_width).to(device)
     adam_g, adam_d = (torch.optim.Adam(net.parameters(), train.lr, train.betas) for net in (generator, discriminator))
     log = SimpleNamespace(add_metric=lambda *_, **__: None)
-    # Its generator takes its batch size from the real batch that it is handed.
+    # Mimicry's generator takes its batch size from the real batch that it is given.
     for_generator, real = _batch(train.generator_batch_size, device), _batch(train.batch_size, device)
 
     def step() -> None:
@@ -45,13 +44,12 @@ def _mimicry_step(spec: RunSpec, device: torch.device) -> Callable[[], None]:
     return step
 
 
-def _textbook_step(
-    spec: RunSpec, device: torch.device, generator_class: type[nn.Module], discriminator_class: type[nn.Module]
-) -> Callable[[], None]:
+def _textbook_step(spec: RunSpec, device: torch.device, biggan: bool) -> Callable[[], None]:
     model, train = spec.model, spec.train
     assert model.generator_width and model.discriminator_width
+    generator_class = TextbookBigGenerator if biggan else TextbookGenerator
     generator = generator_class(CLASSES, model.generator_width, model.z_dim).to(device)
-    discriminator = discriminator_class(CLASSES, model.discriminator_width).to(device)
+    discriminator = TextbookDiscriminator(CLASSES, model.discriminator_width, biggan).to(device)
     adam_g, adam_d = (torch.optim.Adam(net.parameters(), train.lr, train.betas) for net in (generator, discriminator))
     real = _batch(train.batch_size, device)
 
@@ -79,7 +77,7 @@ def _batch(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def _import_mimicry() -> Any:
-    """Its packages' own `__init__` files import TensorFlow, so empty packages stand in for them."""
+    """Mimicry's `__init__` files import TensorFlow, so they are replaced by empty packages."""
     found = importlib.util.find_spec("torch_mimicry")
     assert found and found.origin
     root = Path(found.origin).parent

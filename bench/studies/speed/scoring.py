@@ -1,4 +1,4 @@
-"""Scoring's time and memory at the papers' sizes, on random features: extracting them is the network's cost."""
+"""The time and memory that computing the metrics takes. Random features stand in for the feature network's."""
 
 import multiprocessing
 import os
@@ -16,45 +16,22 @@ from bench.common.files import cache_root
 from bench.common.hardware import set_up_process
 from bench.common.progress import Progress
 from bench.common.randomness import CPU
-from bench.common.table import Cell, Table
 from bench.studies.speed.synthetic import Size, synthetic_scorer
 
 SIZES = {"CIFAR-10": Size(10, 5000, 2048), "CIFAR-100": Size(100, 500, 2048)}
-IMAGENET = {"ImageNet": Size(1000, 50, 2048, reals=1280)}  # on request only: it writes 10.5 GB for a while
+IMAGENET = {"ImageNet": Size(1000, 50, 2048, reals=1280)}  # run only on request: it writes 10.5 GB of temporary files
 
 
 class ScoringTime(NamedTuple):
     first_seconds: float  # from an empty cache
     later_seconds: float
-    peak_bytes: int  # of the whole process, torch and the first scoring included
-    fidelity_class_seconds: float
-    relative_gap: float  # between torch-fidelity's distance for that class and ours
-
-
-def scoring_table(threads: int, progress: Progress, sizes: dict[str, Size] = SIZES) -> Table:
-    header = ["Size", "First checkpoint", "Each later one", "Peak memory", "torch-fidelity, a class", "Difference"]
-    rows = []
-    for name, size in sizes.items():
-        found = time_scoring(threads, progress, size)
-        rows.append(
-            [
-                name,
-                f"{found.first_seconds:.1f} s",
-                f"{found.later_seconds:.1f} s",
-                f"{found.peak_bytes / 1e9:.2f} GB",
-                f"{found.fidelity_class_seconds:.1f} s",
-                f"{found.relative_gap:.0e}",
-            ]
-        )
-    note = (
-        "scoring: FID, intra-FID and the diagnostics of 50,000 samples with 2,048 random features, in CPU seconds "
-        "apart from the network's. The difference is relative, between torch-fidelity's FID of one class and ours."
-    )
-    return Table("speed", "Speed", header, [[Cell(text) for text in row] for row in rows], [note])
+    peak_bytes: int  # of the whole process, including torch
+    fidelity_class_seconds: float  # the time that torch-fidelity takes for one class
+    relative_gap: float  # between torch-fidelity's FID of that class and ours
 
 
 def time_scoring(threads: int, progress: Progress, size: Size) -> ScoringTime:
-    """In a process of its own, whose peak memory is then scoring's alone, and with a cache of its own."""
+    """Measure in a new process with an empty cache, so that the peak memory is that of the evaluation alone."""
     progress("Scoring random features", 0, 1)
     cache_root().mkdir(parents=True, exist_ok=True)
     with (
@@ -69,7 +46,7 @@ def _measure(threads: int, size: Size, cache: str) -> ScoringTime:
     set_up_process(CPU, threads)
     seconds = []
     for _ in range(2):
-        scorer, network, fakes = synthetic_scorer(size)  # a new one, as each run has
+        scorer, network, fakes = synthetic_scorer(size)  # a new Scorer, as in each run
         batches = torch.from_numpy(fakes.images).split(scorer.settings.batch_size)
         began = time.process_time()
         scores = scorer.score(batches, torch.from_numpy(fakes.labels), ["fid", "intra_fid"])
@@ -80,7 +57,7 @@ def _measure(threads: int, size: Size, cache: str) -> ScoringTime:
 
 
 def _first_class_by_torch_fidelity(size: Size) -> tuple[float, float]:
-    """Its FID, and the seconds that took."""
+    """The first class's FID by torch-fidelity, and the seconds that it took."""
     from torch_fidelity.metric_fid import KEY_METRIC_FID, fid_features_to_statistics, fid_statistics_to_metric
 
     scorer, network, fakes = synthetic_scorer(size)

@@ -1,4 +1,4 @@
-"""Step time and memory of each design, interleaved with the baseline's so that a machine's moods hit all alike."""
+"""The time and memory of a training step. Timings are interleaved, so changes in load affect all designs alike."""
 
 import itertools
 import statistics
@@ -18,7 +18,7 @@ from bench.experiment.specs import RunSpec
 from bench.studies.speed.baseline import baseline_step
 from bench.training.stand_in import CIFAR, changed, set_up, stepper
 
-# Changes to the paper's recipe. The paper's batches would take a CPU most of a minute a step.
+# Changes to the default recipe, whose full batches would take a CPU almost a minute per step.
 WORKLOADS: dict[str, dict[str, dict[str, Any]]] = {
     "recipe": {},
     "wide": {"train": {"batch_size": 16, "generator_batch_size": 32}},
@@ -34,18 +34,18 @@ LAZY_R1 = {"r1": 0.1, "penalty_every": 16}
 class StepTime(NamedTuple):
     name: str
     seconds: float  # the median
-    speed_up: float  # the median, over rounds, of the baseline's time over this one's
+    speed_up: float  # the median over rounds of the baseline's time divided by this one's
     flops: int | None
     peak_bytes: int
 
 
 def at_workload(spec: RunSpec, workload: str) -> RunSpec:
-    """From a spec that is not yet resolved."""
+    """Apply a workload and then the backbone's defaults, which `spec` must not yet have."""
     return with_recipe(changed(spec, **WORKLOADS[workload]), CIFAR.resolution)
 
 
 def time_steps(specs: Sequence[RunSpec], device: torch.device, rounds: int, progress: Progress) -> list[StepTime]:
-    """The baseline comes first. It runs under torch's defaults, as its users would run it."""
+    """The first result is the baseline's. It runs with torch's default settings, as its users would run it."""
     name, baseline = baseline_step(specs[0], device)
     steps: dict[str, Callable[[], object]] = {name: baseline}
     flops: dict[str, int] = {}
@@ -66,7 +66,7 @@ def time_steps(specs: Sequence[RunSpec], device: torch.device, rounds: int, prog
 
 
 def time_lazy_r1(spec: RunSpec, device: torch.device, rounds: int, progress: Progress) -> tuple[float, float]:
-    """The seconds of a step without the penalty, and the share that the penalty adds over its whole cycle."""
+    """The seconds per step without R1, and the fraction that lazy R1 adds on average."""
     lazy = changed(spec, train=LAZY_R1)
     steps = {"without R1": _our_step(spec, device), "with R1": _our_step(lazy, device)}
     for step in steps.values():
@@ -80,7 +80,7 @@ def clock_of(device: torch.device) -> Callable[[], float]:
 
 
 def counts_cpu_time(device: torch.device) -> bool:
-    """One thread's CPU time is its wall-clock time on an idle machine, and stays so on a busy one."""
+    """With one thread, CPU time gives an idle machine's wall-clock time even on a busy machine."""
     return device.type == "cpu" and torch.get_num_threads() == 1
 
 
@@ -116,9 +116,9 @@ def seconds(
 
 
 def peak_bytes(function: Callable[[], object], device: torch.device) -> int:
-    """The most that torch allocates during the call, beyond what it held before."""
+    """The peak memory that torch allocates during the call, beyond what it held before."""
     if device.type == "cuda":
-        function()  # cuDNN's search comes first, and takes whatever memory there is
+        function()  # let cuDNN benchmark its kernels first, which takes all the free memory
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         function()

@@ -18,13 +18,13 @@ from bench.experiment.settings import EvalSettings
 
 class Size(NamedTuple):
     classes: int
-    fakes: int  # of each class
+    fakes: int  # per class
     dimensions: int
-    reals: int | None = None  # of each class; by default as many as fakes
+    reals: int | None = None  # per class; by default as many as fakes
 
 
 class RandomFeatures(Judge):
-    """Gives each batch features that are rectified and of unequal scales, as a network's are."""
+    """Returns random features that are non-negative and of unequal scales, like a real network's."""
 
     def __init__(self, size: Size) -> None:
         super().__init__(size.classes, resolution=8, channels=1, width=1)
@@ -40,13 +40,13 @@ class RandomFeatures(Judge):
 
 
 def numbered_images(first: int, classes: int, per_class: int) -> Split:
-    """An image is its own number. The classes take turns, which scatters each one over the features' file."""
+    """Each image's bytes are its index. The classes alternate, so each is scattered over the file of features."""
     numbers = np.arange(first, first + classes * per_class)
     return Split(numbers.view(np.uint8).reshape(-1, 1, 8, 1), np.arange(len(numbers)) % classes)
 
 
 def synthetic_scorer(size: Size) -> tuple[Scorer, RandomFeatures, Split]:
-    """With its network, and the fakes to score."""
+    """A real Scorer on random features, with its feature network and the fake images to evaluate."""
     train = numbered_images(0, size.classes, size.reals or size.fakes)
     fakes = numbered_images(len(train), size.classes, size.fakes)
     dataset = Dataset(Path(), str(size), [str(label) for label in range(size.classes)], train, fakes)

@@ -1,4 +1,4 @@
-"""Each part of the benchmark as a table."""
+"""Runs each part of the speed benchmark, and lays out its result as a table."""
 
 import statistics
 import subprocess
@@ -15,6 +15,7 @@ from bench.common.progress import Progress
 from bench.common.randomness import CPU
 from bench.common.table import ABSENT, Cell, Table
 from bench.experiment.specs import RunSpec
+from bench.studies.speed import scoring
 from bench.studies.speed.steps import LAZY_R1, at_workload, clock_of, counts_cpu_time, seconds, time_lazy_r1, time_steps
 
 COMMANDS = ("run", "status", "report", "sample", "score", "best", "check", "oracle", "speed")
@@ -42,7 +43,7 @@ def step_table(
         f"{workload}: {_method(specs[0], device, rounds)}, against {times[0].name}. "
         f"The measured matmul peak is {peak / 1e9:,.0f} GFLOP/s."
     )
-    return _table(["Design", "ms a step", "Speed-up", "Of matmul peak", "Step's peak MB"], rows, note)
+    return _table(["Design", "ms per step", "Speed-up", "% of matmul peak", "Peak MB"], rows, note)
 
 
 def lazy_r1_table(designs: Sequence[RunSpec], device: torch.device, rounds: int, progress: Progress) -> Table:
@@ -53,7 +54,20 @@ def lazy_r1_table(designs: Sequence[RunSpec], device: torch.device, rounds: int,
         rows.append([spec.label, f"{1000 * plain:,.1f}", f"{added:+.1%}"])
     every = LAZY_R1["penalty_every"]
     note = f"r1: {_method(specs[0], device, rounds)} of {every} steps each, with and without the penalty."
-    return _table(["Design", "ms a step", f"R1 in one update of {every}"], rows, note)
+    return _table(["Design", "ms per step", f"Added by R1 every {every} updates"], rows, note)
+
+
+def scoring_table(sizes: dict[str, scoring.Size], threads: int, progress: Progress) -> Table:
+    header = ["Size", "First checkpoint", "Later ones", "Peak memory", "torch-fidelity, one class", "Difference"]
+    rows = []
+    for name, size in sizes.items():
+        first, later, peak, theirs, gap = scoring.time_scoring(threads, progress, size)
+        rows.append([name, f"{first:.1f} s", f"{later:.1f} s", f"{peak / 1e9:.2f} GB", f"{theirs:.1f} s", f"{gap:.0e}"])
+    note = (
+        "scoring: CPU time for the FID, intra-FID and diagnostics of 50,000 samples with 2,048 random features, "
+        "without feature extraction. The last column is the relative difference from torch-fidelity's FID of one class."
+    )
+    return _table(header, rows, note)
 
 
 def start_up_table(progress: Progress) -> Table:
@@ -64,15 +78,15 @@ def start_up_table(progress: Progress) -> Table:
         progress("Starting commands", len(rows), len(calls))
         start = partial(subprocess.run, [sys.executable, "-m", *call], check=True, capture_output=True)
         rows.append([" ".join(call), f"{statistics.median(seconds(start, CPU) for _ in range(3)):.2f}"])
-    return _table(["Command", "Seconds"], rows, "start: the median of three.")
+    return _table(["Command", "Seconds"], rows, "start: the median of three starts of each command.")
 
 
 def _method(spec: RunSpec, device: torch.device, rounds: int) -> str:
     model, train = spec.model, spec.train
     return (
-        f"32 px, widths {model.generator_width} and {model.discriminator_width}; a generator update of "
-        f"{train.generator_batch_size}, then {train.d_steps} of the discriminator with {train.batch_size} real and as "
-        f"many fake; {train.precision}, {'compiled' if train.compile else 'eager'}. Medians of "
+        f"32 px, widths {model.generator_width} and {model.discriminator_width}. A step is one generator update on "
+        f"{train.generator_batch_size} images and {train.d_steps} of the discriminator on {train.batch_size} real and "
+        f"as many fake images; {train.precision}, {'compiled' if train.compile else 'eager'}. Medians of "
         f"{'CPU' if counts_cpu_time(device) else 'wall-clock'} time over {rounds} interleaved rounds"
     )
 
