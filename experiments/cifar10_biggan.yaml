@@ -1,4 +1,4 @@
-# StudioGAN's BigGAN recipe on CIFAR-10, for the designs that it has published figures for. It needs a GPU.
+# StudioGAN's BigGAN recipe on CIFAR-10, for the designs that StudioGAN has published results for. It needs a GPU.
 # The networks and the other training settings are the backbone's; docs/backbones.md lists the departures.
 dataset: {name: cifar10}
 designs:

@@ -1,4 +1,4 @@
-# The same twelve trials for each of cifar10_all's designs, with the two learning rates searched apart. It needs a GPU.
+# The same twelve trials for each of cifar10_all's designs, over the two learning rates. It needs a GPU.
 # Runs are two fifths as long as cifar10_all's, on a seed that it does not use.
 # Afterwards: python -m bench.best results/cifar10_search --out winners.yaml
 #             python -m bench.run winners.yaml train.steps=50000 eval.samples=50000

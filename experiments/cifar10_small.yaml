@@ -1,4 +1,4 @@
-# CIFAR-10 at 16 px, sized for a laptop's CPU. Scores are in the judge's feature space.
+# CIFAR-10 at 16 px, sized for a laptop's CPU. Metrics use the evaluation classifier's features.
 # The learning rates are those that cifar10_jpeg_runoff picked on a JPEG copy of these images.
 dataset: {name: cifar10, resolution: 16}
 designs:
@@ -16,4 +16,4 @@ eval:
   features: judge
   judge: {width: 16, steps: 1500, flips: true}
   metrics: [fid, intra_fid, class_accuracy, recall, coverage, confusion]
-threads: 1  # the same numbers on any number of cores
+threads: 1  # so that the results do not depend on the number of cores

@@ -13,4 +13,4 @@ eval:
   features: judge
   judge: {width: 8, steps: 500}
   metrics: [fid, intra_fid, class_accuracy, discriminator_accuracy, recall, coverage, confusion]
-threads: 1  # the same numbers on any number of cores
+threads: 1  # so that the results do not depend on the number of cores

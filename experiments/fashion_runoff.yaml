@@ -1,6 +1,6 @@
-# The second round of fashion_search, in longer runs: a rate that leads after 1,200 steps may fail by 4,000.
-# Each design tries its winner of fashion_search, and the same with half the generator's rate.
-# The lower intra-FID at the last step wins. The winners are fashion_small's rates.
+# The second round of fashion_search, in longer runs: a learning rate that is best after 1,200 steps may fail by 4,000.
+# Each design tries its best trial from fashion_search, and the same with half the generator's learning rate.
+# The setting with the lower intra-FID at the last step wins, and fashion_small uses it.
 dataset: {name: fashion_mnist, resolution: 16}
 designs:
   - {name: input_concat, train: {discriminator_lr: 0.00176}, sweep: {train.generator_lr: [0.0003795, 0.000759]}}
@@ -11,7 +11,7 @@ baseline: projection
 seeds: [100]
 model: {generator_width: 32, discriminator_width: 32, z_dim: 64}
 train: {steps: 4000, d_steps: 1, batch_size: 32, generator_batch_size: 32, decay_start: 0.5, ema: 0.995}
-tuning:  # the first round's budget
+tuning:  # the seed and the number of trials that the first round used
   settings: {input_concat: 6, hidden_concat: 6, acgan: 6, projection: 6}
   runs: {input_concat: 6, hidden_concat: 6, acgan: 6, projection: 6}
 eval:
@@ -20,4 +20,4 @@ eval:
   features: judge
   judge: {width: 16, steps: 1500, flips: true}
   metrics: [fid, intra_fid, class_accuracy, recall, coverage, confusion]
-threads: 1  # the same numbers on any number of cores
+threads: 1  # so that the results do not depend on the number of cores

@@ -1,6 +1,8 @@
-# Which conditioning survives few images, a long tail and wrong labels? Fashion-MNIST at 16 px, as in fashion_zoo.
-# Each design has the rates of its best unflagged trial in fashion_zoo_search, on clean data, in every scenario.
-# The designs are compared on intra-FID at the last step. All scenarios share the judge and the reference images.
+# Which designs are robust to less data, long-tailed classes and label noise? Fashion-MNIST at 16 px, as in fashion_zoo.
+# In every scenario, a design uses the learning rates of its best fashion_zoo_search trial without a health warning.
+# That search used clean data.
+# The designs are compared on intra-FID at the last step.
+# All scenarios share the evaluation classifier and the reference images.
 # Offline, add dataset.path=FOLDER; Debian's dataset-fashion-mnist installs to /usr/share/datasets/fashion-mnist.
 dataset: {name: fashion_mnist, resolution: 16}
 designs:
@@ -37,4 +39,4 @@ eval:
   features: judge
   judge: {width: 16, steps: 1500, flips: true}
   metrics: [fid, intra_fid, class_accuracy, recall, coverage, confusion]
-threads: 1  # the same numbers on any number of cores
+threads: 1  # so that the results do not depend on the number of cores

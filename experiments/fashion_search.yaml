@@ -1,5 +1,5 @@
 # The same six trials for each of fashion_small's designs, over the two learning rates, in shorter runs on another seed.
-# Each design's lowest intra-FID at the last step goes on to fashion_runoff.
+# Each design's trial with the lowest intra-FID at the last step goes on to fashion_runoff.
 dataset: {name: fashion_mnist, resolution: 16}
 designs: [input_concat, hidden_concat, acgan, projection]
 baseline: projection
@@ -16,4 +16,4 @@ eval:
   features: judge
   judge: {width: 16, steps: 1500, flips: true}
   metrics: [fid, intra_fid, class_accuracy, recall, coverage, confusion]
-threads: 1  # the same numbers on any number of cores
+threads: 1  # so that the results do not depend on the number of cores

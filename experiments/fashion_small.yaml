@@ -1,4 +1,4 @@
-# Fashion-MNIST at 16 px, sized for a laptop's CPU. Scores are in the judge's feature space.
+# Fashion-MNIST at 16 px, sized for a laptop's CPU. Metrics use the evaluation classifier's features.
 # The learning rates are those that bench.best picks from fashion_runoff, the second round of fashion_search.
 # Offline, add dataset.path=FOLDER; Debian's dataset-fashion-mnist installs to /usr/share/datasets/fashion-mnist.
 dataset: {name: fashion_mnist, resolution: 16}
@@ -21,4 +21,4 @@ eval:
   features: judge
   judge: {width: 16, steps: 1500, flips: true}
   metrics: [fid, intra_fid, class_accuracy, recall, coverage, confusion]
-threads: 1  # the same numbers on any number of cores
+threads: 1  # so that the results do not depend on the number of cores

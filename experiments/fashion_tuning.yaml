@@ -1,5 +1,6 @@
-# The same small sweep for each of the paper's designs, over one learning rate for both networks.
-# fashion_search tunes the two rates apart. Afterwards: python -m bench.best results/fashion_tuning --out winners.yaml
+# The same small sweep for each of the projection paper's designs, over one learning rate for both networks.
+# fashion_search tunes the two learning rates separately.
+# Afterwards: python -m bench.best results/fashion_tuning --out winners.yaml
 dataset: {name: fashion_mnist, resolution: 16}
 designs: [input_concat, hidden_concat, acgan, projection]
 baseline: projection
@@ -12,4 +13,4 @@ eval:
   samples: 5000
   features: judge
   judge: {width: 16, steps: 1500, flips: true}
-threads: 1  # the same numbers on any number of cores
+threads: 1  # so that the results do not depend on the number of cores

@@ -1,6 +1,6 @@
 # The same three trials for every design, over the two learning rates, at fashion_zoo's length and on another seed.
-# The ranges are the part of fashion_search's in which its winners lie. Every design keeps its default options.
-# Each design's lowest intra-FID at the last step wins, flagged or not, to be compared on seeds 0 to 2.
+# The ranges are narrowed to where fashion_search's best trials lie. Every design keeps its default options.
+# The trial with the lowest final intra-FID wins, even with a health warning. fashion_zoo reruns it on seeds 0 to 2.
 dataset: {name: fashion_mnist, resolution: 16}
 designs: [input_concat, hidden_concat, acgan, projection, unconditional, tacgan, adcgan, contragan, reacgan,
           mhgan, omnigan, p2gan, ecgan, multi_output, matching_aware, mapped_projection, san]
@@ -18,4 +18,4 @@ eval:
   features: judge
   judge: {width: 16, steps: 1500, flips: true}
   metrics: [fid, intra_fid, class_accuracy, recall, coverage, confusion]
-threads: 1  # the same numbers on any number of cores
+threads: 1  # so that the results do not depend on the number of cores
