@@ -1,4 +1,4 @@
-"""Write tables, verdicts, figures and a page from stored results. It needs no data, weights or torch."""
+"""Write tables, significance tests, figures and a web page from stored results. It needs no data, weights or torch."""
 
 import argparse
 import sys
@@ -12,19 +12,20 @@ from bench.store.oracle import ORACLE_FILE
 
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.report", description=__doc__)
-    parser.add_argument("results", nargs="+", type=Path, help="results folders to put in one table, or results/ itself")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: report/ in the folder, or beside several")
+    parser.add_argument("results", nargs="+", type=Path, help="results folders to put in one table, or their parent")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="where to write (default: a folder called report)")
     parser.add_argument("--metrics", metavar="A,B", help="the table's columns (default: the experiment's metrics)")
-    parser.add_argument("--metric", metavar="M", help="the primary one, which --best goes by (default: intra_fid)")
-    parser.add_argument("--baseline", metavar="LABEL", help="the design that others are tested against")
+    parser.add_argument("--metric", metavar="M", help="the primary metric, also for --best (default: intra_fid)")
+    parser.add_argument("--baseline", metavar="DESIGN", help="the design that the others are tested against")
     parser.add_argument("--all-pairs", action="store_true", help="test every design against every other")
-    parser.add_argument("--best", action="store_true", help="each run's best checkpoint instead of its last")
-    parser.add_argument("--protocol", metavar="ID", help="scores of an earlier protocol, by its id")
-    parser.add_argument("--no-figures", action="store_true", help="tables and the page only, which is quicker")
+    parser.add_argument("--best", action="store_true", help="use each run's best checkpoint instead of its last")
+    parser.add_argument("--protocol", metavar="ID", help="show the metrics of the earlier protocol with this id")
+    parser.add_argument("--no-figures", action="store_true", help="skip the figures, which take most of the time")
     args = parser.parse_intermixed_args(argv)
     if args.out and args.out.is_file():
         raise BadInput(f"--out: {args.out} is not a folder")
 
+    from bench.common.progress import terminal_progress
     from bench.reporting.oracle import oracle_report
     from bench.reporting.summary import Choices
     from bench.reporting.write import make_report, publish_reports
@@ -42,17 +43,20 @@ def main(argv: list[str] | None = None) -> int:
         alone = len(oracles) + len(experiments) == 1
         return args.out if args.out is None or alone else args.out / folder.resolve().name
 
-    # Folders that were named share one report. Those found inside results/ keep their own, under an overview.
+    # Folders that the user listed share one report. Folders found inside a parent each get their own report, and
+    # the parent gets an overview without figures.
     named = all(folder.path in paths for folder in experiments)
     for folder in experiments if len(experiments) == 1 or not named else []:
         publish_reports(folder, choices, own_place(folder.path))
     if len(experiments) > 1:
         out = args.out or experiments[0].path.resolve().parent / "report"
         folders = [part for folder in experiments for part in folder.parts()]
+        with terminal_progress() as progress:
+            report = make_report(folders, replace(choices, figures=named and choices.figures), progress)
         if named:
-            make_report(folders, choices).publish(out)
+            report.publish(out)
         else:
-            make_report(folders, replace(choices, figures=False)).write(out)
+            report.write(out)
     for path in oracles:
         oracle_report(path, choices.figures).publish(own_place(path) or path / "report")
     return 0

@@ -1,4 +1,4 @@
-"""Results folders with chosen scores, for testing reports without training."""
+"""Results folders with chosen metrics, for testing reports without training."""
 
 import csv
 import json
@@ -33,7 +33,7 @@ PROTOCOL = {
 
 
 def results(path, intra_fid, *, name="custom", title="Toys", classes=("a", "b", "c"), protocol=None, pictures=False):
-    """`intra_fid` gives each label's final value by seed, or a status. The first label is the baseline."""
+    """`intra_fid` gives each design's final value by seed, or a status. The first design is the baseline."""
     folder, protocol = ResultsFolder(Path(path)), PROTOCOL | (protocol or {})
     dataset = {"name": name, "title": title, "resolution": 32, "class_names": list(classes), "fingerprint": "d" * 16}
     variants = {f"v{index}": {"label": label, "swept": {}} for index, label in enumerate(intra_fid)}
@@ -55,7 +55,7 @@ def results(path, intra_fid, *, name="custom", title="Toys", classes=("a", "b", 
 
 
 def search_results(path, intra_fid, ends):
-    """`intra_fid` gives each label's values by learning rate and seed."""
+    """`intra_fid` gives each design's values by learning rate and seed."""
     trials = {f"{label} {rate}": values for label, own in intra_fid.items() for rate, values in own.items()}
 
     def as_trial(row):
@@ -76,7 +76,7 @@ def search_results(path, intra_fid, ends):
 
 
 def scenario_results(path, intra_fid, key="label_noise", values=(0, 0.2, 0.4), protocols=None):
-    """`intra_fid` gives each scenario's scores as `results` takes them. The scenarios differ in one train key."""
+    """`intra_fid` gives each scenario's values as `results` takes them. The scenarios differ in one train key."""
     folders = []
     for (name, scores), value in zip(intra_fid.items(), values, strict=False):
         scenario = Scenario(name, {f"train.{key}": value})
@@ -102,7 +102,7 @@ def edit(folder, pattern, change):
 
 
 def report(*arguments):
-    """Writes it to out/, and returns its Markdown."""
+    """Writes the report to out/, and returns its Markdown."""
     assert command("report", *arguments, "--out", "out", "--no-figures") == 0
     return Path("out/table.md").read_text()
 

@@ -15,7 +15,7 @@ FIVE = [10, 20, 30, 40, 50]
 
 
 def sweep(folder, settings):
-    """Turns the variants into settings of designs; `settings` gives each one's label and swept values."""
+    """Turns the variants into settings of designs; `settings` gives each one's design name and swept values."""
     for index, (label, swept) in enumerate(settings):
         changes = {"label": label, "swept": swept}
         edit(folder, f"runs/v{index}/*/run.json", lambda record, changes=changes: record.update(changes))
@@ -39,14 +39,14 @@ def test_no_verdict_goes_to_the_seeds_that_survived(fate):
     text = report("toys")
     [line] = [line for line in text.splitlines() if line.startswith("| lucky") and "2/5" in line]
     assert "**" not in line and "†" not in line and "better" not in text
-    assert "no verdict on lucky against base, as the side that is ahead lacks seeds" in text
+    assert "no verdict on lucky against base, because the row that is ahead is missing seeds" in text
     assert float(rows()["lucky"]["p_holm"]) < 0.05
 
 
 def test_a_design_that_lacks_seeds_can_lose_and_one_that_keeps_pace_can_win():
     assert "weak is worse than base" in report(results("a", {"base": FIVE[:3], "weak": [15, 25.01, "diverged"]}))
     text = report(results("b", {"base": [10, 20, "missing"], "good": [5, 15.01, "missing"]}))
-    assert "good is better than base" in text and "This may change" in text
+    assert "good is better than base" in text and "These results may change" in text
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_the_caption_has_settings_that_only_some_runs_have_unless_they_are_defau
 def test_the_caption_has_an_option_of_only_one_of_a_designs_rows():
     sweep(results("toys", {"a": [1, 2], "b": [3, 4]}), [("mine", {"train.lr": 1}), ("mine", {"train.lr": 2})])
     edit("toys", "runs/v0/*/run.json", lambda record: record["settings"].update(options={"margin": 2}))
-    assert "Options: mine (lr=1): margin=2." in report("toys")
+    assert "The design options are margin=2 for mine (lr=1)." in report("toys")
 
 
 def test_an_option_named_like_a_setting_keeps_its_own_name():
@@ -143,7 +143,7 @@ def test_discriminator_accuracy_ranks_nothing(capsys):
 def test_the_inception_score_of_a_few_images_is_not_shown(samples, real, shown):
     measure(results("toys", SCORES, protocol={"samples": samples}), "inception_score", lambda _: 1.0)
     edit("toys", "evaluations/*.json", lambda stored: stored["real"].update(count=real, inception_score=1.0))
-    assert "IS is left out where it rests on under 100 images" in report("toys")
+    assert "IS is unreliable with fewer than 100 images, and is then left out" in report("toys")
     assert [rows()[name]["IS (judge)"] for name in ("base", "Real data")] == shown
 
 
@@ -163,9 +163,9 @@ def test_real_datas_published_scores_stand_under_ours():
 
 
 @pytest.mark.parametrize(("backbone", "fid"), [(None, "9.01"), ("biggan", "4.16"), ("r3gan", "1.96"), ("mine", None)])
-def test_published_figures_are_those_of_the_runs_backbone(backbone, fid):
+def test_published_results_are_those_of_the_runs_backbone(backbone, fid):
     results("toys", SCORES, name="cifar10", protocol=INCEPTION, classes=TEN_CLASSES)
     if backbone:
         edit("toys", "runs/*/*/run.json", lambda record: record["settings"]["model"].update(backbone=backbone))
-    published = report("toys").partition("Published figures")[2]
+    published = report("toys").partition("Published results")[2]
     assert [each for each in ("9.01", "4.16", "1.96") if each in published] == [fid] * bool(fid)

@@ -15,7 +15,11 @@ def test_means_intervals_marks_and_verdicts():
     assert "| **7.50 ± 12.36** † |" in text  # a decimal point is not escaped
     assert "| 20.0 ± 24.8 |" in text  # t(2) = 4.303, s = 10
     assert "| **15.0 ± 24.7** † |" in text
-    for sentence in ("good is better than base", "bad is worse than base", "cannot tell noisy from base"):
+    for sentence in (
+        "good is better than base",
+        "bad is worse than base",
+        "noisy shows no significant difference from base",
+    ):
         assert sentence in text
     assert (rows()["good"]["difference"], rows()["Real data"]["Intra-FID (judge)"]) == ("-5", "1.5")
 
@@ -43,7 +47,7 @@ def test_unfinished_missing_and_damaged_runs_are_counted_and_left_out():
     results("toys", {"base": [10, 20, 30, 1000], "slow": [5, 6, "unfinished", "missing"]})
     Path("toys/runs/v0/seed-3/scores.jsonl").write_text('{"step": 1')
     text = report("toys")
-    assert "Damaged, and left out: v0/seed-3" in text and "2 of 8 runs have not finished" in text
+    assert "damaged run folder v0/seed-3 is skipped" in text and "2 of 8 runs have not finished" in text
     assert [(row["Intra-FID (judge)"], row["seeds"]) for row in rows().values()][:2] == [("20", "3"), ("5.5", "2")]
 
 
@@ -73,12 +77,12 @@ def test_several_folders_give_a_column_group_each():
         ("cifar10", INCEPTION, "| FID ↓", True),
         ("custom", INCEPTION, "| FID ↓", False),
         ("cifar10", {"features": "inception"}, "| FID (unverified Inception) ↓", False),
-        ("cifar10", {}, "| FID (judge) ↓", False),
+        ("cifar10", {}, "| FID (classifier) ↓", False),
     ],
 )
-def test_only_the_real_inception_gives_plain_fid_and_published_figures(name, protocol, heading, published):
+def test_only_the_real_inception_gives_plain_fid_and_published_results(name, protocol, heading, published):
     text = report(results("toys", SCORES, name=name, protocol=protocol, classes=TEN_CLASSES))
-    assert heading in text and ("Published figures" in text) == published and "14.16" not in text
+    assert heading in text and ("Published results" in text) == published and "14.16" not in text
 
 
 def test_markup_stays_text_in_markdown_csv_html_and_the_terminal(capsys):

@@ -8,10 +8,12 @@ import pytest
 from helpers import command, require
 from made_up import MARKUP, TEN_CLASSES, csv_rows, edit, report, results, scenario_results
 
-from bench.reporting.long_tail import thirds
-from bench.reporting.ranking import all_tests, reversals
-from bench.reporting.scenario_figures import the_one_number
-from bench.reporting.summary import Choices, summarise
+from bench.analysis.corruption import thirds
+from bench.analysis.differences import varied_number
+from bench.analysis.significance import across_scenarios, rank_reversals
+from bench.common.progress import silent
+from bench.reporting.figures.scenarios import draw_scenarios
+from bench.reporting.summary import Choices, build_comparisons
 from bench.store.folder import find_folders
 from bench.store.reading import read_results
 
@@ -23,57 +25,59 @@ FLIPS = {
 }
 
 
-def groups(path):
-    return summarise([read_results(folder) for folder in find_folders(path)], Choices())
+def comparisons(path):
+    return build_comparisons([read_results(folder) for folder in find_folders(path)], Choices())
 
 
 def test_the_table_is_designs_by_scenarios_and_only_a_real_reversal_is_stated():
     text = report(scenario_results("study", FLIPS))
     assert "| Design | clean | some | much |" in text and "| frail | **15.0 ± 24.7** † | " in text
-    said = "On Intra-FID, the ranking changes by more than seed noise: frail is better than base in clean, but worse in"
+    said = "On Intra-FID, the ranking changes significantly: frail is better than base in clean, but worse in"
     assert f"{said} much.\n" in text
-    assert "much: On Intra-FID (judge), frail is worse than base" in text and text.count("Protocol aaaa0000") == 1
+    assert "much: On Intra-FID (classifier), frail is worse than base" in text and text.count("Protocol aaaa0000") == 1
     assert [(row["scenario"], row["verdict"]) for row in csv_rows() if row["design"] == "frail"] == [
         ("clean", "better"),
         ("some", "cannot tell"),
         ("much", "worse"),
     ]
-    assert "40% of the labels drawn again" in Path("out/much/table.md").read_text()
+    assert "with 40% symmetric label noise" in Path("out/much/table.md").read_text()
 
 
 def test_a_winner_that_lacks_seeds_changes_no_ranking():
     lost = FLIPS | {"clean": {"base": [*BASE, 40], "frail": [5, 15.1, 24.9, "diverged"]}}
     text = report(scenario_results("study", lost))
-    assert "(3/4 seeds)" in text and "On Intra-FID, these seeds show no change of ranking" in text
+    assert "(3/4 seeds)" in text and "On Intra-FID, there is no significant change of ranking" in text
 
 
 def test_a_ranking_that_is_the_same_everywhere_seldom_seems_to_change():
     """The hardest case: one design is far ahead in one scenario, and level in the others."""
-    stored, random, alarms = groups(scenario_results("study", FLIPS)), np.random.default_rng(0), 0
+    stored, random, alarms = comparisons(scenario_results("study", FLIPS)), np.random.default_rng(0), 0
     for _ in range(400):
-        for group in stored:
-            for entry in group.entries:
-                for row in entry.scores.values():
-                    row["intra_fid"] = random.normal(-1000 * ((group.scenario, entry.label) == ("clean", "base")))
-        alarms += bool(reversals(all_tests(stored, "intra_fid")))
+        for comparison in stored:
+            for row in comparison.rows:
+                mean = -1000 * ((comparison.scenario, row.design) == ("clean", "base"))
+                for metrics in row.by_seed.values():
+                    metrics["intra_fid"] = random.normal(mean)
+        alarms += bool(rank_reversals(across_scenarios(stored, "intra_fid")))
     assert 0 < alarms <= 0.05 * 400
 
 
 def test_scenarios_of_other_protocols_are_marked_and_drawn_apart():
     scenario_results("study", FLIPS, protocols={"much": {"id": "bbbb1111"}})
     assert "| *Protocol* | *aaaa0000* | *aaaa0000* | *bbbb1111* |" in report("study")
-    from bench.reporting.scenario_figures import draw
-
-    only = summarise([read_results(folder) for folder in find_folders("study")], Choices(metrics=["intra_fid"]))
-    assert [picture.name for picture in draw(only)] == ["1-scenarios-intra_fid", "2-scenarios-intra_fid"]
+    only = build_comparisons([read_results(folder) for folder in find_folders("study")], Choices(metrics=["intra_fid"]))
+    assert [picture.name for picture in draw_scenarios(only, silent)] == [
+        "1-scenarios-intra_fid",
+        "2-scenarios-intra_fid",
+    ]
 
 
 def test_scenarios_make_a_curve_only_if_they_differ_in_one_number():
     scenario_results("study", FLIPS)
     edit("study/clean", "manifest.json", lambda row: row["scenario"].update(overrides={}))
-    assert the_one_number(groups("study")) == ("train.label_noise", [0, 0.2, 0.4])
+    assert varied_number(comparisons("study")) == ("train.label_noise", [0, 0.2, 0.4])
     edit("study/some", "manifest.json", lambda row: row["scenario"]["overrides"].update({"train.ema": 0.5}))
-    assert the_one_number(groups("study")) is None
+    assert varied_number(comparisons("study")) is None
 
 
 def test_results_itself_gives_every_report():
@@ -83,6 +87,12 @@ def test_results_itself_gives_every_report():
     found = {str(file.parent.parent) for file in Path("results").rglob("report/index.html")}
     assert found == {"results", "results/plain", "results/study", *(f"results/study/{name}" for name in FLIPS)}
     assert "Toys, much" in Path("results/report/table.md").read_text()
+
+
+def test_a_scenario_whose_own_report_cannot_be_written_is_named(capsys):
+    report(scenario_results("study", FLIPS | {"some": {"base": BASE}}), "--baseline", "frail")
+    assert "the report of scenario some was not updated: --baseline" in capsys.readouterr().err
+    assert Path("out/much/table.md").exists() and not Path("out/some").exists()
 
 
 def test_names_stay_text():

@@ -1,6 +1,6 @@
 """The verdicts, against SciPy and by seeded simulation."""
 
-from types import SimpleNamespace
+import itertools
 
 import numpy as np
 import pytest
@@ -8,29 +8,34 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.reporting.groups import Entry
-from bench.reporting.statistics import Estimate, estimate, holm, interval, paired_difference, seeds_to_resolve
-from bench.reporting.verdicts import compare
+from bench.analysis.rows import Row
+from bench.analysis.significance import family_of_tests
+from bench.analysis.statistics import Estimate, estimate, estimates_by_x, holm, paired_difference, seeds_for_power
 
 TRIALS = 2000
 
 
-def outcomes(scores, all_pairs=False):
+def verdicts(scores, all_pairs=False):
     """From (designs, seeds) intra-FIDs; the first design is the baseline."""
-    entries = [
-        Entry(str(index), {}, [], {seed: {"intra_fid": value} for seed, value in enumerate(row)})
+    rows = [
+        Row(str(index), {}, [], {seed: {"intra_fid": value} for seed, value in enumerate(row)})
         for index, row in enumerate(scores)
     ]
-    group = SimpleNamespace(baseline="0", entries=entries, all_pairs=all_pairs, is_search=False)
-    return [c.outcome for c in compare(group, "intra_fid")]
+    pairs = itertools.combinations(rows, 2) if all_pairs else [(row, rows[0]) for row in rows[1:]]
+    return [test.verdict for test in family_of_tests(pairs, "intra_fid")]
 
 
 def test_intervals_and_paired_tests_equal_scipys():
     a, b = np.random.default_rng(0).normal(size=(2, 5))
-    assert interval(a) == pytest.approx(scipy.stats.ttest_1samp(a, 0).confidence_interval())
+    assert estimate(a).interval == pytest.approx(scipy.stats.ttest_1samp(a, 0).confidence_interval())
     by_seed = dict(reversed([*enumerate(a)])) | {9: 100.0}
     assert paired_difference(by_seed, dict(enumerate(b))).p_value == pytest.approx(scipy.stats.ttest_rel(a, b).pvalue)
     assert estimate([1.0]).half_width is None
+
+
+def test_a_curve_has_the_mean_of_each_x_in_order():
+    curve = estimates_by_x([(20, 5.0), (10, 1.0), (10, 3.0)])
+    assert list(curve.items()) == [(10, Estimate(2.0, pytest.approx(1.0), 2)), (20, Estimate(5.0, None, 1))]
 
 
 @given(st.lists(st.floats(0, 0.2), min_size=1, max_size=8))
@@ -49,30 +54,30 @@ def test_holm_rejects_what_the_step_down_procedure_does(p_values):
 def test_equal_designs_get_any_verdict_in_at_most_one_family_of_twenty(designs, seeds, all_pairs):
     random = np.random.default_rng(0)
     scores = random.normal(size=(TRIALS, designs, seeds)) + random.normal(size=(TRIALS, 1, seeds))
-    false = sum(set(outcomes(trial, all_pairs)) != {"cannot tell"} for trial in scores)
+    false = sum(set(verdicts(trial, all_pairs)) != {"cannot tell"} for trial in scores)
     assert false > 0.025 * TRIALS
     assert scipy.stats.binomtest(false, TRIALS, 0.05, alternative="greater").pvalue > 0.05
 
 
 @pytest.mark.parametrize(("effect", "seeds"), [(0.2, 199), (0.5, 34), (0.8, 15), (1, 10), (0.01, np.inf), (0, np.inf)])
 def test_seeds_needed_are_those_of_the_textbooks_power_table(effect, seeds):
-    assert seeds_to_resolve(Estimate(-effect, 1 / np.sqrt(3), 3), 0.05) == seeds
+    assert seeds_for_power(Estimate(-effect, 1 / np.sqrt(3), 3), 0.05) == seeds
 
 
 def test_the_seeds_needed_find_the_gap_four_times_in_five():
-    seeds = seeds_to_resolve(Estimate(0.7, 1 / np.sqrt(3), 3), 0.05 / 3)
+    seeds = seeds_for_power(Estimate(0.7, 1 / np.sqrt(3), 3), 0.05 / 3)
     differences = np.random.default_rng(0).normal(0.7, 1, size=(TRIALS, seeds))
     assert np.mean(scipy.stats.ttest_1samp(differences, 0, axis=1).pvalue < 0.05 / 3) == pytest.approx(0.81, abs=0.03)
 
 
 def test_a_large_gap_is_found_and_in_the_right_direction():
     scores = np.random.default_rng(0).normal(size=(200, 3, 5)) + np.array([[0], [-6], [6]])
-    assert np.mean([outcomes(trial) == ["better", "worse"] for trial in scores]) > 0.98
+    assert np.mean([verdicts(trial) == ["better", "worse"] for trial in scores]) > 0.98
 
 
 @pytest.mark.parametrize("seeds", [2, 3, 5])
 def test_intervals_cover_the_truth_nineteen_times_in_twenty(seeds):
-    bounds = np.array([interval(values) for values in np.random.default_rng(0).normal(size=(TRIALS, seeds))])
+    bounds = np.array([estimate(values).interval for values in np.random.default_rng(0).normal(size=(TRIALS, seeds))])
     assert np.mean((bounds[:, 0] < 0) & (bounds[:, 1] > 0)) == pytest.approx(0.95, abs=0.015)
 
 

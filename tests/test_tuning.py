@@ -2,7 +2,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 from helpers import command, refusal, run, tiny_experiment
+from made_up import edit
 from test_search import NAMED_LIKE_KEYS
 
 import bench
@@ -58,6 +60,16 @@ def test_a_search_grows_and_its_winners_keep_odd_options_and_a_users_backbone(ca
     assert (spec.seed, spec.options) == (1, {"search": 3, "label": 0.5, "gain": 1})
     assert spec.backbone_plugin.file == "net.py"
     assert spec.train.lr == bench.load_results("results/tiny").sort_values("intra_fid")["train.lr"].iloc[0]
+
+
+def test_a_winner_that_predates_a_key_is_rerun_at_that_keys_default(sweep):
+    shutil.copytree(sweep, "old")
+    edit("old", "runs/*/*/run.json", lambda record: record["settings"]["train"].pop("flips"))
+    experiment = yaml.safe_load(Path("old/experiment.yaml").read_text())
+    experiment["train"]["flips"] = True
+    Path("old/experiment.yaml").write_text(yaml.safe_dump(experiment))
+    assert command("best", "old", "--out", "winners.yaml") == 0
+    assert {spec.train.flips for spec in load_experiment("winners.yaml").specs} == {False}
 
 
 def test_a_sweep_gets_its_sensitivity_figure(sweep):

@@ -1,4 +1,4 @@
-"""The report as a task, for the job that follows the runs."""
+"""The task that writes the report in a last SLURM job, after all runs have ended."""
 
 from bench.launch.task import Monitor, Resources
 from bench.pipeline.assignment import ReportAssignment

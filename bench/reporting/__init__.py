@@ -1,1 +1,1 @@
-"""Stored results → statistics → tables, verdicts, figures and a page. Nothing here needs torch."""
+"""Presents what `bench.analysis` finds as tables, verdicts, figures and a web page. It computes no statistics."""

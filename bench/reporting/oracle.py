@@ -1,107 +1,94 @@
-"""The oracle's tables, and what they show."""
+"""The report of `bench.oracle`, which compares designs with the exact optimal discriminator of toy problems."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
+from bench.analysis.oracle import class_distances, explained_variance
+from bench.analysis.statistics import Estimate
 from bench.common.settings_text import flatten, show
 from bench.common.table import ABSENT, Cell, Table
-from bench.reporting.naming import listing
-from bench.reporting.spreadsheet import to_csv
-from bench.reporting.statistics import Estimate, estimate
-from bench.reporting.tables import show_estimate
+from bench.reporting.tables.csv_files import Line, to_csv
+from bench.reporting.wording import estimate_text, listing
 from bench.reporting.write import Report
 from bench.store.oracle import read_oracle
 
 LABEL_FREE = "Exact optimum without the label"
 BIAS = (
-    "The mixture favours scores that are linear in the label over shared features: between two Gaussians the "
-    "log-ratio is a quadratic in x with coefficients for each class, which is exactly that form. Scores that join "
-    "the label to the input or a hidden layer have to learn the product."
+    "This problem favours designs whose logit is linear in the label over shared features. The log density ratio of "
+    "two Gaussians is a quadratic in x with coefficients for each class, which has exactly that form. Designs that "
+    "concatenate the label to the input or to a hidden layer have to learn the product."
 )
 
 
 def oracle_report(folder: Path, figures: bool = True) -> Report:
     study = read_oracle(folder)
     settings, line = study["settings"], study["settings"]["line"]
-    by_design = {name: [row for row in study["fits"] if row["design"] == name] for name in study["designs"]}
-    counts, middle = settings["classes"], settings["mapped_classes"]
-    wanted = {f"R², {count} classes": ("r2", count) for count in counts}
-    wanted[f"Rescaled, {middle} classes"] = ("r2_rescaled", middle)
-    fits = {
-        name: [_over_seeds([row.get(key) for row in rows if row["classes"] == count]) for key, count in wanted.values()]
-        for name, rows in [*by_design.items(), (LABEL_FREE, study["mixtures"])]
+    fits = {name: [fit for fit in study["fits"] if fit["design"] == name] for name in study["designs"]}
+    columns = {f"R², {count} classes": ("r2", count) for count in settings["classes"]}
+    columns[f"Rescaled, {settings['mapped_classes']} classes"] = ("r2_rescaled", settings["mapped_classes"])
+    explained = {
+        name: [explained_variance(own, *column) for column in columns.values()]
+        for name, own in [*fits.items(), (LABEL_FREE, study["mixtures"])]
     }
-    classes = [
-        f"N({mean:g}, {deviation:g}²)" for mean, deviation in zip(line["means"], line["deviations"], strict=True)
-    ]
+    classes = [f"N({mean:g}, {sd:g}²)" for mean, sd in zip(line["means"], line["deviations"], strict=True)]
     distances = {
-        name: [
-            _over_seeds(
-                [row.get("distances", [None] * len(classes))[y] for row in study["generators"] if row["design"] == name]
-            )
-            for y in range(len(classes))
-        ]
+        name: class_distances([each for each in study["generators"] if each["design"] == name], len(classes))
         for name in study["designs"]
     }
-    seeds = f"Mean ± 95% t-interval over {len(settings['seeds'])} seeds; {ABSENT} means that a seed diverged."
+
+    legend = f"Cells show the mean over {len(settings['seeds'])} seeds ± its 95% confidence interval"
+    legend += f"; {ABSENT} means that a seed diverged."
     fit_note = (
-        f"R² of each design's score against the exact log q(x, y)/p(x, y), on fresh points of two Gaussian mixtures. "
-        f"{seeds} Each seed draws its own mixtures. Every design has the same MLP trunk, without spectral norm, and "
-        f"{settings['fit']['steps']:,} steps of the logistic loss. Rescaled: after the best scale and shift, which is "
-        "fairer to a design that replaces that loss with its own."
+        "R² of each design's logit against the exact log q(x, y)/p(x, y), on new points from two Gaussian mixtures. "
+        f"{legend} Each seed draws its own mixtures. Every design has the same MLP trunk without spectral norm, and is "
+        f"trained for {settings['fit']['steps']:,} steps with the logistic loss. The rescaled R² allows the best scale "
+        "and shift of the logit, which is fairer to a design that replaces that loss with its own."
     )
     line_note = (
-        f"Wasserstein-1 distance from each true class to what a small generator learnt in {line['steps']:,} steps "
-        f"against the design, at its default options. {seeds}"
+        "The Wasserstein-1 distance from each true class to the distribution that a small generator learnt in "
+        f"{line['steps']:,} steps against the design, at its default options. {legend}"
     )
-    *rows, label_free = _rows(fits, 3)
+    *rows, label_free = _cells(explained, 3)
     tables = [
-        Table("table", "Share of the optimal score explained", ["Design", *wanted], rows, [fit_note], [label_free]),
+        Table("table", "Explained variance of the optimal logit", ["Design", *columns], rows, [fit_note], [label_free]),
         Table(
-            "overlap", "Overlapping classes", ["Design", *(f"{c} ↓" for c in classes)], _rows(distances, 2), [line_note]
+            "overlap",
+            "Overlapping classes",
+            ["Design", *(f"{c} ↓" for c in classes)],
+            _cells(distances, 2),
+            [line_note],
         ),
     ]
-    blind = [name for name, rows in by_design.items() if all(row.get("ignores_label") for row in rows)]
-    said = [BIAS]
-    if blind:
-        said.insert(
-            0,
-            f"By construction, the label does not enter the score of {listing(blind)}. A low R² is expected of "
-            "them: those that use the label do so through a separate loss, which the overlapping classes test.",
+    verdicts = [BIAS]
+    if blind := [name for name, own in fits.items() if all(fit.get("ignores_label") for fit in own)]:
+        remark = (
+            f"By construction, the label does not enter the logit of {listing(blind)}, so a low R² is expected. Those "
+            "of them that use the label do so through a separate loss, which the overlapping classes test."
         )
-    header = ["design", *(f"{title}{part}" for title in [*wanted, *classes] for part in ("", " ci95"))]
-    numbers = [
-        [name, *(number for value in values + distances.get(name, [None] * len(classes)) for number in _numbers(value))]
-        for name, values in fits.items()
-    ]
+        verdicts = [remark, BIAS]
+    lines: list[Line] = [{"design": name} for name in explained]
+    for each, (name, values) in zip(lines, explained.items(), strict=True):
+        for title, value in zip([*columns, *classes], values + distances.get(name, []), strict=False):
+            each |= {title: value and value.mean, f"{title} ci95": value and value.half_width}
     pictures = []
     if figures:
-        from bench.reporting.oracle_figures import draw  # seaborn takes seconds to import
+        from bench.reporting.figures.oracle import draw_oracle
 
-        pictures = draw(study)
-    facts = {key: show(value) for key, value in flatten(settings | study["environment"]).items()}
-    title = "Designs against the exact optimal discriminator"
+        pictures = draw_oracle(study)
     return Report(
-        folder.resolve().name,
-        title,
-        said,
-        tables,
-        {"table": to_csv([header, *numbers])},
-        pictures,
-        {"the oracle": facts},
+        name=folder.resolve().name,
+        title="Designs against the exact optimal discriminator",
+        verdicts=verdicts,
+        tables=tables,
+        csv_files={"table": to_csv(lines)},
+        pictures=pictures,
+        provenance={
+            "the oracle": {key: show(value) for key, value in flatten(settings | study["environment"]).items()}
+        },
     )
 
 
-def _over_seeds(values: Sequence[float | None]) -> Estimate | None:
-    return None if None in values else estimate([value for value in values if value is not None])
-
-
-def _rows(values: dict[str, list[Estimate | None]], places: int) -> list[list[Cell]]:
+def _cells(estimates: dict[str, list[Estimate | None]], places: int) -> list[list[Cell]]:
     return [
-        [Cell(name), *(Cell(show_estimate(value, places) if value else ABSENT) for value in row)]
-        for name, row in values.items()
+        [Cell(name), *(Cell(estimate_text(value, places) if value else ABSENT) for value in values)]
+        for name, values in estimates.items()
     ]
-
-
-def _numbers(value: Estimate | None) -> tuple[float | None, float | None]:
-    return (value.mean, value.half_width) if value else (None, None)

@@ -13,7 +13,7 @@ UNLIMITED = 10_000
 
 
 def print_table(table: Table, paragraphs: Iterable[str] = ()) -> None:
-    """A table wider than the terminal folds its headings; its numbers are never cut short."""
+    """Headings wrap to the width of their column. Numbers are never truncated, even in a narrow terminal."""
     console = Console(markup=False, highlight=False, emoji=False)
     groups = ["", *(title if index == 0 else "" for title, width in table.spans for index in range(width))]
     body = [[Text(c.text + " †" * c.dagger, "bold" * c.bold) for c in row] for row in table.rows + table.below_rule]

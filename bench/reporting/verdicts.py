@@ -1,83 +1,135 @@
-"""Rows against each other, paired by seed. The comparisons on one metric are one family for Holm's correction."""
+"""The results of the significance tests, in sentences."""
 
-import itertools
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from bench.common.metric_catalog import as_cost
-from bench.reporting.groups import Entry, Group, best_setting
-from bench.reporting.statistics import ALPHA, Estimate, holm, paired_difference, seeds_to_resolve
+from bench.analysis.comparison import Comparison, all_metrics
+from bench.analysis.rows import LOST, by_design, leaders
+from bench.analysis.significance import PairedTest, across_scenarios, families, pairs_to_test, rank_reversals
+from bench.analysis.tuning import values_at_an_edge
+from bench.common.metric_catalog import METRICS
+from bench.reporting.wording import at_checkpoint, counted, edge_text, health_by_row, listing, metric_title, seeds_text
 
-Outcome = Literal["better", "worse", "cannot tell"]
-
-
-class Comparison(NamedTuple):
-    metric: str
-    entry: Entry
-    rival: Entry
-    difference: Estimate  # the entry's score less the rival's
-    p_value: float  # after Holm's correction
-    family: int  # the number of comparisons that it is corrected for
-
-    @property
-    def ahead(self) -> Entry:
-        return self.entry if as_cost(self.metric, self.difference.mean) < 0 else self.rival
-
-    @property
-    def withheld(self) -> bool:
-        """The seeds that survive flatter a design, so no verdict goes to one that lacks some."""
-        return self.p_value < ALPHA and self.ahead.lacks_seeds([self.entry, self.rival])
-
-    @property
-    def outcome(self) -> Outcome:
-        if self.p_value >= ALPHA or self.withheld:
-            return "cannot tell"
-        return "better" if self.ahead is self.entry else "worse"
-
-    @property
-    def seeds_needed(self) -> float | None:
-        """Where the test found no clear difference."""
-        return seeds_to_resolve(self.difference, ALPHA / self.family) if self.p_value >= ALPHA else None
-
-    @property
-    def flagged(self) -> list[Entry]:
-        """The sides that have a flagged run among the pairs."""
-        paired = self.entry.values(self.metric).keys() & self.rival.values(self.metric).keys()
-        sides = (self.entry, self.rival)
-        return [side for side in sides if any(run.health and run.seed in paired for run in side.runs)]
+_CLAIMS = {
+    "better": "{rows} {be} better than {against}",
+    "worse": "{rows} {be} worse than {against}",
+    "withheld": "there is no verdict on {rows} against {against}, because the row that is ahead is missing seeds",
+    "cannot tell": "{rows} {show} no significant difference from {against}",
+}
 
 
-def compare(group: Group, metric: str) -> list[Comparison]:
-    tested = []
-    for entry, rival in pairs(group):
-        if difference := paired_difference(entry.values(metric), rival.values(metric)):
-            tested.append((entry, rival, difference))
-    corrected = holm([difference.p_value for _, _, difference in tested])
-    return [Comparison(metric, *test, p_value, len(tested)) for test, p_value in zip(tested, corrected, strict=True)]
+def paragraphs(comparison: Comparison) -> list[str]:
+    """A paragraph for each metric, followed by what limits the verdicts."""
+    tests = families(comparison)
+    parts = [_on_one_metric(comparison, family) for family in tests.values()]
+    texts = [" ".join(sentences) for sentences in parts] or [f"No verdict: {_why_no_test(comparison)}."]
+    texts += [" ".join(_winners_at_an_edge(comparison)), " ".join(_missing_runs(comparison, tests))]
+    return list(filter(None, texts))
 
 
-def pairs(group: Group) -> list[tuple[Entry, Entry]]:
-    """Each as (entry, rival). The baseline is always the rival. A search's winners are flattered, and get no test."""
-    if group.is_search:
-        return []
-    baselines = [entry for entry in group.entries if entry.label == group.baseline]
-    others = [entry for entry in group.entries if entry.label != group.baseline]
-    if group.all_pairs:
-        return [(entry, rival) for rival, entry in itertools.combinations(baselines + others, 2)]
-    return [(entry, rival) for entry in others for rival in _alike(entry, baselines) or baselines]
+def scenario_paragraphs(scenarios: Sequence[Comparison]) -> list[str]:
+    """Where the ranking changes on each metric, followed by each scenario's verdicts on the primary metric."""
+    tests = {metric: across_scenarios(scenarios, metric) for metric in all_metrics(scenarios) if METRICS[metric].better}
+    tests = {metric: family for metric, family in tests.items() if len({test.scenario for test in family}) > 1}
+    texts = [_ranking(scenarios, metric, family) for metric, family in tests.items()]
+    if tests:
+        texts.append(
+            "The ranking changes if each of two designs is significantly better than the other in some scenario. "
+            "Holm's correction covers all pairs of designs in all scenarios "
+            f"({counted(len(next(iter(tests.values()))), 'comparison')} per metric). "
+            "This test is stricter than †, so with few seeds it detects only large changes."
+        )
+    alike: dict[str, list[str]] = {}
+    for comparison in scenarios:
+        text = " ".join(paragraphs(replace(comparison, metrics=comparison.ranked_metrics[:1])))
+        alike.setdefault(text, []).append(comparison.scenario)
+    return texts + [f"{listing(names)}: {text}" for text, names in alike.items()]
 
 
-def against_baseline(group: Group, metric: str) -> dict[str, Comparison]:
-    """One for each row, by its name: with the baseline at the same setting, or else at its best."""
-    comparisons = [c for c in compare(group, metric) if c.rival.label == group.baseline != c.entry.label]
-    chosen = {}
-    for entry in group.entries:
-        if own := {c.rival.name: c for c in comparisons if c.entry is entry}:
-            rivals = [c.rival for c in own.values()]
-            chosen[entry.name] = own[best_setting(_alike(entry, rivals) or rivals, group.primary).name]
-    return chosen
+def _on_one_metric(comparison: Comparison, family: Sequence[PairedTest]) -> Iterator[str]:
+    metric = metric_title(comparison, family[0].metric) + at_checkpoint(comparison)
+    for against in dict.fromkeys(test.against.title for test in family):
+        tests = [test for test in family if test.against.title == against]
+        for kind, claim in _CLAIMS.items():
+            alike = [test for test in tests if kind == ("withheld" if test.withheld else test.verdict)]
+            for unhealthy in (False, True):
+                if part := [test for test in alike if bool(test.unhealthy_rows) == unhealthy]:
+                    be, shows = ("is", "shows") if len(part) == 1 else ("are", "show")
+                    text = claim.format(rows=listing(t.row.title for t in part), against=against, be=be, show=shows)
+                    warnings = health_by_row(row for test in part for row in test.unhealthy_rows)
+                    yield (
+                        f"On {metric}, {text}" + f", but some runs have health warnings ({warnings})" * unhealthy + "."
+                    )
+        if needed := [f"{seeds_text(seeds)} seeds for {t.row.title}" for t in tests if (seeds := t.seeds_needed)]:
+            yield f"Detecting a difference of the observed size would take {listing(needed)}."
 
 
-def _alike(entry: Entry, baselines: Sequence[Entry]) -> list[Entry]:
-    """Those that agree with it on every key that both sweep."""
-    return [b for b in baselines if all(entry.swept.get(key, value) == value for key, value in b.swept.items())]
+def _winners_at_an_edge(comparison: Comparison) -> Iterator[str]:
+    for trials in by_design(comparison.all_rows).values() if comparison.is_search else []:
+        for winner in leaders(trials, comparison.primary)[:1]:
+            if keys := list(map(edge_text, values_at_an_edge(comparison, winner))):
+                yield (
+                    f"The best trial of {winner.design_title} is at the edge of the searched range, so a better "
+                    f"setting may lie outside it: {listing(keys)}."
+                )
+
+
+def _missing_runs(comparison: Comparison, tests: dict[str, list[PairedTest]]) -> Iterator[str]:
+    tested = {(test.row.name, test.against.name) for family in tests.values() for test in family}
+    untested = [f"{a.title} against {b.title}" for a, b in pairs_to_test(comparison) if (a.name, b.name) not in tested]
+    if tested and untested:
+        yield f"These pairs were not tested, because they share fewer than two finished seeds: {listing(untested)}."
+    for status in LOST:
+        rows = [row for row in comparison.all_rows if row.left_out[status]]
+        lost = [f"{row.title} ({row.left_out[status]} of {len(row.runs)} seeds)" for row in rows]
+        if comparison.is_search:
+            trials = Counter(row.design_title for row in rows)
+            lost = [f"{counted(count, 'trial')} of {title}" for title, count in trials.items()]
+        if lost:
+            yield f"Rows with {status} runs cannot be ranked first: {listing(lost)}."
+    runs = [run for row in comparison.all_rows for run in row.runs]
+    if waiting := sum(run.status in ("pending", "unfinished", "missing") for run in runs):
+        verb = "has" if waiting == 1 else "have"
+        yield f"These results may change: {waiting} of {counted(len(runs), 'run')} {verb} not finished."
+
+
+def _why_no_test(comparison: Comparison) -> str:
+    rows, baseline = comparison.rows, f"the baseline, {comparison.baseline_title}"
+    if comparison.is_search:
+        return (
+            "these are tuning runs, and the best trial's result is biased by selection. "
+            "To compare the winners on new seeds, write their experiment with python -m bench.best"
+        )
+    if not comparison.ranked_metrics:
+        return "none of these metrics ranks designs"
+    if not any(row.by_seed for row in rows):
+        return "no run has finished"
+    if not any(row.values(metric) for row in rows for metric in comparison.ranked_metrics):
+        return "no run has a value for a metric that ranks designs"
+    if max(len(row.by_seed) for row in rows) == 1:
+        return "one seed gives no estimate of the variation between seeds"
+    if not comparison.all_pairs and not any(row.by_seed for row in rows if row.design == comparison.baseline):
+        return f"{baseline}, has no finished run"
+    if not pairs_to_test(comparison):
+        return "there is only one design"
+    return f"no design shares two finished seeds with {'another' if comparison.all_pairs else baseline}"
+
+
+def _ranking(scenarios: Sequence[Comparison], metric: str, tests: Sequence[PairedTest]) -> str:
+    if changes := [_reversal(*sides) for sides in rank_reversals(tests)]:
+        return f"On {METRICS[metric].title}, the ranking changes significantly: {'; '.join(changes)}."
+    leading: dict[str, list[str]] = {}
+    for comparison in scenarios:
+        for row in leaders(comparison.rows, metric):
+            leading.setdefault(row.title, []).append(comparison.scenario)
+    text = f"On {METRICS[metric].title}, there is no significant change of ranking between the scenarios."
+    best = "; ".join(f"{title} in {listing(names)}" for title, names in leading.items())
+    return text + (f" The best means, which need not be significantly best, are: {best}." if best else "")
+
+
+def _reversal(wins: list[PairedTest], losses: list[PairedTest]) -> str:
+    better_in, worse_in = (listing(test.scenario for test in side) for side in (wins, losses))
+    text = f"{wins[0].ahead.title} is better than {losses[0].ahead.title} in {better_in}, but worse in {worse_in}"
+    unhealthy = [test.scenario for test in wins + losses if test.unhealthy_rows]
+    return text + (f" (some runs in {listing(unhealthy)} have health warnings)" if unhealthy else "")

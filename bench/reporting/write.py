@@ -1,40 +1,40 @@
-"""A report's files, from results folders."""
+"""Assembles a report from results folders, and writes its files."""
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bench.analysis.comparison import Comparison, all_metrics
 from bench.common.errors import BadInput
 from bench.common.files import write_file
 from bench.common.metric_catalog import METRICS
-from bench.common.progress import console
+from bench.common.progress import Progress, console, silent, terminal_progress
 from bench.common.table import Table
-from bench.reporting import markdown, page, scenarios, tables, typesetting
-from bench.reporting.groups import Group
-from bench.reporting.long_tail import long_tail_tables
-from bench.reporting.naming import listing
-from bench.reporting.published import published_table
-from bench.reporting.sentences import paragraphs
-from bench.reporting.spreadsheet import difference_csv, scenario_csv, score_csv
-from bench.reporting.summary import Choices, summarise
+from bench.reporting.render import latex, markdown, page
+from bench.reporting.summary import Choices, build_comparisons
+from bench.reporting.tables.csv_files import difference_csv, main_csv, scenario_csv
+from bench.reporting.tables.details import difference_tables, long_tail_tables, trial_tables
+from bench.reporting.tables.main import main_table
+from bench.reporting.tables.published import published_tables
+from bench.reporting.tables.scenarios import dataset_titles, scenario_tables
 from bench.reporting.terminal import print_table
+from bench.reporting.verdicts import paragraphs, scenario_paragraphs
+from bench.reporting.wording import listing
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
 
 if TYPE_CHECKING:
-    from bench.reporting.style import Picture
-
+    from bench.reporting.figures.style import Picture
 
 FIGURE_NAMES = (
     *("scores", "sensitivity", "samples", "curves", "training-time", "accuracy-against-intra-fid", "per-class"),
     *("confusion", "losses", "diagnostics", "explained", "heat-maps", "densities", "expected-best", "trials"),
     *(f"scenarios-{metric}" for metric in METRICS),
 )
-# What one report has and the next may not. Other files in the folder may be the user's own.
-_OCCASIONAL = re.compile(
+# The files that only some reports have. Any other file in a report's folder may be the user's own, and is kept.
+_OPTIONAL_FILE = re.compile(
     rf"figures/(\d+-)?({'|'.join(FIGURE_NAMES)})(-\d+)?\.(png|pdf)"
     rf"|differences(-\d+)?(-({'|'.join(METRICS)}))?\.(tex|csv)|(published|overlap|(trials|long-tail)(-\d+)?)\.tex"
     rf"|table-({'|'.join(METRICS)})\.tex"
@@ -43,93 +43,99 @@ _OCCASIONAL = re.compile(
 
 @dataclass(frozen=True)
 class Report:
-    name: str  # keeps its LaTeX labels apart from another report's
+    name: str  # the prefix of its LaTeX labels, so that one paper can include several reports
     title: str
     verdicts: list[str]
-    tables: list[Table]  # the main one first
-    sheets: Mapping[str, str]  # CSV text, by the file's name
+    tables: list[Table]  # the main table first
+    csv_files: Mapping[str, str]  # the text of each file, by its name
     pictures: Sequence["Picture"]
-    facts: Mapping[str, page.Facts]
+    provenance: Mapping[str, Mapping[str, str]]  # lists of keys and values, by heading
 
     def write(self, out: Path) -> None:
-        files = self._files()
+        files: dict[str, str | bytes] = {"table.md": markdown.render(self.tables, self.verdicts)}
+        files |= {f"{name}.csv": text for name, text in self.csv_files.items() if text}
+        files |= {f"{table.name}.tex": latex.render(table, self.name) for table in self.tables}
+        for picture in self.pictures:
+            files |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
+        files["index.html"] = page.render(self)
         for path in [*out.glob("*"), *out.glob("figures/*")]:
             name = path.relative_to(out).as_posix()
-            if name not in files and _OCCASIONAL.fullmatch(name):  # an earlier report's would pass for this one's
+            if name not in files and _OPTIONAL_FILE.fullmatch(name):  # it would be mistaken for a part of this report
                 path.unlink(missing_ok=True)
         for name, content in files.items():
             write_file(out / name, content)
 
     def publish(self, out: Path) -> None:
-        """Write it, and print its main table and verdicts."""
+        """Writes the report, and prints its main table and verdicts."""
         self.write(out)
         print_table(self.tables[0], self.verdicts)
         console.print(f"Report: {out / 'index.html'}")
 
-    def _files(self) -> dict[str, str | bytes]:
-        main, *others = self.tables
-        parts = [markdown.render(main), *(markdown.escape(paragraph) + "\n" for paragraph in self.verdicts)]
-        parts += [f"### {markdown.escape(table.title)}\n\n{markdown.render(table)}" for table in others]
-        files: dict[str, str | bytes] = {"table.md": "\n".join(parts)}
-        files |= {f"{name}.csv": text for name, text in self.sheets.items() if text}
-        files |= {f"{table.name}.tex": typesetting.render(table, self.name) for table in self.tables}
-        for picture in self.pictures:
-            files |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
-        images = [(picture.caption, picture.png) for picture in self.pictures]
-        return files | {"index.html": page.render(self.title, self.verdicts, self.tables, images, self.facts)}
-
 
 def publish_reports(experiment: ResultsFolder, choices: Choices, out: Path | None = None) -> None:
-    """The experiment's report, which is printed too, and that of each of its scenarios."""
-    parts = experiment.parts()
-    whole = make_report(parts, choices)
-    for part in parts if experiment.has_scenarios() else []:
-        with suppress(BadInput):  # the choices may name a metric that only other scenarios measured
-            make_report([part], choices).write(out / part.name if out else part.report_folder)
-    whole.publish(out or experiment.report_folder)
+    """Writes and prints the experiment's report, and writes that of each of its scenarios."""
+    scenarios = experiment.parts() if experiment.has_scenarios() else []
+    with terminal_progress() as overall:
+
+        def progress_of(index: int) -> Progress:
+            return lambda what, done, total: overall(what, index + done / total, 1 + len(scenarios))
+
+        report = make_report(experiment.parts(), choices, progress_of(0))
+        for index, folder in enumerate(scenarios, start=1):
+            try:
+                own = make_report([folder], choices, progress_of(index))
+            except BadInput as error:  # the options may name a metric or design that only other scenarios have
+                console.print(f"warning: the report of scenario {folder.name} was not updated: {error}")
+            else:
+                own.write(out / folder.name if out else folder.report_folder)
+    report.publish(out or experiment.report_folder)
 
 
-def make_report(folders: Sequence[ResultsFolder], choices: Choices) -> Report:
-    groups = summarise([read_results(folder, choices.protocol) for folder in folders], choices)
-    are_scenarios = len({folder.top.path.resolve() for folder in folders}) == 1 and all(g.scenario for g in groups)
-    if are_scenarios and len(folders) > 1 and scenarios.shown_metrics(groups):
-        return _report_across([group for group in groups if group.protocol == group.results.protocol], choices.figures)
-    return report_on(groups, choices.figures)
+def make_report(folders: Sequence[ResultsFolder], choices: Choices, progress: Progress = silent) -> Report:
+    results = []
+    for folder in folders:
+        progress(f"Writing the report: reading {folder.full_name}", 0, 1)
+        results.append(read_results(folder, choices.protocol))
+    comparisons = build_comparisons(results, choices)
+    of_one_experiment = len({folder.top.path.resolve() for folder in folders}) == 1
+    are_scenarios = len(folders) > 1 and of_one_experiment and all(each.scenario for each in comparisons)
+    if are_scenarios and all_metrics(comparisons):
+        current = [each for each in comparisons if each.protocol == each.results.protocol]
+        return _report_across_scenarios(current, choices.figures, progress)
+    return report_on(comparisons, choices.figures, progress)
 
 
-def report_on(groups: Sequence[Group], figures: bool) -> Report:
-    said = [f"{group.title}: " * (len(groups) > 1) + text for group in groups for text in paragraphs(group)]
-    built = [tables.score_table(groups), *tables.difference_tables(groups), *tables.trial_tables(groups)]
-    built += long_tail_tables(groups)
+def report_on(comparisons: Sequence[Comparison], figures: bool, progress: Progress = silent) -> Report:
     pictures = []
     if figures:
-        from bench.reporting.figures import draw  # seaborn takes seconds to import
+        from bench.reporting.figures.draw import draw_comparisons
 
-        pictures = draw(groups)
+        pictures = draw_comparisons(comparisons, progress)
+    details = (difference_tables, trial_tables, long_tail_tables, published_tables)
+    several = len(comparisons) > 1
     return Report(
-        name="-".join(dict.fromkeys(group.results.folder.full_name for group in groups)),
-        title=f"Conditional GAN discriminators on {listing(group.title for group in groups)}",
-        verdicts=said,
-        tables=[*built, *filter(None, [published_table(groups)])],
-        sheets={"table": score_csv(groups), "differences": difference_csv(groups)},
+        name="-".join(dict.fromkeys(each.results.folder.full_name for each in comparisons)),
+        title=f"Conditional GAN discriminators on {listing(each.title for each in comparisons)}",
+        verdicts=[f"{each.title}: " * several + text for each in comparisons for text in paragraphs(each)],
+        tables=[main_table(comparisons), *(table for tables in details for table in tables(comparisons))],
+        csv_files={"table": main_csv(comparisons), "differences": difference_csv(comparisons)},
         pictures=pictures,
-        facts={group.title: page.provenance(group) for group in groups},
+        provenance={each.title: page.provenance(each) for each in comparisons},
     )
 
 
-def _report_across(groups: Sequence[Group], figures: bool) -> Report:
-    """`groups` are an experiment's scenarios."""
+def _report_across_scenarios(scenarios: Sequence[Comparison], figures: bool, progress: Progress) -> Report:
     pictures = []
     if figures:
-        from bench.reporting.scenario_figures import draw
+        from bench.reporting.figures.scenarios import draw_scenarios
 
-        pictures = draw(groups)
+        pictures = draw_scenarios(scenarios, progress)
     return Report(
-        name=groups[0].results.folder.top.name,
-        title=f"Conditional GAN discriminators in {len(groups)} scenarios on {scenarios.data_title(groups)}",
-        verdicts=scenarios.verdicts(groups),
-        tables=[*scenarios.scenario_tables(groups), *long_tail_tables(groups)],
-        sheets={"table": scenario_csv(groups), "differences": difference_csv(groups)},
+        name=scenarios[0].results.folder.top.name,
+        title=f"Conditional GAN discriminators in {len(scenarios)} scenarios on {dataset_titles(scenarios)}",
+        verdicts=scenario_paragraphs(scenarios),
+        tables=[*scenario_tables(scenarios), *long_tail_tables(scenarios)],
+        csv_files={"table": scenario_csv(scenarios), "differences": difference_csv(scenarios)},
         pictures=pictures,
-        facts={group.scenario: page.provenance(group) for group in groups},
+        provenance={each.scenario: page.provenance(each) for each in scenarios},
     )

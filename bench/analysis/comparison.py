@@ -1,0 +1,114 @@
+"""A comparison: the rows of one results folder whose metrics were all measured under the same protocol."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bench.analysis.rows import Names, Row, best_setting, by_design
+from bench.common.metric_catalog import METRICS, meaningful
+from bench.store.reading import Results
+from bench.store.run_folder import RunRecord
+
+PER_CLASS_METRICS = ("intra_fid", "class_accuracy")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str
+    results: Results
+    protocol: dict[str, Any] | None  # None until the folder has been prepared for evaluation
+    metrics: list[str]
+    primary: str | None
+    best_checkpoint: bool  # whether each run is taken at its best evaluation instead of its last
+    rows: list[Row]  # for a search, only each design's best trial
+    all_rows: list[Row]  # every design at every setting
+    baseline: str  # a design's name
+    all_pairs: bool
+    names: Names
+
+    @property
+    def baseline_title(self) -> str:
+        return self.names.title(self.baseline)
+
+    @property
+    def scenario(self) -> str:
+        """The scenario's name, or empty for an experiment without scenarios."""
+        return self.results.manifest.scenario.get("name", "")
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """The keys that the scenario sets."""
+        return self.results.manifest.scenario.get("overrides", {})
+
+    @property
+    def is_search(self) -> bool:
+        return bool(self.results.manifest.searched)
+
+    @property
+    def dataset(self) -> dict[str, Any]:
+        return self.results.manifest.dataset
+
+    @property
+    def class_names(self) -> list[str]:
+        return self.dataset["class_names"]
+
+    @property
+    def records(self) -> list[RunRecord]:
+        return [record for row in self.rows for record in row.records]
+
+    @property
+    def ranked_metrics(self) -> list[str]:
+        """The metrics on which lower or higher is better, the primary metric first."""
+        ranked = [metric for metric in self.metrics if METRICS[metric].better]
+        return sorted(ranked, key=lambda metric: metric != self.primary)
+
+    @property
+    def real(self) -> dict[str, Any]:
+        """The metrics of real images that were evaluated as if they were samples."""
+        real = self.results.real.get(self.protocol["id"]) if self.protocol else None
+        return meaningful(real, real["count"]) if real else {}
+
+    @property
+    def warnings(self) -> list[str]:
+        """Warnings about how the dataset was read, and about damaged files."""
+        return self.dataset.get("warnings", []) + self.results.notes
+
+    @property
+    def best_rows(self) -> list[Row]:
+        """One row for each design that has results: its best setting by the primary metric."""
+        evaluated = by_design(row for row in self.rows if row.by_seed)
+        return [best_setting(rows, self.primary) for rows in evaluated.values()]
+
+    def history(self, row: Row, metric: str) -> list[tuple[int, float]]:
+        """The step and value of every evaluation of the row's finished runs."""
+        evaluations = (each for run in row.evaluated_runs for each in run.curve(self.protocol))
+        return [(each["step"], each[metric]) for each in evaluations if each.get(metric) is not None]
+
+    def on_classes(self, labels: Sequence[int]) -> "Comparison":
+        """The same runs, with the per-class metrics averaged over these classes alone."""
+
+        def means(stored: dict[str, Any]) -> dict[str, Any]:
+            metrics = [metric for metric in PER_CLASS_METRICS if f"{metric}_per_class" in stored]
+            return {metric: float(np.mean(np.take(stored[f"{metric}_per_class"], labels))) for metric in metrics}
+
+        rows = [replace(row, by_seed={seed: means(each) for seed, each in row.by_seed.items()}) for row in self.rows]
+        real = {key: {"count": stored["count"], **means(stored)} for key, stored in self.results.real.items()}
+        return replace(self, rows=rows, results=replace(self.results, real=real))
+
+
+def all_metrics(comparisons: Sequence[Comparison]) -> list[str]:
+    """The metrics that any of the comparisons has, the primary metric first."""
+    primaries = [comparison.primary for comparison in comparisons if comparison.primary]
+    metrics = [metric for comparison in comparisons for metric in comparison.metrics]
+    return list(dict.fromkeys(primaries[:1] + metrics))
+
+
+def by_protocol(comparisons: Sequence[Comparison]) -> list[list[Comparison]]:
+    """Groups of comparisons whose values may share an axis. A comparison without a protocol is in no group."""
+    found: dict[str, list[Comparison]] = {}
+    for comparison in comparisons:
+        if comparison.protocol:
+            found.setdefault(comparison.protocol["id"], []).append(comparison)
+    return list(found.values())

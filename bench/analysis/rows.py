@@ -1,0 +1,149 @@
+"""A row of a table: the runs of one design at one setting, which differ only in their seed."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bench.analysis.statistics import Estimate, estimate
+from bench.common.metric_catalog import METRICS, as_cost
+from bench.common.settings_text import show
+from bench.store.reading import StoredRun
+from bench.store.run_folder import RunRecord
+
+LOST = ("diverged", "failed", "damaged")  # the statuses of runs that ended without a result
+
+
+@dataclass(frozen=True)
+class Names:
+    """What the rows of one report are called. Programs get design names ("acgan"), and readers titles ("AC-GAN")."""
+
+    titles: Mapping[str, str] = field(default_factory=dict)  # by design name
+    ambiguous: frozenset[str] = frozenset()  # short forms, such as "lr", that could stand for two different keys
+
+    @classmethod
+    def of(cls, runs: Sequence[StoredRun]) -> "Names":
+        records = [run.record for run in runs if run.record]
+        keys = {key for run in runs for key in run.swept}
+        keys |= {option for record in records for option in record.settings["options"]}
+        short_forms = Counter(key.rpartition(".")[2] for key in keys)
+        ambiguous = frozenset(short for short, count in short_forms.items() if count > 1)
+        # A design keeps its name if the user chose that name, or if another design would have the same title.
+        titles = {run.label: run.label for run in runs}
+        titles |= {r.label: r.title for r in records if r.title and r.label == r.settings["design"]}
+        taken = Counter(name for design, title in titles.items() for name in {design, title})
+        return cls({design: title for design, title in titles.items() if taken[title] == 1}, ambiguous)
+
+    def title(self, design: str) -> str:
+        return self.titles.get(design, design)
+
+    def short_key(self, key: str) -> str:
+        short = key.rpartition(".")[2]
+        return key if short in self.ambiguous else short
+
+    def at_setting(self, design: str, swept: Mapping[str, Any]) -> str:
+        setting = ", ".join(f"{self.short_key(key)}={show(value)}" for key, value in swept.items())
+        return f"{design} ({setting})" if setting else design
+
+
+@dataclass(frozen=True)
+class Row:
+    design: str  # the design's name in the experiment
+    swept: dict[str, Any]  # the values that a sweep or search gave this row
+    runs: list[StoredRun]
+    by_seed: dict[int, dict[str, Any]]  # the metrics of each run that has a result
+    names: Names = field(default_factory=Names)
+
+    @property
+    def name(self) -> str:
+        return self.names.at_setting(self.design, self.swept)
+
+    @property
+    def title(self) -> str:
+        return self.names.at_setting(self.design_title, self.swept)
+
+    @property
+    def design_title(self) -> str:
+        return self.names.title(self.design)
+
+    @property
+    def evaluated_runs(self) -> list[StoredRun]:
+        return [run for run in self.runs if run.seed in self.by_seed]
+
+    @property
+    def records(self) -> list[RunRecord]:
+        return [run.record for run in self.evaluated_runs if run.record]
+
+    @property
+    def left_out(self) -> Counter[str]:
+        """The number of runs without a result, by status."""
+        return Counter(run.status for run in self.runs if run.seed not in self.by_seed)
+
+    @property
+    def diverged(self) -> int:
+        return self.left_out["diverged"]
+
+    @property
+    def health(self) -> Counter[str]:
+        """The number of runs that have each health warning."""
+        return Counter(warning for run in self.runs for warning in run.health)
+
+    @property
+    def training_seconds(self) -> float | None:
+        return estimate([record.training_seconds for record in self.records]).mean if self.records else None
+
+    @property
+    def discriminator_parameters(self) -> int | None:
+        records = [run.record for run in (*self.evaluated_runs, *self.runs) if run.record]
+        return next((record.parameters["discriminator"] for record in records if record.parameters), None)
+
+    def is_missing_seeds(self, others: Iterable["Row"]) -> bool:
+        """Whether the mean may have survivorship bias: a run was lost, or is unfinished where another row's is not."""
+        finished = {seed for other in others for seed in other.by_seed}
+        return any(run.status in LOST or (run.status != "finished" and run.seed in finished) for run in self.runs)
+
+    def values(self, metric: str) -> dict[int, float]:
+        return {seed: metrics[metric] for seed, metrics in self.by_seed.items() if metrics.get(metric) is not None}
+
+    def estimate(self, metric: str) -> Estimate:
+        return estimate(self.values(metric).values())
+
+    def mean(self, metric: str) -> float:
+        return self.estimate(metric).mean
+
+    def mean_array(self, metric: str) -> np.ndarray:
+        """The mean over seeds of a metric that is an array, such as the confusion matrix."""
+        return np.mean(list(self.values(metric).values()), axis=0)
+
+    def logged(self, key: str) -> list[tuple[int, float]]:
+        """The steps and values of a loss or diagnostic. Unfinished runs are left out, or the mean would jump."""
+        lines = (line for run in self.evaluated_runs for line in run.losses)
+        return [(line["step"], line[key]) for line in lines if line.get(key) is not None]
+
+
+def complete(rows: Sequence[Row], metric: str) -> list[Row]:
+    """The rows that have this metric and are missing no seed. Only they can be ranked."""
+    return [row for row in rows if row.values(metric) and not row.is_missing_seeds(rows)]
+
+
+def leaders(rows: Sequence[Row], metric: str | None) -> list[Row]:
+    """The complete rows with the best mean. There are several only in a tie."""
+    if not (metric and METRICS[metric].better):
+        return []
+    costs = [(row, as_cost(metric, row.mean(metric))) for row in complete(rows, metric)]
+    lowest = min((cost for _, cost in costs), default=None)
+    return [row for row, cost in costs if cost == lowest]
+
+
+def best_setting(rows: Sequence[Row], metric: str | None) -> Row:
+    """The best of one design's rows, or the first if none can be ranked."""
+    return (leaders(rows, metric) or rows)[0]
+
+
+def by_design(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    found: dict[str, list[Row]] = {}
+    for row in rows:
+        found.setdefault(row.design, []).append(row)
+    return found

@@ -1,0 +1,90 @@
+"""Student's t over training seeds. A bootstrap is not used: with three seeds, its 95% interval has 75% coverage."""
+
+import bisect
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import nctdtr, stdtr, stdtrit
+
+ALPHA = 0.05
+POWER = 0.8
+MOST_SEEDS = 1000
+
+
+class Estimate(NamedTuple):
+    mean: float
+    error: float | None  # the standard error, s / √n; None for one value
+    seeds: int
+
+    @property
+    def half_width(self) -> float | None:
+        """Half the width of the 95% confidence interval: t_{0.975, n−1} · s / √n"""
+        return None if self.error is None else float(stdtrit(self.seeds - 1, 1 - ALPHA / 2)) * self.error
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        half = math.nan if self.half_width is None else self.half_width
+        return self.mean - half, self.mean + half
+
+    @property
+    def p_value(self) -> float:
+        """The two-sided p-value for a true mean of zero."""
+        if self.error is None or self.mean == 0:
+            return 1.0
+        return 2 * float(stdtr(self.seeds - 1, -abs(self.mean) / self.error)) if self.error else 0.0
+
+
+def estimate(values: Collection[float]) -> Estimate:
+    array = np.array(list(values), dtype=float)
+    error = float(array.std(ddof=1)) / math.sqrt(len(array)) if len(array) > 1 else None
+    return Estimate(float(array.mean()), error, len(array))
+
+
+def estimates_by_x(points: Iterable[tuple[float, float]]) -> dict[float, Estimate]:
+    """The mean of the y values at each x, in order of x."""
+    by_x: dict[float, list[float]] = {}
+    for x, y in sorted(points):
+        by_x.setdefault(x, []).append(y)
+    return {x: estimate(values) for x, values in by_x.items()}
+
+
+def paired_difference(by_seed: Mapping[int, float], baseline: Mapping[int, float]) -> Estimate | None:
+    """The mean difference over the seeds that both have, or None if they share fewer than two."""
+    differences = [value - baseline[seed] for seed, value in by_seed.items() if seed in baseline]
+    return estimate(differences) if len(differences) > 1 else None
+
+
+def seeds_for_power(difference: Estimate, level: float) -> float:
+    """The seeds that a paired test at `level` needs to reach POWER at the observed effect; inf above MOST_SEEDS."""
+    if not (difference.mean and difference.error):
+        return math.inf
+    effect = abs(difference.mean) / (difference.error * math.sqrt(difference.seeds))  # d = |mean| / s
+
+    def enough(seeds: int) -> bool:
+        # The statistic is a noncentral t, with n − 1 degrees of freedom and noncentrality d √n.
+        miss = nctdtr(seeds - 1, effect * math.sqrt(seeds), stdtrit(seeds - 1, 1 - level / 2))
+        return not miss > 1 - POWER  # SciPy gives NaN where it underflows
+
+    counts = range(difference.seeds + 1, MOST_SEEDS + 1)
+    first = bisect.bisect_left(counts, True, key=enough)
+    return counts[first] if first < len(counts) else math.inf
+
+
+def expected_best(costs: Collection[float]) -> list[float]:
+    """Dodge et al. (2019): the expected minimum of n draws from these N costs, for each n up to N.
+
+    The i-th smallest cost is the minimum with probability ((N − i + 1)/N)ⁿ − ((N − i)/N)ⁿ.
+    """
+    ascending = np.sort(list(costs))
+    at_least = np.linspace(1, 0, len(ascending) + 1)
+    return [float(-np.diff(at_least**draws) @ ascending) for draws in range(1, len(ascending) + 1)]
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm (1979): the i-th smallest of m p-values becomes max over j ≤ i of min(1, (m − j + 1) p_j)."""
+    adjusted, highest = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(np.argsort(p_values, kind="stable")):
+        adjusted[index] = highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
+    return adjusted

@@ -1,0 +1,204 @@
+"""A table's caption: how to read it, how the metrics were measured, what differs between rows and what is left out."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from bench.analysis.comparison import Comparison
+from bench.analysis.corruption import kept_images
+from bench.analysis.differences import design_options, run_settings, unequal_environments, unequal_settings
+from bench.analysis.rows import by_design
+from bench.analysis.significance import families
+from bench.analysis.tuning import evaluations
+from bench.common.metric_catalog import METRICS, feature_space, is_standard_inception
+from bench.common.settings_text import show
+from bench.reporting.tables.published import real_references
+from bench.reporting.wording import counted, health_by_row, listing, metric_title, why_left_out
+
+UNBALANCED = 1.25  # the size of the largest class over that of the smallest
+INCEPTION_SCORE_SPLITS = 10
+UNHEALTHY_RUNS_STAY = "Runs with health warnings (signs of failed training) stay in the means and the tests."
+
+
+def caption(comparisons: Sequence[Comparison]) -> list[str]:
+    """A paragraph on how to read the table, and then one for each comparison."""
+    text = _legend(comparisons)
+    if unhealthy := dict.fromkeys(row.title for each in comparisons for row in each.rows if row.health):
+        text += f" {UNHEALTHY_RUNS_STAY} There are such runs in {listing(unhealthy)}."
+    return [text, *(" ".join(_facts(comparison)) for comparison in comparisons)]
+
+
+def scenario_caption(scenarios: Sequence[Comparison]) -> list[str]:
+    """How to read the table, what holds in every scenario, and then a paragraph for each scenario."""
+    rows = [row for comparison in scenarios for row in comparison.rows]
+    seeds = listing(map(str, sorted({len(row.runs) for row in rows})), "or")
+    legend = f"{_legend(scenarios)} Marks apply within a column. Seeds per cell, unless it says otherwise: {seeds}."
+    facts = [_facts(replace(comparison, title=comparison.dataset["title"])) for comparison in scenarios]
+    evaluated = [own for own, comparison in zip(facts, scenarios, strict=True) if comparison.records]
+    common = [sentence for sentence in (evaluated or facts)[0] if all(sentence in own for own in evaluated)]
+    paragraphs = [legend + f" {UNHEALTHY_RUNS_STAY}" * any(row.health for row in rows), " ".join(common)]
+    for comparison, own in zip(scenarios, facts, strict=True):
+        keys = [f"{key}={show(value)}" for key, value in comparison.overrides.items() if not key.startswith("tuning")]
+        sentences = [f"Scenario {comparison.scenario}: {', '.join(keys) or 'no overrides'}."]
+        sentences += [sentence for sentence in own if sentence not in common]
+        if warnings := health_by_row(comparison.rows):
+            sentences.append(f"Health warnings: {warnings}.")
+        paragraphs.append(" ".join(sentences))
+    return paragraphs
+
+
+def _legend(comparisons: Sequence[Comparison]) -> str:
+    text = "Cells show the mean over seeds ± its 95% confidence interval (Student's t)."
+    if tested := [comparison for comparison in comparisons if not comparison.is_search]:
+        incomplete = any(row.is_missing_seeds(each.rows) for each in tested for row in each.rows)
+        text += f" Bold marks the best mean{' among the rows that have all their seeds' * incomplete}."
+    if any(comparison.primary for comparison in tested):
+        text += " † marks a significant difference from the baseline (t-test paired by seed, 5% level)."
+    return text
+
+
+def _facts(comparison: Comparison) -> list[str]:
+    parts = (_data_and_steps, _corruption, _tests, _protocol, _sample_sizes, _differences, _tuning, _left_out)
+    return [sentence for part in parts for sentence in part(comparison)]
+
+
+def _data_and_steps(comparison: Comparison) -> Iterator[str]:
+    when = "no run has been evaluated yet"
+    if steps := sorted({record.steps for record in comparison.records}):
+        length = listing([f"{count:,}" for count in steps], "or")
+        when = f"metrics are measured after the last of {length} steps"
+        if comparison.best_checkpoint and comparison.primary:
+            by = metric_title(comparison, comparison.primary)
+            when = f"metrics are from each run's BEST checkpoint by {by} in {length} steps, so they are optimistic"
+    yield f"{comparison.title} at {comparison.dataset['resolution']} px, {len(comparison.class_names)} classes; {when}."
+
+
+def _corruption(comparison: Comparison) -> Iterator[str]:
+    runs = [run_settings(record) for record in comparison.records]
+    subsets = sorted({(run["train.data_fraction"], run["train.imbalance"]) for run in runs})
+    rates = sorted({run["train.label_noise"] for run in runs})
+    parts = []
+    if any(subset != (1, 1) for subset in subsets):
+        parts.append("on " + listing((_subset(comparison, *subset) for subset in subsets), "or"))
+    if any(rates):
+        parts.append(f"with {listing((f'{100 * rate:g}%' for rate in rates), 'or')} symmetric label noise")
+    if parts:
+        yield f"The GAN was trained {', '.join(parts)}; the evaluation classifier and the reference images are clean."
+
+
+def _subset(comparison: Comparison, fraction: float, imbalance: float) -> str:
+    """The images that the GAN really got, followed by the settings that asked for them."""
+    asked = [f"{100 * fraction:g}% of each class"] * (fraction < 1)
+    asked += [f"a long tail of {imbalance:g} to 1"] * (imbalance > 1)
+    if not asked:
+        return "all images"
+    if (kept := kept_images(comparison, fraction, imbalance)) is None:
+        return f"a subset (requested: {listing(asked)}; this folder does not record the class sizes that resulted)"
+    count = "–".join(dict.fromkeys(f"{bound:,}" for bound in kept.total))
+    ratio = "–".join(dict.fromkeys(show(round(bound, 1)) for bound in kept.imbalance))
+    return f"{count} images{f' with a class imbalance of {ratio} to 1' * (imbalance > 1)} (requested: {listing(asked)})"
+
+
+def _tests(comparison: Comparison) -> Iterator[str]:
+    if comparison.primary and comparison.is_search:
+        by = metric_title(comparison, comparison.primary)
+        yield f"These are tuning runs, which do not rank the designs: each row is a design's best trial by {by}."
+    elif comparison.primary:
+        yield f"The baseline is {comparison.baseline_title}."
+    if sizes := {len(tests) for tests in families(comparison).values()}:
+        size = "up to " * (len(sizes) > 1) + counted(max(sizes), "comparison")
+        whom = "between all pairs of rows" if comparison.all_pairs else "with the baseline"
+        yield f"Holm's correction covers each metric's {size} {whom}; there is no correction across metrics."
+        if sum(row.design == comparison.baseline for row in comparison.rows) > 1:
+            yield "† compares a row with the baseline at the same setting, or else at the baseline's best setting."
+
+
+def _protocol(comparison: Comparison) -> Iterator[str]:
+    if (protocol := comparison.protocol) is None:
+        return
+    network = "the evaluation classifier's" if protocol["features"] == "judge" else feature_space(protocol)
+    yield (
+        f"Protocol {protocol['id']}: {protocol['samples']:,} class-balanced samples are compared with "
+        f"{protocol['real_samples']:,} {protocol['reference']} images (data {protocol['dataset'][:8]}) in "
+        f"{network} features ({protocol['dimensions']:,} dimensions, weights {protocol['weights_sha256'][:8]})"
+        + ("." if is_standard_inception(protocol) else ", so the values are not comparable with published FID.")
+    )
+    if protocol["features"] == "dinov2" and feature_space(protocol) != "DINOv2-large":
+        yield "These distances are not the literature's FD-DINOv2, which uses ViT-L/14."
+    yield f"The evaluation classifier's accuracy on held-out real images is {protocol['judge']['accuracy']:.1%}."
+    if real := comparison.real:
+        text = f"The row for real data evaluates {real['count']:,} {real['split']} images as if they were samples"
+        if real["split"] != "test":
+            text += f" ({real['held_out']:,} test images for the metrics that use the classifier's predictions)"
+        yield text + ("; having fewer images inflates its distances." if real["count"] < protocol["samples"] else ".")
+        yield from (f"{each.design}: {each.protocol} ({each.source})." for each in real_references(comparison))
+
+
+def _sample_sizes(comparison: Comparison) -> Iterator[str]:
+    if (protocol := comparison.protocol) is None:
+        return
+    classes, samples = len(comparison.class_names), protocol["samples"]
+    smallest, largest = protocol["real_per_class"]
+    counts = {"fid": min(samples, protocol["real_samples"]), "intra_fid": min(samples // classes, smallest)}
+    for name, count in counts.items():
+        if name in comparison.metrics and count < protocol["dimensions"]:
+            yield f"{METRICS[name].title} uses fewer samples ({count:,}) than dimensions, so it is biased upward."
+    if largest > UNBALANCED * smallest:
+        yield (
+            f"The real classes are unbalanced ({smallest:,} to {largest:,} images) while the samples are balanced, "
+            "which worsens FID and the other metrics that pool all classes."
+        )
+    fewest = min(samples, comparison.real.get("count", samples))
+    for name in comparison.metrics:
+        metric = METRICS[name]
+        if fewest < metric.least_images:
+            yield f"{metric.title} is unreliable with fewer than {metric.least_images} images, and is then left out."
+        elif name == "inception_score" and fewest < INCEPTION_SCORE_SPLITS * classes:
+            yield f"IS uses as few as {fewest:,} images for {classes:,} classes, so it is biased downward."
+        if metric.better is None:
+            yield f"{metric.title} describes a design, and does not rank it."
+
+
+def _differences(comparison: Comparison) -> Iterator[str]:
+    if options := design_options(comparison.rows):
+        yield f"The design options are {'; '.join(f'{text} for {title}' for title, text in options)}."
+    for key, titles in unequal_settings(comparison.rows).items():
+        yield f"{key} is {'; '.join(f'{value} for {listing(titles[value])}' for value in titles)}."
+    for key, values in unequal_environments(comparison.rows).items():
+        yield f"The runs differ in {key}: {listing(values)}."
+
+
+def _tuning(comparison: Comparison) -> Iterator[str]:
+    """How many chances each design had: settings in this folder, checkpoints, and any earlier tuning."""
+    tried = Counter(row.design_title for row in comparison.all_rows if row.by_seed or row.diverged)
+    if len(set(tried.values())) > 1:
+        counts = ", ".join(f"{title} {count}" for title, count in tried.items())
+        yield f"The designs were tried at unequal numbers of settings, which favours those with more: {counts}."
+    if comparison.best_checkpoint and comparison.primary:
+        curves = evaluations(comparison.results.runs, comparison.protocol, comparison.primary).values()
+        if len(lengths := set(map(len, curves))) > 1:
+            yield (
+                f"The runs were evaluated {min(lengths)} to {max(lengths)} times. More evaluations would favour a run, "
+                f"so each run's best checkpoint is chosen from only {min(lengths)}, at similar points of training."
+            )
+    earlier = comparison.results.manifest.tuning
+    settings, runs = earlier.get("settings", {}), earlier.get("runs", {})
+    budgets: dict[str, list[str]] = {}
+    for design in sorted(by_design(comparison.rows), key=lambda design: -settings.get(design, 0)):
+        budget = counted(settings.get(design, 0), "setting")
+        budget += f" in {counted(runs[design], 'run')}" if design in runs else ""
+        budgets.setdefault(budget, []).append(comparison.names.title(design))
+    if settings and len(budgets) == 1:
+        yield f"Each design was tuned beforehand, over {next(iter(budgets))}."
+    elif settings:
+        text = "; ".join(f"{budget} for {listing(titles)}" for budget, titles in budgets.items())
+        yield f"The designs were tuned unequally: {text}."
+
+
+def _left_out(comparison: Comparison) -> Iterator[str]:
+    reasons = {row.title: [f"{count} {why}" for why, count in why_left_out(row).items()] for row in comparison.rows}
+    if text := "; ".join(f"{title}: {', '.join(why)}" for title, why in reasons.items() if why):
+        yield f"These seeds are left out of the means: {text}."
+    for run in comparison.results.runs:
+        if kind := {"damaged": "damaged", "copy": "duplicated"}.get(run.status):
+            yield f"The {kind} run folder {run.folder.name} is skipped ({run.problem})."

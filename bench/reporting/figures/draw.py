@@ -1,0 +1,48 @@
+"""Draws every figure that the comparisons have results for."""
+
+from collections.abc import Sequence
+
+from bench.analysis.comparison import Comparison
+from bench.common.progress import Progress
+from bench.reporting.figures import classes, metrics, training, tuning
+from bench.reporting.figures.palette import palette_for
+from bench.reporting.figures.style import Picture, paper_style
+
+OF_EVERY_SETTING = (tuning.expected_best, tuning.trials, tuning.sensitivity)
+FIGURES = (
+    metrics.by_seed,
+    *OF_EVERY_SETTING,
+    classes.samples,
+    training.curves,
+    metrics.training_time,
+    metrics.accuracy_against_intra_fid,
+    classes.per_class,
+    classes.confusion,
+    training.losses,
+    training.diagnostics,
+)
+
+
+def draw_comparisons(comparisons: Sequence[Comparison], progress: Progress) -> list[Picture]:
+    palette = palette_for(row.design for comparison in comparisons for row in comparison.rows)
+    pictures = []
+    with paper_style():
+        for index, comparison in enumerate(comparisons):
+            for done, figure in enumerate(FIGURES if comparison.best_rows else ()):
+                progress(
+                    f"Writing the report: drawing {comparison.title}", index + done / len(FIGURES), len(comparisons)
+                )
+                for name, caption, png, pdf in figure(comparison, palette):
+                    caption += "" if figure in OF_EVERY_SETTING else which_settings(comparison)
+                    if len(comparisons) > 1:
+                        name, caption = f"{index + 1}-{name}", f"{comparison.title}. {caption}"
+                    pictures.append(Picture(name, caption, png, pdf))
+    return pictures
+
+
+def which_settings(comparison: Comparison) -> str:
+    """The end of the caption of a figure that shows each design at only one of its settings."""
+    if comparison.is_search:
+        return " These are tuning runs, and each design is shown at its best trial."
+    chosen = ", ".join(row.title for row in comparison.best_rows if row.swept)
+    return f" Designs are shown at their best setting: {chosen}." if chosen else ""

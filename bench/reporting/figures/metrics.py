@@ -1,0 +1,81 @@
+"""Figures of the designs' metrics: by seed, against training time, and against each other."""
+
+from collections.abc import Iterator
+
+from bench.analysis.comparison import Comparison
+from bench.analysis.differences import unequal_environments
+from bench.analysis.statistics import estimates_by_x
+from bench.reporting.figures.palette import Palette
+from bench.reporting.figures.plotting import DOTS, REFERENCE_LINE, all_values, metric_axis, panels_under_legend
+from bench.reporting.figures.style import Picture, drawable, export, pages, panels
+
+TIME_UNITS = {"h": 3600, "min": 60, "s": 1}
+
+
+def by_seed(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
+    rows = comparison.best_rows
+    measured = [metric for metric in comparison.metrics if all_values(rows, metric)]
+    height = 0.5 + 0.17 * len(rows)
+    columns = 1 if len(measured) * height < 5 else 2
+    caption = (
+        f"Metrics at the {'best checkpoint' if comparison.best_checkpoint else 'last step'}. Each dot is a seed, and "
+        "the bar below it is the mean with its 95% confidence interval. The dotted line, if in range, is real data."
+    )
+    for name, metrics in pages("scores", measured, height, columns):
+        figure, axes = panels(len(metrics), columns, height, 0.1, sharey=True)
+        for metric, panel in zip(metrics, axes, strict=True):
+            for y, row in enumerate(rows):
+                if values := all_values([row], metric):
+                    mean, style = row.estimate(metric), palette[row.design]
+                    panel.plot(values, [y - 0.16] * len(values), ms=3.5, alpha=0.75, **DOTS, **style)
+                    panel.errorbar(mean.mean, y + 0.22, xerr=mean.half_width, fmt="|", ms=4, color=style["color"])
+            if (real := comparison.real.get(metric)) is not None:
+                panel.axvline(real, **REFERENCE_LINE)
+            metric_axis(panel, "x", comparison, metric, all_values(rows, metric))
+            panel.set_yticks(range(len(rows)), [drawable(row.design_title) for row in rows])
+            panel.set_ylim(len(rows) - 0.4, -0.6)
+            if columns > 1 and panel.get_xscale() == "linear":
+                panel.locator_params("x", nbins=2, min_n_ticks=2)
+        yield export(name, caption, figure)
+
+
+def training_time(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
+    metric = comparison.primary
+    timed = [row for row in comparison.best_rows if all(record.training_seconds for record in row.records)]
+    if not (metric and (rows := [row for row in timed if row.values(metric)])):
+        return
+    times = [row.training_seconds or 0 for row in rows]
+    unit = next((unit for unit, seconds in TIME_UNITS.items() if max(times) >= 3 * seconds), "s")
+    figure, [panel] = panels_under_legend(rows, palette)
+    drawn = []
+    for row, seconds in zip(rows, times, strict=True):
+        per_step, style = seconds / TIME_UNITS[unit] / row.records[0].steps, palette[row.design]
+        by_time = estimates_by_x((step * per_step, value) for step, value in comparison.history(row, metric))
+        means = [each.mean for each in by_time.values()]
+        panel.plot(list(by_time), means, color=style["color"], linewidth=0.6, alpha=0.5)
+        end, last = max(by_time.items())
+        panel.errorbar(end, last.mean, last.half_width, ms=4.5, elinewidth=0.8, zorder=3, **style)
+        drawn += means
+    panel.set(xlabel=f"Training time ({unit})", xlim=(0, None))
+    metric_axis(panel, "y", comparison, metric, drawn)
+    caption = (
+        "The primary metric against training time. Markers show the last step's mean and 95% confidence interval. "
+        "Lines show earlier evaluations, assuming that all steps of a design take equally long."
+    )
+    if unequal_environments(rows).keys() & {"hardware", "threads"}:
+        caption += " The runs differ in hardware or threads, so their times are not comparable."
+    yield export("training-time", caption, figure)
+
+
+def accuracy_against_intra_fid(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
+    x, y = "intra_fid", "class_accuracy"
+    if not (rows := [row for row in comparison.best_rows if row.values(x).keys() & row.values(y).keys()]):
+        return
+    figure, [panel] = panels_under_legend(rows, palette)
+    for row in rows:
+        points = [(distance, row.values(y)[seed]) for seed, distance in row.values(x).items() if seed in row.values(y)]
+        panel.plot(*zip(*points, strict=True), ms=4, alpha=0.85, **DOTS, **palette[row.design])
+    metric_axis(panel, "x", comparison, x, all_values(rows, x))
+    metric_axis(panel, "y", comparison, y, all_values(rows, y))
+    caption = "Each point is a run. High accuracy with poor intra-FID (top right) means low diversity within classes."
+    yield export("accuracy-against-intra-fid", caption, figure)

@@ -1,0 +1,85 @@
+"""Figures of each metric against the scenario. Scenarios with different protocols never share an axis."""
+
+from collections.abc import Sequence
+
+from matplotlib import ticker
+from matplotlib.axes import Axes
+
+from bench.analysis.comparison import Comparison, all_metrics, by_protocol
+from bench.analysis.differences import varied_number
+from bench.common.progress import Progress
+from bench.reporting.figures import plotting
+from bench.reporting.figures.draw import which_settings
+from bench.reporting.figures.palette import Palette, palette_for
+from bench.reporting.figures.style import Picture, drawable, export, paper_style
+from bench.reporting.wording import at_checkpoint, metric_title
+
+AXIS_WIDTH = 44  # the characters that fit side by side under a panel
+
+
+def draw_scenarios(scenarios: Sequence[Comparison], progress: Progress) -> list[Picture]:
+    palette = palette_for(row.design for comparison in scenarios for row in comparison.rows)
+    groups = by_protocol(scenarios)
+    wanted = [
+        (f"{number}-" * (len(groups) > 1) + f"scenarios-{metric}", group, metric)
+        for number, group in enumerate(groups, start=1)
+        for metric in all_metrics(group)
+        if any(row.values(metric) for comparison in group for row in comparison.best_rows)
+    ]
+    pictures = []
+    with paper_style():
+        for done, (name, group, metric) in enumerate(wanted):
+            progress("Writing the report: drawing the scenarios", done, len(wanted))
+            pictures.append(_picture(name, group, palette, metric))
+    return pictures
+
+
+def _picture(name: str, scenarios: Sequence[Comparison], palette: Palette, metric: str) -> Picture:
+    first, rows = scenarios[0], [row for comparison in scenarios for row in comparison.best_rows]
+    figure, [panel] = plotting.panels_under_legend(rows, palette)
+    if number := varied_number(scenarios):
+        _as_curves(panel, scenarios, palette, metric, *number)
+    else:
+        _as_categories(panel, scenarios, palette, metric)
+    if (real := first.real.get(metric)) is not None:
+        panel.axhline(real, **plotting.REFERENCE_LINE)
+    plotting.metric_axis(panel, "y", first, metric, plotting.all_values(rows, metric))
+    caption = (
+        f"{metric_title(first, metric)}{at_checkpoint(first)} against {number[0] if number else 'the scenario'}: the "
+        "mean over seeds and its 95% confidence interval. The dotted line, if in range, is real data."
+    )
+    endings = set(map(which_settings, scenarios))
+    caption += endings.pop() if len(endings) == 1 else " Each design is shown at its best setting in each scenario."
+    return export(name, caption, figure)
+
+
+def _as_curves(
+    panel: Axes, scenarios: Sequence[Comparison], palette: Palette, metric: str, key: str, xs: list[float]
+) -> None:
+    points: dict[str, list[tuple[float, float]]] = {}
+    for x, comparison in zip(xs, scenarios, strict=True):
+        for row in comparison.best_rows:
+            points.setdefault(row.design, []).extend((x, value) for value in row.values(metric).values())
+    for design, own in points.items():
+        plotting.mean_line(panel, own, palette[design])
+    plotting.log_scale(panel, "x", xs)
+    if all(isinstance(x, int) for x in xs) and panel.get_xscale() == "linear":
+        panel.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    panel.set_xlabel(drawable(key, width=50))
+
+
+def _as_categories(panel: Axes, scenarios: Sequence[Comparison], palette: Palette, metric: str) -> None:
+    offsets = {design: 0.8 * ((index + 0.5) / len(palette) - 0.5) for index, design in enumerate(palette)}
+    for x, comparison in enumerate(scenarios):
+        for row in comparison.best_rows:
+            if row.values(metric):
+                mean, style = row.estimate(metric), palette[row.design]
+                panel.errorbar(x + offsets[row.design], mean.mean, mean.half_width, ms=3.5, elinewidth=0.7, **style)
+    names = [drawable(each.scenario, f"scenario {number}") for number, each in enumerate(scenarios, start=1)]
+    slanted = len(names) * max(map(len, names)) > AXIS_WIDTH
+    panel.set_xticks(range(len(names)), names, rotation=35 * slanted, ha="right" if slanted else "center")
+    panel.set_xticks([x + 0.5 for x in range(len(names) - 1)], minor=True)
+    panel.tick_params("x", which="both", length=0)
+    panel.grid(False, axis="x")
+    panel.grid(True, "minor", axis="x", color="0.8")
+    panel.set_xlim(-0.5, len(names) - 0.5)

@@ -1,0 +1,113 @@
+"""The CSV files of a report. Programs rely on their columns and values. Proportions are numbers from 0 to 1."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from bench.analysis.comparison import Comparison
+from bench.analysis.significance import against_baseline, families
+from bench.common.metric_catalog import column_name, feature_space
+from bench.reporting.wording import REAL_DATA, health_text
+
+Line = dict[str, Any]  # a line of a CSV file, by column
+
+
+def main_csv(comparisons: Sequence[Comparison]) -> str:
+    """A line for each row. Several comparisons stand side by side, with their titles before their columns' names."""
+    lines: dict[str | None, Line] = {row.name: {"design": row.name} for each in comparisons for row in each.all_rows}
+    lines[None] = {"design": REAL_DATA}
+    columns = ["design"]
+    for comparison in comparisons:
+        prefix = f"{comparison.title}: " if len(comparisons) > 1 else ""
+        for name, line in _lines(comparison).items():
+            lines[name] |= {prefix + key: value for key, value in line.items()}
+            columns += [prefix + key for key in line]
+    return to_csv([line for line in lines.values() if len(line) > 1], columns)
+
+
+def scenario_csv(scenarios: Sequence[Comparison]) -> str:
+    """A line for each row in each scenario."""
+    lines = [
+        {"scenario": comparison.scenario, "design": name or REAL_DATA, **line}
+        for comparison in scenarios
+        for name, line in _lines(comparison).items()
+    ]
+    return to_csv(lines)
+
+
+def difference_csv(comparisons: Sequence[Comparison]) -> str:
+    """A line for each test on each metric. The text is empty if there is no test."""
+    lines = [
+        {
+            "group": comparison.title,
+            "metric": column_name(metric, comparison.protocol),
+            "design": test.row.name,
+            "against": test.against.name,
+            "difference": test.difference.mean,
+            "difference_ci95": test.difference.half_width,
+            "pairs": test.difference.seeds,
+            "p_holm": test.p_value,
+            "family": test.family_size,
+            "verdict": test.verdict,
+            "seeds_needed": test.seeds_needed,
+            "flagged": bool(test.unhealthy_rows),
+        }
+        for comparison in comparisons
+        for metric, tests in families(comparison).items()
+        for test in tests
+    ]
+    return to_csv(lines) if lines else ""
+
+
+def to_csv(lines: Sequence[Line], columns: Iterable[str] = ()) -> str:
+    """The columns are by default the keys of the lines, in order of appearance."""
+    header = dict.fromkeys(columns or (key for line in lines for key in line))
+    fields = [header, *([line.get(key) for key in header] for line in lines)]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_field, line) for line in fields)
+    return text.getvalue()
+
+
+def _lines(comparison: Comparison) -> dict[str | None, Line]:
+    """By the row's name. The real data's line is under None, which no design can be called."""
+    tests, protocol = against_baseline(comparison, comparison.primary), comparison.protocol
+    names = {metric: column_name(metric, protocol) for metric in comparison.metrics}
+    lines: dict[str | None, Line] = {}
+    for row in comparison.all_rows:
+        line = lines[row.name] = {}
+        for metric, name in names.items():
+            value = row.estimate(metric) if row.values(metric) else None
+            line |= {name: value and value.mean, f"{name} ci95": value and value.half_width}
+        test = tests.get(row.name)
+        verdict = "baseline" if row.design == comparison.baseline else test and test.verdict
+        line |= {
+            "seeds": len(row.by_seed),
+            "diverged": row.diverged,
+            "missing": len(row.runs) - len(row.by_seed) - row.diverged,
+            "discriminator_parameters": row.discriminator_parameters,
+            "training_seconds": row.training_seconds,
+            "tested_on": test and names[test.metric],
+            "difference": test and test.difference.mean,
+            "difference_ci95": test and test.difference.half_width,
+            "p_holm": test and test.p_value,
+            "verdict": "tuning" if comparison.is_search else verdict,
+            "checkpoint": "best" if comparison.best_checkpoint else "last",
+            "images": protocol and protocol["samples"],
+            "protocol": protocol and protocol["id"],
+            "features": protocol and feature_space(protocol),
+            "against": test and test.against.name,
+            "health": health_text(row),
+            "warnings": " ".join(comparison.warnings),
+        }
+    if protocol and (real := comparison.real):
+        values = {name: real.get(metric) for metric, name in names.items()}
+        lines[None] = values | {"images": real["count"], "protocol": protocol["id"]}
+    return lines
+
+
+def _field(value: Any) -> Any:
+    if isinstance(value, float):
+        return f"{value:.8g}"  # later digits depend on the version of NumPy or SciPy
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@"))  # a spreadsheet would evaluate it
+    return f"'{value}" if is_formula else value

@@ -1,0 +1,116 @@
+"""The tables that follow the main one: significance tests, a search's trials, and the classes of a long tail."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from bench.analysis.comparison import PER_CLASS_METRICS, Comparison
+from bench.analysis.corruption import thirds
+from bench.analysis.differences import run_settings
+from bench.analysis.rows import by_design
+from bench.analysis.significance import PairedTest, families
+from bench.analysis.statistics import POWER
+from bench.analysis.tuning import best_first
+from bench.common.metric_catalog import METRICS
+from bench.common.settings_text import show
+from bench.common.table import ABSENT, Cell, Table
+from bench.reporting import wording
+from bench.reporting.tables.main import decimal_places, design_table, metric_column, run_remarks
+from bench.reporting.wording import REAL_DATA, counted, listing
+
+MOST_CLASSES_NAMED = 4
+
+
+def difference_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
+    """One table for each family of tests, that is, for each metric of each comparison."""
+    for number, comparison in enumerate(comparisons, start=1):
+        for metric, tests in families(comparison).items():
+            name = _numbered("differences", number) + f"-{metric}" * (metric != comparison.primary)
+            title = wording.metric_title(comparison, metric) + wording.at_checkpoint(comparison)
+            header = ["Design", "Against", "Difference", "Paired seeds", "p (Holm)", "Verdict", "Seeds needed"]
+            places = decimal_places(comparison, metric)
+            rows = [list(map(Cell, _test_texts(test, places))) for test in tests]
+            note = (
+                "The difference is the mean over paired seeds ± its 95% confidence interval. The p-values are "
+                f"Holm-corrected for the {counted(len(tests), 'comparison')} on this metric and the intervals are not, "
+                "so an interval may exclude zero without a significant difference. The seeds needed would give "
+                f"{POWER:.0%} power at the observed difference and standard deviation."
+            )
+            yield Table(
+                name, f"Differences in {title} on {comparison.title}", header, rows, [note], text_columns=(0, 1, 5)
+            )
+
+
+def trial_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
+    """One table for each search, which lists all its trials."""
+    for number, comparison in enumerate(comparisons, start=1):
+        if not (comparison.is_search and (metric := comparison.primary)):
+            continue
+        keys = list(dict.fromkeys(key for row in comparison.all_rows for key in row.swept))
+        column = metric_column(replace(comparison, rows=comparison.all_rows), metric)
+        rows = []
+        for trials in by_design(comparison.all_rows).values():
+            for row in best_first(trials, metric):
+                texts = [row.design_title, *(show(row.swept.get(key, ABSENT)) for key in keys)]
+                remarks = [f"{why} {count}/{len(row.runs)}" for why, count in wording.why_left_out(row).items()]
+                remarks += [wording.health_text(row)] if row.health else []
+                rows.append([*map(Cell, texts), column.cells.get(row.name, Cell(ABSENT)), Cell(", ".join(remarks))])
+        header = ["Design", *map(comparison.names.short_key, keys), column.heading, "Remarks"]
+        note = "Each design's best trial comes first. Designs that search the same key were tried at the same values."
+        title = f"All tuning trials on {comparison.title}"
+        yield Table(_numbered("trials", number), title, header, rows, [note], text_columns=(0, len(header) - 1))
+
+
+def long_tail_tables(comparisons: Sequence[Comparison]) -> list[Table]:
+    """Head, middle and tail classes apart, because the mean over all classes hides where a design fails."""
+    tables: list[Table] = []
+    for comparison in comparisons:
+        if any(run_settings(record)["train.imbalance"] > 1 for record in comparison.records):
+            tables += filter(None, [_long_tail_table(_numbered("long-tail", len(tables) + 1), comparison)])
+    return tables
+
+
+def _test_texts(test: PairedTest, places: int) -> list[str]:
+    verdict = test.verdict if test.significant else "no significant difference"
+    return [
+        test.row.title,
+        test.against.title,
+        wording.estimate_text(test.difference, places, METRICS[test.metric].share, sign="+"),
+        str(test.difference.seeds),
+        f"{test.p_value:.3f}" if test.p_value >= 0.001 else "< 0.001",
+        ("withheld: seeds missing" if test.withheld else verdict) + " (health warning)" * bool(test.unhealthy_rows),
+        wording.seeds_text(seeds) if (seeds := test.seeds_needed) else "",
+    ]
+
+
+def _long_tail_table(name: str, comparison: Comparison) -> Table | None:
+    labels = thirds(len(comparison.class_names))
+    parts = {title: comparison.on_classes(own) for title, own in labels.items()}
+    columns, spans = [], []
+    for metric in PER_CLASS_METRICS:
+        if metric in comparison.metrics and any(row.values(metric) for row in parts["Head"].rows):
+            own = {title: metric_column(part, metric) for title, part in parts.items()}
+            columns += [column._replace(heading=title) for title, column in own.items()]
+            spans.append((own["Head"].heading, len(own)))
+    if not columns:
+        return None
+    note = "Each run is averaged over a third of the classes. Cells show the mean over seeds ± its 95% interval."
+    if not comparison.is_search:
+        note += (
+            f" Bold marks the best mean, and † a significant difference from {comparison.baseline_title} "
+            "(t-test paired by seed, 5% level, with Holm's correction within the column)."
+        )
+    note += "".join(f" {title}: {_class_list(comparison.class_names, own)}." for title, own in labels.items())
+    titles = {row.name: row.title + run_remarks(row) for row in comparison.rows}
+    references = [REAL_DATA] if any(column.below_rule[REAL_DATA] != ABSENT for column in columns) else []
+    table = design_table(name, f"Head, middle and tail classes on {comparison.title}", titles, columns, references)
+    return replace(table, caption=[note], spans=spans)
+
+
+def _class_list(names: Sequence[str], labels: list[int]) -> str:
+    if len(labels) > MOST_CLASSES_NAMED:
+        return f"the {len(labels)} classes from {names[labels[0]]} to {names[labels[-1]]}"
+    return listing(names[label] for label in labels)
+
+
+def _numbered(name: str, number: int) -> str:
+    return f"{name}-{number}" if number > 1 else name
