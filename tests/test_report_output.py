@@ -14,7 +14,7 @@ from matplotlib.text import Text
 import bench
 from bench.reporting.figures import classes, training
 from bench.reporting.figures.palette import palette_for
-from bench.reporting.figures.style import PAGE_HEIGHT, pages
+from bench.reporting.figures.plotting import PAGE_HEIGHT, pages
 from bench.reporting.summary import Choices, build_comparisons
 from bench.reporting.write import report_on
 from bench.store.folder import ResultsFolder

@@ -42,6 +42,12 @@ def estimate(values: Collection[float]) -> Estimate:
     return Estimate(float(array.mean()), error, len(array))
 
 
+def estimate_if_complete(values: Sequence[float | None]) -> Estimate | None:
+    """None if any seed has no value, because the mean of the other seeds would have survivorship bias."""
+    present = [value for value in values if value is not None]
+    return estimate(present) if present and len(present) == len(values) else None
+
+
 def estimates_by_x(points: Iterable[tuple[float, float]]) -> dict[float, Estimate]:
     """The mean of the y values at each x, in order of x."""
     by_x: dict[float, list[float]] = {}

@@ -63,8 +63,8 @@ def _in_common(each: list[Raw]) -> Raw:
 
 def _overrides(shared: Raw, own: Raw) -> Raw:
     """The dotted keys in which one scenario's winners differ from what the scenarios have in common."""
-    for label in own["designs"].keys() - shared["designs"].keys():
-        raise BadInput(f"{label} was tuned in only some scenarios; run the folder's experiment.yaml first")
+    for name in own["designs"].keys() - shared["designs"].keys():
+        raise BadInput(f"{name} was tuned in only some scenarios; run the folder's experiment.yaml first")
     common = flatten(shared)
     return {key: value for key, value in flatten(own).items() if key not in common}
 
@@ -75,25 +75,25 @@ def _winners(comparison: Comparison, experiment: Raw, metric: str) -> tuple[Raw,
     notes = [f"Chosen by mean {metric_title(comparison, metric)} at the last step of {folder_name}:"]
     designs, settings, runs = {}, {}, {}
     for design in experiment["designs"]:
-        label = design["label"]
-        tried = [row for row in comparison.all_rows if row.design == label and (row.values(metric) or row.diverged)]
+        name = design["label"]
+        tried = [row for row in comparison.all_rows if row.design == name and (row.values(metric) or row.diverged)]
         if not (best := leaders(tried, metric)):
-            raise BadInput(f"{label} diverged at every setting; add more stable settings to the sweep or search")
+            raise BadInput(f"{name} diverged at every setting; add more stable settings to the sweep or search")
         notes.append(f"  {best[0].name}: {best[0].mean(metric):.4g}, the best of {counted(len(tried), 'setting')}")
         if best[0].health:
             notes.append(f"    Its runs have health warnings: {health_text(best[0])}.")
         for edge in values_at_an_edge(comparison, best[0]):
             notes.append(f"    {edge_text(edge)} is at the edge, so a better value may lie outside the range.")
-        designs[label] = _at_setting(design, best[0], experiment)
-        settings[label], runs[label] = len(tried), sum(len(row.by_seed) + row.diverged for row in tried)
+        designs[name] = _at_setting(design, best[0], experiment)
+        settings[name], runs[name] = len(tried), sum(len(row.by_seed) + row.diverged for row in tried)
     if len(set(runs.values())) > 1 or len(set(settings.values())) > 1:
-        counts = ", ".join(f"{label} {settings[label]} settings in {runs[label]} runs" for label in runs)
+        counts = ", ".join(f"{name} {settings[name]} settings in {runs[name]} runs" for name in runs)
         notes.append(f"The designs had unequal numbers of trials, which favours those with more: {counts}.")
     earlier = comparison.results.manifest.tuning  # a second round of tuning adds to the first
     used = {run.seed for run in comparison.results.runs} | set(earlier.get("seeds", []))
     budgets = {
-        name: {label: count + earlier.get(name, {}).get(label, 0) for label, count in counts.items()}
-        for name, counts in (("settings", settings), ("runs", runs))
+        kind: {name: count + earlier.get(kind, {}).get(name, 0) for name, count in counts.items()}
+        for kind, counts in (("settings", settings), ("runs", runs))
     }
     return {"designs": designs, "tuning": {"seeds": sorted(used), **budgets}}, notes
 
@@ -132,11 +132,8 @@ def _at_setting(design: Raw, winner: Row, experiment: Raw) -> Raw:
         entry |= named_like_keys if "options" in options else {"options": named_like_keys}
     for dotted, value in trained.items():
         section, _, key = dotted.partition(".")
-        if (
-            dotted in winner.swept
-            or key in design.get(section, {})
-            or experiment[section].get(key) not in (None, value)
-        ):
+        differs = experiment[section].get(key) not in (None, value)
+        if differs or dotted in winner.swept or key in design.get(section, {}):
             entry.setdefault(section, {})[key] = value
     return entry
 

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from bench.analysis.oracle import class_distances, explained_variance
-from bench.analysis.statistics import Estimate
+from bench.analysis.statistics import Estimate, estimate_if_complete
 from bench.common.settings_text import flatten, show
 from bench.common.table import ABSENT, Cell, Table
 from bench.reporting.tables.csv_files import Line, to_csv
@@ -25,15 +24,14 @@ def oracle_report(folder: Path, figures: bool = True) -> Report:
     fits = {name: [fit for fit in study["fits"] if fit["design"] == name] for name in study["designs"]}
     columns = {f"R², {count} classes": ("r2", count) for count in settings["classes"]}
     columns[f"Rescaled, {settings['mapped_classes']} classes"] = ("r2_rescaled", settings["mapped_classes"])
-    explained = {
-        name: [explained_variance(own, *column) for column in columns.values()]
-        for name, own in [*fits.items(), (LABEL_FREE, study["mixtures"])]
-    }
     classes = [f"N({mean:g}, {sd:g}²)" for mean, sd in zip(line["means"], line["deviations"], strict=True)]
-    distances = {
-        name: class_distances([each for each in study["generators"] if each["design"] == name], len(classes))
-        for name in study["designs"]
-    }
+    explained, distances = {}, {}
+    for name, own in [*fits.items(), (LABEL_FREE, study["mixtures"])]:
+        by_column = ([fit.get(key) for fit in own if fit["classes"] == count] for key, count in columns.values())
+        explained[name] = list(map(estimate_if_complete, by_column))
+    for name in study["designs"]:
+        by_seed = [run.get("distances", [None] * len(classes)) for run in study["generators"] if run["design"] == name]
+        distances[name] = list(map(estimate_if_complete, zip(*by_seed, strict=True)))
 
     legend = f"Cells show the mean over {len(settings['seeds'])} seeds ± its 95% confidence interval"
     legend += f"; {ABSENT} means that a seed diverged."
@@ -48,23 +46,18 @@ def oracle_report(folder: Path, figures: bool = True) -> Report:
         f"{line['steps']:,} steps against the design, at its default options. {legend}"
     )
     *rows, label_free = _cells(explained, 3)
+    headings = [f"{name} ↓" for name in classes]
     tables = [
         Table("table", "Explained variance of the optimal logit", ["Design", *columns], rows, [fit_note], [label_free]),
-        Table(
-            "overlap",
-            "Overlapping classes",
-            ["Design", *(f"{c} ↓" for c in classes)],
-            _cells(distances, 2),
-            [line_note],
-        ),
+        Table("overlap", "Overlapping classes", ["Design", *headings], _cells(distances, 2), [line_note]),
     ]
     verdicts = [BIAS]
     if blind := [name for name, own in fits.items() if all(fit.get("ignores_label") for fit in own)]:
-        remark = (
+        verdicts = [
             f"By construction, the label does not enter the logit of {listing(blind)}, so a low R² is expected. Those "
-            "of them that use the label do so through a separate loss, which the overlapping classes test."
-        )
-        verdicts = [remark, BIAS]
+            "of them that use the label do so through a separate loss, which the overlapping classes test.",
+            BIAS,
+        ]
     lines: list[Line] = [{"design": name} for name in explained]
     for each, (name, values) in zip(lines, explained.items(), strict=True):
         for title, value in zip([*columns, *classes], values + distances.get(name, []), strict=False):
@@ -74,6 +67,7 @@ def oracle_report(folder: Path, figures: bool = True) -> Report:
         from bench.reporting.figures.oracle import draw_oracle
 
         pictures = draw_oracle(study)
+    facts = {key: show(value) for key, value in flatten(settings | study["environment"]).items()}
     return Report(
         name=folder.resolve().name,
         title="Designs against the exact optimal discriminator",
@@ -81,9 +75,7 @@ def oracle_report(folder: Path, figures: bool = True) -> Report:
         tables=tables,
         csv_files={"table": to_csv(lines)},
         pictures=pictures,
-        provenance={
-            "the oracle": {key: show(value) for key, value in flatten(settings | study["environment"]).items()}
-        },
+        provenance={"the oracle": facts},
     )
 
 

@@ -55,14 +55,17 @@ def _on_one_metric(comparison: Comparison, family: Sequence[PairedTest]) -> Iter
             alike = [test for test in tests if kind == ("withheld" if test.withheld else test.verdict)]
             for unhealthy in (False, True):
                 if part := [test for test in alike if bool(test.unhealthy_rows) == unhealthy]:
-                    be, shows = ("is", "shows") if len(part) == 1 else ("are", "show")
-                    text = claim.format(rows=listing(t.row.title for t in part), against=against, be=be, show=shows)
-                    warnings = health_by_row(row for test in part for row in test.unhealthy_rows)
-                    yield (
-                        f"On {metric}, {text}" + f", but some runs have health warnings ({warnings})" * unhealthy + "."
-                    )
+                    yield f"On {metric}, {_claim(claim, part)}."
         if needed := [f"{seeds_text(seeds)} seeds for {t.row.title}" for t in tests if (seeds := t.seeds_needed)]:
             yield f"Detecting a difference of the observed size would take {listing(needed)}."
+
+
+def _claim(template: str, tests: Sequence[PairedTest]) -> str:
+    be, show = ("is", "shows") if len(tests) == 1 else ("are", "show")
+    rows, against = listing(test.row.title for test in tests), tests[0].against.title
+    text = template.format(rows=rows, against=against, be=be, show=show)
+    warnings = health_by_row(row for test in tests for row in test.unhealthy_rows)
+    return f"{text}, but some runs have health warnings ({warnings})" if warnings else text
 
 
 def _winners_at_an_edge(comparison: Comparison) -> Iterator[str]:

@@ -16,9 +16,8 @@ from bench.reporting.render import latex, markdown, page
 from bench.reporting.summary import Choices, build_comparisons
 from bench.reporting.tables.csv_files import difference_csv, main_csv, scenario_csv
 from bench.reporting.tables.details import difference_tables, long_tail_tables, trial_tables
-from bench.reporting.tables.main import main_table
+from bench.reporting.tables.main import dataset_titles, main_table, scenario_tables
 from bench.reporting.tables.published import published_tables
-from bench.reporting.tables.scenarios import dataset_titles, scenario_tables
 from bench.reporting.terminal import print_table
 from bench.reporting.verdicts import paragraphs, scenario_paragraphs
 from bench.reporting.wording import listing
@@ -26,7 +25,7 @@ from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
 
 if TYPE_CHECKING:
-    from bench.reporting.figures.style import Picture
+    from bench.reporting.figures.plotting import Picture
 
 FIGURE_NAMES = (
     *("scores", "sensitivity", "samples", "curves", "training-time", "accuracy-against-intra-fid", "per-class"),

@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 
 from bench.analysis.comparison import Comparison
 from bench.data.images import GRID_CLASSES, GRID_COLUMNS, load_grid
+from bench.reporting.figures import plotting
 from bench.reporting.figures.palette import Palette
-from bench.reporting.figures.plotting import DOTS, log_scale
-from bench.reporting.figures.style import SMALLEST_FONT, Picture, drawable, export, pages, panels
+from bench.reporting.figures.plotting import DOTS, Picture, drawable, export, pages, panels
 from bench.reporting.wording import listing, metric_title
 
 MAX_NAMED_CLASSES = 12
@@ -42,12 +42,14 @@ def per_class(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
             xs, ys = means[reference.design], means[row.design]
             panel.plot(xs, ys, ms=3.5, **DOTS, **palette[row.design])
             for index, point in enumerate(zip(xs, ys, strict=True) if named else []):
-                panel.annotate(str(index), point, xytext=(2, 1), textcoords="offset points", fontsize=SMALLEST_FONT)
+                panel.annotate(
+                    str(index), point, xytext=(2, 1), textcoords="offset points", fontsize=plotting.SMALLEST_FONT
+                )
             ends, limits = [values.min() / 1000, values.max() * 1.5], (0, values.max() * 1.1 or 1)
             panel.plot(ends, ends, color="0.6", linewidth=0.7, zorder=1)
             panel.set(title=drawable(row.design_title, width=52 // columns), xlim=limits, ylim=limits)
-            log_scale(panel, "x", values)
-            log_scale(panel, "y", values)
+            plotting.log_scale(panel, "x", values)
+            plotting.log_scale(panel, "y", values)
         figure.supxlabel("\n".join(lines), fontsize=6.5)
         figure.supylabel(metric)
         yield export(name, caption, figure)
@@ -79,9 +81,8 @@ def samples(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
     rows, names = comparison.best_rows, _class_names(comparison)[:GRID_CLASSES]
     [(seed, _)] = Counter(sorted(seed for row in rows for seed in row.by_seed)).most_common(1)
     files = [(REAL_IMAGES, comparison.results.folder.real_images_file)]
-    files += [
-        (row.design_title, run.folder.samples_file) for row in rows for run in row.evaluated_runs if run.seed == seed
-    ]
+    for row in rows:
+        files += [(row.design_title, run.folder.samples_file) for run in row.evaluated_runs if run.seed == seed]
     grids, unreadable = [], []
     for index, (title, file) in enumerate(files):
         try:
@@ -115,4 +116,4 @@ def _class_names(comparison: Comparison) -> list[str]:
 
 def _class_ticks(panel: Axes, names: Sequence[str]) -> None:
     panel.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
-    panel.tick_params(length=0, labelsize=SMALLEST_FONT)
+    panel.tick_params(length=0, labelsize=plotting.SMALLEST_FONT)

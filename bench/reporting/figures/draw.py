@@ -6,7 +6,7 @@ from bench.analysis.comparison import Comparison
 from bench.common.progress import Progress
 from bench.reporting.figures import classes, metrics, training, tuning
 from bench.reporting.figures.palette import palette_for
-from bench.reporting.figures.style import Picture, paper_style
+from bench.reporting.figures.plotting import Picture, paper_style
 
 OF_EVERY_SETTING = (tuning.expected_best, tuning.trials, tuning.sensitivity)
 FIGURES = (
@@ -29,9 +29,8 @@ def draw_comparisons(comparisons: Sequence[Comparison], progress: Progress) -> l
     with paper_style():
         for index, comparison in enumerate(comparisons):
             for done, figure in enumerate(FIGURES if comparison.best_rows else ()):
-                progress(
-                    f"Writing the report: drawing {comparison.title}", index + done / len(FIGURES), len(comparisons)
-                )
+                position = index + done / len(FIGURES)
+                progress(f"Writing the report: drawing {comparison.title}", position, len(comparisons))
                 for name, caption, png, pdf in figure(comparison, palette):
                     caption += "" if figure in OF_EVERY_SETTING else which_settings(comparison)
                     if len(comparisons) > 1:

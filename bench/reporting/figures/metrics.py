@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from bench.analysis.comparison import Comparison
 from bench.analysis.differences import unequal_environments
 from bench.analysis.statistics import estimates_by_x
+from bench.reporting.figures import plotting
 from bench.reporting.figures.palette import Palette
-from bench.reporting.figures.plotting import DOTS, REFERENCE_LINE, all_values, metric_axis, panels_under_legend
-from bench.reporting.figures.style import Picture, drawable, export, pages, panels
+from bench.reporting.figures.plotting import DOTS, Picture, all_values, drawable, export, pages, panels
 
 TIME_UNITS = {"h": 3600, "min": 60, "s": 1}
 
@@ -30,8 +30,8 @@ def by_seed(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
                     panel.plot(values, [y - 0.16] * len(values), ms=3.5, alpha=0.75, **DOTS, **style)
                     panel.errorbar(mean.mean, y + 0.22, xerr=mean.half_width, fmt="|", ms=4, color=style["color"])
             if (real := comparison.real.get(metric)) is not None:
-                panel.axvline(real, **REFERENCE_LINE)
-            metric_axis(panel, "x", comparison, metric, all_values(rows, metric))
+                panel.axvline(real, **plotting.REFERENCE_LINE)
+            plotting.metric_axis(panel, "x", comparison, metric, all_values(rows, metric))
             panel.set_yticks(range(len(rows)), [drawable(row.design_title) for row in rows])
             panel.set_ylim(len(rows) - 0.4, -0.6)
             if columns > 1 and panel.get_xscale() == "linear":
@@ -46,7 +46,7 @@ def training_time(comparison: Comparison, palette: Palette) -> Iterator[Picture]
         return
     times = [row.training_seconds or 0 for row in rows]
     unit = next((unit for unit, seconds in TIME_UNITS.items() if max(times) >= 3 * seconds), "s")
-    figure, [panel] = panels_under_legend(rows, palette)
+    figure, [panel] = plotting.panels_under_legend(rows, palette)
     drawn = []
     for row, seconds in zip(rows, times, strict=True):
         per_step, style = seconds / TIME_UNITS[unit] / row.records[0].steps, palette[row.design]
@@ -57,7 +57,7 @@ def training_time(comparison: Comparison, palette: Palette) -> Iterator[Picture]
         panel.errorbar(end, last.mean, last.half_width, ms=4.5, elinewidth=0.8, zorder=3, **style)
         drawn += means
     panel.set(xlabel=f"Training time ({unit})", xlim=(0, None))
-    metric_axis(panel, "y", comparison, metric, drawn)
+    plotting.metric_axis(panel, "y", comparison, metric, drawn)
     caption = (
         "The primary metric against training time. Markers show the last step's mean and 95% confidence interval. "
         "Lines show earlier evaluations, assuming that all steps of a design take equally long."
@@ -71,11 +71,11 @@ def accuracy_against_intra_fid(comparison: Comparison, palette: Palette) -> Iter
     x, y = "intra_fid", "class_accuracy"
     if not (rows := [row for row in comparison.best_rows if row.values(x).keys() & row.values(y).keys()]):
         return
-    figure, [panel] = panels_under_legend(rows, palette)
+    figure, [panel] = plotting.panels_under_legend(rows, palette)
     for row in rows:
         points = [(distance, row.values(y)[seed]) for seed, distance in row.values(x).items() if seed in row.values(y)]
         panel.plot(*zip(*points, strict=True), ms=4, alpha=0.85, **DOTS, **palette[row.design])
-    metric_axis(panel, "x", comparison, x, all_values(rows, x))
-    metric_axis(panel, "y", comparison, y, all_values(rows, y))
+    plotting.metric_axis(panel, "x", comparison, x, all_values(rows, x))
+    plotting.metric_axis(panel, "y", comparison, y, all_values(rows, y))
     caption = "Each point is a run. High accuracy with poor intra-FID (top right) means low diversity within classes."
     yield export("accuracy-against-intra-fid", caption, figure)

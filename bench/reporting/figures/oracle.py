@@ -7,11 +7,10 @@ import seaborn as sns
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
-from bench.analysis.oracle import class_distances
-from bench.analysis.statistics import estimates_by_x
+from bench.analysis.statistics import estimate, estimates_by_x
+from bench.reporting.figures import plotting
 from bench.reporting.figures.palette import Palette, palette_for
-from bench.reporting.figures.plotting import REFERENCE_LINE, mean_line
-from bench.reporting.figures.style import Picture, drawable, export, panels, paper_style
+from bench.reporting.figures.plotting import Picture, drawable, export, panels
 
 MAP_COLUMNS = 4
 LARGEST_LOGIT = 4  # the end of the heat maps' colour scale
@@ -19,7 +18,7 @@ LARGEST_LOGIT = 4  # the end of the heat maps' colour scale
 
 def draw_oracle(study: dict[str, Any]) -> list[Picture]:
     palette = palette_for(study["designs"])
-    with paper_style():
+    with plotting.paper_style():
         return [_explained(study, palette), _heat_maps(study), _densities(study, palette)]
 
 
@@ -28,8 +27,8 @@ def _explained(study: dict[str, Any], palette: Palette) -> Picture:
     figure, axes = panels(len(study["designs"]), 3, 0.95, sharex=True, sharey=True)
     for name, panel in zip(study["designs"], axes, strict=True):
         fits = [fit for fit in study["fits"] if fit["design"] == name and fit.get("r2") is not None]
-        mean_line(panel, [(fit["classes"], fit["r2"]) for fit in fits], palette[name])
-        panel.plot(list(label_free), [each.mean for each in label_free.values()], **REFERENCE_LINE)
+        plotting.mean_line(panel, [(fit["classes"], fit["r2"]) for fit in fits], palette[name])
+        panel.plot(list(label_free), [each.mean for each in label_free.values()], **plotting.REFERENCE_LINE)
         panel.set(title=drawable(name), xscale="log", ylim=(-0.15, 1.08))
         panel.set_xticks(list(label_free), map(str, label_free))
         panel.minorticks_off()
@@ -75,7 +74,8 @@ def _densities(study: dict[str, Any], palette: Palette) -> Picture:
                 edges = np.linspace(low, high, len(counts) + 1)
                 density = counts / line["samples"] / np.diff(edges)
                 panel.plot((edges[1:] + edges[:-1]) / 2, density, color=palette[name]["color"], linewidth=0.7)
-        distances = " / ".join(f"{each.mean:.2f}" for each in class_distances(runs, len(line["means"])) if each)
+        by_class = zip(*(run["distances"] for run in runs), strict=True)
+        distances = " / ".join(f"{estimate(values).mean:.2f}" for values in by_class)
         panel.set(title=f"{drawable(name)}\n{distances or 'diverged'}", ylim=(0, 0.6), xlim=(-4, 15))
     figure.supylabel("Density")
     caption = (

@@ -11,7 +11,7 @@ from bench.common.progress import Progress
 from bench.reporting.figures import plotting
 from bench.reporting.figures.draw import which_settings
 from bench.reporting.figures.palette import Palette, palette_for
-from bench.reporting.figures.style import Picture, drawable, export, paper_style
+from bench.reporting.figures.plotting import Picture, drawable
 from bench.reporting.wording import at_checkpoint, metric_title
 
 AXIS_WIDTH = 44  # the characters that fit side by side under a panel
@@ -27,7 +27,7 @@ def draw_scenarios(scenarios: Sequence[Comparison], progress: Progress) -> list[
         if any(row.values(metric) for comparison in group for row in comparison.best_rows)
     ]
     pictures = []
-    with paper_style():
+    with plotting.paper_style():
         for done, (name, group, metric) in enumerate(wanted):
             progress("Writing the report: drawing the scenarios", done, len(wanted))
             pictures.append(_picture(name, group, palette, metric))
@@ -50,7 +50,7 @@ def _picture(name: str, scenarios: Sequence[Comparison], palette: Palette, metri
     )
     endings = set(map(which_settings, scenarios))
     caption += endings.pop() if len(endings) == 1 else " Each design is shown at its best setting in each scenario."
-    return export(name, caption, figure)
+    return plotting.export(name, caption, figure)
 
 
 def _as_curves(

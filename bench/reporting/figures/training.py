@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row
+from bench.reporting.figures import plotting
 from bench.reporting.figures.palette import Palette
-from bench.reporting.figures.plotting import REFERENCE_LINE, all_values, legend, log_scale, mean_line, metric_axis
-from bench.reporting.figures.style import COLUMN_WIDTH, Picture, drawable, export, grid, pages
+from bench.reporting.figures.plotting import Picture, all_values, drawable, export, pages
 
 DESIGNS_PER_BLOCK = 4  # in addition to the baseline
 PANELS_PER_BLOCK = 12
@@ -35,7 +35,7 @@ def curves(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
     def decorate(panel: Axes, metric: str, values: list[float]) -> None:
         panel.update_datalim([(0, value) for value in values], updatex=False)  # so that all blocks share a scale
         panel.autoscale_view()
-        metric_axis(panel, "y", comparison, metric, values)
+        plotting.metric_axis(panel, "y", comparison, metric, values)
         panel.set(title=textwrap.fill(panel.get_ylabel(), 24), ylabel="")
 
     rows = comparison.best_rows
@@ -64,9 +64,9 @@ def diagnostics(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
             panel.set_ylim(-0.04, 1.04)
             panel.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
         elif key.endswith("_norm"):
-            log_scale(panel, "y", filter(None, values))
+            plotting.log_scale(panel, "y", filter(None, values))
         elif key == "label_effect":
-            panel.axhline(0, **REFERENCE_LINE)
+            panel.axhline(0, **plotting.REFERENCE_LINE)
 
     caption = (
         f"The discriminator during training. {MEAN_AND_BAND} If its logits for real and fake images coincide, it "
@@ -101,17 +101,17 @@ def _against_step(
             blocks.append((rows, shown, math.ceil(len(shown) / 2) * PANEL_HEIGHT + LEGEND_HEIGHT))
     for page_name, page in pages(name, blocks, max((height for _, _, height in blocks), default=1)):
         heights = [height for _, _, height in page]
-        figure = Figure((COLUMN_WIDTH, sum(heights)), layout="constrained")
+        figure = Figure((plotting.COLUMN_WIDTH, sum(heights)), layout="constrained")
         subfigures = figure.subfigures(len(page), 1, squeeze=False, height_ratios=heights).flat
         for (rows, shown, _), subfigure in zip(page, subfigures, strict=True):
-            axes = grid(subfigure, len(shown), 2, sharex=True)
+            axes = plotting.grid(subfigure, len(shown), 2, sharex=True)
             for key, panel in zip(shown, axes, strict=True):
                 for row in rows:
-                    mean_line(panel, points(row, key), palette[row.design])
+                    plotting.mean_line(panel, points(row, key), palette[row.design])
                 panel.xaxis.set_major_locator(ticker.MaxNLocator(3, integer=True))
                 panel.yaxis.set_major_locator(ticker.MaxNLocator(4))
                 decorate(panel, key, [value for row in all_rows for _, value in points(row, key)])
             for panel in axes[-2:]:
                 panel.set_xlabel("Step", labelpad=1)
-            legend(subfigure, rows, palette)
+            plotting.legend(subfigure, rows, palette)
         yield export(page_name, caption, figure)

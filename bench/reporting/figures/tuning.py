@@ -10,16 +10,9 @@ from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row, by_design, complete, leaders
 from bench.analysis.tuning import best_first, expected_best_by_design, searched_ranges
 from bench.common.settings_text import show
+from bench.reporting.figures import plotting
 from bench.reporting.figures.palette import Palette
-from bench.reporting.figures.plotting import (
-    DOTS,
-    MARKERS_PER_LINE,
-    log_scale,
-    mean_line,
-    metric_axis,
-    panels_under_legend,
-)
-from bench.reporting.figures.style import Picture, drawable, export, pages
+from bench.reporting.figures.plotting import DOTS, Picture, drawable, export, pages
 from bench.reporting.wording import metric_title
 
 
@@ -29,17 +22,17 @@ def sensitivity(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
     rows = [row for row in complete(comparison.rows, metric) if row.swept]
     caption = "The effect of each swept key, with the other keys at their best. Settings that miss a seed are left out."
     for name, keys in pages("sensitivity", _varied_keys(rows), 2):
-        figure, axes = panels_under_legend(rows, palette, len(keys), 1.8)
+        figure, axes = plotting.panels_under_legend(rows, palette, len(keys), 1.8)
         for key, panel in zip(keys, axes, strict=True):
             varied = [row for row in rows if key in row.swept]
             ticks, drawn = _ticks([row.swept[key] for row in varied]), []
             for design, own in by_design(varied).items():
                 best = {ticks.index(show(row.swept[key])): row for row in reversed(best_first(own, metric))}
                 points = [(x, value) for x, row in best.items() for value in row.values(metric).values()]
-                mean_line(panel, points, palette[design])
+                plotting.mean_line(panel, points, palette[design])
                 drawn += [value for _, value in points]
             _key_axis(panel, key, ticks)
-            metric_axis(panel, "y", comparison, metric, drawn)
+            plotting.metric_axis(panel, "y", comparison, metric, drawn)
         yield export(name, caption, figure)
 
 
@@ -49,7 +42,7 @@ def trials(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
     rows = [row for own in by_design(comparison.all_rows).values() for row in complete(own, metric)]
     caption = "Each trial that has all its seeds, against each searched key. The large point is a design's best trial."
     for name, keys in pages("trials", _varied_keys(rows), 2):
-        figure, axes = panels_under_legend(rows, palette, len(keys), 1.8)
+        figure, axes = plotting.panels_under_legend(rows, palette, len(keys), 1.8)
         for key, panel in zip(keys, axes, strict=True):
             _trials_panel(panel, comparison, [row for row in rows if key in row.swept], palette, metric, key)
         yield export(name, caption, figure)
@@ -59,12 +52,12 @@ def expected_best(comparison: Comparison, palette: Palette) -> Iterator[Picture]
     metric = comparison.primary
     if not (comparison.is_search and metric and (curves := expected_best_by_design(comparison, metric))):
         return
-    figure, [panel] = panels_under_legend(comparison.best_rows, palette)
+    figure, [panel] = plotting.panels_under_legend(comparison.best_rows, palette)
     for design, curve in curves.items():
-        every = max(1, len(curve) // MARKERS_PER_LINE)
+        every = max(1, len(curve) // plotting.MARKERS_PER_LINE)
         panel.plot(range(1, len(curve) + 1), curve, ms=3.5, mew=0, markevery=every, **palette[design])
     panel.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-    metric_axis(panel, "y", comparison, metric, [value for curve in curves.values() for value in curve])
+    plotting.metric_axis(panel, "y", comparison, metric, [value for curve in curves.values() for value in curve])
     panel.set(xlabel="Trials", ylabel=f"Expected best\n{metric_title(comparison, metric, arrow=True)}")
     caption = (
         "The expected best result after each number of trials (Dodge et al., 2019). A design that leads only on the "
@@ -86,9 +79,9 @@ def _trials_panel(
             xs = [ticks.index(show(row.swept[key])) + offset if ticks else row.swept[key] for row in shown]
             panel.plot(xs, [row.mean(metric) for row in shown], ms=size, alpha=0.8, **DOTS, **palette[design])
     if not ticks and all(each.scale == "log" for each in ranges):
-        log_scale(panel, "x", [end for each in ranges for end in each.values])
+        plotting.log_scale(panel, "x", [end for each in ranges for end in each.values])
     _key_axis(panel, key, ticks)
-    metric_axis(panel, "y", comparison, metric, [row.mean(metric) for row in rows])
+    plotting.metric_axis(panel, "y", comparison, metric, [row.mean(metric) for row in rows])
 
 
 def _varied_keys(rows: Sequence[Row]) -> list[str]:

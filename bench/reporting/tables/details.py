@@ -25,7 +25,8 @@ def difference_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
     for number, comparison in enumerate(comparisons, start=1):
         for metric, tests in families(comparison).items():
             name = _numbered("differences", number) + f"-{metric}" * (metric != comparison.primary)
-            title = wording.metric_title(comparison, metric) + wording.at_checkpoint(comparison)
+            subject = wording.metric_title(comparison, metric) + wording.at_checkpoint(comparison)
+            title = f"Differences in {subject} on {comparison.title}"
             header = ["Design", "Against", "Difference", "Paired seeds", "p (Holm)", "Verdict", "Seeds needed"]
             places = decimal_places(comparison, metric)
             rows = [list(map(Cell, _test_texts(test, places))) for test in tests]
@@ -35,9 +36,7 @@ def difference_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
                 "so an interval may exclude zero without a significant difference. The seeds needed would give "
                 f"{POWER:.0%} power at the observed difference and standard deviation."
             )
-            yield Table(
-                name, f"Differences in {title} on {comparison.title}", header, rows, [note], text_columns=(0, 1, 5)
-            )
+            yield Table(name, title, header, rows, [note], text_columns=(0, 1, 5))
 
 
 def trial_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
@@ -70,7 +69,7 @@ def long_tail_tables(comparisons: Sequence[Comparison]) -> list[Table]:
 
 
 def _test_texts(test: PairedTest, places: int) -> list[str]:
-    verdict = test.verdict if test.significant else "no significant difference"
+    verdict = test.verdict if test.significant else "not significant"
     return [
         test.row.title,
         test.against.title,

@@ -1,18 +1,18 @@
-"""The main table of a report, which has the designs' metrics, and the columns that other tables share with it."""
+"""The main table of a report: the designs by their metrics, or the designs by scenarios."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from bench.analysis.comparison import Comparison
+from bench.analysis.comparison import Comparison, all_metrics, by_protocol
 from bench.analysis.rows import Row, leaders
 from bench.analysis.significance import against_baseline
 from bench.analysis.statistics import Estimate
 from bench.common.metric_catalog import METRICS
 from bench.common.progress import duration
 from bench.common.table import ABSENT, Cell, Table
-from bench.reporting.captions import caption
+from bench.reporting.captions import caption, scenario_caption
 from bench.reporting.tables.published import real_references
 from bench.reporting.wording import REAL_DATA, estimate_text, health_text, listing, metric_title
 
@@ -43,6 +43,16 @@ def main_table(comparisons: Sequence[Comparison]) -> Table:
         text_columns=(0, *(index for index, heading in enumerate(table.header) if heading == HEALTH)),
         warnings=[f"{each.title}: " * several + warning for each in comparisons for warning in each.warnings],
     )
+
+
+def dataset_titles(scenarios: Sequence[Comparison]) -> str:
+    return listing(dict.fromkeys(comparison.dataset["title"] for comparison in scenarios))
+
+
+def scenario_tables(scenarios: Sequence[Comparison]) -> list[Table]:
+    """A table of designs by scenarios for each metric. Only the first has the full caption."""
+    first, *others = (_scenario_table(scenarios, metric) for metric in all_metrics(scenarios))
+    return [replace(first, name="table", caption=scenario_caption(scenarios)), *others]
 
 
 def design_table(
@@ -103,3 +113,28 @@ def _run_columns(comparison: Comparison) -> list[Column]:
     if any(row.health for row in comparison.rows):
         columns.append(Column(HEALTH, {row.name: Cell(health_text(row)) for row in comparison.rows}))
     return columns
+
+
+def _scenario_table(scenarios: Sequence[Comparison], metric: str) -> Table:
+    columns, headings = [], []
+    for comparison in scenarios:
+        heading, cells, below_rule = metric_column(comparison, metric)
+        remarked = {}
+        for row in comparison.rows:
+            cell = cells.get(row.name, Cell(ABSENT))
+            remarked[row.name] = cell._replace(text=cell.text + run_remarks(row))
+        protocol = comparison.protocol["id"] if comparison.protocol else ABSENT
+        columns.append(Column(comparison.scenario, remarked, {**below_rule, "Protocol": protocol}))
+        headings += [heading] if comparison.protocol else []
+    references = [REAL_DATA] if any(comparison.real for comparison in scenarios) else []
+    warnings = list(dict.fromkeys(warning for comparison in scenarios for warning in comparison.warnings))
+    if len(by_protocol(scenarios)) > 1:
+        references.append("Protocol")
+        warnings.append("The scenarios differ in protocol. Compare two columns only if their protocols are the same.")
+    title = "Best tuning trials: " * any(comparison.is_search for comparison in scenarios)
+    title += listing(dict.fromkeys(headings or [METRICS[metric].title]), "or")
+    title += f" by scenario on {dataset_titles(scenarios)}"
+    table = design_table(f"table-{metric}", title, row_titles(scenarios), columns, references)
+    return replace(
+        table, caption=["The first table's caption explains the marks and the scenarios."], warnings=warnings
+    )
