@@ -1,0 +1,157 @@
+"""What all figures share: their size and fonts, panels and pages, and lines, axes and legends."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+import matplotlib as mpl
+import seaborn as sns
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.lines import Line2D
+from matplotlib.style import use as use_style
+
+from bench.analysis.comparison import Comparison
+from bench.analysis.rows import Row
+from bench.analysis.statistics import estimates_by_x
+from bench.common.metric_catalog import METRICS
+from bench.reporting.figures.palette import Palette
+from bench.reporting.wording import metric_title
+
+COLUMN_WIDTH = 3.25  # inches: one column of a two-column paper, so that text is printed at its stated size
+PAGE_HEIGHT = 7.6  # inches of panels; a taller figure is split into several
+SMALLEST_FONT = 6  # points
+MAX_LABEL = 22  # characters
+MARKERS_PER_LINE = 6
+LEGEND_WIDTH = 64  # characters
+LEGEND_LINE = 0.13  # inches
+REFERENCE_LINE: dict[str, Any] = {"color": "0.4", "linestyle": ":", "linewidth": 1}
+DOTS: dict[str, Any] = {"linestyle": "", "mew": 0}
+
+Item = TypeVar("Item")
+
+
+class Picture(NamedTuple):
+    name: str
+    caption: str
+    png: bytes
+    pdf: bytes
+
+
+@contextmanager
+def paper_style() -> Iterator[None]:
+    sizes = {"font.size": 7, "axes.titlesize": 7, "axes.labelsize": 7, "figure.labelsize": 7, "legend.fontsize": 6.5}
+    sizes |= {"xtick.labelsize": 6.5, "ytick.labelsize": 6.5, "xtick.major.size": 2, "ytick.major.size": 2}
+    tight = {"axes.titlepad": 3, "axes.labelpad": 2, "xtick.major.pad": 2, "ytick.major.pad": 2}
+    legend = {"legend.frameon": False, "legend.handlelength": 1.3, "legend.handletextpad": 0.1}
+    legend |= {"legend.columnspacing": 0.8, "legend.labelspacing": 0.3, "legend.borderaxespad": 0.1}
+    plain = {"text.parse_math": False, "font.family": "DejaVu Sans", "pdf.fonttype": 42, "lines.linewidth": 1}
+    frame = {"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.color": "0.92"}
+    with mpl.rc_context(), warnings.catch_warnings(action="ignore"):
+        use_style(["default", sns.axes_style("ticks") | sizes | tight | legend | plain | frame])
+        yield
+
+
+def panels(count: int, columns: int, height: float, extra: float = 0.4, **share: Any) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` panels in rows of `height` inches, and `extra` inches for its legend and labels."""
+    rows = math.ceil(count / columns)
+    figure = Figure((COLUMN_WIDTH, rows * height + extra), layout="constrained")
+    return figure, grid(figure, count, columns, **share)
+
+
+def grid(figure: Figure | SubFigure, count: int, columns: int, **share: Any) -> list[Axes]:
+    columns = min(count, columns)
+    axes = list(figure.subplots(math.ceil(count / columns), columns, squeeze=False, **share).flat)
+    for index in range(count, len(axes)):
+        axes[index].remove()
+        axes[index - columns].tick_params(labelbottom=True)
+    return axes[:count]
+
+
+def pages(name: str, items: Sequence[Item], height: float, columns: int = 1) -> Iterator[tuple[str, list[Item]]]:
+    """Splits rows of `height` inches evenly among as few page-sized figures as possible: name, name-2 and so on."""
+    rows = math.ceil(len(items) / columns)
+    count = math.ceil(rows / max(1, PAGE_HEIGHT // height))
+    for page in range(count):
+        first, last = (columns * math.ceil(rows * each / count) for each in (page, page + 1))
+        yield f"{name}-{page + 1}" if page else name, list(items[first:last])
+
+
+def drawable(text: str, otherwise: str | None = None, width: int = MAX_LABEL) -> str:
+    """The text, shortened to `width`. If the font lacks one of its characters, `otherwise` or an escaped form."""
+    font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
+    if not all(font.get_char_index(ord(character)) for character in text):
+        text = otherwise or text.encode("ascii", "backslashreplace").decode()
+    return text if len(text) <= width else f"{text[: width // 2]}…{text[-((width - 1) // 2) :]}"
+
+
+def export(name: str, caption: str, figure: Figure) -> Picture:
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=220)
+    figure.set_layout_engine("none")  # saving the PNG has laid it out, and a second layout would double the time
+    figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
+    return Picture(name, caption, png.getvalue(), pdf.getvalue())
+
+
+def panels_under_legend(
+    rows: Sequence[Row], palette: Palette, count: int = 1, height: float = 2.2
+) -> tuple[Figure, list[Axes]]:
+    """A figure with a column of `count` panels, each `height` inches high."""
+    figure = Figure(layout="constrained")
+    axes = grid(figure, count, 1)
+    lines = legend(figure, rows, palette)
+    figure.set_size_inches(COLUMN_WIDTH, count * height + (0.1 + LEGEND_LINE * lines))
+    return figure, axes
+
+
+def legend(figure: Figure | SubFigure, rows: Sequence[Row], palette: Palette) -> int:
+    """Lists the designs above the panels, and returns how many lines that takes."""
+    titles = {row.design: f" {drawable(row.design_title)}" for row in rows}  # a leading underscore would hide it
+    columns = max(1, LEGEND_WIDTH // (max(map(len, titles.values())) + 4))
+    handles = [Line2D([], [], markersize=3.5, **palette[design]) for design in titles]
+    figure.legend(handles, list(titles.values()), loc="outside upper center", ncols=columns)
+    return math.ceil(len(titles) / columns)
+
+
+def mean_line(panel: Axes, points: Iterable[tuple[float, float]], style: dict[str, Any]) -> None:
+    """Draws the mean of the y values at each x, within its 95% confidence band."""
+    if by_x := estimates_by_x(points):
+        every = max(1, len(by_x) // MARKERS_PER_LINE)
+        panel.plot(list(by_x), [each.mean for each in by_x.values()], ms=3, mew=0, markevery=every, **style)
+        low, high = zip(*(each.interval for each in by_x.values()), strict=True)
+        panel.fill_between(list(by_x), low, high, color=style["color"], alpha=0.15, linewidth=0)
+
+
+def all_values(rows: Iterable[Row], metric: str) -> list[float]:
+    return [value for row in rows for value in row.values(metric).values()]
+
+
+def metric_axis(panel: Axes, which: str, comparison: Comparison, metric: str, values: list[float]) -> None:
+    """Labels the "x" or "y" axis with the metric, and scales it to suit the values that were drawn."""
+    axis = panel.xaxis if which == "x" else panel.yaxis
+    axis.set_label_text(textwrap.fill(metric_title(comparison, metric, arrow=True), 24))
+    axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
+    low, high = axis.get_view_interval()
+    if METRICS[metric].share:
+        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+        panel.set(**{f"{which}lim": (max(low, -0.02), min(high, 1.02))})
+    elif values and min(values) >= 0:
+        panel.set(**{f"{which}lim": (max(low, 0), high)})
+        log_scale(panel, which, values)
+
+
+def log_scale(axes: Axes, which: str, values: Iterable[float]) -> None:
+    """Uses a log scale if the values span more than a factor of five, so that one outlier cannot flatten the rest."""
+    numbers = list(values)
+    if numbers and 0 < 5 * min(numbers) < max(numbers):
+        axes.set(**{f"{which}scale": "log", f"{which}lim": (min(numbers) / 1.5, max(numbers) * 1.5)})
+        axis = axes.xaxis if which == "x" else axes.yaxis
+        span = max(numbers) / min(numbers)
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if span < 10 else (1, 3) if span < 100 else (1,)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_locator(ticker.NullLocator())
