@@ -8,7 +8,8 @@ endif
 TORCH = 2.11
 TORCHVISION = 0.26
 OLDEST = .venv/torch-$(TORCH)
-TRAINING_TESTS = $(addprefix tests/test_,$(addsuffix .py,trainer networks regularisers contract check released_format))
+TRAINING_TESTS = $(addprefix tests/,training backbones/test_networks.py discriminators/test_contract.py \
+	device_check/test_check.py store/test_released_format.py)
 
 .PHONY: quickstart test test-slow test-oldest-torch lint
 

@@ -27,11 +27,11 @@ def main(argv: list[str] | None = None) -> int:
     if others:
         raise BadInput(f"{args.results}: holds several experiments; name one, such as {folder.path}")
 
-    from bench.experiment import yaml_text
+    from bench.config import yaml_files
     from bench.pipeline.tuning import choose_winners
 
     experiment, notes = choose_winners(folder, args.metric, args.seeds, args.out.parent)
-    write_file(args.out, "\n".join([SIGNATURE, *(f"# {note}" for note in notes), yaml_text.dump(experiment)]))
+    write_file(args.out, "\n".join([SIGNATURE, *(f"# {note}" for note in notes), yaml_files.dump(experiment)]))
     print(*notes, f"Next: python -m bench.run {shlex.quote(str(args.out))}", sep="\n")
     return 0
 

@@ -14,7 +14,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as train.precision=bf16")
     args = parser.parse_args(argv)
 
-    from bench.experiment.load import load_experiment
+    from bench.config.load import load_experiment
     from bench.pipeline.command import check
 
     return 0 if check(load_experiment(args.experiment, args.overrides)) else 1

@@ -24,7 +24,7 @@ def main(argv: list[str] | None = None) -> int:
         raise BadInput(f"--out: {args.out} is a file, or an experiment's folder; choose another")
 
     from bench.common.progress import terminal_progress
-    from bench.experiment.load import named_designs
+    from bench.config.load import named_designs
     from bench.reporting.oracle import oracle_report
     from bench.store.oracle import write_oracle
     from bench.studies.oracle.study import run_study

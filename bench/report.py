@@ -25,9 +25,9 @@ def main(argv: list[str] | None = None) -> int:
     if args.out and args.out.is_file():
         raise BadInput(f"--out: {args.out} is not a folder")
 
+    from bench.analysis.build import Choices
     from bench.common.progress import terminal_progress
     from bench.reporting.oracle import oracle_report
-    from bench.reporting.summary import Choices
     from bench.reporting.write import make_report, publish_reports
 
     metrics = args.metrics and args.metrics.replace(",", " ").split()

@@ -27,7 +27,7 @@ def main(argv: list[str] | None = None) -> int:
     if args.jobs is not None and (args.jobs < 1 or args.slurm):
         raise BadInput("--jobs: should be 1 or more, and is for local runs; on SLURM, set slurm.throttle")
 
-    from bench.experiment.load import load_experiment
+    from bench.config.load import load_experiment
     from bench.pipeline.command import describe, run
 
     experiment = load_experiment(args.experiment, args.overrides)

@@ -17,7 +17,7 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_intermixed_args(argv)
 
     from bench.common.progress import terminal_progress
-    from bench.experiment.load import load_experiment
+    from bench.config.load import load_experiment
     from bench.pipeline.outside_images import score_images
 
     image_keys = [override for override in args.overrides if override.startswith("images.")]

@@ -39,9 +39,9 @@ def main(argv: list[str] | None = None) -> int:
 
     from bench.common import hardware
     from bench.common.progress import terminal_progress
+    from bench.config.load import named_designs
     from bench.device_check.report import CheckFailed, checked_step
-    from bench.experiment.load import named_designs
-    from bench.reporting.terminal import print_table
+    from bench.reporting.render.terminal import print_table
     from bench.studies.speed import scoring, tables
     from bench.studies.speed.steps import at_workload
     from bench.training.synthetic import CIFAR, changed

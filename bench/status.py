@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from bench.common.errors import exit_status
-from bench.launch.scheduler import Queue
+from bench.launch.slurm.scheduler import Queue
 from bench.pipeline.states import cancel_jobs, run_states, shared_states, tally
 from bench.store.folder import find_experiments
 

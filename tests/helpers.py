@@ -18,9 +18,9 @@ from PIL import Image
 
 from bench.backbones.networks import with_recipe
 from bench.common.errors import exit_status
+from bench.config.dataset_settings import DatasetSettings
+from bench.config.load import load_experiment
 from bench.data.prepare import load_dataset
-from bench.experiment.dataset_settings import DatasetSettings
-from bench.experiment.load import load_experiment
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY = {

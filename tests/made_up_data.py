@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from bench.config.dataset_settings import DatasetSettings
 from bench.data.prepare import load_dataset
-from bench.experiment.dataset_settings import DatasetSettings
 
 BIRDS = ("auk", "emu", "jay")
 _serial = itertools.count()

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 import bench
 from bench.common.tensor_files import checksum
-from bench.experiment.load import load_experiment
+from bench.config.load import load_experiment
 from bench.pipeline.plan import differences
 from bench.store.folder import ResultsFolder
 

@@ -15,10 +15,9 @@ from pydantic import BaseModel
 import discriminators
 from bench.common.metric_catalog import METRICS
 from bench.common.settings_text import show
-from bench.experiment.load import load_experiment
-from bench.experiment.settings import Experiment
-from bench.experiment.slurm_settings import SlurmSettings
-from bench.experiment.validation import dotted_keys
+from bench.config.load import load_experiment
+from bench.config.schema import dotted_keys
+from bench.config.settings import Experiment, SlurmSettings
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

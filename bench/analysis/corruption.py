@@ -9,7 +9,7 @@ import numpy as np
 
 from bench.analysis.comparison import Comparison
 from bench.common.errors import BadInput
-from bench.experiment import yaml_text
+from bench.config import yaml_files
 
 
 class KeptImages(NamedTuple):
@@ -47,7 +47,7 @@ def _class_size_bounds(comparison: Comparison) -> list | None:
         return [sizes, sizes]
     folder, manifest = comparison.results.folder, comparison.results.manifest
     try:
-        settings = yaml_text.read_mapping(folder.experiment_file).get("eval")
+        settings = yaml_files.read_mapping(folder.experiment_file).get("eval")
     except BadInput:  # the file is missing or damaged
         return None
     if not isinstance(settings, dict) or settings.get("real_samples") or settings.get("reference") != "train":

@@ -8,7 +8,7 @@ from typing import Any
 from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row
 from bench.common.settings_text import flatten, show
-from bench.experiment.settings import ModelSettings, TrainSettings
+from bench.config.settings import ModelSettings, TrainSettings
 from bench.store.run_folder import RunRecord
 
 

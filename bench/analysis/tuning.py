@@ -7,7 +7,7 @@ from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row, by_design, complete
 from bench.analysis.statistics import expected_best
 from bench.common.metric_catalog import as_cost
-from bench.experiment.search import Range
+from bench.config.search import SearchRange
 from bench.store.reading import StoredRun
 from bench.store.run_folder import RunFolder
 
@@ -56,8 +56,8 @@ def best_first(rows: Sequence[Row], metric: str) -> list[Row]:
     return ranked + [row for row in rows if row.name not in names]
 
 
-def searched_ranges(comparison: Comparison, design: str) -> dict[str, Range]:
-    return {key: Range(*stored) for key, stored in comparison.results.manifest.searched.get(design, {}).items()}
+def searched_ranges(comparison: Comparison, design: str) -> dict[str, SearchRange]:
+    return {key: SearchRange(*stored) for key, stored in comparison.results.manifest.searched.get(design, {}).items()}
 
 
 def expected_best_by_design(comparison: Comparison, metric: str) -> dict[str, list[float]]:

@@ -11,11 +11,10 @@ from bench.backbones.contract import Backbone, Generator, Shape
 from bench.backbones.registry import BACKBONES
 from bench.common.errors import BadInput
 from bench.common.randomness import seed_global
-from bench.experiment.fields import choose
-from bench.experiment.plugins import Plugin, load_class
-from bench.experiment.settings import ModelSettings, TrainSettings
-from bench.experiment.specs import RunSpec
-from bench.experiment.validation import validate
+from bench.config.plugins import Plugin, load_class
+from bench.config.schema import choose, validate
+from bench.config.settings import ModelSettings, TrainSettings
+from bench.config.specs import RunSpec
 
 
 class Networks(NamedTuple):

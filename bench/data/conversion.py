@@ -11,12 +11,12 @@ import numpy as np
 from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, write_file
 from bench.common.progress import Progress
+from bench.config.dataset_settings import DatasetSettings
 from bench.data import scale
 from bench.data.decoding import Stored, Unreadable
 from bench.data.images import fit
 from bench.data.listing import Account, Listing, counted, few
 from bench.data.spool import Spool
-from bench.experiment.dataset_settings import DatasetSettings
 
 MAX_NAMED = 30  # bad files for each cause; the rest are listed in a file
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bench.common.errors import BadInput
+from bench.config.dataset_settings import DatasetSettings
 from bench.data import decoding
 from bench.data.class_folders import BY_FOLDERS, dangling, folder_doubts, pattern
 from bench.data.containers import Contents
@@ -14,7 +15,6 @@ from bench.data.labelling import Labeller
 from bench.data.layout import CLASS, Layout, Place
 from bench.data.listing import Account, Labelled, Listing, counted, few, held_out, number_classes
 from bench.data.split_names import split_name
-from bench.experiment.dataset_settings import DatasetSettings
 
 ARCHIVES = {".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar"}
 WHOLE_DATASETS = {".npz", ".parquet"}

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bench.common.errors import BadInput, nearest
+from bench.config.dataset_settings import DatasetSettings
 from bench.data.class_folders import folder_labels, pattern, unlike_classes
 from bench.data.containers import Contents
 from bench.data.decoding import Unreadable
@@ -17,7 +18,6 @@ from bench.data.listing import Account, Labelled, counted, few, one_to_one
 from bench.data.split_names import sort_splits
 from bench.data.table_labels import LabelTable, match_table
 from bench.data.tables import TABLE_SUFFIXES, plain
-from bench.experiment.dataset_settings import DatasetSettings
 
 SELF_DESCRIBING = ("dataset.json", "metadata.csv", "metadata.jsonl")  # StyleGAN's and Hugging Face's
 MAX_PROBED, MAX_PROBED_BYTES = 50, 32 * 2**20  # other tables are looked into, nearest the top first

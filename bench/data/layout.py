@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from bench.common.errors import BadInput, nearest
+from bench.config.dataset_settings import DatasetSettings
 from bench.data.containers import Contents
 from bench.data.entries import Parts, joined, path_parts, suffix
 from bench.data.listing import few
 from bench.data.split_names import SplitName, sort_splits
 from bench.data.tables import TABLE_SUFFIXES
-from bench.experiment.dataset_settings import DatasetSettings
 
 CLASS = "CLASS"  # in a pattern, where the class's name stands
 

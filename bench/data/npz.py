@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.config.dataset_settings import DatasetSettings
 from bench.data.decoding import MAX_PIXELS, Stored
 from bench.data.listing import Account, Labelled, Listing, few, held_out, number_classes
 from bench.data.npz_arrays import Arrays
 from bench.data.split_names import sort_splits, split_name
-from bench.experiment.dataset_settings import DatasetSettings
 
 LABEL_WORDS = {"labels", "label", "y", "targets", "target", "lbls"}
 

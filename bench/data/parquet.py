@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from bench.common.errors import BadInput, nearest
+from bench.config.dataset_settings import DatasetSettings
 from bench.data.decoding import Stored, Unreadable, decode
 from bench.data.entries import path_parts
 from bench.data.listing import Account, Labelled, Listing, counted, few, held_out, number_classes
 from bench.data.split_names import sort_splits
 from bench.data.tables import LABEL_HEADERS, plain
-from bench.experiment.dataset_settings import DatasetSettings
 
 _SHARD = re.compile(r"[-_]?\d+(-of-(\d+))?(-\w{16})?\.parquet$|\.parquet$", re.IGNORECASE)
 

@@ -9,6 +9,7 @@ import numpy as np
 from bench.common.errors import BadInput, Damaged
 from bench.common.files import cache_root, read_json
 from bench.common.progress import Progress, console, silent
+from bench.config.dataset_settings import DatasetSettings
 from bench.data import repeats
 from bench.data.cache import Receipt, publish
 from bench.data.class_names import odd_names
@@ -19,7 +20,6 @@ from bench.data.sources import MIN_PER_SPLIT, open_listing, source_key
 from bench.data.spool import scratch_folder
 from bench.data.standard import TITLES, list_arrays
 from bench.data.summary import print_warnings, summary
-from bench.experiment.dataset_settings import DatasetSettings
 
 HELD_OUT_SHARE = 0.2
 

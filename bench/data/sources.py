@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
+from bench.config.dataset_settings import READING_KEYS, DatasetSettings
 from bench.data import containers
 from bench.data.entries import joined, suffix
 from bench.data.image_files import image_paths, list_image_files
@@ -16,7 +17,6 @@ from bench.data.listing import Listing
 from bench.data.npz import list_npz
 from bench.data.parquet import list_parquet
 from bench.data.standard import list_standard
-from bench.experiment.dataset_settings import READING_KEYS, DatasetSettings
 
 RECIPE = 1  # raise it whenever the same files would be prepared differently
 MIN_PER_SPLIT = 2  # a covariance needs two images of each class

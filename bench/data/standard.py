@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from bench.common.errors import BadInput
+from bench.config.dataset_settings import DatasetSettings
 from bench.data.archives import ARCHIVE_ERRORS
 from bench.data.decoding import Stored
 from bench.data.listing import Account, Labelled, Listing, held_out, number_classes
-from bench.experiment.dataset_settings import DatasetSettings
 
 TITLES = {
     "digits": "Digits",

@@ -8,13 +8,13 @@ from decimal import Decimal
 from functools import cached_property
 
 from bench.common.errors import BadInput
+from bench.config.dataset_settings import DatasetSettings
 from bench.data.decoding import SUFFIXES
 from bench.data.entries import Parts, joined, path_parts, suffix
 from bench.data.file_index import FileIndex, Scope
 from bench.data.listing import counted, few
 from bench.data.split_names import SplitName, split_name
 from bench.data.tables import LABEL_HEADERS, Table, plain, read_table, sample
-from bench.experiment.dataset_settings import DatasetSettings
 
 SPLIT_HEADERS = {"split", "splits", "set", "subset", "dataset", "partition", "usage", "phase", "mode"}
 NO_LABEL = {"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "[]"}

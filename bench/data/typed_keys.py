@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, get_args
 
 from bench.common.errors import BadInput
+from bench.config import yaml_files
+from bench.config.dataset_settings import DatasetName, DatasetSettings
+from bench.config.schema import choose, listed, validate
 from bench.data.listing import Account
-from bench.experiment import yaml_text
-from bench.experiment.dataset_settings import DatasetName, DatasetSettings
-from bench.experiment.fields import choose, listed
-from bench.experiment.validation import validate
 
 TEXT_KEYS = ("path", "train", "test", "labels", "file_column", "label_column", "title")
 
@@ -29,7 +28,7 @@ def typed_settings(path: str, overrides: Sequence[str], section: str) -> Dataset
         key = key.strip().removeprefix(f"{section}.")
         # To YAML, 007 is 7 and *.png an alias.
         as_typed = key in TEXT_KEYS and text not in ("", "null") and not text.startswith(("[", '"', "'"))
-        raw[key] = text if as_typed else yaml_text.parse(text, key)
+        raw[key] = text if as_typed else yaml_files.parse(text, key)
     if raw.get("path"):
         raw["path"] = os.path.normpath(Path.cwd() / Path(str(raw["path"])).expanduser())
     return validate(DatasetSettings, raw, section)
@@ -44,6 +43,6 @@ def dataset_block(settings: DatasetSettings, account: Account) -> str:
             value = [int(item) if isinstance(item, float) and item.is_integer() else item for item in value]
         if value is not None:
             # Within brackets, a value is quoted where it must be, and reads the same outside them.
-            items = [yaml_text.dump([item]).strip()[1:-1] for item in listed(value)]
+            items = [yaml_files.dump([item]).strip()[1:-1] for item in listed(value)]
             lines.append(f"  {key}: " + (f"[{', '.join(items)}]" if len(items) > 1 else items[0]).replace("\n", "\n  "))
     return "\n".join(lines) + "\n"

@@ -16,13 +16,13 @@ from bench.backbones.networks import build_generator
 from bench.common.files import cache_root
 from bench.common.hardware import channels_last, tf32
 from bench.common.progress import duration
+from bench.config.settings import EvalSettings
+from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.evaluation.judge import Judge, schedule, train_judge
 from bench.evaluation.judge_files import TrainedJudge
 from bench.evaluation.scorer import Scorer
 from bench.evaluation.spaces import PretrainedWeights
-from bench.experiment.settings import EvalSettings
-from bench.experiment.specs import RunSpec
 from bench.training.sampling import balanced_labels, evaluation_samples
 from bench.training.synthetic import random_images
 

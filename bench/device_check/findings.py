@@ -12,11 +12,11 @@ from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, write_json
 from bench.common.hardware import device_name
 from bench.common.provenance import code_version
+from bench.config.settings import EvalSettings
+from bench.config.specs import RunSpec
 from bench.device_check.training_step import Gap, NotRepeatable, eager_gap, small
 from bench.evaluation import comparison as features
 from bench.evaluation.spaces import PretrainedWeights
-from bench.experiment.settings import EvalSettings
-from bench.experiment.specs import RunSpec
 
 EAGER, COMPILED, SCORING = "the eager step", "the compiled step", "scoring"
 

@@ -16,7 +16,7 @@ from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, write_file
 from bench.common.hardware import device_name
 from bench.common.provenance import code_version
-from bench.experiment.specs import RunSpec
+from bench.config.specs import RunSpec
 from bench.training.batches import Batches
 from bench.training.synthetic import changed, random_images, workload
 from bench.training.trainer import Trainer

@@ -10,14 +10,14 @@ from bench.backbones import Shape
 from bench.common.errors import BadInput, first_line
 from bench.common.files import digest
 from bench.common.hardware import check_precision, device_name
+from bench.config.load import LoadedExperiment
+from bench.config.settings import EvalSettings
+from bench.config.specs import RunSpec
 from bench.device_check.cost import Cost, DataSize, classifier_seconds, cost_sentences, scoring_seconds, step_seconds
 from bench.device_check.findings import COMPILED, EAGER, Finding, check_eager_step, check_scoring, remedy
 from bench.device_check.memory import describe_memory, explaining_out_of_memory, require_memory
 from bench.device_check.training_step import compile_and_compare
 from bench.evaluation.spaces import PretrainedWeights, find_weights
-from bench.experiment.load import LoadedExperiment
-from bench.experiment.settings import EvalSettings
-from bench.experiment.specs import RunSpec
 from bench.training.diagnostics import Values
 from bench.training.synthetic import set_up, stepper, workload
 from bench.training.trainer import Trainer

@@ -12,7 +12,7 @@ from bench.backbones import Shape
 from bench.backbones.networks import build_networks
 from bench.common.hardware import tf32
 from bench.common.randomness import CPU, seed_global, stream
-from bench.experiment.specs import RunSpec
+from bench.config.specs import RunSpec
 from bench.training.batches import Batches, Draw
 from bench.training.compiled import Step, compiled_step, host_state
 from bench.training.synthetic import changed, random_images, workload

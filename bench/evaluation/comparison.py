@@ -7,11 +7,11 @@ from torch import Tensor
 
 from bench.common.hardware import channels_last, tf32
 from bench.common.randomness import CPU, seed_global, stream
+from bench.config.settings import EvalSettings
 from bench.data.pixels import to_floats
 from bench.evaluation.frechet import frechet_distance
 from bench.evaluation.judge import Judge
 from bench.evaluation.spaces import PretrainedWeights, load_extractor
-from bench.experiment.settings import EvalSettings
 
 IMAGES = 4
 LIMIT = 1e-3  # scoring is in full float32

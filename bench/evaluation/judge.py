@@ -9,10 +9,10 @@ from torch.nn import functional as F
 from bench.common.hardware import channels_last, tf32
 from bench.common.progress import Progress, silent
 from bench.common.randomness import seed_global, stream
+from bench.config.settings import JudgeSettings
 from bench.data.augment import cut_out, translate
 from bench.data.dataset import Split
 from bench.data.pixels import to_floats
-from bench.experiment.settings import JudgeSettings
 
 BATCH_SIZE, MAX_EPOCHS = 128, 40
 PEAK_LR, WEIGHT_DECAY, LABEL_SMOOTHING = 0.2, 5e-4, 0.1

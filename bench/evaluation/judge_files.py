@@ -13,9 +13,9 @@ from bench.common.files import cache_root, digest, write_file
 from bench.common.hardware import channels_last, tf32
 from bench.common.progress import Progress, console
 from bench.common.tensor_files import checksum, load_tensors, save_tensors
+from bench.config.settings import JudgeSettings
 from bench.data.dataset import Dataset, Split
 from bench.evaluation.judge import Judge, train_judge
-from bench.experiment.settings import JudgeSettings
 
 RECIPE = 1  # raise it whenever the same settings would train another judge
 

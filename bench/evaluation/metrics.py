@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from bench.common.progress import Progress
+from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split
 from bench.evaluation import fidelity, frechet, neighbours
 from bench.evaluation.judge import train_judge
 from bench.evaluation.judge_files import accuracy
 from bench.evaluation.observed import Observed
 from bench.evaluation.real_images import RealImages
-from bench.experiment.settings import EvalSettings
 
 Scores = dict[str, Any]
 

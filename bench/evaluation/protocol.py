@@ -6,9 +6,9 @@ import numpy as np
 
 from bench.common.errors import BadInput
 from bench.common.files import digest
+from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, balanced_subset
 from bench.evaluation.spaces import PretrainedWeights
-from bench.experiment.settings import EvalSettings
 
 
 def check_counts(dataset: Dataset, settings: EvalSettings) -> None:

@@ -12,6 +12,7 @@ from torch import Tensor
 from bench.common.files import digest
 from bench.common.hardware import tf32
 from bench.common.progress import Progress, silent
+from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, balanced_subset
 from bench.evaluation import protocol
 from bench.evaluation.diagnostics import diagnose, moments
@@ -22,7 +23,6 @@ from bench.evaluation.metrics import NEED_PIXELS, Comparison, Scores, measure
 from bench.evaluation.observed import Observed, gathered
 from bench.evaluation.real_images import RealImages
 from bench.evaluation.spaces import PretrainedWeights, load_extractor
-from bench.experiment.settings import EvalSettings
 
 
 class Scorer:

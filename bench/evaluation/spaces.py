@@ -14,8 +14,8 @@ from torch.nn import functional as F
 from bench.common.errors import BadInput
 from bench.common.files import file_sha256
 from bench.common.metric_catalog import INCEPTION_SHA256
+from bench.config.settings import EvalSettings
 from bench.data.sources import existing_path
-from bench.experiment.settings import EvalSettings
 
 DINOV2_MODEL = "facebook/dinov2-small"
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -20,7 +20,7 @@ import psutil
 from bench.common.errors import BadInput
 from bench.common.files import partial_path, read_json, write_json
 from bench.common.progress import console
-from bench.launch.scheduler import Queue, SlurmError
+from bench.launch.slurm.scheduler import Queue, SlurmError
 from bench.store.notes import MALFORMED
 from bench.store.seals import sealed, unsealed
 

@@ -15,9 +15,8 @@ from typing import Any
 
 from bench.common.progress import Progress
 from bench.launch import claims, signals
-from bench.launch.execute import Outcome, execute
 from bench.launch.fork_server import fork_server
-from bench.launch.task import Monitor, Resources, Task
+from bench.launch.task import ExitStatus, Monitor, Resources, Task, execute
 from bench.store.notes import KILLED, Failure, Headway, read_failure, read_progress, write_failure
 
 
@@ -26,7 +25,7 @@ def run_locally(
     slots: Sequence[Resources],
     preload: Sequence[str],
     progress: Progress,
-    on_end: Callable[[Task, Outcome], None],
+    on_end: Callable[[Task, ExitStatus], None],
     job: claims.Job | None = None,
 ) -> None:
     """Run one worker at a time in each slot. `preload` names the modules that are imported once for all workers.
@@ -46,7 +45,7 @@ def run_locally(
             if end := server.next_to_end(timeout=1):
                 slot, status = end
                 task, mark = running.pop(slot)
-                if status == Outcome.STOPPED or (status < 0 and task.progress_mark() != mark):
+                if status == ExitStatus.STOPPED or (status < 0 and task.progress_mark() != mark):
                     waiting.appendleft(task)  # a killed worker is restarted only if it had saved some progress
                 else:
                     ended += 1
@@ -61,15 +60,15 @@ def run_locally(
                 _show_activity(*next(iter(states.items())), progress)
 
 
-def _record_end(task: Task, status: int) -> Outcome:
+def _record_end(task: Task, status: int) -> ExitStatus:
     """Record the cause of a failure that the worker could not record itself."""
-    if status in (Outcome.DONE, Outcome.HELD):
-        return Outcome(status)
+    if status in (ExitStatus.DONE, ExitStatus.HELD):
+        return ExitStatus(status)
     if status < 0:
         write_failure(task.folder, Failure(KILLED if status == -9 else f"killed by signal {-status}", task.log.name))
     elif read_failure(task.folder) is None:
         write_failure(task.folder, Failure(f"ended with status {status}", task.log.name))
-    return Outcome.FAILED
+    return ExitStatus.FAILED
 
 
 def _show_activity(name: str, state: Headway, progress: Progress) -> None:

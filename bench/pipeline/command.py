@@ -7,13 +7,14 @@ from typing import Any
 
 import pandas as pd
 
+from bench.analysis.build import Choices
 from bench.common.errors import BadInput
 from bench.common.hardware import check_precision, choose_device, set_up_process
 from bench.common.progress import console
+from bench.config.load import LoadedExperiment, load_experiment
 from bench.data.dataset import Dataset
 from bench.device_check.cost import DataSize
 from bench.device_check.report import check_experiment
-from bench.experiment.load import LoadedExperiment, load_experiment
 from bench.launch import claims
 from bench.pipeline.commit import commit, commit_scenarios
 from bench.pipeline.dry_run import preview
@@ -22,7 +23,6 @@ from bench.pipeline.plan import ExperimentPlan, gather, make_plan
 from bench.pipeline.resolve import Datasets, likely_shape, resolved, size_of
 from bench.pipeline.slurm import make_submitter, submit_plan, wait_for_jobs
 from bench.pipeline.warnings import bf16_hint, harmful_settings
-from bench.reporting.summary import Choices
 from bench.reporting.write import publish_reports
 from bench.store.folder import ResultsFolder
 from bench.store.frames import load_results

@@ -2,16 +2,18 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from bench.common.errors import BadInput
 from bench.common.files import write_file
 from bench.common.progress import console
+from bench.config import yaml_files
+from bench.config.load import LoadedExperiment
+from bench.config.saved_experiment import settings_to_save, with_earlier_runs
+from bench.config.specs import RunSpec
+from bench.config.yaml_files import with_paths_moved
 from bench.data.dataset import Dataset
 from bench.data.prepare import dataset_title
-from bench.experiment import yaml_text
-from bench.experiment.load import LoadedExperiment
-from bench.experiment.paths import with_paths_moved
-from bench.experiment.portable import keeping_earlier, portable
-from bench.experiment.specs import RunSpec
 from bench.pipeline.plan import Action, Plan, differences
 from bench.pipeline.tasks import TaskInputs
 from bench.store.folder import Manifest, ResultsFolder
@@ -42,6 +44,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
         planned.setdefault(spec.variant, []).append(spec.seed)
     assert settings.baseline is not None
     described = {"name": settings.dataset.name, "title": dataset_title(settings.dataset), **dataset.description()}
+    described["train_class_sizes"] = np.bincount(dataset.train.labels).tolist()
     scenario = earlier.scenario if earlier and folder.top != folder else {}  # when its own experiment.yaml is run
     if experiment.scenario:
         overrides = with_paths_moved(experiment.scenario.overrides, lambda path: Path(path).name)
@@ -70,7 +73,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
 
 def _write_experiment(folder: ResultsFolder, experiment: LoadedExperiment) -> None:
     """The folder's experiment file lists every design and seed that the folder holds, not only this command's."""
-    raw = portable(experiment, folder.path)
+    raw = settings_to_save(experiment, folder.path)
     labels, seeds = set(), set()
     for part in filter(ResultsFolder.exists, folder.parts()):
         variants = part.manifest().variants
@@ -79,14 +82,14 @@ def _write_experiment(folder: ResultsFolder, experiment: LoadedExperiment) -> No
         seeds |= {seed for _, seed in stored}
     if folder.experiment_file.exists():
         try:
-            raw = keeping_earlier(raw, yaml_text.read_mapping(folder.experiment_file), labels, seeds)
+            raw = with_earlier_runs(raw, yaml_files.read_mapping(folder.experiment_file), labels, seeds)
         except (BadInput, LookupError, TypeError, AttributeError):
             kept = folder.experiment_file.replace(folder.experiment_file.with_suffix(".yaml.damaged"))
             console.print(
                 f"warning: {folder.experiment_file} was damaged, and is now {kept.name}; the new file lists only "
                 "the designs and seeds of this command"
             )
-    write_file(folder.experiment_file, yaml_text.dump(raw))
+    write_file(folder.experiment_file, yaml_files.dump(raw))
 
 
 def _new_record(spec: RunSpec, dataset: Dataset) -> RunRecord:

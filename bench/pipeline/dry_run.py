@@ -6,10 +6,10 @@ from typing import Any
 
 from bench.common.errors import BadInput
 from bench.common.settings_text import flatten, show
+from bench.config import yaml_files
+from bench.config.load import LoadedExperiment
 from bench.data.dataset import Dataset
 from bench.device_check.memory import describe_memory
-from bench.experiment import yaml_text
-from bench.experiment.load import LoadedExperiment
 from bench.pipeline.plan import Plan, gather, make_plan
 from bench.pipeline.resolve import Datasets, likely_shape, shape_of, try_networks
 from bench.pipeline.tasks import TaskInputs
@@ -26,7 +26,7 @@ def preview(experiment: LoadedExperiment, results: Path, redo: Sequence[str]) ->
     heading = f"{len(experiment.specs)} runs in {results}, with {settings.baseline} as the baseline"
     datasets = Datasets()
     parts = [_preview_part(part, results, datasets, redo, shared) for part in experiment.parts]
-    text = "\n\n".join([heading, yaml_text.dump(shown).rstrip(), *(text for _, text in parts)])
+    text = "\n\n".join([heading, yaml_files.dump(shown).rstrip(), *(text for _, text in parts)])
     return sum(len(plan.to_do) for plan, _ in parts), text
 
 

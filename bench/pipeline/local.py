@@ -7,12 +7,11 @@ import torch
 from bench.common.errors import BadInput
 from bench.common.hardware import usable_cores
 from bench.common.progress import Progress, console, duration, terminal_progress
-from bench.experiment.settings import Experiment
+from bench.config.settings import Experiment
 from bench.launch import claims
-from bench.launch.execute import Outcome
 from bench.launch.local import run_locally
-from bench.launch.scheduler import Queue
-from bench.launch.task import Resources, Task
+from bench.launch.slurm.scheduler import Queue
+from bench.launch.task import ExitStatus, Resources, Task
 from bench.pipeline.plan import Action, ExperimentPlan
 from bench.pipeline.states import flagged
 from bench.pipeline.warnings import warn_if_slow_on_cpu
@@ -41,11 +40,11 @@ def run_plan(work: ExperimentPlan, settings: Experiment, device: torch.device, j
         warn_if_slow_on_cpu(to_train, first, min(len(workers), usable_cores()), workers[0].threads)
     failed, rescored = [], work.run_names(Action.RESCORE)
 
-    def announce(task: Task, outcome: Outcome) -> None:
+    def announce(task: Task, outcome: ExitStatus) -> None:
         run = RunFolder(task.folder)
-        if outcome == Outcome.HELD:
+        if outcome == ExitStatus.HELD:
             console.print(f"{task.name}: another command is running it")
-        elif outcome == Outcome.FAILED:
+        elif outcome == ExitStatus.FAILED:
             failed.append(task)
             console.print(f"{task.name}: failed: {_cause(task)} (see {task.log})")
         elif record := run.record():
@@ -60,14 +59,14 @@ def run_plan(work: ExperimentPlan, settings: Experiment, device: torch.device, j
 
 
 def _prepare(work: ExperimentPlan, resources: Resources, progress: Progress) -> None:
-    outcomes: list[Outcome] = []
-    while Outcome.DONE not in outcomes and (preparation := work.preparation()):
+    outcomes: list[ExitStatus] = []
+    while ExitStatus.DONE not in outcomes and (preparation := work.preparation()):
         task = preparation.task()
         if claims.holder(task.folder, Queue()):
             with claims.waiting_for(task.folder):
                 continue
         run_locally([task], [resources], PRELOAD, progress, lambda _, outcome: outcomes.append(outcome))
-        if Outcome.FAILED in outcomes:
+        if ExitStatus.FAILED in outcomes:
             crashed = re.match(r"\w+Error: |killed|ended", _cause(task))
             raise OSError(f"{_cause(task)} (see {task.log})") if crashed else BadInput(_cause(task))
 

@@ -12,6 +12,8 @@ from bench.common.errors import BadInput
 from bench.common.hardware import choose_device, set_up_process, usable_cores
 from bench.common.metric_catalog import heading
 from bench.common.progress import Progress, console
+from bench.config.dataset_settings import READING_KEYS
+from bench.config.load import LoadedExperiment
 from bench.data.class_names import class_index
 from bench.data.conversion import converted
 from bench.data.dataset import balanced_subset, class_ranks
@@ -25,8 +27,6 @@ from bench.evaluation import protocol
 from bench.evaluation.judge_files import judge_key, obtain_judge
 from bench.evaluation.scorer import Scorer
 from bench.evaluation.spaces import find_weights
-from bench.experiment.dataset_settings import READING_KEYS
-from bench.experiment.load import LoadedExperiment
 from bench.store.folder import ResultsFolder
 
 IMAGE_KEYS = (*READING_KEYS, "classes")

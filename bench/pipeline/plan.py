@@ -14,13 +14,13 @@ from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.files import digest
 from bench.common.provenance import code_version
 from bench.common.settings_text import flatten, show
+from bench.config.load import LoadedExperiment
+from bench.config.settings import ModelSettings, TrainSettings
+from bench.config.specs import RunSpec
 from bench.evaluation import protocol
 from bench.evaluation.spaces import find_weights
-from bench.experiment.load import LoadedExperiment
-from bench.experiment.settings import ModelSettings, TrainSettings
-from bench.experiment.specs import RunSpec
 from bench.launch import claims
-from bench.launch.scheduler import Queue
+from bench.launch.slurm.scheduler import Queue
 from bench.launch.task import Task
 from bench.pipeline.resolve import Datasets, shape_of, try_networks
 from bench.pipeline.tasks import PreparationInputs, TaskInputs

@@ -10,12 +10,12 @@ from bench.backbones import Shape
 from bench.backbones.networks import build_networks, with_recipe
 from bench.common.errors import BadInput, first_line
 from bench.common.progress import terminal_progress
+from bench.config.dataset_settings import DatasetSettings
+from bench.config.load import LoadedExperiment
+from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.data.prepare import load_dataset
 from bench.device_check.cost import DataSize
-from bench.experiment.dataset_settings import DatasetSettings
-from bench.experiment.load import LoadedExperiment
-from bench.experiment.specs import RunSpec
 from discriminators.contract import ADVERSARIAL, CannotPair
 
 MAX_PARAMETERS = 10**9

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from bench.config.settings import EvalSettings, Experiment
+from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.device_check.memory import step_bytes
 from bench.evaluation.judge import BATCH_SIZE as JUDGE_BATCH_SIZE
-from bench.experiment.settings import EvalSettings, Experiment
-from bench.experiment.specs import RunSpec
-from bench.launch.request import Needs
+from bench.launch.slurm.request import JobResources
 from bench.pipeline.resolve import likely_shape, shape_of
 
 GB = 2**30
@@ -21,7 +21,7 @@ LIVE_ACTIVATIONS = 12  # tensors as large as the evaluation classifier's largest
 HEAP_OVERHEAD = 2  # a CPU's heap keeps freed activations, and convolutions need scratch space
 
 
-def job_resources(settings: Experiment, specs: Sequence[RunSpec], dataset: Dataset | None, gpu: bool) -> Needs:
+def job_resources(settings: Experiment, specs: Sequence[RunSpec], dataset: Dataset | None, gpu: bool) -> JobResources:
     """The memory for the runs' steps and for the data is left out when `specs` or `dataset` is not given."""
     runs: Sequence[RunSpec | Experiment] = specs or [settings]
     compiled = any(gpu if run.train.compile == "auto" else run.train.compile for run in runs)
@@ -33,7 +33,7 @@ def job_resources(settings: Experiment, specs: Sequence[RunSpec], dataset: Datas
         memory += max(classifier, HEAP_OVERHEAD * max(steps, default=0))
         memory += EXTRACTOR_BYTES * settings.eval.batch_size * (settings.eval.features != "judge")
     # One core drives a GPU, and another feeds it; training on the CPU and compiling use all that they get.
-    return Needs(cpus=settings.threads or (2 if gpu and not compiled else 4), mem_gb=math.ceil(memory / GB))
+    return JobResources(cpus=settings.threads or (2 if gpu and not compiled else 4), mem_gb=math.ceil(memory / GB))
 
 
 def _data_bytes(settings: EvalSettings, dataset: Dataset | None) -> float:

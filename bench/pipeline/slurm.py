@@ -11,13 +11,13 @@ from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, write_file
 from bench.common.progress import console, terminal_progress
 from bench.common.provenance import code_version, freeze_code
+from bench.config.settings import Experiment
+from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
-from bench.experiment.settings import Experiment
-from bench.experiment.specs import RunSpec
 from bench.launch import claims
-from bench.launch.request import Needs, make_request
-from bench.launch.scheduler import Queue
-from bench.launch.slurm import Submitter
+from bench.launch.slurm.request import JobResources, make_request
+from bench.launch.slurm.scheduler import Queue
+from bench.launch.slurm.submit import Submitter
 from bench.launch.task import Resources
 from bench.pipeline.plan import ExperimentPlan
 from bench.pipeline.resources import job_resources
@@ -35,7 +35,7 @@ def make_submitter(settings: Experiment, results: Path) -> Submitter:
     return Submitter(settings.slurm, folder.slurm_folder, folder.name, environment, code, _needs(settings))
 
 
-def _needs(settings: Experiment, specs: Sequence[RunSpec] = (), dataset: Dataset | None = None) -> Needs:
+def _needs(settings: Experiment, specs: Sequence[RunSpec] = (), dataset: Dataset | None = None) -> JobResources:
     gpu = settings.device != "cpu" and make_request(settings.slurm, None).has_gpu
     return job_resources(settings, specs, dataset, gpu)
 
@@ -45,7 +45,7 @@ def submit_plan(
 ) -> None:
     busy = [(plan, Dataset.open(inputs.data)) for plan, inputs in work.parts if plan.to_do]
     needs = [_needs(plan.experiment.settings, plan.to_do, dataset) for plan, dataset in busy]
-    submitter.needs = Needs(max(each.cpus for each in needs), max(each.mem_gb for each in needs))
+    submitter.needs = JobResources(max(each.cpus for each in needs), max(each.mem_gb for each in needs))
     for warning in submitter.check():
         console.print(f"warning: {warning}")
     freeze_code(submitter.code)

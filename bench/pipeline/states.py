@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from bench.common.errors import BadInput, Damaged
 from bench.common.progress import duration
-from bench.launch import claims, scheduler
-from bench.launch.execute import slurm_memory_kill
-from bench.launch.scheduler import Queue
+from bench.launch import claims
+from bench.launch.slurm import scheduler
+from bench.launch.slurm.scheduler import Queue
+from bench.launch.task import slurm_memory_kill
 from bench.store.folder import ResultsFolder
 from bench.store.health import flags_of
 from bench.store.notes import KILLED, Headway, read_failure, read_progress

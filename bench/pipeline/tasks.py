@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from bench.config.settings import EvalSettings
+from bench.config.specs import RunSpec
 from bench.evaluation.spaces import PretrainedWeights
-from bench.experiment.settings import EvalSettings
-from bench.experiment.specs import RunSpec
 from bench.launch.task import Task
 from bench.store.folder import ResultsFolder
 
@@ -55,4 +55,4 @@ class ReportInputs(BaseModel, frozen=True):
 
     def task(self, name: str) -> Task:
         folder = ResultsFolder(self.results).task_folder(f"report-{name}")
-        return Task("report", "bench.pipeline.report_task:report_task", self.model_dump_json(), folder)
+        return Task("report", "bench.pipeline.worker.report:report_task", self.model_dump_json(), folder)

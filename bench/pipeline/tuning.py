@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.comparison import Comparison
 from bench.analysis.differences import run_settings
 from bench.analysis.rows import Row, leaders
@@ -12,11 +13,10 @@ from bench.analysis.tuning import values_at_an_edge
 from bench.common.errors import BadInput
 from bench.common.metric_catalog import METRICS
 from bench.common.settings_text import flatten
-from bench.experiment import yaml_text
-from bench.experiment.fields import listed
-from bench.experiment.paths import with_paths_moved
-from bench.experiment.settings import DesignEntry
-from bench.reporting.summary import Choices, build_comparisons
+from bench.config import yaml_files
+from bench.config.schema import listed
+from bench.config.settings import DesignEntry
+from bench.config.yaml_files import with_paths_moved
 from bench.reporting.wording import counted, edge_text, health_text, metric_title
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
@@ -117,7 +117,7 @@ def _experiment_file(folder: ResultsFolder, home: Path) -> Raw:
         from_home = os.path.relpath(folder.path.resolve() / path, home.resolve())
         return path if Path(path).is_absolute() else Path(from_home).as_posix()
 
-    return with_paths_moved(yaml_text.read_mapping(folder.experiment_file), moved)
+    return with_paths_moved(yaml_files.read_mapping(folder.experiment_file), moved)
 
 
 def _at_setting(design: Raw, winner: Row, experiment: Raw) -> Raw:

@@ -10,10 +10,10 @@ from bench.common.gpus import torch_finds_gpu
 from bench.common.hardware import cpu_has_fast_bf16
 from bench.common.progress import console, duration
 from bench.common.randomness import CPU
+from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.device_check.cost import classifier_seconds, scoring_seconds, step_seconds
 from bench.device_check.memory import available_bytes, step_bytes
-from bench.experiment.specs import RunSpec
 from bench.pipeline.resolve import size_of
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.preparation import is_prepared

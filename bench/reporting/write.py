@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.comparison import Comparison, all_metrics
 from bench.common.errors import BadInput
 from bench.common.files import write_file
@@ -13,12 +14,11 @@ from bench.common.metric_catalog import METRICS
 from bench.common.progress import Progress, console, silent, terminal_progress
 from bench.common.table import Table
 from bench.reporting.render import latex, markdown, page
-from bench.reporting.summary import Choices, build_comparisons
+from bench.reporting.render.terminal import print_table
 from bench.reporting.tables.csv_files import difference_csv, main_csv, scenario_csv
 from bench.reporting.tables.details import difference_tables, long_tail_tables, trial_tables
 from bench.reporting.tables.main import dataset_titles, main_table, scenario_tables
 from bench.reporting.tables.published import published_tables
-from bench.reporting.terminal import print_table
 from bench.reporting.verdicts import paragraphs, scenario_paragraphs
 from bench.reporting.wording import listing
 from bench.store.folder import ResultsFolder

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from bench.common.randomness import stream
+from bench.config.specs import RunSpec
 from bench.data.dataset import Split
 from bench.data.pixels import to_floats
-from bench.experiment.specs import RunSpec
 from bench.training.corruption import select
 from bench.training.regularisers.registry import Uniform, switched_on
 from discriminators.losses import LOSSES

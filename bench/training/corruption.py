@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from bench.common.randomness import stream
+from bench.config.settings import TrainSettings
 from bench.data.dataset import class_ranks
-from bench.experiment.settings import TrainSettings
 
 
 class Selection(NamedTuple):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.common.tensor_files import with_prefix
-from bench.experiment.settings import TrainSettings
+from bench.config.settings import TrainSettings
 
 
 class Optimiser:

@@ -9,9 +9,9 @@ import torch
 
 from bench.backbones import Shape
 from bench.backbones.networks import build_networks
+from bench.config.settings import TrainSettings
+from bench.config.specs import RunSpec
 from bench.data.dataset import Split
-from bench.experiment.settings import TrainSettings
-from bench.experiment.specs import RunSpec
 from bench.training.batches import Batches
 from bench.training.compiled import Step, compiled_step
 from bench.training.diagnostics import Values

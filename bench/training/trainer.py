@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from bench.backbones.networks import Networks
 from bench.common.hardware import channels_last
 from bench.common.tensor_files import with_prefix
-from bench.experiment.settings import TrainSettings
+from bench.config.settings import TrainSettings
 from bench.training.batches import Draw, Inputs
 from bench.training.diagnostics import Values, logit_diagnostics, mean_of_each, sum_of_each
 from bench.training.optimiser import Optimiser

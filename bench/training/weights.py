@@ -10,8 +10,8 @@ from bench.backbones import Generator, Shape
 from bench.backbones.networks import build_generator
 from bench.common.errors import BadInput, nearest
 from bench.common.tensor_files import load_into, save_tensors, with_prefix
-from bench.experiment.plugins import Plugin
-from bench.experiment.settings import ModelSettings
+from bench.config.plugins import Plugin
+from bench.config.settings import ModelSettings
 from bench.store.run_folder import RunFolder, RunRecord
 from bench.training.batches import Batches
 from bench.training.trainer import Trainer

@@ -9,13 +9,13 @@ from bench.common.hardware import channels_last, check_precision, choose_device,
 from bench.common.metric_catalog import due
 from bench.common.provenance import environment
 from bench.common.tensor_files import load_into
+from bench.config.specs import RunSpec
 from bench.data.images import GRID_CLASSES, GRID_COLUMNS, save_grid
 from bench.data.pixels import to_floats
 from bench.device_check.findings import check_eager_step, require
 from bench.device_check.memory import explaining_out_of_memory, require_memory
 from bench.evaluation.judge_files import accuracy
 from bench.evaluation.scorer import Scorer
-from bench.experiment.specs import RunSpec
 from bench.launch.task import Monitor, Resources
 from bench.pipeline.plan import differences
 from bench.pipeline.resolve import shape_of

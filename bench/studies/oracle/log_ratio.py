@@ -9,7 +9,7 @@ from torch import Tensor
 
 import discriminators
 from bench.common.randomness import seed_global, stream
-from bench.experiment.specs import RunSpec
+from bench.config.specs import RunSpec
 
 SPREAD = 0.5  # the standard deviation of the class means; each class has one near 1, so they overlap heavily
 SHIFT = 1.2  # the distance from a real class's mean to the fake class's

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.common.randomness import seed_global, stream
-from bench.experiment.specs import RunSpec
+from bench.config.specs import RunSpec
 from bench.studies.oracle.log_ratio import Measurements, toy_discriminator
 
 MEANS, DEVIATIONS = (0.0, 3.0, 6.0), (1.0, 2.0, 3.0)

@@ -15,7 +15,7 @@ from bench.common.hardware import set_up_process, usable_cores
 from bench.common.progress import Progress
 from bench.common.provenance import code_version, environment
 from bench.common.randomness import CPU
-from bench.experiment.specs import RunSpec
+from bench.config.specs import RunSpec
 from bench.studies.oracle import log_ratio, overlap
 
 CLASSES, MAPPED_CLASSES = (2, 10, 50), 10

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench.experiment.specs import RunSpec
+from bench.config.specs import RunSpec
 from bench.studies.speed.textbook import TextbookBigGenerator, TextbookDiscriminator, TextbookGenerator
 
 CLASSES = 10

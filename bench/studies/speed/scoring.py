@@ -9,17 +9,65 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import psutil
 import torch
+from torch import Tensor
 
 from bench.common.files import cache_root
 from bench.common.hardware import set_up_process
 from bench.common.progress import Progress
-from bench.common.randomness import CPU
-from bench.studies.speed.synthetic import Size, synthetic_scorer
+from bench.common.randomness import CPU, stream
+from bench.config.settings import EvalSettings
+from bench.data.dataset import Dataset, Split
+from bench.evaluation.judge import Judge
+from bench.evaluation.judge_files import TrainedJudge
+from bench.evaluation.scorer import Scorer
 
-SIZES = {"CIFAR-10": Size(10, 5000, 2048), "CIFAR-100": Size(100, 500, 2048)}
-IMAGENET = {"ImageNet": Size(1000, 50, 2048, reals=1280)}  # run only on request: it writes 10.5 GB of temporary files
+
+class ScoringSize(NamedTuple):
+    classes: int
+    fakes: int  # per class
+    dimensions: int
+    reals: int | None = None  # per class; by default as many as fakes
+
+
+class RandomFeatures(Judge):
+    """Returns random features that are non-negative and of unequal scales, like a real network's."""
+
+    def __init__(self, size: ScoringSize) -> None:
+        super().__init__(size.classes, resolution=8, channels=1, width=1)
+        self.size, self.cpu_seconds = size, 0.0
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        began = time.process_time()
+        random = stream(0, pixels[0].numpy().tobytes().hex())
+        features = torch.randn(len(pixels), self.size.dimensions, generator=random)
+        features.relu_().mul_(torch.linspace(0.1, 1, self.size.dimensions))
+        self.cpu_seconds += time.process_time() - began
+        return features, features[:, : self.size.classes]
+
+
+def numbered_images(first: int, classes: int, per_class: int) -> Split:
+    """Each image's bytes are its index. The classes alternate, so each is scattered over the file of features."""
+    numbers = np.arange(first, first + classes * per_class)
+    return Split(numbers.view(np.uint8).reshape(-1, 1, 8, 1), np.arange(len(numbers)) % classes)
+
+
+def synthetic_scorer(size: ScoringSize) -> tuple[Scorer, RandomFeatures, Split]:
+    """A real Scorer on random features, with its feature network and the fake images to evaluate."""
+    train = numbered_images(0, size.classes, size.reals or size.fakes)
+    fakes = numbered_images(len(train), size.classes, size.fakes)
+    dataset = Dataset(Path(), str(size), [str(label) for label in range(size.classes)], train, fakes)
+    network = RandomFeatures(size)
+    settings = EvalSettings.model_validate({"features": "judge", "samples": len(fakes)})
+    return Scorer(dataset, settings, TrainedJudge(network, {"sha256": "random"}), None, CPU), network, fakes
+
+
+SIZES = {"CIFAR-10": ScoringSize(10, 5000, 2048), "CIFAR-100": ScoringSize(100, 500, 2048)}
+IMAGENET = {
+    "ImageNet": ScoringSize(1000, 50, 2048, reals=1280)
+}  # run only on request: it writes 10.5 GB of temporary files
 
 
 class ScoringTime(NamedTuple):
@@ -30,7 +78,7 @@ class ScoringTime(NamedTuple):
     relative_gap: float  # between torch-fidelity's FID of that class and ours
 
 
-def time_scoring(threads: int, progress: Progress, size: Size) -> ScoringTime:
+def time_scoring(threads: int, progress: Progress, size: ScoringSize) -> ScoringTime:
     """Measure in a new process with an empty cache, so that the peak memory is that of the evaluation alone."""
     progress("Scoring random features", 0, 1)
     cache_root().mkdir(parents=True, exist_ok=True)
@@ -38,10 +86,10 @@ def time_scoring(threads: int, progress: Progress, size: Size) -> ScoringTime:
         tempfile.TemporaryDirectory(prefix="speed-", dir=cache_root()) as cache,  # /tmp may be held in memory
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
     ):
-        return pool.submit(_measure, threads, Size(*size), cache).result()
+        return pool.submit(_measure, threads, ScoringSize(*size), cache).result()
 
 
-def _measure(threads: int, size: Size, cache: str) -> ScoringTime:
+def _measure(threads: int, size: ScoringSize, cache: str) -> ScoringTime:
     os.environ["CGAN_BENCH_CACHE"] = cache
     set_up_process(CPU, threads)
     seconds = []
@@ -56,7 +104,7 @@ def _measure(threads: int, size: Size, cache: str) -> ScoringTime:
     return ScoringTime(seconds[0], seconds[1], peak, their_seconds, abs(theirs / scores["intra_fid_per_class"][0] - 1))
 
 
-def _first_class_by_torch_fidelity(size: Size) -> tuple[float, float]:
+def _first_class_by_torch_fidelity(size: ScoringSize) -> tuple[float, float]:
     """The first class's FID by torch-fidelity, and the seconds that it took."""
     from torch_fidelity.metric_fid import KEY_METRIC_FID, fid_features_to_statistics, fid_statistics_to_metric
 

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from bench.backbones.networks import with_recipe
-from bench.common.arithmetic import count_flops
 from bench.common.hardware import tf32
 from bench.common.progress import Progress
-from bench.experiment.specs import RunSpec
+from bench.config.specs import RunSpec
+from bench.studies.speed.arithmetic import count_flops
 from bench.studies.speed.baseline import baseline_step
 from bench.training.synthetic import CIFAR, changed, set_up, stepper
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import torch
 
-from bench.common.arithmetic import matmul_peak
 from bench.common.hardware import tf32
 from bench.common.progress import Progress
 from bench.common.randomness import CPU
 from bench.common.table import ABSENT, Cell, Table
-from bench.experiment.specs import RunSpec
+from bench.config.specs import RunSpec
 from bench.studies.speed import scoring
+from bench.studies.speed.arithmetic import matmul_peak
 from bench.studies.speed.steps import LAZY_R1, at_workload, clock_of, counts_cpu_time, seconds, time_lazy_r1, time_steps
 
 COMMANDS = ("run", "status", "report", "sample", "score", "best", "check", "oracle", "speed")
@@ -57,7 +57,7 @@ def lazy_r1_table(designs: Sequence[RunSpec], device: torch.device, rounds: int,
     return _table(["Design", "ms per step", f"Added by R1 every {every} updates"], rows, note)
 
 
-def scoring_table(sizes: dict[str, scoring.Size], threads: int, progress: Progress) -> Table:
+def scoring_table(sizes: dict[str, scoring.ScoringSize], threads: int, progress: Progress) -> Table:
     header = ["Size", "First checkpoint", "Later ones", "Peak memory", "torch-fidelity, one class", "Difference"]
     rows = []
     for name, size in sizes.items():

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from bench.experiment.settings import TrainSettings
+from bench.config.settings import TrainSettings
 from discriminators import Batch, Discriminator
 
 

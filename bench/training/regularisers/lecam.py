@@ -6,7 +6,7 @@
 import torch
 from torch import Tensor
 
-from bench.experiment.settings import TrainSettings
+from bench.config.settings import TrainSettings
 from bench.training.regularisers.contract import Regulariser
 from discriminators import Batch, Discriminator
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from bench.experiment.settings import TrainSettings
+from bench.config.settings import TrainSettings
 from bench.training.regularisers.ada import Ada
 from bench.training.regularisers.consistency import Consistency
 from bench.training.regularisers.contract import Regulariser

@@ -1,0 +1,141 @@
+"""The experiment.yaml that a results folder keeps, so that the folder can be resumed without the original file.
+
+It lists every design that has runs in the folder, including those that the latest command left out.
+"""
+
+import copy
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from bench.common.settings_text import flatten
+from bench.config.load import LoadedExperiment
+from bench.config.overrides import TUNING_SECTIONS, Raw, set_key
+from bench.config.settings import ModelSettings, TrainSettings
+from bench.config.yaml_files import with_paths_moved
+
+SECTIONS = ("model", "train")
+
+# What a file says about one design. Each key maps to a prefix ("", "sweep." or "search.") and a value, grid or range.
+Declared = dict[str, tuple[str, Any]]
+
+_DEFAULTS = {"model": ModelSettings().model_dump(mode="json"), "train": TrainSettings().model_dump(mode="json")}
+_DEFAULT_RECIPE: Declared = {key: ("", value) for key, value in flatten(_DEFAULTS).items()}
+
+
+def settings_to_save(experiment: LoadedExperiment, folder: Path) -> Raw:
+    """The experiment's settings for a file in `folder`. Paths under the working directory become relative."""
+
+    def relative(path: str) -> str:
+        inside = Path(path).is_relative_to(Path.cwd()) and folder.resolve().is_relative_to(Path.cwd())
+        return Path(os.path.relpath(path, folder.resolve())).as_posix() if inside else path
+
+    settings = experiment.settings
+    raw = settings.model_dump(mode="json")
+    raw["slurm"] = settings.slurm.model_dump(mode="json", exclude_unset=True, exclude={"site"})
+    raw["designs"] = [entry.model_dump(mode="json", exclude_unset=True) for entry in settings.designs]
+    # A default that is written out would also apply to a run with another dataset or backbone.
+    if experiment.scenarios:
+        raw |= {name: experiment.given.get(name) or {} for name in ("dataset", "eval", *SECTIONS)}
+    elif len({spec.model.backbone for spec in experiment.specs}) > 1:
+        raw |= {name: experiment.given.get(name) or {} for name in SECTIONS}
+    else:
+        raw |= {name: _with_defaults(experiment, name) for name in SECTIONS}
+    return with_paths_moved(raw, relative)
+
+
+def _with_defaults(experiment: LoadedExperiment, name: str) -> Raw:
+    """The keys that were given in a section, and every other key on which all the runs agree."""
+    first, *others = (getattr(spec, name).model_dump(mode="json") for spec in experiment.specs)
+    per_design = {key for entry in experiment.settings.designs for key in getattr(entry, name)}
+    per_design |= {key.removeprefix(f"{name}.") for spec in experiment.specs for key in spec.swept}
+    agreed = [key for key in first if key not in per_design and all(other[key] == first[key] for other in others)]
+    given = getattr(experiment.settings, name).model_dump(mode="json", exclude_unset=True)
+    return {key: given.get(key, value) for key, value in first.items() if key in given or key in agreed}
+
+
+def with_earlier_runs(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int]) -> Raw:
+    """Add the earlier file's scenarios to `raw`, with those of its designs and seeds that are in `labels` and `seeds`.
+
+    In each scenario, a design keeps the settings of the latest file that listed both. Wherever the joined file would
+    give it anything else, the difference is written out as that design's own setting.
+    """
+    joined = copy.deepcopy(_join(raw, earlier, labels, seeds))
+    latest = _declarations(joined) | _declarations(earlier) | _declarations(raw)
+    wanted = {place: latest[place] for place in _declarations(joined)}
+    # A design cannot unset a shared key. So a key that one design leaves to its backbone must stop being shared.
+    for (scenario, label), declared in _declarations(joined).items():
+        for key in declared.keys() - (_known_defaults(wanted[scenario, label]) | wanted[scenario, label]).keys():
+            _unset(joined, label, key)
+    for (scenario, label), declared in _declarations(joined).items():
+        defaults = _known_defaults(wanted[scenario, label])
+        for key, (prefix, value) in (defaults | wanted[scenario, label]).items():
+            if (defaults | declared).get(key) == (prefix, value):
+                continue
+            if scenario is None:
+                set_key(joined, f"designs.{label}.{prefix}{key}", value)
+            else:
+                joined["scenarios"][scenario][f"designs.{label}.{prefix}{key}"] = value
+    if "trials" in earlier.get("search", {}) and any(map(_is_searched, wanted.values())):
+        joined["search"].setdefault("trials", earlier["search"]["trials"])
+    return joined
+
+
+def _join(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int]) -> Raw:
+    entries = {entry["label"]: entry for entry in earlier["designs"] if entry["label"] in labels}
+    entries |= {entry["label"]: entry for entry in raw["designs"]}
+    dropped = tuple(f"designs.{entry['label']}." for entry in earlier["designs"] if entry["label"] not in entries)
+    scenarios = {
+        name: {key: value for key, value in overrides.items() if not key.startswith(dropped)}
+        for name, overrides in earlier.get("scenarios", {}).items()
+    }
+    return raw | {
+        "designs": list(entries.values()),
+        "seeds": [seed for seed in earlier["seeds"] if seed in seeds and seed not in raw["seeds"]] + raw["seeds"],
+        "scenarios": scenarios | raw["scenarios"] if scenarios.keys() - raw["scenarios"].keys() else raw["scenarios"],
+    }
+
+
+def _declarations(raw: Raw) -> dict[tuple[str | None, str], Declared]:
+    """What the file says about each design, by scenario and label. Without scenarios, the scenario is None."""
+    found: dict[tuple[str | None, str], Declared] = {}
+    for scenario, overrides in (raw.get("scenarios") or {None: {}}).items():
+        applied = copy.deepcopy({name: raw.get(name, {}) for name in ("designs", *SECTIONS, *TUNING_SECTIONS)})
+        for key, value in copy.deepcopy(overrides).items():
+            if key.partition(".")[0] in applied:
+                set_key(applied, key, value)
+        entries = applied.pop("designs")
+        found |= {(scenario, entry["label"]): _declared(applied) | _declared(entry) for entry in entries}
+    return {place: {"model.backbone": _DEFAULT_RECIPE["model.backbone"]} | each for place, each in found.items()}
+
+
+def _declared(holder: Raw) -> Declared:
+    """The keys of a file's shared sections, or of one design's entry. A swept or searched key beats a fixed one."""
+    fixed = flatten({key: value or {} if key in SECTIONS else value for key, value in holder.items()})
+    declared = {key: ("", value) for key, value in fixed.items() if key.partition(".")[0] not in TUNING_SECTIONS}
+    for section in TUNING_SECTIONS:
+        if isinstance(holder.get(section), dict):
+            declared |= {key: (f"{section}.", value) for key, value in holder[section].items() if key != "trials"}
+    return declared
+
+
+def _known_defaults(declared: Declared) -> Declared:
+    """The values of the keys that are left unset. They are known here only for the default backbone."""
+    return _DEFAULT_RECIPE if declared["model.backbone"] == _DEFAULT_RECIPE["model.backbone"] else {}
+
+
+def _unset(raw: Raw, label: str, key: str) -> None:
+    """Remove a model or train key wherever it reaches this design, except from a search, whose points would change."""
+    section, _, name = key.partition(".")
+    for holder in (raw, *(entry for entry in raw["designs"] if entry["label"] == label)):
+        if section in SECTIONS:
+            holder.get(section, {}).pop(name, None)
+            holder.get("sweep", {}).pop(key, None)
+    for overrides in raw["scenarios"].values():
+        overrides.pop(key, None)
+        overrides.pop(f"sweep.{key}", None)
+
+
+def _is_searched(declared: Declared) -> bool:
+    return any(prefix == "search." for prefix, _ in declared.values())

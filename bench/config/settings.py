@@ -1,0 +1,261 @@
+"""Every key of an experiment file. The descriptions are the source of docs/experiments.md's reference."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
+
+from bench.common.metric_catalog import HEADLINE_METRICS, METRICS
+from bench.config.dataset_settings import DatasetSettings
+from bench.config.schema import (
+    BatchSize,
+    Count,
+    Decay,
+    Distinct,
+    Line,
+    Listed,
+    NotNegative,
+    Number,
+    Positive,
+    Section,
+    Size,
+    choose,
+    key,
+    listed,
+    one_of,
+)
+
+FeatureSpace = Literal["inception", "judge", "dinov2"]
+Augmentation = Literal["color", "translation", "cutout"]
+Loss = Literal["hinge", "logistic", "least_squares", "wasserstein", "relativistic"]
+Precision = Literal["float32", "bf16"]
+SplitName = Literal["train", "test"]
+Device = Literal["auto", "cpu", "cuda"]
+
+JUDGE_SIZES = {"full": {"width": 64, "steps": 12_000}, "small": {"width": 16, "steps": 1_500}}
+
+
+def _single_error(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError as error:  # pydantic reports one error for each member of the union
+        raise ValueError(f"{error.errors()[0]['msg'].removeprefix('Input ')}; or auto, or null") from None
+
+
+_NumberOrAuto = WrapValidator(_single_error)
+
+
+class SlurmSettings(Section):
+    site: str | None = key(None, "a YAML file of these same keys, which the experiment's own override")
+    partition: Line | None = key(None, "--partition")
+    account: Line | None = key(None, "--account")
+    qos: Line | None = key(None, "--qos")
+    constraint: Line | None = key(None, "--constraint")
+    gpus: Annotated[int, Number, Field(ge=0)] | None = key(1, "--gpus-per-node; 0 or null leaves it out")
+    cpus: Annotated[Size | Literal["auto"] | None, _NumberOrAuto] = key(
+        "auto", "--cpus-per-task; auto is what the runs need, and null leaves it out"
+    )
+    mem_gb: Annotated[Positive | Literal["auto"] | None, _NumberOrAuto] = key(
+        "auto", "--mem, in GB; auto is what the runs need, and null leaves it out"
+    )
+    timeout_min: Annotated[Count, Field(ge=2)] | None = key(240, "--time, in minutes; null leaves it out")
+    throttle: Count | None = key(None, "the most runs at once")
+    max_jobs: Annotated[Count, Field(ge=3)] | None = key(
+        None, "the most jobs in a submission, with its preparation and report; each job then takes several runs"
+    )
+    report_partition: Line | None = key(None, "the partition of the report job, which asks for no GPU")
+    setup: Annotated[list[str], Listed] = key([], "shell lines run first in every job, such as module load")
+    options: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], bool | Line] = key(
+        {}, "further sbatch options, as in {gres: 'gpu:a100:1', exclusive: true}"
+    )
+
+
+def _auto_or_flag(value: Any) -> bool | str:
+    try:
+        return "auto" if str(value).lower() == "auto" else TypeAdapter(bool).validate_python(value)
+    except ValueError:
+        raise ValueError(f"should be auto, true or false, not {value!r:.60}") from None
+
+
+class ModelSettings(Section):
+    backbone: str = key(
+        "sngan", "sngan, biggan, dcgan, r3gan or path/to/file.py:Class; it sets the defaults of model and train"
+    )
+    generator_width: Size | None = key(None, "by default the backbone's")
+    discriminator_width: Size | None = key(None, "by default the backbone's")
+    z_dim: Size = key(128, "the size of a latent")
+
+
+class TrainSettings(Section):
+    steps: Count = key(50_000, "generator updates")
+    d_steps: Annotated[Count, Field(le=100)] = key(5, "discriminator updates after each generator update")
+    batch_size: BatchSize = key(64, "real images in a discriminator update, which sees as many fakes")
+    generator_batch_size: BatchSize = key(128, "fakes in a generator update")
+    microbatch: BatchSize | None = key(
+        None, "saves memory: each batch is processed in parts of at most this size, and their gradients add up"
+    )
+    lr: Positive = key(2e-4, "Adam's learning rate")
+    generator_lr: Positive | None = key(None, "replaces lr for the generator")
+    discriminator_lr: Positive | None = key(None, "replaces lr for the discriminator")
+    betas: tuple[Decay, Decay] = key((0.0, 0.9), "Adam's betas")
+    decay_start: Annotated[NotNegative, Field(le=1)] = key(
+        0.0, "the share of the run after which the learning rates fall linearly to zero"
+    )
+    weight_decay: NotNegative = key(0.0, "Adam's L2 penalty")
+    generator_weight_decay: NotNegative | None = key(None, "replaces weight_decay for the generator")
+    discriminator_weight_decay: NotNegative | None = key(None, "replaces weight_decay for the discriminator")
+    loss: Annotated[Loss, one_of(Loss)] = key("hinge", "hinge, logistic, least_squares, wasserstein or relativistic")
+    ema: Decay = key(0.0, "score a moving average of the generator with this decay, such as 1 − 10 / steps; 0 is off")
+    flips: bool = key(False, "mirror half of the real images")
+    mirror: bool = key(True, "whether `consistency` and `ada` may mirror images; wrong for digits and text")
+    diffaugment: Annotated[list[Annotated[Augmentation, one_of(Augmentation)]], Distinct] = key(
+        [], "DiffAugment: any of color, translation and cutout, or true for all three"
+    )
+    ada: Decay = key(0.0, "the target of adaptive augmentation, such as 0.6; 0 is off, here and in the next five")
+    r1: NotNegative = key(0.0, "γ of the gradient penalty on real images")
+    r2: NotNegative = key(0.0, "γ of the gradient penalty on fakes")
+    gradient_penalty: NotNegative = key(0.0, "the weight of WGAN-GP's penalty, such as 10")
+    lecam: NotNegative = key(0.0, "the weight of LeCam's penalty, such as 0.3")
+    consistency: NotNegative = key(0.0, "the weight of balanced consistency regularisation, such as 10")
+    penalty_every: Annotated[Count, Field(le=1000)] = key(
+        1, "above 1, the three gradient penalties take a step of their own once in this many discriminator updates"
+    )
+    data_fraction: Annotated[Positive, Field(le=1)] = key(1.0, "the share of each class that the GAN is trained on")
+    imbalance: Annotated[Positive, Field(ge=1)] = key(
+        1.0, "class imbalance: the first class's number of training images over the last's"
+    )
+    label_noise: Annotated[NotNegative, Field(le=1)] = key(
+        0.0, "symmetric label noise: the share of labels replaced at random"
+    )
+    spectral_norm: bool = key(True, "spectral normalisation of the discriminator")
+    precision: Annotated[Precision, one_of(Precision)] = key(
+        "float32", "float32, or bf16 autocast; an error where the device lacks it"
+    )
+    compile: Annotated[bool | Literal["auto"], BeforeValidator(_auto_or_flag)] = key(
+        "auto", "compile the step, and on CUDA replay it as a graph; auto does so on a GPU, and falls back to eager"
+    )
+
+    @property
+    def largest_pass(self) -> int:
+        """The size of the largest batch or microbatch."""
+        largest = max(self.batch_size, self.generator_batch_size)
+        return min(largest, self.microbatch or largest)
+
+    def of_network(self, network: str, name: Literal["lr", "weight_decay"]) -> float:
+        own = getattr(self, f"{network}_{name}")
+        return getattr(self, name) if own is None else own
+
+    @field_validator("diffaugment", mode="before")
+    @classmethod
+    def _all_or_none(cls, value: Any) -> Any:
+        return listed({"True": get_args(Augmentation), "False": []}.get(str(value), value))
+
+    @field_validator("diffaugment")
+    @classmethod
+    def _fixed_order(cls, value: list[str]) -> list[str]:
+        return sorted(value, key=get_args(Augmentation).index)
+
+
+class JudgeSettings(Section):
+    width: Size = key(64, "the first layer's width; the features are 8 times as wide")
+    steps: Count = key(12_000, "updates of 128 images; at most 40 passes over the data")
+    flips: bool = key(False, "train on mirrored images too; wrong for digits and text")
+    seed: Annotated[int, Number, Field(ge=0)] = key(0, "the seed of the classifier's training")
+
+
+class EvalSettings(Section):
+    every: Count = key(10_000, "steps between evaluations; the last step is always scored")
+    samples: Annotated[Count, Field(le=1_000_000)] = key(
+        50_000, "generated images to score, class-balanced and as uint8"
+    )
+    features: Annotated[FeatureSpace, one_of(FeatureSpace)] = key(
+        "inception", "inception, dinov2, or judge for the evaluation classifier's features"
+    )
+    weights: str | None = key(None, "a local Inception file or DINOv2 folder, instead of the download")
+    reference: Annotated[SplitName, one_of(SplitName)] = key("train", "the real images compared with: train or test")
+    real_samples: Count | None = key(None, "how many of them, class-balanced; by default all")
+    metrics: Annotated[list[Annotated[str, one_of(METRICS)]], Listed, Distinct, Field(min_length=1)] = key(
+        HEADLINE_METRICS, "any of those in metrics.md"
+    )
+    judge: JudgeSettings = key(JudgeSettings(), "the evaluation classifier: full, small, or its keys")
+    batch_size: Size = key(100, "images scored at once; changes memory use, not the metrics")
+
+    @field_validator("judge", mode="before")
+    @classmethod
+    def _named_size(cls, value: Any) -> Any:
+        return JUDGE_SIZES[choose(value, JUDGE_SIZES)] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _judge_has_no_weights(self) -> Self:
+        if self.weights and self.features == "judge":
+            raise ValueError("weights are for inception or dinov2 features; set eval.weights to null")
+        return self
+
+
+Grid = dict[str, Annotated[list[Any], Listed, Field(min_length=1)]]
+
+
+class DesignEntry(Section):
+    """One item of `designs`. Any other key is an option of the design."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str = key(..., "a built-in design, path/to/file.py:Class or module:Class")
+    label: Line = key(..., "its name in tables; by default the design's or the class's")
+    model: dict[str, Any] = key({}, "model settings for this design alone")
+    train: dict[str, Any] = key({}, "training settings for this design alone")
+    sweep: Grid = key({}, "a grid over its own options, or over train and model keys")
+    search: Any = key(None, "ranges and choices for its own options, or for train and model keys")
+
+
+class Tuning(Section):
+    """What bench.best says of the sweep or search that chose an experiment's settings."""
+
+    seeds: Annotated[list[int], Listed] = key([], "written by bench.best: the tuning seeds, which `seeds` may not use")
+    settings: dict[str, Count] = key({}, "for each design, how many settings were tried; tables state it")
+    runs: dict[str, Count] = key({}, "for each design, how many runs that took")
+
+
+class Experiment(Section):
+    dataset: DatasetSettings
+    designs: Annotated[list[DesignEntry], Field(min_length=1)]
+    baseline: Line | None = key(None, "the name of the design that the others are tested against; by default the first")
+    seeds: Annotated[list[Annotated[int, Number, Field(ge=0, lt=2**32)]], Listed, Distinct, Field(min_length=1)] = key(
+        [0, 1, 2, 3, 4], "one run of each design per seed"
+    )
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    eval: EvalSettings = EvalSettings()
+    sweep: Grid = key({}, "a grid over train and model keys, as in {train.lr: [1e-4, 2e-4]}")
+    search: dict[str, Any] = key(
+        {}, "equal random search, as in {trials: 12, train.lr: {log: [1e-4, 4e-3]}, train.d_steps: [1, 2]}"
+    )
+    scenarios: Annotated[dict[Line, dict[str, Any]], Field(max_length=100)] = key(
+        {}, "named sets of overrides, as in {clean: {}, noisy: {train.label_noise: 0.4}}; each gets a results folder"
+    )
+    tuning: Tuning = Tuning()
+    slurm: SlurmSettings = SlurmSettings()
+    device: Annotated[Device, one_of(Device)] = key("auto", "auto, cpu or cuda")
+    check: bool = key(True, "compare a GPU's arithmetic with the CPU's before it trains or scores")
+    tensorboard: bool = key(False, "also write losses, metrics and samples for TensorBoard")
+    threads: Size | None = key(None, "CPU threads for each run; by default its share of the cores")
+    checkpoint_seconds: NotNegative = key(120.0, "time between checkpoints")
+
+    @field_validator("tuning")
+    @classmethod
+    def _fresh_seeds(cls, tuning: Tuning, others: ValidationInfo) -> Tuning:
+        if used := set(others.data.get("seeds", ())) & set(tuning.seeds):
+            raise ValueError(
+                f"seed {min(used)} chose these settings, so its metrics are biased by selection; set other seeds"
+            )
+        return tuning

@@ -1,0 +1,181 @@
+"""Submits tasks to SLURM as job arrays, through submitit."""
+
+import io
+import os
+import re
+import shlex
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import submitit
+from submitit.core.utils import FailedJobError
+from submitit.slurm.slurm import _make_sbatch_string
+
+from bench.common.errors import BadInput
+from bench.config.settings import SlurmSettings
+from bench.launch import claims
+from bench.launch.slurm import inside_job, scheduler
+from bench.launch.slurm.request import JobResources, Request, make_request
+from bench.launch.task import Resources, Task
+from bench.store.notes import clear_notes
+
+OTHER_JOBS = 2  # besides its arrays, a submission has a preparation job and a report job
+WARNING_SECONDS = 120  # how long before its time limit a job is told to save
+
+
+@dataclass
+class Submitter:
+    settings: SlurmSettings
+    folder: Path  # an absolute path, for logs and submitit's own files
+    title: str
+    environment: dict[str, str]  # exported in every job
+    code: Path  # the frozen copy of the code, which goes first on every job's import path
+    needs: JobResources | None
+
+    def __post_init__(self) -> None:
+        self.name = f"cgan-{re.sub(r'[^A-Za-z0-9_]+', '-', self.title)[:30]}-{uuid.uuid4().hex[:6]}"
+        if re.search(r"[%\\\n'\"]", str(self.folder)):
+            raise BadInput(f"{self.folder.parent}: SLURM cannot log to a path with %, \\ or quotes; use --out")
+
+    def request(self, light: bool = False) -> Request:
+        return make_request(self.settings, self.needs, light)
+
+    def script(self, tasks: int) -> str:
+        """The sbatch script for that many tasks."""
+        command = f"{shlex.quote(sys.executable)} -u -m submitit.core._submit {shlex.quote(str(self.folder))}"
+        jobs = self._job_count(tasks)
+        parameters = self._parameters(self.request())
+        if self.settings.mem_gb == "auto":
+            parameters["setup"].insert(0, "# unless you set --mem, it grows by the dataset's size at submission")
+        return _make_sbatch_string(command, self.folder, map_count=jobs if jobs > 1 else None, **parameters)
+
+    def check(self) -> list[str]:
+        """Ask SLURM whether it would accept the job, before anything is written. Returns warnings."""
+        script, request = self.script(1), self.request()
+        warnings = request.overruled
+        if not (shutil.which("sbatch") and shutil.which("srun")):
+            raise BadInput("--slurm: sbatch is not on this machine's PATH; use a login node, or leave out --slurm")
+        refusal = self._refusal(script)
+        if refusal is None or re.search(r"not available now|down, drained|are busy", refusal):  # the job would wait
+            return warnings
+        # --test-only says this of drained nodes too. Only a real submission tells them from nodes that do not exist.
+        if "node configuration is not available" in refusal and scheduler.has_nodes_out_of_service():
+            return [*warnings, "no node that suits the jobs is in service now, so they may wait long"]
+        needs, self.needs = self.needs, None
+        if self.script(1) != script and self._refusal(self.script(1)) is None:
+            remedy = "so the site's own defaults apply; set slurm.cpus and slurm.mem_gb if those are too small"
+            return [*warnings, f"the request for {needs} was refused ({refusal}), {remedy}"]
+        raise _refused(refusal, request)
+
+    def submit(
+        self,
+        tasks: Sequence[Task],
+        resources: Resources,
+        given: Sequence[claims.Job] = (),
+        after: Sequence[claims.Job] = (),
+    ) -> list[claims.Job]:
+        """Submit as few arrays as possible. They start once the jobs `given` have succeeded and `after` have ended."""
+        count = self._job_count(len(tasks))
+        packs = [tasks[first::count] for first in range(count)]
+        size = max(1, int(scheduler.config(scheduler.chosen_cluster()).get("MaxArraySize", 1001)))
+        jobs: list[claims.Job] = []
+        for start in range(0, count, size):
+            earlier = jobs[-1:] if self.settings.throttle else []  # a throttle holds within one array only
+            waits = _dependencies("afterok", given) + _dependencies("afterany", [*after, *earlier])
+            jobs += self._submit(packs[start : start + size], resources, waits, self.request())
+        return jobs
+
+    def submit_last(self, task: Task, after: Sequence[claims.Job]) -> claims.Job:
+        """Submit a small job without a GPU, which starts once the others have ended, even if they failed."""
+        return self._submit([[task]], Resources("cpu", 1), _dependencies("afterany", after), self.request(light=True))[
+            0
+        ]
+
+    def _job_count(self, tasks: int) -> int:
+        return min(tasks, self.settings.max_jobs - OTHER_JOBS) if self.settings.max_jobs else tasks
+
+    def _refusal(self, script: str) -> str | None:
+        try:
+            cluster = scheduler.chosen_cluster()
+            with _submitting(self.request(), cluster):
+                scheduler.call("sbatch", "--test-only", stdin=script, cluster=cluster)
+        except scheduler.SlurmError as error:
+            return str(error)
+        return None
+
+    def _submit(
+        self, packs: Sequence[Sequence[Task]], resources: Resources, waits: list[str], request: Request
+    ) -> list[claims.Job]:
+        """Submit one array. Each of its jobs runs one pack of tasks, in turn."""
+        cluster, queue = scheduler.chosen_cluster(), scheduler.Queue()
+        executor = submitit.SlurmExecutor(self.folder)
+        executor.update_parameters(dependency=",".join(waits) or None, **self._parameters(request))
+        before = {task.folder: claims.current(task.folder) for pack in packs for task in pack}
+        for folder in before:
+            clear_notes(folder)
+        try:
+            # submitit would print a refusal as well as raise it.
+            with _submitting(request, cluster), redirect_stderr(io.StringIO()), executor.batch():
+                handles = [executor.submit(inside_job.run_job, pack, resources, cluster, self.name) for pack in packs]
+        except FailedJobError as error:
+            raise _refused(scheduler.error_message("sbatch", str(error)), request) from None
+        jobs = [claims.Job(cluster, self.name, handle.job_id, str(handle.paths.stdout)) for handle in handles]
+        for pack, job in zip(packs, jobs, strict=True):
+            for task in pack:
+                if claims.current(task.folder) == before[task.folder]:  # the job may have claimed it already
+                    with suppress(claims.AlreadyClaimed):
+                        claims.take(task.folder, job, queue=queue)
+        return jobs
+
+    def _parameters(self, request: Request) -> dict[str, Any]:
+        remarks = [f"# sbatch also obeys {name}={value!r}" for name, value in request.variables.items()]
+        exports = [f"export {name}={shlex.quote(value)}" for name, value in self.environment.items()]
+        # PYTHONSAFEPATH keeps the working directory, with its editable code, off the import path.
+        exports.append(f"export PYTHONSAFEPATH=1 PYTHONPATH={shlex.quote(str(self.code))}${{PYTHONPATH:+:$PYTHONPATH}}")
+        minutes, cpus = request.options.get("time"), request.options.get("cpus-per-task")
+        return {
+            "job_name": self.name,
+            "time": None,
+            "signal_delay_s": min(WARNING_SECONDS, 10 * minutes) if isinstance(minutes, int) else WARNING_SECONDS,
+            "array_parallelism": self.settings.throttle or 10**6,
+            "wckey": None,
+            "stderr_to_stdout": True,
+            # Under a site's --export=NONE, srun would drop what the script has just exported.
+            "srun_args": ["--ntasks=1", "--export=ALL", *([f"--cpus-per-task={cpus}"] if cpus else [])],
+            "setup": [*remarks, *self.settings.setup, *exports, *inside_job.PROLOGUE],
+            "teardown": inside_job.EPILOGUE,
+            "additional_parameters": {"requeue": True, "kill-on-invalid-dep": "yes"} | request.options,
+        }
+
+
+def _dependencies(condition: str, jobs: Sequence[claims.Job]) -> list[str]:
+    return [f"{condition}:{array}" for array in dict.fromkeys(job.array for job in jobs)]
+
+
+def _refused(reason: str, request: Request) -> BadInput:
+    if re.search(r"(Max|Grp)Submit", reason):
+        remedy = "set slurm.max_jobs to the number of jobs that the site still lets you submit"
+    else:
+        asked = " ".join(f"--{name}={value}" for name, value in request.options.items())
+        remedy = f"check the slurm settings ({asked}) against sinfo"
+    return BadInput(f"slurm: the job was refused ({reason}); {remedy}, and run the command again")
+
+
+@contextmanager
+def _submitting(request: Request, cluster: str) -> Iterator[None]:
+    """A job submitted from inside another must not inherit its allocation, but does need the site's variables."""
+    site = {name: os.environ[name] for name in ("SLURM_CONF", "SLURM_CONF_SERVER") if name in os.environ}
+    wanted = site | request.variables | scheduler.variables_for(cluster)
+    with submitit.helpers.clean_env():
+        os.environ.update(wanted)
+        try:
+            yield
+        finally:
+            for name in wanted:
+                del os.environ[name]

@@ -1,0 +1,125 @@
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, command, refusal, run, specs_of, tiny_experiment
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench.config import yaml_files
+from bench.config.load import load_experiment
+
+CLEAN = """\
+dataset: {name: cifar10}
+designs: [{name: acgan, class_weight: 0.2}, input_concat]
+seeds: [10]
+train: {steps: 50000, lr: 0.0002}
+"""
+TYPED = """\
+# für später
+dataset: CIFAR-10
+designs:
+- name: AC-GAN
+  class_weight: .2
+- Input Concat
+seeds: 010
+train:
+  steps: 5e4
+  lr: 2e-4
+eval:
+"""
+
+
+def load(text, *overrides):
+    Path("mine.yaml").write_bytes(text.encode() if isinstance(text, str) else text)
+    return load_experiment("mine.yaml", overrides)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_typed_and_saved_gives_the_clean_plan(encoding):
+    assert load(TYPED.replace("\n", "\r\n").encode(encoding)) == load(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN + "evl: {}", "evl: unknown key; did you mean eval?"),
+        (CLEAN + "lr: 1", "did you mean train.lr?"),
+        (CLEAN + "train: {}", "line 5: the key train is repeated"),
+        (CLEAN + "eval:\n\tevery: 1", "a tab"),
+        (CLEAN.replace("seeds: ", "seeds:\xa0"), "line 3: expected `key: value`, with an ordinary space"),
+        (f"```yaml\n{CLEAN}```", "remove the Markdown fence"),
+        (CLEAN + "baseline: acgn", "did you mean acgan?"),
+        (CLEAN + "sweep: {train.lr: [1e-3, 0.001]}", "comes up twice"),
+        (CLEAN + f"sweep: {{train.steps: {[*range(1, 999)]}, model.z_dim: {[*range(1, 999)]}}}", "the limit is 10,000"),
+        (CLEAN.replace("[10]", "[1, 1]"), "seeds: 1 is listed twice"),
+        (CLEAN.replace("input_concat", "acgan"), "acgan is listed twice"),
+        (CLEAN.replace("input_concat", "projektion"), "did you mean projection?"),
+        (CLEAN.replace("class_weight", "clas_weight"), "did you mean class_weight?"),
+        (CLEAN.replace("0.2}", "-1}"), "designs.acgan.class_weight: should be greater"),
+        (CLEAN.replace("cifar10", "cifar10, resolution: 28"), "the nearest is 32"),
+        (CLEAN.replace("cifar10", "custom, path: nowhere"), "nowhere does not exist"),
+        (CLEAN.replace("50000", "0.5"), "train.steps"),
+        (CLEAN.replace("0.0002", ".inf"), "train.lr"),
+        (CLEAN.replace("input_concat", "{name: hidden_concat, after_block: 9}"), "after_block must be below 4"),
+        (TYPED.encode("cp1252"), "save it as UTF-8"),
+        ("", "key: value"),
+        ("#" * 1_000_001, "the limit"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_bad_input_gets_one_message_and_leaves_nothing(text, message, capsys):
+    Path("mine.yaml").write_bytes(text.encode() if isinstance(text, str) else text)
+    assert message in refusal(capsys, run("mine.yaml"))
+    assert not Path("results").exists()
+
+
+def test_overrides_select_entries_with_their_options():
+    assert load(CLEAN, "designs=[AC-GAN]").specs[0].options["class_weight"] == 0.2
+    [acgan, other] = load(CLEAN, "designs.acgan.class_weight=1", "designs.acgan.train.lr=1e-3").specs
+    assert (acgan.options["class_weight"], acgan.train.lr, other.train.lr) == (1, 1e-3, 2e-4)
+
+
+def test_only_overrides_that_change_training_change_the_folder():
+    same = load(CLEAN, "seeds=[1,2]", "eval.samples=100", "designs=[acgan]", "slurm.qos=x", "train.lr=2e-4")
+    assert same.default_folder == Path("results/mine")
+    assert load(CLEAN, "train.steps=200").default_folder == Path("results/mine+steps=200")
+
+
+def test_paths_start_from_the_file_or_for_an_override_from_the_working_directory():
+    Path("deep").mkdir()
+    file = tiny_experiment("deep", dataset={"name": "custom", "path": "pets"})
+    assert load_experiment(file).settings.dataset.path == str(Path("deep/pets").resolve())
+    assert load_experiment(file, ["dataset.path=my #1"]).settings.dataset.path == str(Path("my #1").resolve())
+
+
+def test_a_sweep_crosses_shared_and_own_grids():
+    specs = load(CLEAN, "sweep.train.lr=[1,2]", "designs.acgan.sweep.class_weight=[3,4]").specs
+    found = [(spec.design, spec.train.lr, spec.options.get("class_weight")) for spec in specs]
+    crossed = [("acgan", lr, weight) for lr in (1, 2) for weight in (3, 4)]
+    assert found == [*crossed, ("input_concat", 1, None), ("input_concat", 2, None)]
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in ROOT.glob("experiments/*.yaml")))
+def test_every_bundled_experiment_has_a_plan_without_data_or_weights(name, capsys):
+    assert command("run", name, "--dry-run") == 0
+    assert "projection" in capsys.readouterr().out and not Path("results").exists()
+
+
+def test_cifar10_all_is_the_papers_recipe():
+    experiment = load_experiment("cifar10_all")
+    model, train = specs_of("cifar10_all")[0].model, specs_of("cifar10_all")[0].train
+    assert (len(experiment.specs), experiment.settings.eval.features) == (20, "inception")
+    assert (model.generator_width, model.discriminator_width, model.z_dim) == (256, 128, 128)
+    assert (train.steps, train.d_steps, train.batch_size, train.generator_batch_size) == (50_000, 5, 64, 128)
+    assert (train.lr, train.betas, train.loss, train.ema, train.flips) == (2e-4, (0, 0.9), "hinge", 0, False)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.text("0123456789e.-+_:noul~ ") | st.booleans()))
+def test_written_settings_read_back_the_same(values):
+    assert yaml_files.parse(yaml_files.dump({"values": values}), "test") == {"values": values}
+
+
+def test_how_the_data_is_read_names_the_folder_and_is_taken_as_typed():
+    assert load(CLEAN, "dataset.classes=3").default_folder == Path("results/mine+classes=3")
+    custom = load(CLEAN, "dataset={name: custom, path: scans}", "dataset.train=007", "dataset.test=*/held out")
+    assert "007" in str(custom.settings.dataset.train) and "*/held out" in str(custom.settings.dataset.test)

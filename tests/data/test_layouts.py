@@ -1,0 +1,260 @@
+"""Folders as datasets are handed out: read rightly, or refused with the cause and the keys that settle it."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from helpers import command, refusal
+from made_up_data import BIRDS, assert_read, base_names, load, put, scatter, table
+from PIL import Image
+
+from bench.common.errors import BadInput
+from bench.config.dataset_settings import DatasetSettings
+from bench.data.prepare import load_dataset
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "unused"),
+    [
+        ("bird_train/bird_train/{c}", "bird_test/bird_test/{c}", "bird_pred/bird_pred"),
+        ("top/Training Set/{c}", "top/Validation Set/{c}", "top/samples"),
+        ("trainset/{c}", "testset/{c}", "docs"),
+        ("train/images/{c}", "eval/images/{c}", "unsup"),
+        ("train_v2/{c}", "TestData/{c}", "extra"),
+        ("train_{c}", "test_{c}", None),
+        ("{c}_train", "{c}_val", None),
+        ("train/{c}", "val/{c}", "test"),
+        ("train/{c}/images", "valid/{c}", "test/unknown"),
+    ],
+)
+def test_splits_are_found_by_their_names(train, test, unused, capsys):
+    scatter(train + "/{n}.png")
+    scatter(test + "/{n}.png", 3)
+    if unused:
+        scatter(unused + "/{n}.png", 1)
+    dataset = load()
+    assert_read(dataset, 6, 3)
+    assert not dataset.warnings
+    notes = re.findall("note: .*not used.*", capsys.readouterr().err)
+    assert [unused.split("/")[0] in note for note in notes] == ([True] if unused else [])
+    assert load(shutil.make_archive("packed", "tar", ".", "data")).fingerprint == dataset.fingerprint
+
+
+def test_with_no_labelled_held_out_split_a_fifth_is_held_out(capsys):
+    scatter("train/{c}/{n}.png", 10)
+    scatter("val/{n}.png")
+    assert_read(load(), 8, 2)
+    assert "val has no labels" in capsys.readouterr().err
+    with pytest.raises(BadInput, match=r"dataset\.test: val has no labels"):
+        load(test="val")
+
+
+@pytest.mark.parametrize("names", [("bus", "car", "train"), ("attest", "test_tube", "train_station", "valley")])
+def test_classes_that_only_sound_like_splits_are_classes(names):
+    scatter("{c}/{n}.png", names=names)
+    dataset = load()
+    assert_read(dataset, 4, 2, names)
+    assert not dataset.warnings
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "keys"),
+    [
+        ("{c}/train/{n}.png", "{c}/test/{n}.png", {"train": "CLASS/train", "test": "CLASS/test"}),
+        ("a/{c}.{n}.png", "b/{c}.{n}.png", {"train": "a/CLASS.*.png", "test": "b/CLASS.*.png"}),
+        ("day{h}/{c}/{n}.png", "later/{c}/{n}.png", {"train": "day*", "test": "later"}),
+        ("day{h}/{c}/{n}.png", "later/{c}/{n}.png", {"train": ["day0", "day1/"], "test": ".\\later"}),
+        ("{c}/{n}.png", "kept back/{c}/{n}.png", {"test": "kept back"}),
+    ],
+)
+def test_keys_say_where_the_splits_and_classes_are(train, test, keys):
+    scatter(train)
+    scatter(test, 3)
+    for path in ("data", shutil.make_archive("packed", "zip", ".", "data")):
+        dataset = load(path, **keys)
+        assert_read(dataset, 6, 3)
+        assert not dataset.warnings
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"train": "trian"}, "trian selects no images.*did you mean train"),
+        ({"train": "train", "test": "train/auk"}, "both hold train/auk/"),
+        ({"train": "../data/train"}, "selects no images"),
+        ({"labels": "labels.csv"}, r"there is no labels\.csv"),
+        ({"label_column": "kind"}, r"name it in dataset\.labels"),
+    ],
+)
+def test_keys_that_do_not_fit_are_refused(keys, message):
+    scatter("train/{c}/{n}.png")
+    scatter("test/{c}/{n}.png")
+    with pytest.raises(BadInput, match=message):
+        load(**keys)
+
+
+@pytest.mark.parametrize(
+    ("template", "names", "sign"),
+    [
+        ("{c}/year {h}/{n}.png", BIRDS, "hold further folders.*auk/year 0/"),
+        ("{c}/train/{n}.png", BIRDS, "hold splits"),
+        ("{c}/{n}.png", ("00000", "00001", "00002"), "look like shards"),
+        ("{c}/{n}.png", ("images", "masks"), "stores of files"),
+        ("{c}/{n}.png", ("auk", "emu", "test"), "look like splits"),
+    ],
+)
+def test_one_doubt_is_a_warning_until_a_key_settles_it(template, names, sign):
+    scatter(template, names=names)
+    for dataset in (load(), load()):  # the second comes from the cache
+        assert_read(dataset, 4, 2, names)
+        [warning] = dataset.warnings
+        assert re.search(sign, warning) and "dataset.train to CLASS" in warning
+    settled = load(train="CLASS")
+    assert (settled.fingerprint, settled.warnings) == (dataset.fingerprint, [])
+
+
+def copy_within():
+    scatter("{c}/{n}.png")
+    shutil.copytree("data", "copy")
+    Path("copy").rename("data/birds")
+
+
+def copy_beside():
+    scatter("birds/{c}/{n}.png")
+    shutil.copytree("data/birds", "data/backup/birds")
+
+
+def images_and_masks():
+    table("labels.csv", ("file", "label"), base_names(scatter("images/{n}.png")))
+    scatter("masks/{n}.png")
+
+
+def link(name):
+    Path("data", name).symlink_to("../gone")
+
+
+@pytest.mark.parametrize(
+    ("write", "message", "keys"),
+    [
+        (copy_within, "inner folder birds .* a copy", {"classes": list(BIRDS)}),
+        (copy_beside, "further folders.* copy of the dataset", {"train": "birds"}),
+        (lambda: (scatter("set/train/{c}/{n}.png"), scatter("shots/{n}.png")), "hold splits", {"train": "set"}),
+        (lambda: (scatter("train/{c}.{n}.png"), scatter("test1/{n}.png")), "no class", {"train": "train/CLASS.*.png"}),
+        (images_and_masks, r"stores of files.*labels\.csv may hold", {"train": "images", "labels": "labels.csv"}),
+        (lambda: (scatter("{c}/{n}.png"), Path("data/owl").symlink_to("owl")), "owl is a link to owl", None),
+        (lambda: scatter("fold{h}/{c}/{n}.png"), "fold0, fold1 look like shards.*further folders", {"train": "fold*"}),
+        (lambda: (scatter("{c}/{n}.png"), link("owl")), r"owl is a link to \.\./gone", {"classes": 3}),
+        (lambda: (scatter("train/{c}/{n}.png"), link("test")), r"test is a link to \.\./gone", None),
+        (lambda: scatter("{c}_{n}.png"), r"no class folders or labels for auk_0\.png", {"train": "CLASS_*"}),
+        (lambda: (scatter("train/{n}.png"), scatter("test/{n}.png")), "no class folders or labels for train/", None),
+        (lambda: (scatter("train/{c}/{n}.png"), scatter("rest/{c}/{n}.png")), "only rest", {"train": "train"}),
+        (lambda: [scatter(s + "_{h}/{c}/{n}.png") for s in ("train", "val")], "like splits", {"train": "train_*"}),
+        (lambda: [put(f"{name}.tar.gz", "") for name in BIRDS], r"archives \(auk\.tar\.gz.*unpack", None),
+        (lambda: scatter("{c}/{n}.dcm"), r"no image files, only auk/0\.dcm", None),
+    ],
+)
+def test_an_ambiguous_layout_is_refused_and_its_keys_read_it(write, message, keys):
+    write()
+    with pytest.raises(BadInput, match=message):
+        load()
+    if keys:
+        assert_read(load(**keys), 4, 2)
+
+
+def test_links_in_a_tar_are_followed_to_files_and_a_linked_class_is_not_lost():
+    scatter("{c}/{n}.png")
+    Path("data/auk/0.png").rename("data/.store.png")
+    Path("data/auk/0.png").symlink_to("../.store.png")
+    assert load(shutil.make_archive("a", "gztar", "data")).fingerprint == load().fingerprint
+    Path("data/jay").rename("jay")
+    Path("data/jay").symlink_to("../jay")
+    with pytest.raises(BadInput, match=r"jay is a link to \.\./jay"):
+        load(shutil.make_archive("b", "tar", "data"))
+
+
+def test_a_copy_beside_the_splits_is_left_out_with_a_warning():
+    for split in ("train", "test"):
+        scatter(split + "/{c}/{n}.png")
+        shutil.copytree(f"data/{split}", f"data/data/{split}")
+    assert_read(dataset := load(), 6, 6)
+    assert "not used: data/test/auk/0.png" in dataset.warnings[0]
+
+
+def test_identical_images_in_both_splits_are_warned_of():
+    scatter("train/{c}/{n}.png")
+    scatter("test/{c}/{n}.png", 2)
+    Image.open("data/train/emu/1.png").save("data/test/emu/again.bmp")
+    [warning] = load().warnings
+    assert "1 of the 7 test images (test/emu/again.bmp = train/emu/1.png)" in warning
+
+
+def test_stylegans_labels_are_read_and_its_shards_never_are():
+    rows = scatter("0000{h}/img{n:08}.png", names=("0", "1", "2"))
+    put("dataset.json", json.dumps({"labels": [[file, int(label)] for file, label in rows]}))
+    dataset = load(shutil.make_archive("packed", "zip", "data"))
+    assert_read(dataset, 4, 2, "012")
+    assert not dataset.warnings
+    poses = [[file, [0.5, number]] for number, (file, _) in enumerate(rows)]
+    for text, message in [('{"labels": null}', "no labels"), ("{", "not valid JSON"), (poses, "not one class")]:
+        put("dataset.json", text if isinstance(text, str) else json.dumps({"labels": text}))
+        with pytest.raises(BadInput, match=rf"dataset\.json.*{message}"):
+            load()
+
+
+def test_the_hubs_image_folders_need_no_keys():
+    table("train/metadata.csv", ("file_name", "label"), base_names(scatter("train/{n}.png")))
+    rows = base_names(scatter("validation/{n}.png", 3))
+    put("validation/metadata.jsonl", "\n".join(json.dumps({"label": c, "file_name": file}) for file, c in rows))
+    table("test/metadata.csv", ("file_name", "label"), [(file, -1) for file, _ in base_names(scatter("test/{n}.png"))])
+    dataset = load()
+    assert_read(dataset, 6, 3)
+    assert not dataset.warnings
+
+
+def test_a_table_beside_class_folders_is_doubted_only_if_it_disagrees():
+    rows = scatter("{c}/{n}.png")
+    table("metadata.csv", ("file_name", "label"), [(file, BIRDS.index(name)) for file, name in rows])
+    assert_read(dataset := load(), 4, 2)
+    assert not dataset.warnings
+    table("sites.csv", ("file", "site"), [(file, number // 9) for number, (file, _) in enumerate(rows)])
+    assert_read(dataset := load(), 4, 2)
+    assert "sites.csv may hold the labels" in dataset.warnings[0]
+
+
+def test_a_table_that_is_not_about_files_does_not_stop_class_folders():
+    scatter("train/{c}/{n}.png", names=("0001", "0002"))
+    scatter("test/{n}.png")
+    table("metadata.csv", ("code", "meaning"), [("x", "stop"), ("y", "give way")])
+    assert_read(load(), 4, 2, ("0001", "0002"))
+
+
+def test_the_hubs_labels_win_over_folders_that_they_cut_across():
+    table("metadata.csv", ("file_name", "label"), scatter("camera {h}/{n}.png"))
+    assert_read(dataset := load(), 4, 2)
+    assert "not the folders camera 0, camera 1" in dataset.warnings[0]
+    assert load(train="CLASS").class_names == ["camera 0", "camera 1"]
+
+
+def test_the_command_says_what_was_read_and_its_block_reads_the_same(capsys):
+    rows = scatter("part_{h}/{n}.png", names=("007", "no: yes", "é"))
+    table("the #1.csv", ("image", "true", "site"), [(Path(f).stem + ".png", c, len(f)) for f, c in rows])
+    assert "the #1.csv may hold the labels" in refusal(capsys, command("dataset", "data"))
+    assert command("dataset", "data", "labels=the #1.csv", "dataset.label_column=true", "resolution=16") == 0
+    said, _, block = capsys.readouterr().out.partition("\n\n")
+    assert "007 (4 + 2)" in said and "8×8 px" in said and "labels from the #1.csv" in said
+    dataset = load_dataset(DatasetSettings(**yaml.safe_load(block)["dataset"]))
+    assert dataset.fingerprint in said
+    sheet = np.asarray(Image.open("contact-sheet.png"))
+    assert (sheet == dataset.test.images[-1, 8, 8]).all(axis=2).sum() >= 16
+    assert "unknown key" in refusal(capsys, command("dataset", "data", "lables=x.csv"))
+
+
+def test_the_contact_sheet_never_lands_among_the_images(monkeypatch):
+    scatter("{c}/{n}.png")
+    monkeypatch.chdir("data/auk")
+    assert command("dataset", "..") == 0
+    assert len(list(Path("..").rglob("*.png"))) == 18

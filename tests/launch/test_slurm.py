@@ -1,0 +1,362 @@
+"""Against a real SLURM, without accounting."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from cluster import MAX_ARRAY_SIZE, ask, clear_queue, running_cluster
+from helpers import ROOT, command, documented_design, outputs, refusal, require, run, tiny_experiment, wait_until
+
+from bench.common.errors import BadInput
+from bench.common.files import digest, file_sha256
+from bench.config.settings import SlurmSettings
+from bench.launch import claims
+from bench.launch.slurm import scheduler
+from bench.launch.slurm.request import JobResources
+from bench.launch.slurm.submit import Submitter
+from bench.launch.task import Resources, Task
+from bench.pipeline.states import task_state
+from bench.store.notes import read_progress
+from bench.store.run_folder import RunFolder
+
+RESULTS = Path("results/tiny")
+slow = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def daemons():
+    require("munged", "slurmctld", "slurmd", "sbatch")
+    if os.geteuid() and not os.environ.get("CI"):
+        pytest.skip("the test cluster needs root")
+    scheduler.config.cache_clear()
+    with running_cluster():
+        yield
+
+
+@pytest.fixture
+def cluster(daemons):
+    yield
+    clear_queue()
+
+
+def status(capsys, *flags):
+    capsys.readouterr()
+    assert command("status", RESULTS, *flags) == 0
+    return capsys.readouterr().out
+
+
+def queued(*fields):
+    return ask("squeue", "--noheader", "--array", f"--format={' '.join(fields)}").splitlines()
+
+
+def release(seconds=120):
+    """Lets the held jobs run, to their end."""
+    ask("scontrol", "release", ",".join(set(queued("%F"))))
+    wait_until(lambda: not queued("%i"), seconds=seconds, pause=0.5)
+
+
+def worker(job):
+    """The process that does the work of an array's task."""
+    for process in psutil.process_iter(["cmdline", "environ", "name"]):
+        words, variables = process.info["cmdline"] or [], process.info["environ"] or {}
+        own = f"{variables.get('SLURM_ARRAY_JOB_ID')}_{variables.get('SLURM_ARRAY_TASK_ID')}"
+        if own == job and "submitit.core._submit" in words and process.info["name"] != "srun":
+            return process.children(recursive=True)[-1]
+    raise LookupError(job)
+
+
+def test_the_dry_run_shows_the_script_with_a_sites_settings(capsys):
+    Path("site.yaml").write_text("partition: big\naccount: lab\ngpus: null\nsetup: [module load cuda]")
+    slurm = {"site": "site.yaml", "partition": "small", "throttle": 2, "options": {"gres": "gpu:a100:1"}}
+    assert run(tiny_experiment(slurm=slurm), "--slurm", "--dry-run") == 0
+    script = capsys.readouterr().out
+    for line in ("--partition=small", "--account=lab", "--gres=gpu:a100:1", "--array=0-3%2", "module load cuda"):
+        assert line in script
+    assert "--gpus-per-node" not in script and not RESULTS.exists()
+
+
+def test_without_sbatch_the_message_says_so(capsys, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "sbatch is not on" in refusal(capsys, run(tiny_experiment(), "--slurm"))
+    assert not RESULTS.exists()
+
+
+@slow
+def test_a_refused_partition_leaves_nothing(cluster, capsys):
+    assert "nvalid partition" in refusal(capsys, run(tiny_experiment(), "--slurm", "slurm.partition=nowhere"))
+    assert not RESULTS.exists()
+
+
+@slow
+def test_arrays_on_gpus_equal_a_local_run_and_use_the_code_as_submitted(cluster, capsys):
+    design = documented_design()
+    designs = ["acgan", "projection", f"{design}:Cosine"]
+    experiment = tiny_experiment(designs=designs, slurm={"gpus": 1, "options": {"hold": True}})
+    assert run(experiment, "--out", "local") == 0
+    assert command("run", experiment, "--slurm") == 0
+    arrays = [line.split()[0] for line in queued("%F", "%K", "%b") if line.split()[1].isdigit() and "gpu:1" in line]
+    assert sorted(map(arrays.count, set(arrays))) == [6 - MAX_ARRAY_SIZE, MAX_ARRAY_SIZE]
+    assert run(experiment, "--slurm") == 0 and "6 already running or queued" in capsys.readouterr().err
+    assert len(queued("%i")) == 1 + 6 + 1 and "6 pending" in status(capsys)
+    assert not list(RESULTS.glob("judge-*"))  # the login node has done no heavy work
+
+    design.write_text("raise SystemExit('edited while queued')")
+    release(900)
+    assert outputs(RESULTS) == outputs("local")
+    assert "6 finished" in status(capsys) and (RESULTS / "report/figures/scores.png").exists()
+
+
+@slow
+def test_scenarios_are_one_submission_with_one_preparation(cluster, capsys):
+    scenarios = {"clean": {}, "noisy": {"train.label_noise": 0.4}}
+    experiment = tiny_experiment(scenarios=scenarios, designs=["projection"], seeds=[0])
+    assert run(experiment, "--out", "local") == 0
+    assert run(experiment, "--slurm", "slurm.options={hold: true}") == run(experiment, "--slurm") == 0
+    assert len(queued("%i")) == 1 + 2 + 1 and len(set(queued("%F"))) == 3
+    assert "noisy/projection/seed-0" in status(capsys)
+    release(900)
+    assert [outputs(RESULTS / name) for name in scenarios] == [outputs(Path("local", name)) for name in scenarios]
+    assert run(experiment, "--slurm", "--wait", "seeds=[1]") == 0
+    assert "4 finished" in status(capsys) and "| Design | clean | noisy |" in (RESULTS / "report/table.md").read_text()
+
+
+@slow
+def test_signals_requeues_and_kills_change_nothing(cluster):
+    experiment = tiny_experiment(seeds=[0], train={"steps": 1500, "d_steps": 1}, eval={"every": 500})
+    assert run(experiment, "--out", "local") == 0
+    assert run(experiment, "--slurm", "checkpoint_seconds=0.3") == 0
+    folder = RunFolder(RESULTS / "runs/acgan/seed-0")
+    job = claims.current(folder.path).owner.id
+    blows = [
+        lambda: subprocess.run(["scancel", "--signal=USR2", job], check=True),
+        lambda: subprocess.run(["scontrol", "requeue", job], check=True),
+        lambda: worker(job).send_signal(signal.SIGKILL),
+    ]
+    for attempt, blow in enumerate(blows, start=2):  # the first claim is the submission's
+        wait_until(lambda attempt=attempt: len(list(claims.history(folder.path))) >= attempt, seconds=600)
+        step = folder.record().step
+        wait_until(lambda step=step: folder.record().step > step and read_progress(folder.path))
+        assert folder.record().status == "unfinished"
+        blow()
+    assert run(experiment, "--slurm", "--wait") == 0
+    assert len(list(claims.history(folder.path))) == 2 + len(blows)
+    assert outputs(RESULTS) == outputs("local")
+
+
+@slow
+def test_a_gpu_job_that_finds_none_fails_at_once_and_its_dependents_end(cluster, capsys, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert run(tiny_experiment(device="auto"), "--slurm", "--wait") == 1
+    text = status(capsys)
+    assert "4 failed" in text and "the shared preparation did not finish: device: a GPU was asked for" in text
+    assert "no run has finished" in (RESULTS / "report/table.md").read_text()
+    wait_until(lambda: not queued("%i"), seconds=60, pause=0.5)  # the last job's work ends before it leaves the queue
+
+
+@slow
+def test_cancel_ends_this_experiments_jobs_only_and_an_outside_cancel_is_lost(cluster, capsys):
+    experiment = tiny_experiment(slurm={"options": {"hold": True}})
+    assert run(experiment, "--slurm", "--out", "other") == 0
+    others = set(queued("%i"))
+    assert run(experiment, "--slurm") == 0
+    assert "cancelled 6 jobs" in status(capsys, "--cancel")
+    assert set(queued("%i")) == others and "4 stopped" in status(capsys)
+    assert run(experiment, "--slurm") == 0
+    ask("scancel", claims.current(RESULTS / "runs/acgan/seed-0").owner.id)
+    assert "1 lost, 3 pending" in status(capsys)
+
+
+def test_the_frozen_code_is_what_was_hashed_whatever_is_edited_between():
+    for package in ("bench", "discriminators"):
+        shutil.copytree(ROOT / package, package)
+    script = """
+import sys, unittest.mock
+from pathlib import Path
+sys.modules["torch"] = sys.modules["discriminators"] = unittest.mock.Mock(__file__="discriminators/__init__.py")
+from bench.common.provenance import code_version, freeze_code
+print(code_version()["hash"])
+Path("bench/run.py").write_text("edited")
+Path("frozen/bench").mkdir(parents=True)
+Path("frozen/bench/status.py").write_text("left by an earlier submission")
+freeze_code(Path("frozen"))
+"""
+    recorded = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+    files = [file for file in Path("frozen").rglob("*") if file.is_file()]
+    assert recorded == digest({file.relative_to("frozen").as_posix(): file_sha256(file) for file in files})
+
+
+@slow
+def test_runs_wait_for_a_preparation_of_their_own_settings(cluster, capsys):
+    def awaited(seed):
+        job = claims.current(RESULTS / f"runs/projection/seed-{seed}").owner.id
+        return re.fullmatch(r"afterok:(\d+).*", ask("squeue", "--noheader", f"--jobs={job}", "--format=%E"))[1]
+
+    experiment = tiny_experiment(designs=["projection"], slurm={"options": {"hold": True}})
+    for seed, samples in enumerate((60, 80, 60, 80)):
+        assert run(experiment, "--slurm", f"seeds=[{seed}]", f"eval.samples={samples}") == 0
+    assert awaited(0) == awaited(2) != awaited(1) == awaited(3)
+    assert f"afterany:{awaited(0)}" in ask("squeue", "--noheader", f"--jobs={awaited(1)}", "--format=%E")
+    ask("scancel", awaited(0))
+    release(900)
+    assert "2 finished" in status(capsys) and (RESULTS / "report/table.md").exists()
+    assert not list(RESULTS.glob("report/figures/*"))  # the tests pass --no-figures
+
+
+# Sites unlike the usual one. These tests submit toy tasks, which start in a second, rather than runs.
+
+TASKS = """
+import os, signal, time
+from pathlib import Path
+
+def toy_task(payload, resources, monitor):
+    with open("started", "a") as started:
+        print(payload, file=started)
+    Path(payload, "gpus").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "unset"))
+    if payload == "raise":
+        raise ValueError("on purpose")
+    if payload == "die":
+        os.kill(os.getpid(), signal.SIGKILL)
+    hoard = b"x" * 2**30 if payload == "hoard" else b""
+    while hoard or (payload == "linger" and "SLURM_RESTART_COUNT" not in os.environ):
+        monitor.advance(0, 1)
+        time.sleep(0.05)
+"""
+CPU = Resources("cpu", 1)
+
+
+def submitter(**settings):
+    Path("code").mkdir(exist_ok=True)
+    Path("code/toy_tasks.py").write_text(TASKS)
+    here = Path.cwd()
+    return Submitter(
+        SlurmSettings(**settings), here / "slurm", "test", {"PYTHONPATH": str(ROOT)}, here / "code", JobResources(1, 1)
+    )
+
+
+def toy_tasks(*payloads):
+    return [Task(payload, "toy_tasks:toy_task", payload, Path.cwd() / payload) for payload in payloads]
+
+
+def state_of(name):
+    return task_state(name, Path(name), scheduler.Queue())
+
+
+def started():
+    return Path("started").read_text().split() if Path("started").exists() else []
+
+
+def stand_in(monkeypatch, program, lines):
+    """Shell lines that run before the real program, for what only a cluster with accounting would do."""
+    script = Path("bin", program)
+    script.parent.mkdir(exist_ok=True)
+    script.write_text(f'#!/bin/bash\n{lines}\nexec {shutil.which(program)} "$@"\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", str(script.parent.resolve()), prepend=os.pathsep)
+
+
+@slow
+def test_a_packed_job_outlives_its_failures_and_comes_back_from_a_preemptions_grace_time(cluster):
+    [job] = submitter(max_jobs=3).submit(toy_tasks("raise", "die", "linger", "last"), CPU)
+    wait_until(lambda: "linger" in started(), pause=0.1)
+    assert [state_of(name).state for name in ("raise", "die", "linger", "last")] == [
+        "failed",
+        "failed",
+        "running",
+        "pending",
+    ]
+    ask("sbatch", "--partition=urgent", "--exclusive", "--wrap=true")
+    release()
+    assert started() == ["raise", "die", "linger", "linger", "last"]
+    assert state_of("linger") is None and claims.current(Path("last")).released_by == job
+
+
+@slow
+def test_a_cpu_worker_sees_no_gpu_even_if_its_job_has_one(cluster):
+    for device in ("cpu", "cuda"):
+        submitter(gpus=1).submit(toy_tasks(device), Resources(device, 1))
+    release()
+    assert Path("cpu/gpus").read_text() == "-1" and Path("cuda/gpus").read_text() in ("0", "1")
+
+
+@slow
+def test_a_job_killed_for_memory_says_so(cluster):
+    submitter(mem_gb=0.5).submit(toy_tasks("hoard"), CPU)
+    release()
+    state = state_of("hoard")
+    assert state.state == "failed" and "ran out of memory; raise slurm.mem_gb" in state.detail
+    assert started() == ["hoard", "hoard"]
+
+
+@slow
+def test_the_experiment_beats_the_sites_variables_and_the_others_apply(cluster, monkeypatch):
+    variables = {"PARTITION": "urgent", "ACCOUNT": "site", "TIMELIMIT": "7", "EXPORT": "NONE", "JOB_NAME": "mine"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    settings = {"partition": "main", "mem_gb": 1, "options": {"hold": True, "mem-per-gpu": "2G", "cpus-per-gpu": 2}}
+    submitter(**settings).submit(toy_tasks("one"), CPU)
+    assert queued("%P", "%a", "%l", "%b") == ["main site 7:00 gres:gpu:1"] and state_of("one").state == "pending"
+    release()
+    assert started() == ["one"] and state_of("one") is None
+
+
+@slow
+def test_jobs_are_looked_for_on_the_cluster_that_they_went_to(cluster, monkeypatch):
+    submitter(options={"hold": True}).submit(toy_tasks("near"), CPU)
+    with monkeypatch.context() as patch:
+        patch.setenv("SLURM_CLUSTERS", "elsewhere")
+        assert state_of("near").state == "pending"
+        # Now this machine's own cluster is an empty one, and the real one answers only to its name.
+        for program in ("sbatch", "squeue", "scontrol", "scancel"):
+            stand_in(
+                patch, program, '[[ $SLURM_CLUSTERS == test ]] || exec echo "ClusterName = login"\nunset SLURM_CLUSTERS'
+            )
+        scheduler.config.cache_clear()
+        patch.setenv("SLURM_CLUSTERS", "test,elsewhere")
+        submitter(options={"hold": True}).submit(toy_tasks("far"), CPU)
+        patch.delenv("SLURM_CLUSTERS")
+        assert state_of("far").state == "pending"
+    scheduler.config.cache_clear()
+
+
+@slow
+def test_a_limit_on_submitted_jobs_names_the_key_that_meets_it(cluster, capsys, monkeypatch):
+    complaint = "sbatch: error: QOSMaxSubmitJobPerUserLimit"
+    stand_in(
+        monkeypatch, "sbatch", f'if [[ -f $1 ]] && grep -q array=0-[2-9] "$1"; then echo {complaint} >&2; exit 1; fi'
+    )
+    experiment = tiny_experiment(slurm={"options": {"hold": True}})
+    assert "set slurm.max_jobs" in refusal(capsys, run(experiment, "--slurm"))
+    assert run(experiment, "--slurm", "slurm.max_jobs=4") == 0
+    assert len(queued("%i")) == 4 and "4 pending" in status(capsys)
+    assert "cancelled 4 jobs" in status(capsys, "--cancel") and "4 stopped" in status(capsys)
+
+
+@slow
+def test_drained_nodes_mean_a_wait_and_absent_ones_a_refusal(cluster):
+    with pytest.raises(BadInput, match="configuration is not available"):
+        submitter(gpus=5).check()
+    node = ask("sinfo", "--noheader", "--format=%N")
+    ask("scontrol", "update", f"nodename={node}", "state=drain", "reason=test")
+    try:
+        patient = submitter()
+        assert "may wait" in patient.check()[0]
+        patient.submit(toy_tasks("one"), CPU)
+        assert state_of("one").state == "pending"
+        with pytest.raises(BadInput, match="configuration is not available"):
+            submitter(gpus=5).submit(toy_tasks("two"), CPU)
+    finally:
+        ask("scontrol", "update", f"nodename={node}", "state=resume")
+        wait_until(lambda: ask("sinfo", "--noheader", "--format=%t") == "idle", pause=0.2)
+
+
+@slow
+def test_a_site_that_refuses_the_default_request_gets_none(cluster):
+    greedy = submitter()
+    greedy.needs = JobResources(cpus=1, mem_gb=100)
+    assert "100 GB was refused" in greedy.check()[0] and "--mem=" not in greedy.script(1)

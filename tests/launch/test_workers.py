@@ -1,0 +1,138 @@
+"""The local launcher, with tasks that do no training."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT
+
+from bench.common.files import cache_root
+from bench.common.progress import silent
+from bench.launch.claims import Process
+from bench.launch.local import run_locally
+from bench.launch.task import ExitStatus, Monitor, Resources, Task, execute
+from bench.store.notes import read_failure
+
+CPU = Resources("cpu", 1)
+TASKS = """
+import json, os, signal, sys
+from pathlib import Path
+
+def look(payload, resources, monitor):
+    seen = os.environ.get("COLOUR"), os.getcwd(), "wave" in sys.modules, os.getppid()
+    Path(payload).write_text(json.dumps(seen))
+
+def gpus(payload, resources, monitor):
+    Path(payload).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
+
+def die(payload, resources, monitor):
+    os.kill(os.getppid() if payload == "server" else os.getpid(), signal.SIGKILL)
+"""
+TWO_CALLS = """
+import os
+from pathlib import Path
+from bench.common.progress import silent
+from bench.launch.local import run_locally
+from bench.launch.task import Resources, Task
+
+with open("started", "a") as file:
+    file.write("once")
+home = Path.cwd()
+for colour in ("red", "blue"):
+    os.environ["COLOUR"] = colour
+    (home / colour).mkdir()
+    (home / colour / "wave.py").write_text("raise RuntimeError('not the standard library')")
+    os.chdir(home / colour)
+    tasks = [Task(name, "toy_tasks:look", f"{name}.json", Path.cwd() / name) for name in "ab"]
+    run_locally(tasks, [Resources("cpu", 1)] * 2, ["wave"], silent, lambda *_: None)
+"""
+
+
+@pytest.fixture
+def toy_tasks(monkeypatch):
+    Path("toy_tasks.py").write_text(TASKS)
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(Path.cwd())]))
+
+
+def outcomes(*calls):
+    tasks = [Task(f"task-{n}", f"toy_tasks:{name}", what, Path(f"task-{n}")) for n, (name, what) in enumerate(calls)]
+    ends = []
+    run_locally(tasks, [CPU], [], silent, lambda _, outcome: ends.append(outcome))
+    return ends
+
+
+def in_a_script(code):
+    Path("script.py").write_text(code)
+    subprocess.run([sys.executable, "script.py"], check=True, timeout=120)
+
+
+def in_a_notebook(code):
+    from jupyter_client import KernelManager
+
+    manager = KernelManager(transport="ipc", connection_file=str(Path("kernel.json").resolve()), ip="kernel")
+    manager.start_kernel()
+    try:
+        client = manager.client()
+        client.start_channels()
+        client.wait_for_ready(120)
+        reply = client.execute_interactive(code, timeout=120)["content"]
+        client.stop_channels()
+        assert reply["status"] == "ok", reply
+    finally:
+        manager.shutdown_kernel()
+
+
+@pytest.mark.parametrize("call", [in_a_script, in_a_notebook])
+def test_workers_skip_the_main_module_and_follow_the_callers_surroundings_from_one_server(call, toy_tasks):
+    call(TWO_CALLS)
+    assert Path("started").read_text() == "once" and not list(Path().glob("*/started"))
+    seen = [json.loads(Path(colour, f"{name}.json").read_text()) for colour in ("red", "blue") for name in "ab"]
+    server = seen[0][-1]
+    assert seen == [[colour, str(Path.cwd() / colour), True, server] for colour in ("red", "red", "blue", "blue")]
+
+
+def test_a_cpu_worker_sees_no_gpu_and_hides_none_from_the_others(toy_tasks, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
+    for device in ("cpu", "cuda:1"):
+        task = Task(device, "toy_tasks:gpus", f"{device}.txt", Path(device))
+        run_locally([task], [Resources(device, 1)], [], silent, lambda *_: None)
+    assert Path("cpu.txt").read_text() == "-1"
+    assert Path("cuda:1.txt").read_text() == os.environ["CUDA_VISIBLE_DEVICES"] == "2,3"
+
+
+def test_a_killed_worker_fails_alone(toy_tasks):
+    assert outcomes(("die", ""), ("look", "seen.json")) == [ExitStatus.FAILED, ExitStatus.DONE]
+    assert "memory" in read_failure(Path("task-0")).cause
+
+
+def test_a_killed_server_is_an_error_and_the_next_call_starts_another(toy_tasks):
+    with pytest.raises(ChildProcessError, match="run the command again"):
+        outcomes(("die", "server"))
+    assert outcomes(("look", "seen.json")) == [ExitStatus.DONE]
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("sys.exit()", "sys.exit() was called"),
+        ("sys.exit(0)", "sys.exit(0) was called"),
+        ("sys.exit(4)", "sys.exit(4) was called"),
+        ("sys.exit('enough')", "sys.exit('enough') was called"),
+        ("json.loads('')", "JSONDecodeError: Expecting value: line 1 column 1 (char 0)"),
+        ("raise ValueError('one\\ntwo')", "ValueError: one"),
+    ],
+)
+def test_a_failure_names_the_innermost_line_of_the_users_design(statement, cause, monkeypatch, tmp_path):
+    package = f"lab_{tmp_path.name}"
+    folder = cache_root() / "designs" / tmp_path.name / package
+    folder.mkdir(parents=True)
+    (folder / "outer.py").write_text("from .inner import fail\ndef task(*_): fail()")
+    (folder / "inner.py").write_text(f"import json, sys\ndef fail():\n    {statement}")
+    monkeypatch.syspath_prepend(folder.parent)
+    task = Task("task", f"{package}.outer:task", "", Path("task"))
+    assert execute(task, CPU, Process.of(os.getpid()), Monitor(task.folder)) == ExitStatus.FAILED
+    assert read_failure(task.folder).cause == f"{package}/inner.py, line 3: {cause}"

@@ -1,0 +1,77 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import command, refusal, run, tiny_experiment
+from made_up import edit
+from test_search import NAMED_LIKE_KEYS
+
+import bench
+from bench.config.load import load_experiment
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    designs = [{"name": "acgan", "classify_fakes": True, "sweep": {"class_weight": [0.2, 1]}}, "projection"]
+    experiment = tiny_experiment(folder, designs=designs, seeds=[1], sweep={"train.lr": [1e-3, 3e-2]})
+    assert run(experiment, "--out", folder / "results") == 0
+    return folder / "results"
+
+
+@pytest.mark.parametrize(("metric", "pick"), [("intra_fid", "idxmin"), ("class_accuracy", "idxmax")])
+def test_winners_are_rerun_on_fresh_seeds(sweep, metric, pick, capsys):
+    assert command("best", sweep, "--out", "winners.yaml", "--metric", metric, "--seeds", 3) == 0
+    assert "unequal numbers of trials" in capsys.readouterr().out
+    trials = bench.load_results(sweep)
+    best = trials.loc[trials.groupby("design")[metric].agg(pick)].set_index("design")
+    specs = load_experiment("winners.yaml").specs
+    assert [spec.seed for spec in specs] == [0, 0, 2, 2, 3, 3]
+    assert [spec.train.lr for spec in specs[:2]] == best["train.lr"].tolist()
+    assert specs[0].options == {"class_weight": best.loc["acgan", "class_weight"], "classify_fakes": True}
+
+
+def test_unequal_trials_reach_the_winners_table(sweep):
+    assert command("best", sweep, "--out", "winners.yaml", "--seeds", 1) == 0
+    assert run("winners.yaml", "--out", "winners") == 0
+    budgets = "tuned unequally: 4 settings in 4 runs for AC-GAN; 2 settings in 2 runs for Projection"
+    for name in ("table.md", "table.tex", "index.html"):
+        assert budgets in Path("winners/report", name).read_text()
+
+
+def test_an_unfinished_sweep_and_a_file_of_the_users_own_are_refused(sweep, capsys):
+    Path("mine.yaml").write_text("mine")
+    assert "did not write it" in refusal(capsys, command("best", sweep, "--out", "mine.yaml"))
+    shutil.copytree(sweep, "part", ignore=shutil.ignore_patterns("projection+lr=0.03"))
+    assert "run the sweep to its end" in refusal(capsys, command("best", "part", "--out", "winners.yaml"))
+
+
+def test_a_search_grows_and_its_winners_keep_odd_options_and_a_users_backbone(capsys):
+    Path("mine.py").write_text(NAMED_LIKE_KEYS)
+    Path("net.py").write_text("from bench.backbones.registry import BACKBONES\nclass Net(BACKBONES['sngan']): pass")
+    design = {"name": "mine.py:Mine", "search": 3, "options": {"label": 0.5}}
+    search = {"trials": 1, "train.lr": {"log": [1e-3, 1e-2]}, "model.backbone": ["net.py:Net"]}
+    file = tiny_experiment(designs=[design], baseline=None, seeds=[0], search=search)
+    assert run(file) == run("results/tiny/experiment.yaml", "search.trials=2") == 0
+    assert "1 to train, 1 finished" in capsys.readouterr().err
+    assert command("best", "results/tiny", "--out", "a/b/c/winners.yaml", "--seeds", 1) == 0
+    [spec] = load_experiment("a/b/c/winners.yaml").specs
+    assert (spec.seed, spec.options) == (1, {"search": 3, "label": 0.5, "gain": 1})
+    assert spec.backbone_plugin.file == "net.py"
+    assert spec.train.lr == bench.load_results("results/tiny").sort_values("intra_fid")["train.lr"].iloc[0]
+
+
+def test_a_winner_that_predates_a_key_is_rerun_at_that_keys_default(sweep):
+    shutil.copytree(sweep, "old")
+    edit("old", "runs/*/*/run.json", lambda record: record["settings"]["train"].pop("flips"))
+    experiment = yaml.safe_load(Path("old/experiment.yaml").read_text())
+    experiment["train"]["flips"] = True
+    Path("old/experiment.yaml").write_text(yaml.safe_dump(experiment))
+    assert command("best", "old", "--out", "winners.yaml") == 0
+    assert {spec.train.flips for spec in load_experiment("winners.yaml").specs} == {False}
+
+
+def test_a_sweep_gets_its_sensitivity_figure(sweep):
+    assert command("report", sweep, "--out", "report") == 0
+    assert Path("report/figures/sensitivity.pdf").read_bytes().startswith(b"%PDF")

@@ -1,0 +1,151 @@
+"""Baselines, pairs, titles, health warnings and data warnings in every format, and what the figures hold."""
+
+import itertools
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import scipy.stats
+from helpers import command, refusal
+from made_up import SCORES, csv_rows, edit, report, results, rows, scenario_results
+from matplotlib.text import Text
+
+import bench
+from bench.analysis.build import Choices, build_comparisons
+from bench.reporting.figures import classes, training
+from bench.reporting.figures.palette import palette_for
+from bench.reporting.figures.plotting import PAGE_HEIGHT, pages
+from bench.reporting.write import report_on
+from bench.store.folder import ResultsFolder
+from bench.store.reading import read_results
+
+
+def every_format(capsys):
+    files = {name: Path("out", name).read_text() for name in ("table.md", "table.tex", "table.csv", "index.html")}
+    return [capsys.readouterr().out, *files.values()]
+
+
+def test_the_baseline_changes_without_a_rerun(capsys):
+    assert "base and bad are worse than good" in report(results("toys", SCORES), "--baseline", "good")
+    assert (rows()["good"]["verdict"], rows()["base"]["difference"]) == ("baseline", "5")
+    assert "did you mean good" in refusal(capsys, command("report", "toys", "--baseline", "goood"))
+
+
+def test_all_pairs_are_tested_on_every_metric_and_corrected_for_their_number():
+    scores = SCORES | {"bad": [20, 30.3, 39.8]}
+    text = report(results("toys", scores), "--all-pairs")
+    assert "bad is worse than good" in text and "each metric's 6 comparisons between all pairs" in text
+    found = csv_rows("differences")
+    assert {row["metric"] for row in found} == {"FID (judge)", "Intra-FID (judge)", "Class accuracy"}
+    own = [row for row in found if row["metric"] == "Intra-FID (judge)"]
+    assert [(row["against"], row["design"]) for row in own] == list(itertools.combinations(SCORES, 2))
+    smallest = min(scipy.stats.ttest_rel(*pair).pvalue for pair in itertools.combinations(scores.values(), 2))
+    assert min(float(row["p_holm"]) for row in own) == pytest.approx(6 * smallest)
+
+
+def test_no_significant_difference_comes_with_the_seeds_needed():
+    text = report(results("toys", {"base": [10, 20, 30], "near": [10, 21, 32]}))  # differences of 1 ± 1
+    assert "near shows no significant difference from base." in text
+    assert "Detecting a difference of the observed size would take about 10 seeds for near." in text
+
+
+def test_readers_get_titles_and_programs_get_design_names():
+    results("toys", dict.fromkeys(["acgan", "typed", "tacgan", "TAC-GAN"], (1, 2)))
+    edit("toys", "runs/v[01]/*/run.json", lambda r: (r.update(title="AC-GAN"), r["settings"].update(design="acgan")))
+    edit("toys", "runs/v2/*/run.json", lambda record: record.update(title="TAC-GAN"))
+    names = [line.split(" | ")[0][2:] for line in report("toys", "--baseline", "AC-GAN").splitlines()[2:6]]
+    assert names == ["AC-GAN", "typed", "tacgan", "TAC-GAN"]
+    assert list(rows())[:4] == list(bench.load_results("toys")["design"].unique()) == ["acgan", *names[1:]]
+    latex = Path("out/table.tex").read_text()
+    assert r"\caption{Results on Toys.}\label{tab:toys-table}" in latex and "\nAC-GAN & " in latex
+
+
+@pytest.mark.parametrize(("label", "reserved"), [("good", {"good"}), ("base", {"good", "bad"})])
+def test_health_warnings_show_in_every_format_and_in_the_verdicts_that_rest_on_them(label, reserved, capsys):
+    stored = read_results(ResultsFolder(results("toys", SCORES)))
+    health = {0: ["mode collapse"], 1: ["mode collapse", "overfit"], 2: []}
+    runs = [replace(run, health=health[run.seed]) if run.label == label else run for run in stored.runs]
+    made = report_on(build_comparisons([replace(stored, runs=runs)], Choices()), figures=False)
+    made.publish(Path("out"))
+    assert all("mode collapse 2/3" in text and "1/3" in text for text in every_format(capsys))
+    assert (rows()[label]["health"], rows()[label]["seeds"]) == ("mode collapse 2/3, overfit 1/3", "3")
+    for design, verdict in (("good", "better"), ("bad", "worse")):
+        claim = f"{design} is {verdict} than base"
+        ending = f", but some runs have health warnings ({label}: mode" if design in reserved else "."
+        assert claim + ending in made.verdicts[0]
+
+
+def test_warnings_about_the_data_show_in_every_format(capsys):
+    warnings = ["3 files were <skipped>."]
+    edit(results("toys", SCORES), "manifest.json", lambda manifest: manifest["dataset"].update(warnings=warnings))
+    assert report("toys").startswith("> **Warning:** 3 files were &lt;skipped&gt;.\n\n| Design")
+    assert all("3 files were" in text for text in every_format(capsys))
+    assert "<skipped>" not in Path("out/index.html").read_text()
+
+
+def panels_of(figure, monkeypatch):
+    """The lines in each panel, by its title, as they would be drawn."""
+    drawn = []
+    monkeypatch.setattr(training, "export", lambda name, caption, figure: drawn.append(figure))
+    [comparison] = build_comparisons([read_results(ResultsFolder(Path("toys")))], Choices())
+    list(figure(comparison, palette_for(SCORES)))
+    return {axes.get_title(): [line.get_xydata().tolist() for line in axes.lines] for f in drawn for axes in f.axes}
+
+
+def test_named_terms_and_diagnostics_reach_their_figures(monkeypatch):
+    results("toys", {"base": [1, 2], "good": [3, 4]})
+    assert panels_of(training.diagnostics, monkeypatch) == {}
+    extra = {100: {"discriminator.a.b $": 2, "real_score": None}, 200: {}, 300: {"held_out_score": 4, "real_score": 1}}
+    edit("toys", "runs/v1/*/losses.jsonl", lambda row: row.update(extra[row["step"]], **{"generator.never": None}))
+    losses = panels_of(training.losses, monkeypatch)
+    assert list(losses) == ["Generator loss", "Discriminator loss", "D: a.b $"] and losses["D: a.b $"] == [[[100, 2]]]
+    expected = {"Logit of real images": [[[300, 1]]], "Logit of held-out images": [[[300, 4]]]}
+    assert panels_of(training.diagnostics, monkeypatch) == expected
+
+
+def test_figures_fit_a_column_in_legible_type_and_leave_with_their_report(monkeypatch):
+    results("toys", {"base": [1, 2], "good": [3, 4]}, pictures=True)
+    edit("toys", "runs/*/*/losses.jsonl", lambda row: row.update(real_score=1))
+    drawn = []
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, *_, **__: drawn.append(figure))
+    assert command("report", "toys", "--out", "out") == 0
+    assert {"training-time.pdf", "diagnostics.pdf"} < {file.name for file in Path("out/figures").iterdir()}
+    assert max(figure.get_figwidth() for figure in drawn) <= 3.3
+    assert min(text.get_fontsize() for figure in drawn for text in figure.findobj(Text)) >= 6
+    report("toys")
+    assert not list(Path("out/figures").iterdir())
+
+
+def test_a_design_keeps_its_colour_and_marker_whatever_stands_beside_it():
+    labels = ["projection", "acgan", "mine"]
+    assert all(palette_for(labels)[label] == palette_for([label])[label] for label in labels)
+    many = [*labels, *(f"design {index}" for index in range(14))]
+    assert palette_for(many) == palette_for(reversed(many))
+    assert len({palette_for(many)[label]["color"] for label in many}) == 17
+
+
+@pytest.mark.parametrize("count", [0, 1, 10, 11, 17, 40])
+def test_pages_hold_every_item_once_and_fit(count):
+    parts = [items for _, items in pages("name", range(count), 1.4, 2)]
+    assert [item for items in parts for item in items] == list(range(count))
+    assert all(0 < len(items) / 2 * 1.4 <= PAGE_HEIGHT for items in parts)
+
+
+def test_an_unreadable_sample_image_is_named_in_the_figures_caption():
+    results("toys", {"base": [1, 2], "good": [3, 4]}, pictures=True)
+    Path("toys/runs/v1/seed-0/samples.png").write_text("no picture")
+    [comparison] = build_comparisons([read_results(ResultsFolder(Path("toys")))], Choices())
+    [picture] = classes.samples(comparison, palette_for(SCORES))
+    assert picture.caption.endswith("The image file is missing or damaged for: good.")
+
+
+def test_a_report_shows_its_progress_over_all_scenarios(monkeypatch, capsys):
+    scenario_results("study", {"clean": SCORES, "noisy": SCORES})
+    monkeypatch.setattr("bench.common.progress.LOG_INTERVAL", -1)
+    monkeypatch.setattr("bench.reporting.figures.draw.FIGURES", [lambda comparison, palette: []] * 4)
+    assert command("report", "study", "--metrics", "intra_fid") == 0
+    lines = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Writing the report")]
+    percentages = [int(re.search(r"(\d+)%", line)[1]) for line in lines]
+    assert percentages == sorted(percentages) and (percentages[0], percentages[-1]) == (0, 92)  # 2¾ of 3 reports
+    assert lines[-1].endswith("drawing Toys, noisy")

@@ -1,0 +1,130 @@
+"""The report across scenarios, and the long tail's, from made-up scores."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import command, require
+from made_up import MARKUP, TEN_CLASSES, csv_rows, edit, report, results, scenario_results
+
+from bench.analysis.build import Choices, build_comparisons
+from bench.analysis.corruption import thirds
+from bench.analysis.differences import varied_number
+from bench.analysis.significance import across_scenarios, rank_reversals
+from bench.common.progress import silent
+from bench.reporting.figures.scenarios import draw_scenarios
+from bench.store.folder import find_folders
+from bench.store.reading import read_results
+
+BASE = [10, 20, 30]
+FLIPS = {
+    "clean": {"base": BASE, "frail": [5, 15.1, 24.9], "lucky": [9, 10, 35]},
+    "some": {"base": BASE, "frail": [11, 19, 30], "lucky": [12, 30, 25]},
+    "much": {"base": BASE, "frail": [20, 30.1, 39.9], "lucky": [1, 40, 22]},
+}
+
+
+def comparisons(path):
+    return build_comparisons([read_results(folder) for folder in find_folders(path)], Choices())
+
+
+def test_the_table_is_designs_by_scenarios_and_only_a_real_reversal_is_stated():
+    text = report(scenario_results("study", FLIPS))
+    assert "| Design | clean | some | much |" in text and "| frail | **15.0 ± 24.7** † | " in text
+    said = "On Intra-FID, the ranking changes significantly: frail is better than base in clean, but worse in"
+    assert f"{said} much.\n" in text
+    assert "much: On Intra-FID (classifier), frail is worse than base" in text and text.count("Protocol aaaa0000") == 1
+    assert [(row["scenario"], row["verdict"]) for row in csv_rows() if row["design"] == "frail"] == [
+        ("clean", "better"),
+        ("some", "cannot tell"),
+        ("much", "worse"),
+    ]
+    assert "with 40% symmetric label noise" in Path("out/much/table.md").read_text()
+
+
+def test_a_winner_that_lacks_seeds_changes_no_ranking():
+    lost = FLIPS | {"clean": {"base": [*BASE, 40], "frail": [5, 15.1, 24.9, "diverged"]}}
+    text = report(scenario_results("study", lost))
+    assert "(3/4 seeds)" in text and "On Intra-FID, there is no significant change of ranking" in text
+
+
+def test_a_ranking_that_is_the_same_everywhere_seldom_seems_to_change():
+    """The hardest case: one design is far ahead in one scenario, and level in the others."""
+    stored, random, alarms = comparisons(scenario_results("study", FLIPS)), np.random.default_rng(0), 0
+    for _ in range(400):
+        for comparison in stored:
+            for row in comparison.rows:
+                mean = -1000 * ((comparison.scenario, row.design) == ("clean", "base"))
+                for metrics in row.by_seed.values():
+                    metrics["intra_fid"] = random.normal(mean)
+        alarms += bool(rank_reversals(across_scenarios(stored, "intra_fid")))
+    assert 0 < alarms <= 0.05 * 400
+
+
+def test_scenarios_of_other_protocols_are_marked_and_drawn_apart():
+    scenario_results("study", FLIPS, protocols={"much": {"id": "bbbb1111"}})
+    assert "| *Protocol* | *aaaa0000* | *aaaa0000* | *bbbb1111* |" in report("study")
+    only = build_comparisons([read_results(folder) for folder in find_folders("study")], Choices(metrics=["intra_fid"]))
+    assert [picture.name for picture in draw_scenarios(only, silent)] == [
+        "1-scenarios-intra_fid",
+        "2-scenarios-intra_fid",
+    ]
+
+
+def test_scenarios_make_a_curve_only_if_they_differ_in_one_number():
+    scenario_results("study", FLIPS)
+    edit("study/clean", "manifest.json", lambda row: row["scenario"].update(overrides={}))
+    assert varied_number(comparisons("study")) == ("train.label_noise", [0, 0.2, 0.4])
+    edit("study/some", "manifest.json", lambda row: row["scenario"]["overrides"].update({"train.ema": 0.5}))
+    assert varied_number(comparisons("study")) is None
+
+
+def test_results_itself_gives_every_report():
+    scenario_results("results/study", FLIPS)
+    results("results/plain", FLIPS["clean"])
+    assert command("report", "results", "--no-figures") == 0
+    found = {str(file.parent.parent) for file in Path("results").rglob("report/index.html")}
+    assert found == {"results", "results/plain", "results/study", *(f"results/study/{name}" for name in FLIPS)}
+    assert "Toys, much" in Path("results/report/table.md").read_text()
+
+
+def test_a_scenario_whose_own_report_cannot_be_written_is_named(capsys):
+    report(scenario_results("study", FLIPS | {"some": {"base": BASE}}), "--baseline", "frail")
+    assert "the report of scenario some was not updated: --baseline" in capsys.readouterr().err
+    assert Path("out/much/table.md").exists() and not Path("out/some").exists()
+
+
+def test_names_stay_text():
+    report(scenario_results("study", dict.fromkeys(MARKUP, FLIPS["clean"]), values=[0.1] * len(MARKUP)))
+    page = Path("out/index.html").read_text()
+    assert "<script>" not in page and "&lt;script&gt;" in page
+    assert r"\input{" not in Path("out/table.tex").read_text() and "'=1+1" in {row["scenario"] for row in csv_rows()}
+
+
+@pytest.mark.slow
+def test_the_tables_compile():
+    require("pdflatex")
+    report(scenario_results("study", dict.fromkeys(MARKUP, FLIPS["clean"]), values=[0.1] * len(MARKUP)))
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
+    Path("paper.tex").write_text(preamble + r"Text.\input{out/table}\input{out/table-fid}\end{document}")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], capture_output=True, stdin=subprocess.DEVNULL)
+    assert done.returncode == 0 and b"Overfull" not in done.stdout
+
+
+@pytest.mark.parametrize(("classes", "sizes"), [(2, [1, 1]), (3, [1, 1, 1]), (10, [3, 4, 3]), (100, [33, 34, 33])])
+def test_thirds_take_every_class_once_in_order(classes, sizes):
+    parts = list(thirds(classes).values())
+    assert list(map(len, parts)) == sizes and np.concatenate(parts).tolist() == list(range(classes))
+
+
+def test_a_long_tail_is_reported_by_head_middle_and_tail():
+    results("toys", {"base": BASE, "frail": [10, 20.1, 29.9]}, classes=TEN_CLASSES)
+    assert "Head" not in report("toys")
+    edit("toys", "runs/*/*/run.json", lambda row: row["settings"]["train"].update(imbalance=100))
+    tail = [0] * 7 + [30, 60, 90]
+    edit("toys", "runs/v1/*/scores.jsonl", lambda r: r.update(intra_fid_per_class=[r["intra_fid"] + x for x in tail]))
+    text = report("toys").partition("### Head, middle and tail")[2]
+    [row] = [line for line in text.splitlines() if line.startswith("| frail")]
+    assert row.replace("*", "") == "| frail | 20.0 ± 24.7 | 20.0 ± 24.7 | 80.0 ± 24.7 † |"
+    assert "Tail: h, i and j." in text

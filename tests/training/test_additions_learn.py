@@ -1,0 +1,27 @@
+"""Every backbone, newer design, loss and regulariser learns the digits."""
+
+from typing import get_args
+
+import pytest
+from helpers import run, specs_of
+
+import bench
+from bench.backbones.registry import BACKBONES
+from bench.config.settings import Loss
+from bench.training.regularisers.registry import REGULARISERS, switched_on
+
+
+def test_the_experiment_has_a_row_for_each():
+    specs = specs_of("digits_additions")
+    assert {spec.model.backbone for spec in specs} == BACKBONES.keys()
+    assert {spec.train.loss for spec in specs} == set(get_args(Loss))
+    assert {key for spec in specs for key in switched_on(spec.train)} == REGULARISERS.keys() - {"diffaugment"}
+
+
+@pytest.mark.slow
+def test_each_reaches_80_percent_class_accuracy_with_no_health_flag():
+    assert run("digits_additions", "--out", "additions") == 0
+    results = bench.load_results("additions").set_index("design")
+    assert len(results) == len(specs_of("digits_additions"))
+    assert results["class_accuracy"][~(results["class_accuracy"] >= 0.8)].to_dict() == {}
+    assert results["health"][results["health"] != ""].to_dict() == {}
