@@ -1,17 +1,21 @@
 import json
+import socket
+import threading
 import urllib.error
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import torch_fidelity
-from helpers import command, digits, refusal, run, tiny_experiment
+from helpers import command, digits, refusal, run, start, tiny_experiment
 from test_scores import Images
 from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
 
 import bench
 from bench.data.dataset import balanced_subset
+from bench.evaluation import spaces
 
 
 def test_missing_inception_weights_stop_the_command_before_any_training(capsys, monkeypatch, tmp_path):
@@ -21,8 +25,55 @@ def test_missing_inception_weights_stop_the_command_before_any_training(capsys, 
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
     monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
     message = refusal(capsys, run(tiny_experiment(eval={"features": "inception"})))
-    assert "eval.weights" in message and "eval.features=judge" in message
+    assert "eval.weights" in message and "eval.features=judge" in message and "offline" in message
     assert not Path("results").exists()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A local server. It refuses paths under /refusing, and stalls on the others, before or during its answer."""
+    over = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path.startswith("/refusing"):
+                self.send_error(403)
+                return
+            if self.path.startswith("/halfway"):
+                self.send_response(200)
+                self.send_header("Content-Length", "1000")
+                self.end_headers()
+                self.wfile.write(bytes(500))
+            over.wait()
+
+        do_HEAD = do_GET
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{running.server_port}"
+        over.set()
+        running.shutdown()
+
+
+@pytest.mark.parametrize(("path", "cause"), [("silent", "timed out"), ("halfway", "timed out"), ("refusing", "403")])
+def test_a_failed_inception_download_ends_with_its_cause(path, cause, server, monkeypatch, capsys):
+    monkeypatch.setenv("TORCH_HOME", "torch")
+    monkeypatch.setattr("torch_fidelity.feature_extractor_inceptionv3.URL_INCEPTION_V3", f"{server}/{path}/w.pth")
+    monkeypatch.setattr(spaces, "STALL_SECONDS", 0.2 if cause == "timed out" else 60)
+    assert cause in refusal(capsys, run(tiny_experiment(eval={"features": "inception"})))
+    assert not list(Path("torch/hub/checkpoints").iterdir()) and socket.getdefaulttimeout() is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("path", "cause"), [("silent", "timed out"), ("refusing", "403")])
+def test_a_failed_dinov2_download_ends_with_its_cause(path, cause, server, monkeypatch):
+    for name, value in {"HF_ENDPOINT": f"{server}/{path}", "HF_HOME": "hub", "HF_HUB_ETAG_TIMEOUT": "1"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("HF_HUB_CACHE", raising=False)
+    process = start("run", tiny_experiment(eval={"features": "dinov2"}))
+    message = process.communicate()[0].splitlines()[-1]
+    assert process.returncode == 2 and cause in message and "eval.weights" in message
 
 
 class RunsCode:

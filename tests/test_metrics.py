@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch_fidelity.metric_isc import isc_features_to_metric
 
-from bench.evaluation import diagnostics, fidelity, frechet, neighbours
+from bench.evaluation import diagnostics, frechet, metrics, neighbours
 from bench.evaluation.frechet import frechet_distance
 
 
@@ -44,26 +44,30 @@ def test_every_shortcut_equals_the_matrix_square_root(first, second, dimensions,
 
 @pytest.mark.parametrize(("classes", "each"), [(2, 2), (5, 2), (3, 5), (10, 2), (10, 3)])
 def test_a_few_sure_and_balanced_images_have_their_number_of_classes_as_inception_score(classes, each):
-    assert fidelity.inception_score(100 * torch.eye(classes).repeat(each, 1), classes) == pytest.approx(classes)
+    assert metrics.inception_score_of(100 * torch.eye(classes).repeat(each, 1), classes) == pytest.approx(classes)
 
 
 @given(st.integers(2, 200), st.integers(2, 12))
 def test_no_count_of_images_holds_the_inception_score_far_down(classes, each):
-    assert fidelity.inception_score(100 * torch.eye(classes).repeat(each, 1), classes) > classes / 2
+    assert metrics.inception_score_of(100 * torch.eye(classes).repeat(each, 1), classes) > classes / 2
 
 
 @pytest.mark.parametrize(("count", "classes"), [(200, 10), (1000, 100), (10_000, 1000)])
 def test_the_inception_score_of_ordinary_counts_is_torch_fidelitys(count, classes):
     logits = 3 * torch.randn(count, 12)
     expected = isc_features_to_metric(logits)["inception_score_mean"]
-    assert fidelity.inception_score(logits, classes) == pytest.approx(expected, rel=1e-6)
+    assert metrics.inception_score_of(logits, classes) == pytest.approx(expected, rel=1e-6)
 
 
 def test_diagnostics_against_constant_features_are_none_rather_than_infinite():
     labels = torch.arange(30) % 3
     fake, real = (diagnostics.moments(x.split(7), labels, 3) for x in (torch.randn(30, 4), torch.full((30, 4), 0.1)))
-    found = diagnostics.diagnose(fake, real, torch.tensor([[0, 6, 4], [0, 10, 0], [10, 0, 0]]))
-    assert found == {"spread": 0, "distance": None, "variety": None, "accuracy": 10 / 30, "matched_accuracy": 24 / 30}
+    found = diagnostics.diagnose(fake, real, fake, real, torch.tensor([[0, 6, 4], [0, 10, 0], [10, 0, 0]]))
+    assert found == {
+        **{"spread": 0, "distance": None, "variety": None, "accuracy": 10 / 30, "matched_accuracy": 24 / 30},
+        **{"separation_per_class": [None] * 3, "pixel_variety_per_class": [None] * 3},
+        **{"accuracy_per_class": [0, 1, 0], "matched_accuracy_per_class": [0.4, 1, 1]},
+    }
 
 
 @pytest.mark.parametrize(
@@ -73,12 +77,12 @@ def test_diagnostics_against_constant_features_are_none_rather_than_infinite():
 def test_degenerate_features_give_finite_scores(fake, real):
     scores = [
         frechet_distance(fake, real),
-        fidelity.inception_score(fake, 8),
+        metrics.inception_score_of(fake, 8),
         neighbours.memorisation(fake, real, real),
     ]
     scores += neighbours.manifold_metrics(fake, real).values()
     assert all(math.isfinite(score) and score >= 0 for score in scores)
-    assert math.isfinite(fidelity.kernel_distance(fake, real))
+    assert math.isfinite(metrics.kernel_distance(fake, real))
 
 
 @pytest.mark.parametrize("block", [2**25, 100])

@@ -12,7 +12,7 @@ from bench.common.errors import Damaged
 from bench.common.progress import silent
 from bench.common.randomness import CPU
 from bench.evaluation import frechet
-from bench.evaluation.feature_file import FeatureFile
+from bench.evaluation.features import FeatureFile
 from bench.evaluation.judge_files import obtain_judge
 from bench.evaluation.scorer import Scorer
 from bench.experiment.settings import EvalSettings, JudgeSettings

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch_fidelity
 from helpers import digits
+from scipy.spatial.distance import pdist, squareform
 from torch_fidelity.feature_extractor_base import FeatureExtractorBase
 
 from bench.common.metric_catalog import METRICS as CATALOG
@@ -104,8 +105,18 @@ def test_diagnostics_equal_their_definitions(scorer):
     accuracy = scorer.judge.description["accuracy"]
     expected = {"spread": spread, "distance": gap / spread, "variety": within[0] / within[1]}
     expected |= {"accuracy": accuracy, "matched_accuracy": accuracy}
-    found = score(scorer, digits().test.images, digits().test.labels, [])
-    assert found == {"diagnostics": pytest.approx(expected, rel=1e-4)}
+    test, train = ([split.labels == label for label in range(10)] for split in splits)
+    gaps = [squareform(pdist([x[rows].mean(0) for rows in own])) for x, own in ((fake, test), (real, train))]
+    expected["separation_per_class"] = [
+        min((gaps[0][i, j] / gaps[1][i, j]) ** 2 for j in {*range(10)} - {i}) for i in range(10)
+    ]
+    expected["pixel_variety_per_class"] = [
+        splits[0].images[a].var(0, ddof=1).sum() / splits[1].images[b].var(0, ddof=1).sum()
+        for a, b in zip(test, train, strict=True)
+    ]
+    found = score(scorer, digits().test.images, digits().test.labels, ["class_accuracy"])
+    expected |= dict.fromkeys(["accuracy_per_class", "matched_accuracy_per_class"], found["class_accuracy_per_class"])
+    assert found["diagnostics"] == {name: pytest.approx(value, rel=1e-4) for name, value in expected.items()}
 
 
 def test_diagnostics_tell_permuted_labels_from_ignored_ones_and_from_collapse(scorer, honest):

@@ -1,4 +1,4 @@
-"""What each metric is called and which way is better. The arithmetic is in `bench.evaluation`."""
+"""Each metric's name, and whether lower or higher is better. They are computed in `bench.evaluation`."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
@@ -15,7 +15,7 @@ class Metric(NamedTuple):
     share: bool = False  # between 0 and 1, shown as a percentage
     uses_features: bool = True
     last_step_only: bool = False
-    least_images: int = 0  # a score of fewer is not reported
+    least_images: int = 0  # a value from fewer images is not reported
 
 
 METRICS = {
@@ -42,7 +42,7 @@ def due(metrics: Iterable[str], *, last_step: bool) -> list[str]:
 
 
 def ranking_metric(name: str) -> str:
-    """`name`, if designs can be ranked by it."""
+    """Return `name`, or refuse it if designs cannot be ranked by that metric."""
     choices = [choice for choice, metric in METRICS.items() if metric.better]
     if name not in choices:
         raise BadInput(f"--metric: cannot rank by {name!r}; {nearest(name, choices)}")
@@ -50,13 +50,23 @@ def ranking_metric(name: str) -> str:
 
 
 def as_cost(metric: str, value: float) -> float:
-    """Lower is better."""
+    """The value, negated if need be so that lower is better."""
     return -value if METRICS[metric].better == "higher" else value
 
 
 def meaningful(scores: Mapping[str, Any], images: int) -> dict[str, Any]:
-    """Without the scores that so few images cannot support."""
+    """Drop the metrics that need more images than this."""
     return {key: value for key, value in scores.items() if key not in METRICS or images >= METRICS[key].least_images}
+
+
+def copies_warning(copies: Mapping[str, int]) -> str:
+    """Describe a protocol's `copies_left_out`."""
+    sets = {"reference": "reference images", "real_data_row": "Real data row's images", "held_out": "held-out images"}
+    counts = ", ".join(f"{count:,} of the {sets[name]}" for name, count in copies.items())
+    return (
+        f"Some real images are exact copies of others ({counts}). "
+        "The nearest-neighbour metrics leave them out; FID and the other metrics count them."
+    )
 
 
 def is_standard_inception(protocol: Mapping[str, Any]) -> bool:
@@ -72,15 +82,15 @@ def feature_space(protocol: Mapping[str, Any]) -> str:
 
 
 def heading(name: str, protocol: Mapping[str, Any] | None) -> str:
-    """Only the real Inception's scores go by their plain names; the others name their feature space."""
+    """A metric's title. It names the feature space, unless that is the standard Inception network."""
     metric = METRICS[name]
     if not metric.uses_features or protocol is None or is_standard_inception(protocol):
         return metric.title
-    if name == "inception_score" and protocol["features"] == "dinov2":  # which has no classes: the judge's are used
+    if name == "inception_score" and protocol["features"] == "dinov2":  # DINOv2 has no logits of its own
         return f"{metric.title} (judge)"
     return f"{metric.title} ({feature_space(protocol)})"
 
 
 def column_name(name: str, protocol: Mapping[str, Any] | None) -> str:
-    """The heading for programs to read, which does not vary with the network's size."""
+    """The heading in CSV files, which leaves out the feature network's size."""
     return heading(name, protocol and {**protocol, "dimensions": None})

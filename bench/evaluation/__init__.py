@@ -1,1 +1,1 @@
-"""Feature spaces, the judge, and metrics as pure functions of features."""
+"""Feature networks, the evaluation classifier (`eval.judge`), and the metrics that are computed from them."""

@@ -1,4 +1,4 @@
-"""A device's scoring features against the same networks' in float64 on the CPU."""
+"""Part of the device check: compares the features that a device computes with the CPU's."""
 
 import copy
 
@@ -22,7 +22,7 @@ LIMIT = 1e-3  # scoring is in full float32
 def feature_gaps(
     settings: EvalSettings, weights: PretrainedWeights | None, shape: tuple[int, int, int], device: torch.device
 ) -> dict[str, float]:
-    """Each as a share of the true value. `shape` is the number of classes, the resolution and the channels."""
+    """The relative error of each result. `shape` is the number of classes, the resolution and the channels."""
     _, side, channels = shape
     random = stream(0, "check")
     pixels = torch.randint(256, (IMAGES, side, side, channels), generator=random, dtype=torch.uint8)

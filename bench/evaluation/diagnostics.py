@@ -1,21 +1,25 @@
-"""Cheap numbers that every evaluation records, whatever its metrics, to tell whether a GAN trained."""
+"""Cheap statistics that every evaluation records for the health warnings, whatever its metrics."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
+from torch.nn import functional as F
+
+THUMBNAIL_SIDE = 8
 
 
 class Moments(NamedTuple):
     mean: Tensor
     variance: Tensor  # of each dimension
     within_class: Tensor  # each class's variance, summed over dimensions; NaN for fewer than two images
+    class_means: Tensor
 
 
 def moments(chunks: Iterable[Tensor], labels: Tensor, classes: int) -> Moments:
-    """In one pass, and on the CPU, since a GPU adds by index in no fixed order."""
+    """Computed in one pass, and on the CPU, since a GPU adds by index in no fixed order."""
     labels, done = labels.cpu(), 0
     for chunk in chunks:
         if not done:
@@ -27,23 +31,43 @@ def moments(chunks: Iterable[Tensor], labels: Tensor, classes: int) -> Moments:
         done += len(chunk)
     counts = torch.bincount(labels, minlength=classes)[:, None]
     within_class = _variance(sums, squares, counts).sum(1)
-    return Moments(origin + sums.sum(0) / done, _variance(sums.sum(0), squares.sum(0), counts.sum()), within_class)
+    variance = _variance(sums.sum(0), squares.sum(0), counts.sum())
+    return Moments(origin + sums.sum(0) / done, variance, within_class, origin + sums / counts)
 
 
-def diagnose(fake: Moments, real: Moments, confusion: Tensor) -> dict[str, float | None]:
-    """A ratio is None if the real features do not vary."""
+def thumbnails(pixels: Tensor) -> Tensor:
+    """Shrink uint8 images (N, H, W, C) and flatten them. Shrinking keeps shapes and colours, and averages out noise."""
+    return F.adaptive_avg_pool2d(pixels.permute(0, 3, 1, 2).float(), THUMBNAIL_SIDE).flatten(1)
+
+
+def diagnose(
+    fake: Moments, real: Moments, fake_pixels: Moments, real_pixels: Moments, confusion: Tensor
+) -> dict[str, Any]:
+    """docs/metrics.md defines each value. A ratio is None if the real images do not vary."""
     spread = real.variance.sum()  # tr Σ
     # ‖μ_a − μ_b‖² + ‖σ_a − σ_b‖²: the FID of diagonal covariances, which is never more than the true one
     gap = (fake.mean - real.mean).square().sum() + (fake.variance.sqrt() - real.variance.sqrt()).square().sum()
     counts = confusion.numpy()
-    matched = counts[linear_sum_assignment(counts, maximize=True)]
+    classes, matched_labels = linear_sum_assignment(counts, maximize=True)
+    rates = counts / counts.sum(1, keepdims=True).clip(min=1)
     return {
         "spread": _finite(spread),
         "distance": _finite(gap / spread),
         "variety": _finite(fake.within_class.nanmean() / real.within_class.nanmean()),
         "accuracy": float(counts.trace() / counts.sum()),
-        "matched_accuracy": float(matched.sum() / counts.sum()),
+        "matched_accuracy": float(counts[classes, matched_labels].sum() / counts.sum()),
+        "separation_per_class": [_finite(ratio) for ratio in _separations(fake.class_means, real.class_means)],
+        # In pixels, because a classifier is trained to remove the variation within a class from its features.
+        "pixel_variety_per_class": [_finite(ratio) for ratio in fake_pixels.within_class / real_pixels.within_class],
+        "accuracy_per_class": rates.diagonal().tolist(),
+        "matched_accuracy_per_class": rates[classes, matched_labels].tolist(),
     }
+
+
+def _separations(fake_means: Tensor, real_means: Tensor) -> Tensor:
+    """For each class i, the minimum over the other classes j of ‖μ_i − μ_j‖² for the samples over that for the data."""
+    ratios = (torch.cdist(fake_means, fake_means) / torch.cdist(real_means, real_means)).square()
+    return ratios.fill_diagonal_(torch.inf).nan_to_num(torch.inf, torch.inf).amin(1)
 
 
 def _variance(sums: Tensor, squares: Tensor, count: Tensor) -> Tensor:

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 CHUNK = 4096  # rows turned into float64 at a time
-WIDE = 512  # dimensions beyond which shortcuts pay; they round differently, so narrower scores go without them
+WIDE = 512  # shortcuts are used above this many dimensions; they round differently, and gain nothing below it
 
 Chunks = Callable[[], Iterable[Tensor]]  # a fresh pass over a set's features, CHUNK rows at a time
 
 
 class Gaussian(NamedTuple):
-    """It has its covariance, a factor of it, or both."""
+    """A fitted Gaussian, with its covariance, a factor of the covariance, or both."""
 
     samples: int
     mean: Tensor

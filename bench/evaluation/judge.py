@@ -1,4 +1,4 @@
-"""The judge: a small ResNet classifier that sees real images only, and never a discriminator."""
+"""The evaluation classifier: a small ResNet that is trained on the real images, independently of any GAN."""
 
 import math
 
@@ -59,7 +59,7 @@ class Judge(nn.Module):
 
 
 def schedule(settings: JudgeSettings, images: int) -> tuple[int, int]:
-    """Steps and batch size. A small dataset gets small batches, so that its 40 epochs are enough steps."""
+    """The number of steps and the batch size. A small dataset gets small batches, to have enough steps."""
     batch_size = max(8, min(BATCH_SIZE, images // 16))
     return min(settings.steps, math.ceil(MAX_EPOCHS * images / batch_size)), batch_size
 
@@ -77,7 +77,7 @@ def train_judge(
     optimiser = torch.optim.SGD(judge.parameters(), 0, momentum=0.9, weight_decay=WEIGHT_DECAY, nesterov=True)
     with tf32(True), torch.enable_grad():
         for step in range(steps):
-            progress("Training the judge", step, steps)
+            progress("Training the evaluation classifier", step, steps)
             random = stream(settings.seed, "judge", step + 1)
             chosen = torch.randint(len(data), (batch_size,), generator=random)
             uniform = torch.rand(batch_size, 5, generator=random).to(device)

@@ -1,4 +1,4 @@
-"""A dataset's judge is trained once, kept in the cache, and copied into each results folder that uses it."""
+"""The evaluation classifier is trained once for a dataset, cached, and copied into each results folder."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from bench.data.dataset import Dataset, Split
 from bench.evaluation.judge import Judge, train_judge
 from bench.experiment.settings import JudgeSettings
 
-RECIPE = 1  # raise it whenever the same settings would train another judge
+RECIPE = 1  # raise it whenever the same settings would train a different classifier
 
 
 @dataclass(frozen=True)
@@ -36,28 +36,31 @@ def judge_key(dataset: Dataset, settings: JudgeSettings) -> str:
 def obtain_judge(
     dataset: Dataset, settings: JudgeSettings, kept: Path, device: torch.device, progress: Progress
 ) -> TrainedJudge:
-    """The one at `kept`, or else the cache's, or else a new one. One that replaces a damaged one must equal it."""
+    """Load the classifier from `kept` or the cache, or train it. If it replaces a damaged one, it must be identical."""
     cached = cache_root() / "judges" / f"{judge_key(dataset, settings)}.safetensors"
-    witness = cached.with_suffix(".sha256")  # what `cached` holds, for when it can no longer say
+    hash_file = cached.with_suffix(".sha256")  # kept apart, so that it survives damage to `cached`
     for path in (kept, cached):
         try:
             judge = _load(path, dataset, settings, device)
         except FileNotFoundError:
             continue
         except Damaged:
-            console.print(f"note: {path} is damaged; looking for another copy of the judge, or training it again")
+            console.print(
+                f"note: {path} is damaged; the evaluation classifier will be loaded from another copy, or trained again"
+            )
             continue
-        if path == cached and not witness.exists():
-            write_file(witness, judge.description["sha256"])
+        if path == cached and not hash_file.exists():
+            write_file(hash_file, judge.description["sha256"])
         return judge
     replacing = cached.exists()
     judge = _train(dataset, settings, device, progress)
-    if replacing and not (witness.exists() and witness.read_bytes() == judge.description["sha256"].encode()):
+    if replacing and not (hash_file.exists() and hash_file.read_bytes() == judge.description["sha256"].encode()):
         raise Damaged(
-            f"{cached}: damaged, and a judge trained here cannot be shown to be the same; copy a results folder's "
-            "judge over it, or delete it to go on with a new judge, whose scores have another protocol"
+            f"{cached}: damaged, and an evaluation classifier trained here cannot be shown to be the same; "
+            "copy a results folder's judge-*.safetensors over it, or delete it to go on with a new classifier, "
+            "whose metrics have another protocol id"
         )
-    write_file(witness, judge.description["sha256"])
+    write_file(hash_file, judge.description["sha256"])
     judge.save(cached)
     return judge
 
@@ -81,7 +84,7 @@ def _load(path: Path, dataset: Dataset, settings: JudgeSettings, device: torch.d
 
 @torch.no_grad()
 def accuracy(rank: Callable[[Tensor], Tensor], data: Split, device: torch.device, progress: Progress) -> float:
-    """The share of images for which `rank` scores the true label highest."""
+    """The share of images for which `rank` gives the true label the highest logit."""
     correct = 0
     with tf32(False):
         for start in range(0, len(data), 100):

@@ -1,4 +1,4 @@
-"""The registry of metrics. A new one is a function here, a line in MEASURES, and its title in the catalog."""
+"""The metrics. To add one, write a function here, list it in MEASURES, and give it a title in the catalog."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -11,28 +11,33 @@ from torch import Tensor
 
 from bench.common.progress import Progress
 from bench.data.dataset import Dataset, Split
-from bench.evaluation import fidelity, frechet, neighbours
+from bench.evaluation import frechet, neighbours
+from bench.evaluation.copies import MANIFOLD_METRICS, distinct_rows
+from bench.evaluation.features import Features
 from bench.evaluation.judge import train_judge
 from bench.evaluation.judge_files import accuracy
-from bench.evaluation.observed import Observed
 from bench.evaluation.real_images import RealImages
 from bench.experiment.settings import EvalSettings
 
 Scores = dict[str, Any]
 
+KID_SUBSET = 1000
+IS_SPLITS = 10
+LEAST_IN_A_SPLIT = 20
+
 
 @dataclass(frozen=True)
-class Comparison:
-    """All that a metric may look at."""
+class MetricInputs:
+    """The samples and the real images that a metric is computed from."""
 
-    fake: Observed
-    labels: Tensor  # the intended ones, on the features' device
-    real: Callable[[str, int | None], RealImages]  # so many images of a split; None is all
+    fake: Features
+    labels: Tensor  # the labels that the generator was given, on the features' device
+    real: Callable[[str, int | None], RealImages]  # a split's name and a count of images; None means all
     dataset: Dataset
     settings: EvalSettings
     progress: Progress
     pixels: Sequence[Tensor] = ()  # the fakes themselves, kept only for the metrics in NEED_PIXELS
-    seen: np.ndarray | None = None  # the training images that the GAN saw; None is all
+    seen: np.ndarray | None = None  # the training images that the GAN saw; None means all
 
     @cached_property
     def reference(self) -> RealImages:
@@ -40,17 +45,17 @@ class Comparison:
 
     @cached_property
     def confusion(self) -> Tensor:
-        """A row for each intended label, a column for each of the judge's. On the CPU."""
+        """Counts on the CPU, with a row for each intended label and a column for each predicted label."""
         classes = self.dataset.num_classes
         cells = self.labels * classes + self.fake.predicted
         return torch.bincount(cells, minlength=classes**2).view(classes, -1).cpu()
 
 
-def fid(given: Comparison) -> Scores:
+def fid(given: MetricInputs) -> Scores:
     return {"fid": frechet.distance(frechet.fit(given.fake.features), given.reference.gaussian())}
 
 
-def intra_fid(given: Comparison) -> Scores:
+def intra_fid(given: MetricInputs) -> Scores:
     per_class = []
     for label in range(given.dataset.num_classes):
         given.progress("Measuring intra-FID", label, given.dataset.num_classes)
@@ -59,7 +64,7 @@ def intra_fid(given: Comparison) -> Scores:
     return {"intra_fid": float(np.mean(per_class)), "intra_fid_per_class": per_class}
 
 
-def class_accuracy(given: Comparison) -> Scores:
+def class_accuracy(given: MetricInputs) -> Scores:
     counts = given.confusion
     return {
         "class_accuracy": int(counts.trace()) / len(given.labels),
@@ -67,37 +72,63 @@ def class_accuracy(given: Comparison) -> Scores:
     }
 
 
-def confusion(given: Comparison) -> Scores:
+def confusion(given: MetricInputs) -> Scores:
     return {"confusion": given.confusion.tolist()}
 
 
-def inception_score(given: Comparison) -> Scores:
-    return {"inception_score": fidelity.inception_score(given.fake.logits, given.dataset.num_classes)}
+def inception_score(given: MetricInputs) -> Scores:
+    return {"inception_score": inception_score_of(given.fake.logits, given.dataset.num_classes)}
 
 
-def kid(given: Comparison) -> Scores:
-    return {"kid": fidelity.kernel_distance(given.fake.features, given.reference.observed().features)}
+def inception_score_of(logits: Tensor, classes: int) -> float:
+    """A split of n images cannot score above n, so a small set gets fewer splits, each with room for every class."""
+    from torch_fidelity.metric_isc import KEY_METRIC_ISC_MEAN, isc_features_to_metric  # slow to import
+
+    # A probability that underflows to 0 would make the score NaN; e^−200 changes no digit of it.
+    floored = (logits - logits.amax(1, keepdim=True)).clamp(min=-200).cpu()
+    splits = min(IS_SPLITS, len(logits) // max(LEAST_IN_A_SPLIT, classes))
+    return isc_features_to_metric(floored, splits=max(1, splits))[KEY_METRIC_ISC_MEAN]
 
 
-def manifold(given: Comparison) -> Scores:
-    real = given.reference.observed().features
+def kid(given: MetricInputs) -> Scores:
+    return {"kid": kernel_distance(given.fake.features, given.reference.load().features)}
+
+
+def kernel_distance(fake: Tensor, real: Tensor) -> float:
+    from torch_fidelity.metric_kid import KEY_METRIC_KID_MEAN, kid_features_to_metric
+
+    size = min(KID_SUBSET, len(fake), len(real))
+    # In float64: the cubic kernel overflows float32 on large features.
+    result = kid_features_to_metric(fake.cpu().double(), real.cpu().double(), kid_subset_size=size, verbose=False)
+    return result[KEY_METRIC_KID_MEAN]
+
+
+def manifold(given: MetricInputs) -> Scores:
+    rows = distinct_rows(given.dataset, given.settings.reference, given.settings.real_samples)
+    if min(len(rows), len(given.labels)) < 2:  # a single image has no neighbour
+        return dict.fromkeys(sorted(MANIFOLD_METRICS))
+    real = given.reference.load(rows).features
     return neighbours.manifold_metrics(given.fake.features, real, given.progress, given.reference.radii(real))
 
 
-def memorisation(given: Comparison) -> Scores:
-    train = given.real("train", None).observed(given.seen).features
-    held_out = given.real("test", None).observed().features
+def memorisation(given: MetricInputs) -> Scores:
+    rows = distinct_rows(given.dataset, "test", None, unseen=True)
+    if not (len(rows) and len(given.labels)):  # every held-out image is a training image too
+        return {"memorisation": None}
+    train = given.real("train", None).load(given.seen).features
+    held_out = given.real("test", None).load(rows).features
     return {"memorisation": neighbours.memorisation(given.fake.features, train, held_out, given.progress)}
 
 
-def cas(given: Comparison) -> Scores:
+def cas(given: MetricInputs) -> Scores:
+    """The Classification Accuracy Score: train a classifier on the samples, and test it on real images."""
     dataset, device = given.dataset, given.labels.device
     fakes = Split(torch.cat(list(given.pixels)).numpy(), given.labels.cpu().numpy())
     student = train_judge(fakes, dataset.num_classes, given.settings.judge, device, given.progress)
     return {"cas": accuracy(lambda pixels: student(pixels)[1], dataset.test, device, given.progress)}
 
 
-MEASURES: dict[str, Callable[[Comparison], Scores]] = {
+MEASURES: dict[str, Callable[[MetricInputs], Scores]] = {
     "fid": fid,
     "intra_fid": intra_fid,
     "class_accuracy": class_accuracy,
@@ -114,8 +145,8 @@ MEASURES: dict[str, Callable[[Comparison], Scores]] = {
 NEED_PIXELS = {"cas"}
 
 
-def measure(given: Comparison, metrics: Collection[str]) -> Scores:
-    """A function that yields several metrics runs once, and only those asked for are kept."""
+def measure(given: MetricInputs, metrics: Collection[str]) -> Scores:
+    """Compute these metrics. A function that gives several of them runs only once."""
     scores: Scores = {}
     for name, function in MEASURES.items():
         if name in metrics and name not in scores:

@@ -1,4 +1,4 @@
-"""Metrics of nearest neighbours, a block of distances at a time so that memory stays bounded."""
+"""Nearest-neighbour metrics. Distances are computed a block at a time, so that memory stays bounded."""
 
 from collections.abc import Iterator
 
@@ -58,7 +58,7 @@ def _nearest(queries: Tensor, points: Tensor, progress: Progress) -> Tensor:
 
 
 def _radii(points: Tensor, k: int, progress: Progress) -> Tensor:
-    """Distances to the k nearest others, ascending; fewer in a tiny set."""
+    """Squared distances from each point to its k nearest neighbours, ascending. A tiny set has fewer."""
     count = min(k + 1, len(points))
     return torch.cat([block.topk(count, largest=False).values[:, 1:] for _, block in _blocks(points, points, progress)])
 

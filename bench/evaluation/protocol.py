@@ -1,4 +1,4 @@
-"""What a score was measured with. Scores of different protocols are never pooled."""
+"""A protocol records how metrics were measured. Values of different protocols are never pooled."""
 
 from typing import Any
 
@@ -6,24 +6,31 @@ import numpy as np
 
 from bench.common.errors import BadInput
 from bench.common.files import digest
+from bench.common.metric_catalog import copies_warning
+from bench.common.progress import console
 from bench.data.dataset import Dataset, balanced_subset
+from bench.evaluation.copies import copies_left_out
 from bench.evaluation.spaces import PretrainedWeights
 from bench.experiment.settings import EvalSettings
 
 
 def check_counts(dataset: Dataset, settings: EvalSettings) -> None:
+    """Refuse counts of images that the dataset cannot support, and warn of copies among the real images."""
     least, available = 2 * dataset.num_classes, len(dataset.split(settings.reference))
     for key, count in (("samples", settings.samples), ("real_samples", settings.real_samples)):
         if count is not None and count < least:
             raise BadInput(f"eval.{key}: {count} is too few; {dataset.num_classes} classes need at least {least}")
     if (settings.real_samples or 0) > available:
         raise BadInput(f"eval.real_samples: the {settings.reference} split has only {available} images")
+    if copies := copies_left_out(dataset, settings):
+        console.print(f"warning: {copies_warning(copies)}")
 
 
 def requested(dataset: Dataset, settings: EvalSettings, weights: PretrainedWeights | None) -> dict[str, Any]:
-    """As much of the protocol as is known before the judge is trained."""
+    """The part of the protocol that is known before the evaluation classifier is trained."""
     labels = dataset.split(settings.reference).labels
     counts = np.bincount(labels[balanced_subset(labels, settings.real_samples)])
+    copies = copies_left_out(dataset, settings)
     return {
         "features": settings.features,
         "weights_sha256": weights and weights.sha256,
@@ -33,6 +40,7 @@ def requested(dataset: Dataset, settings: EvalSettings, weights: PretrainedWeigh
         "real_per_class": [int(counts.min()), int(counts.max())],
         "samples": settings.samples,
         "judge": settings.judge.model_dump(),
+        **({"copies_left_out": copies} if copies else {}),  # the key changes the id, so only where it changes a value
     }
 
 
@@ -42,6 +50,6 @@ def completed(request: dict[str, Any], judge: dict[str, Any], dimensions: int) -
 
 
 def amended(protocol: dict[str, Any], **changes: Any) -> dict[str, Any]:
-    """With the id that its new content gives it."""
+    """The protocol with these changes, and with the id of its new content."""
     content = {key: value for key, value in protocol.items() if key != "id"} | changes
     return {"id": digest(content, 8), **content}

@@ -1,4 +1,4 @@
-"""A set of real images as metrics see it: its features, and statistics of them that are computed once."""
+"""A set of real images as the metrics use it: its features, and their statistics, which are cached."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,34 +14,44 @@ from bench.common.progress import Progress
 from bench.common.tensor_files import load_tensors, save_tensors
 from bench.evaluation import frechet, neighbours
 from bench.evaluation.diagnostics import Moments, moments
-from bench.evaluation.feature_file import FeatureFile
-from bench.evaluation.observed import Observed, gathered
+from bench.evaluation.features import FeatureFile, Features, gathered
 
 RECIPE = 1  # raise it whenever the same features would give other statistics
+
+
+def cached_tensors(kind: str, key: str, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+    """Float64 tensors from the cache. They are computed and stored if the file is missing or damaged."""
+    path = cache_root() / kind / key / f"{name}.safetensors"
+    with suppress(FileNotFoundError, Damaged):
+        tensors, owner = load_tensors(path)
+        if owner == [key, name] and all(tensor.dtype == torch.float64 for tensor in tensors.values()):
+            return tensors
+    tensors = compute()
+    save_tensors(path, tensors, [key, name])
+    return tensors
 
 
 class RealImages:
     def __init__(self, file: FeatureFile, labels: np.ndarray, device: torch.device, progress: Progress) -> None:
         self.file, self.labels, self.device, self.progress = file, labels, device, progress
         self.all_rows = np.arange(len(labels))
-        # Whatever rounding depends on is in the key, so that a stored statistic has the bits of a fresh one.
+        # The key holds everything that affects rounding, so a cached statistic is bit-identical to a fresh one.
         threads = torch.get_num_threads() if device.type == "cpu" else None
         self.key = digest([RECIPE, file.path.name, torch.__version__, device_name(device), threads])
 
-    def observed(self, rows: np.ndarray | None = None) -> Observed:
-        """All in memory at once."""
+    def load(self, rows: np.ndarray | None = None) -> Features:
+        """The features of these images, or of all, loaded into memory."""
         rows = self.all_rows if rows is None else rows
         batches = (
-            Observed(*(self._tensor(records[name]) for name in Observed._fields)) for records in self._records(rows)
+            Features(*(self._tensor(records[name]) for name in Features._fields)) for records in self._records(rows)
         )
         return gathered(batches, len(rows))
 
     def gaussian(self, label: int | None = None) -> frechet.Gaussian:
-        """Of one class, or of all."""
+        """The Gaussian fitted to one class, or to all the images."""
         rows = self.all_rows if label is None else np.flatnonzero(self.labels == label)
         if len(rows) <= self.file.dimensions:  # then the stored features, centred, are the factor
-            features = self.observed(rows).features
-            return frechet.fit(features)
+            return frechet.fit(self.load(rows).features)
 
         def factorise() -> dict[str, Tensor]:
             fitted = frechet.fit_chunks(lambda: self._chunks(rows), len(rows))
@@ -52,25 +62,18 @@ class RealImages:
         return frechet.Gaussian(len(rows), **{name: tensor.to(self.device) for name, tensor in stored.items()})
 
     def radii(self, features: Tensor) -> Tensor:
-        """To each image's nearest neighbours, which is most of the cost of recall. `features` are this set's own."""
-        stored = self._cached("radii", lambda: {"radii": neighbours.radii_of_real(features, self.progress).double()})
+        """The squared distances from each image to its nearest neighbours. `features` are the distinct images'."""
+        name = f"radii-of-{len(features)}"
+        stored = self._cached(name, lambda: {"radii": neighbours.radii_of_real(features, self.progress).double()})
         return stored["radii"].to(self.device, features.dtype)
 
     def moments(self, classes: int) -> Moments:
         labels = torch.from_numpy(self.labels)
-        return Moments(
-            **self._cached("moments", lambda: moments(self._chunks(self.all_rows), labels, classes)._asdict())
-        )
+        stored = self._cached("class-moments", lambda: moments(self._chunks(self.all_rows), labels, classes)._asdict())
+        return Moments(**stored)
 
     def _cached(self, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
-        path = cache_root() / "statistics" / self.key / f"{name}.safetensors"
-        with suppress(FileNotFoundError, Damaged):
-            tensors, owner = load_tensors(path)
-            if owner == [self.key, name] and all(tensor.dtype == torch.float64 for tensor in tensors.values()):
-                return tensors
-        tensors = compute()
-        save_tensors(path, tensors, [self.key, name])
-        return tensors
+        return cached_tensors("statistics", self.key, name, compute)
 
     def _chunks(self, rows: np.ndarray) -> Iterator[Tensor]:
         return (self._tensor(records["features"]) for records in self._records(rows))

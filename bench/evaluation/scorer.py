@@ -1,4 +1,4 @@
-"""Scores for labelled images, every metric from one pass over them."""
+"""Computes all the metrics of a set of labelled images, from one pass over them."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
@@ -12,17 +12,19 @@ from torch import Tensor
 from bench.common.files import digest
 from bench.common.hardware import tf32
 from bench.common.progress import Progress, silent
-from bench.data.dataset import Dataset, balanced_subset
+from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.evaluation import protocol
-from bench.evaluation.diagnostics import diagnose, moments
-from bench.evaluation.feature_file import FeatureFile
+from bench.evaluation.copies import MANIFOLD_METRICS, distinct_rows
+from bench.evaluation.diagnostics import Moments, diagnose, moments, thumbnails
+from bench.evaluation.features import FeatureFile, Features, gathered
 from bench.evaluation.frechet import CHUNK
 from bench.evaluation.judge_files import TrainedJudge
-from bench.evaluation.metrics import NEED_PIXELS, Comparison, Scores, measure
-from bench.evaluation.observed import Observed, gathered
-from bench.evaluation.real_images import RealImages
+from bench.evaluation.metrics import NEED_PIXELS, MetricInputs, Scores, measure
+from bench.evaluation.real_images import RealImages, cached_tensors
 from bench.evaluation.spaces import PretrainedWeights, load_extractor
 from bench.experiment.settings import EvalSettings
+
+THUMBNAILS_PER_CLASS = 500  # real images, which are enough to estimate a class's variance
 
 
 class Scorer:
@@ -52,24 +54,43 @@ class Scorer:
 
         `seen` holds the sorted indices of the training images that the GAN saw, if it did not see them all.
         """
-        pixels = [batch.cpu() for batch in batches] if NEED_PIXELS.intersection(metrics) else []
-        fake = gathered(self._observe_all(pixels or batches, len(labels), "Scoring samples"), len(labels))
-        given = replace(self._comparison(fake, labels), pixels=pixels, seen=None if seen is None else np.asarray(seen))
+        pixels, small = [], []
+
+        def keeping_pixels() -> Iterator[Tensor]:
+            for batch in batches:
+                small.append(thumbnails(batch).cpu())
+                if NEED_PIXELS.intersection(metrics):
+                    pixels.append(batch.cpu())
+                yield batch
+
+        fake = gathered(self._extract_all(keeping_pixels(), len(labels), "Scoring samples"), len(labels))
+        given = replace(self._inputs(fake, labels), pixels=pixels, seen=None if seen is None else np.asarray(seen))
         classes = self.dataset.num_classes
-        fake_moments = moments(fake.features.split(CHUNK), labels, classes)
-        diagnostics = diagnose(fake_moments, given.reference.moments(classes), given.confusion)
+        diagnostics = diagnose(
+            moments(fake.features.split(CHUNK), labels, classes),
+            given.reference.moments(classes),
+            moments(small, labels, classes),
+            self._real_pixel_moments(),
+            given.confusion,
+        )
         return measure(given, metrics) | {"diagnostics": diagnostics}
 
     @tf32(False)
     def score_real(self, metrics: Collection[str]) -> Scores:
-        """Real images scored like a generator's. They come from the split that is not the reference."""
+        """The Real data row: real images scored as samples are. They come from the split that is not the reference."""
         name = "test" if self.settings.reference == "train" else "train"
         held_out = self._as_fakes("test")
         other = held_out if name == "test" else self._as_fakes(name)
         other.reference.moments(self.dataset.num_classes)  # every run needs them, and will find them in the cache
-        # The judge has seen the training images, so whatever rests on it or on them uses the held-out ones.
-        judged = {"class_accuracy", "confusion", "memorisation"}.intersection(metrics)
-        scores = measure(other, set(metrics) - judged - {"cas"}) | measure(held_out, judged)
+        asked = set(metrics)
+        # The evaluation classifier was trained on the training split, so its accuracy needs the held-out images.
+        classified = asked & {"class_accuracy", "confusion"}
+        scores = measure(other, asked - classified - MANIFOLD_METRICS - {"memorisation", "cas"})
+        if asked & MANIFOLD_METRICS:
+            scores |= measure(self._without_copies(other, name), asked & MANIFOLD_METRICS)
+        scores |= measure(held_out, classified)
+        if "memorisation" in asked:
+            scores |= measure(self._without_copies(held_out, "test", unseen=True), ["memorisation"])
         if "cas" in metrics:
             scores["cas"] = self.judge.description["accuracy"]
         return {
@@ -80,21 +101,39 @@ class Scorer:
             **scores,
         }
 
-    def _comparison(self, fake: Observed, labels: Tensor) -> Comparison:
-        return Comparison(fake, labels.to(self.device), self._real, self.dataset, self.settings, self.progress)
+    def _real_pixel_moments(self) -> Moments:
+        split, classes = self.dataset.split(self.settings.reference), self.dataset.num_classes
 
-    def _as_fakes(self, name: str) -> Comparison:
+        def compute() -> dict[str, Tensor]:
+            rows = balanced_subset(split.labels, THUMBNAILS_PER_CLASS * classes)
+            chunks = map(thumbnails, self._batches(split, rows))
+            return moments(chunks, torch.from_numpy(split.labels[rows]), classes)._asdict()
+
+        return Moments(**cached_tensors("pixels", digest(self.dataset.fingerprint), self.settings.reference, compute))
+
+    def _batches(self, split: Split, rows: np.ndarray) -> Iterator[Tensor]:
+        size = self.settings.batch_size
+        return (torch.from_numpy(split.images[rows[start : start + size]]) for start in range(0, len(rows), size))
+
+    def _inputs(self, fake: Features, labels: Tensor) -> MetricInputs:
+        return MetricInputs(fake, labels.to(self.device), self._real, self.dataset, self.settings, self.progress)
+
+    def _as_fakes(self, name: str) -> MetricInputs:
         real = self._real(name, self.settings.samples)
-        return self._comparison(real.observed(), torch.from_numpy(real.labels))
+        return self._inputs(real.load(), torch.from_numpy(real.labels))
+
+    def _without_copies(self, given: MetricInputs, split: str, unseen: bool = False) -> MetricInputs:
+        rows = distinct_rows(self.dataset, split, self.settings.samples, unseen=unseen)
+        return self._inputs(Features(*(part[rows] for part in given.fake)), given.labels[rows])
 
     def _real(self, name: str, count: int | None) -> RealImages:
-        split, size = self.dataset.split(name), self.settings.batch_size
+        split = self.dataset.split(name)
         indices = balanced_subset(split.labels, count)
 
-        def extract() -> Iterator[Observed]:
-            parts = np.split(indices, range(size, len(indices), size))
-            batches = (torch.from_numpy(split.images[part]) for part in parts)
-            return self._observe_all(batches, len(indices), f"Extracting features of {name} images")
+        def extract() -> Iterator[Features]:
+            return self._extract_all(
+                self._batches(split, indices), len(indices), f"Extracting features of {name} images"
+            )
 
         # No metric reads the reference's logits, which would fill 5 GB for ImageNet.
         logits = 0 if name == self.settings.reference else self._example.logits.shape[1]
@@ -104,19 +143,19 @@ class Scorer:
         return RealImages(file, split.labels[indices], self.device, self.progress)
 
     @cached_property
-    def _example(self) -> Observed:
-        return self._observe(torch.tensor(self.dataset.test.images[:1]))
+    def _example(self) -> Features:
+        return self._extract(torch.tensor(self.dataset.test.images[:1]))
 
-    def _observe_all(self, batches: Iterable[Tensor], count: int, what: str) -> Iterator[Observed]:
+    def _extract_all(self, batches: Iterable[Tensor], count: int, what: str) -> Iterator[Features]:
         done = 0
         for batch in batches:
             self.progress(what, done, count)
-            yield self._observe(batch)
+            yield self._extract(batch)
             done += len(batch)
 
     @torch.no_grad()
     @tf32(False)
-    def _observe(self, batch: Tensor) -> Observed:
+    def _extract(self, batch: Tensor) -> Features:
         pixels = batch.to(self.device)
         features, judged = self.judge.network(pixels)
         logits = None
@@ -124,4 +163,4 @@ class Scorer:
             features, logits = self.extractor(pixels)
         if not features.isfinite().all():
             raise FloatingPointError(f"the {self.settings.features} network gives features that are not finite")
-        return Observed(features, judged if logits is None else logits, judged.argmax(1))
+        return Features(features, judged if logits is None else logits, judged.argmax(1))

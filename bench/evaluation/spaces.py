@@ -3,7 +3,9 @@
 import importlib.util
 import io
 import pickle
-from collections.abc import Callable
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -19,7 +21,7 @@ from bench.experiment.settings import EvalSettings
 
 DINOV2_MODEL = "facebook/dinov2-small"
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-OTHERWISE = "or set eval.features=judge, whose scores are not comparable with published ones"
+STALL_SECONDS = 60  # a download that receives nothing for this long has failed
 
 # uint8 images (N, H, W, C) → features, and logits if the network has classes
 Extractor = Callable[[Tensor], tuple[Tensor, Tensor | None]]
@@ -31,7 +33,7 @@ class PretrainedWeights(BaseModel, frozen=True):
 
 
 def find_weights(settings: EvalSettings) -> PretrainedWeights | None:
-    """Downloads them if need be, and checks that they load, so that no run starts without them."""
+    """Download the feature network's weights, or check that the given ones load, before any run starts."""
     if settings.features == "judge":
         return None
     given = existing_path(settings.weights, "eval.weights") if settings.weights else None
@@ -57,9 +59,30 @@ def load_extractor(space: str, weights: PretrainedWeights, device: torch.device)
     except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, ValueError, TypeError, KeyError) as error:
         if isinstance(error, torch.OutOfMemoryError):
             raise
+        raise BadInput(f"eval.weights: {weights.path} does not hold {space} weights ({_cause(error)})") from error
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost error, on one line. Libraries wrap a timeout or an HTTP status in advice of their own."""
+    while error.__cause__:
+        error = error.__cause__
+    return f"{type(error).__name__}: {' '.join(str(error).split()):.300}"
+
+
+@contextmanager
+def _downloading(what: str, remedy: str) -> Iterator[None]:
+    """Time out a stalled download, and report any failure with its cause."""
+    previous = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(STALL_SECONDS)  # torch.hub has no timeout option
+    try:
+        yield
+    except Exception as error:  # the HTTP libraries' errors have no other common base class
         raise BadInput(
-            f"eval.weights: {weights.path} does not hold {space} weights ({type(error).__name__})"
+            f"eval.features: {what} could not be downloaded ({_cause(error)}); {remedy}, "
+            "or set eval.features=judge, whose metrics are not comparable with published ones"
         ) from error
+    finally:
+        socket.setdefaulttimeout(previous)
 
 
 def _rgb(pixels: Tensor) -> Tensor:
@@ -69,18 +92,12 @@ def _rgb(pixels: Tensor) -> Tensor:
 def _download_inception() -> Path:
     from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3
 
-    path = Path(
-        torch.hub.get_dir(), "checkpoints", URL_INCEPTION_V3.rpartition("/")[2]
-    ).resolve()  # torch-fidelity's own
+    # This is where torch-fidelity keeps the file, so one download serves both packages.
+    path = Path(torch.hub.get_dir(), "checkpoints", URL_INCEPTION_V3.rpartition("/")[2]).resolve()
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with _downloading("the Inception weights", f"fetch {URL_INCEPTION_V3} elsewhere and set eval.weights to it"):
             torch.hub.download_url_to_file(URL_INCEPTION_V3, str(path), hash_prefix=INCEPTION_SHA256)
-        except (OSError, RuntimeError) as error:
-            raise BadInput(
-                f"eval.features: the Inception weights could not be downloaded ({error}); "
-                f"fetch {URL_INCEPTION_V3} elsewhere and set eval.weights to it, {OTHERWISE}"
-            ) from None
     return path
 
 
@@ -96,15 +113,11 @@ def _inception(path: Path, device: torch.device) -> Extractor:
 
 
 def _download_dinov2() -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download  # unlike snapshot_download, it gives each request a timeout
 
-    try:
-        return Path(snapshot_download(DINOV2_MODEL, allow_patterns=["config.json", "model.safetensors"]))
-    except Exception as error:
-        raise BadInput(
-            f"eval.features: {DINOV2_MODEL} could not be downloaded ({type(error).__name__}); "
-            f"fetch it elsewhere and set eval.weights to its folder, {OTHERWISE}"
-        ) from None
+    with _downloading(DINOV2_MODEL, "fetch it elsewhere and set eval.weights to its folder"):
+        hf_hub_download(DINOV2_MODEL, "config.json")
+        return Path(hf_hub_download(DINOV2_MODEL, "model.safetensors")).parent
 
 
 def _dinov2(folder: Path, device: torch.device) -> Extractor:
@@ -114,7 +127,7 @@ def _dinov2(folder: Path, device: torch.device) -> Extractor:
         folder, local_files_only=True, use_safetensors=True, output_loading_info=True
     )
     if loading["missing_keys"]:  # transformers would fill them with random numbers
-        raise KeyError(loading["missing_keys"])
+        raise ValueError(f"it lacks {min(loading['missing_keys'])}")
     network = network.to(device, torch.float32).eval()
     mean, std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=device)[:, :, None, None]
 

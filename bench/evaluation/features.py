@@ -1,8 +1,4 @@
-"""Real images' features in the cache, read a few at a time, since they may not fit in memory.
-
-The file is a record for each image. Each record ends in a checksum, which is tested whenever it is read. The
-file's name ends in the hash of the whole, which outlives any damage and so can tell whether a rebuild is exact.
-"""
+"""The features of a set of images, in memory and in the cache."""
 
 import hashlib
 import os
@@ -10,18 +6,47 @@ import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from bench.common.errors import Damaged
 from bench.common.files import cache_root, partial_path
-from bench.evaluation.observed import Observed
 
 CHECKSUM_BYTES = 4
 
 
+class Features(NamedTuple):
+    """What the feature network and the evaluation classifier compute for a set of images."""
+
+    features: Tensor
+    logits: Tensor  # for the Inception Score
+    predicted: Tensor  # the evaluation classifier's labels
+
+
+def gathered(batches: Iterable[Features], count: int) -> Features:
+    """Concatenate the batches. Unlike `torch.cat`, this never holds them in memory twice."""
+    outputs: list[Tensor] = []
+    done = 0
+    for batch in batches:
+        outputs = outputs or [part.new_empty(count, *part.shape[1:]) for part in batch]
+        for output, part in zip(outputs, batch, strict=True):
+            output[done : done + len(part)] = part
+        done += len(batch.features)
+    if done != count:
+        raise ValueError(f"{done} images for {count} labels")
+    return Features(*outputs)
+
+
 class FeatureFile:
-    def __init__(self, key: str, dimensions: int, logits: int, extract: Callable[[], Iterable[Observed]]) -> None:
+    """Real images' features in the cache. They are read a few at a time, since they may not fit in memory.
+
+    Each image has a record that ends in a checksum. The file's name ends in the hash of its whole content, so
+    a file that is rebuilt after damage can be compared with the original.
+    """
+
+    def __init__(self, key: str, dimensions: int, logits: int, extract: Callable[[], Iterable[Features]]) -> None:
         """`key` is hexadecimal. `extract` is called only if the cache lacks the file, or when damage is found."""
         self.key, self.dimensions, self.extract = key, dimensions, extract
         self.folder = cache_root() / "features"
@@ -31,7 +56,7 @@ class FeatureFile:
         self.path = min(self.folder.glob(f"{key}-*.features"), default=None) or self._write(replacing=None)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        """The records of these images."""
+        """The records of these images. A missing or damaged file is rebuilt first."""
         with suppress(FileNotFoundError, Damaged):
             return self._read(rows)
         self._write(replacing=self.path)
@@ -39,7 +64,7 @@ class FeatureFile:
 
     def _read(self, rows: np.ndarray) -> np.ndarray:
         records = np.zeros(len(rows), self.record)
-        starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()  # of each stretch of neighbours
+        starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()  # of each run of consecutive rows
         with self.path.open("rb") as file:
             for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
                 file.seek(int(rows[start]) * self.record.itemsize)
@@ -69,7 +94,7 @@ class FeatureFile:
         finally:
             partial.unlink(missing_ok=True)
 
-    def _encode(self, batch: Observed, first_row: int) -> bytes:
+    def _encode(self, batch: Features, first_row: int) -> bytes:
         records = np.zeros(len(batch.features), self.record)
         records["features"] = batch.features.cpu().numpy()
         records["logits"] = batch.logits[:, : records["logits"].shape[1]].cpu().numpy()
@@ -78,7 +103,7 @@ class FeatureFile:
         return records.tobytes()
 
     def _checksums(self, records: np.ndarray, rows: Iterable[int]) -> list[int]:
-        """Seeded by the key and the row, so that a sound record in the wrong place fails too."""
+        """Each checksum depends on the key and the row, so an intact record in the wrong place fails too."""
         seed = zlib.crc32(self.key.encode())
         contents = records.view(np.uint8).reshape(len(records), -1)[:, :-CHECKSUM_BYTES]
         return [zlib.crc32(content, seed ^ row) for content, row in zip(contents, rows, strict=True)]

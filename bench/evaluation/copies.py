@@ -1,0 +1,56 @@
+"""Copies among the real images: those with exactly the same pixels as an earlier one.
+
+A copy is its original's nearest neighbour at distance zero, so the nearest-neighbour metrics leave copies out.
+"""
+
+import hashlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.common.files import digest
+from bench.data.dataset import Dataset, balanced_subset
+from bench.evaluation.real_images import cached_tensors
+from bench.experiment.settings import EvalSettings
+
+MANIFOLD_METRICS = {"precision", "recall", "density", "coverage"}
+
+
+def distinct_rows(dataset: Dataset, split: str, count: int | None, *, unseen: bool = False) -> np.ndarray:
+    """The positions, within `balanced_subset` of `count` images, of the first occurrence of each image.
+
+    With `unseen`, images that are also in the training split are left out too.
+    """
+    ids = _image_ids(dataset)
+    chosen = ids[split].numpy()[balanced_subset(dataset.split(split).labels, count)]
+    rows = np.sort(np.unique(chosen, return_index=True)[1])
+    return rows[~np.isin(chosen[rows], ids["train"].numpy())] if unseen else rows
+
+
+def copies_left_out(dataset: Dataset, settings: EvalSettings) -> dict[str, int]:
+    """How many images of each set the chosen metrics leave out. It is empty if no value is affected."""
+
+    def copies(split: str, count: int | None, unseen: bool = False) -> int:
+        size = len(dataset.split(split))
+        return min(size, count or size) - len(distinct_rows(dataset, split, count, unseen=unseen))
+
+    counts = {}
+    if MANIFOLD_METRICS.intersection(settings.metrics):
+        counts["reference"] = copies(settings.reference, settings.real_samples)
+        counts["real_data_row"] = copies("test" if settings.reference == "train" else "train", settings.samples)
+    if "memorisation" in settings.metrics:
+        counts["held_out"] = copies("test", None, unseen=True)
+    return {name: count for name, count in counts.items() if count}
+
+
+def _image_ids(dataset: Dataset) -> dict[str, Tensor]:
+    """For each split, a number for each image. Identical images have the same number, in either split."""
+
+    def number() -> dict[str, Tensor]:
+        splits = dataset.train, dataset.test
+        hashes = [hashlib.sha256(image.tobytes()).digest() for split in splits for image in split.images]
+        ids = torch.from_numpy(np.unique(hashes, return_inverse=True)[1]).double()
+        return {"train": ids[: len(dataset.train)], "test": ids[len(dataset.train) :]}
+
+    return cached_tensors("pixels", digest(dataset.fingerprint), "image-ids", number)
