@@ -1,4 +1,4 @@
-"""Images from a trained generator: a grid, a morph between two classes, or many images as class folders."""
+"""Draw samples from a trained generator: a grid, a morph between two classes, or many images as class folders."""
 
 import argparse
 import sys
@@ -17,11 +17,11 @@ def main(argv: list[str] | None = None) -> int:
     kind.add_argument("--classes", nargs="+", metavar="CLASS", help="the grid's rows (default: the first 100)")
     kind.add_argument("--morph", nargs=2, metavar=("FROM", "TO"), help="blend one class into another along each row")
     kind.add_argument("--count", type=int, metavar="N", help="write N class-balanced images as class folders")
-    parser.add_argument("--columns", type=int, default=8, metavar="N", help="of a grid or a morph (default: 8)")
-    parser.add_argument("--rows", type=int, default=8, metavar="N", help="of a morph (default: 8)")
-    parser.add_argument("--step", type=int, help="an earlier evaluation's generator (default: the latest)")
+    parser.add_argument("--columns", type=int, default=8, metavar="N", help="columns of a grid or morph (default: 8)")
+    parser.add_argument("--rows", type=int, default=8, metavar="N", help="rows of a morph (default: 8)")
+    parser.add_argument("--step", type=int, help="use the generator of this evaluation step (default: the latest)")
     parser.add_argument(
-        "--seed", type=int, help="of the latents (default: the run's, which gives those it was scored on)"
+        "--seed", type=int, help="the latents' seed (default: the run's own, which gives the samples that were scored)"
     )
     args = parser.parse_args(argv)
     if args.count is None:
@@ -43,7 +43,7 @@ def main(argv: list[str] | None = None) -> int:
     from bench.training import sampling
     from bench.training.weights import find_run, load_generator
 
-    device = choose_device("cpu" if why_unusable() else "auto")  # a few images are no trouble to a CPU
+    device = choose_device("cpu" if why_unusable() else "auto")  # a CPU is fast enough for sampling
     record, generator = find_run(args.run)[1], load_generator(args.run, args.step).to(device)
     names, seed = record.dataset["class_names"], record.seed if args.seed is None else args.seed
     classes = [class_index(word, names, args.run) for word in args.morph or args.classes or names[:100]]

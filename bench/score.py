@@ -1,4 +1,4 @@
-"""Score anyone's class-labelled images under an experiment's protocol. JSON goes to standard output."""
+"""Compute an experiment's metrics for any class-labelled images, and print them as JSON."""
 
 import argparse
 import json

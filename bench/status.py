@@ -1,4 +1,4 @@
-"""Show the state of each run in a results folder."""
+"""Show the state and the health warnings of each run in a results folder."""
 
 import argparse
 import sys
@@ -19,7 +19,7 @@ def main(argv: list[str] | None = None) -> int:
             print(f"{folder.path}: cancelled {cancel_jobs(folder, Queue())} jobs")
             continue
         queue = Queue()
-        runs = run_states(folder, queue, flags=True)
+        runs = run_states(folder, queue, health=True)
         states = shared_states(folder, queue) + runs
         width = max((len(state.name) for state in states), default=0)
         for state in states:

@@ -1,33 +1,40 @@
-"""Every provoked failure is flagged, and sound runs are not."""
+"""Poor runs get health warnings that name the classes concerned, and sound runs get none."""
 
 import math
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import ROOT, run
-from made_up import PROTOCOL
+from helpers import ROOT, command, run
+from made_up import PROTOCOL, edit
 
 import bench
 from bench.store import health
 from bench.store.folder import ResultsFolder
-from bench.store.reading import read_results
+from bench.store.reading import read_results, read_run
 from bench.store.run_folder import RunRecord
 
+PER_CLASS = [f"{name}_per_class" for name in ("accuracy", "matched_accuracy", "separation", "pixel_variety")]
 REAL = {PROTOCOL["id"]: {"fid": 0.1, "intra_fid": 0.5, "recall": 0.9}}
-FAR = {"fid": 5.0, "intra_fid": 9.0}
+POOR = {"fid": 3.1, "intra_fid": 9.0}  # the spread is 20, so the relative FID is 0.15
 
 
-def flags(losses=(), scores=(), diagnostics=(), train=(), earlier=30.0, **facts):
-    """Of a sound run, with these changes."""
+def warnings(losses=(), scores=(), diagnostics=(), train=(), earlier=30.0, **facts):
+    """The warnings of a sound run with these changes. A diagnostic or a logged value of None is left out."""
     settings = {"train": {"steps": 100, "loss": "hinge", **dict(train)}}
-    record = replace(RunRecord("a", "a", 0, settings, {}, {"class_names": list("0123456789")}, "finished"), **facts)
+    record = replace(RunRecord("a", "a", 0, settings, {}, {"class_names": list("abcdefghij")}, "finished"), **facts)
     line = {"discriminator": 1.7, "discriminator.adversarial": 1.7, "real_accuracy": 0.7, "fake_accuracy": 0.5}
+    line |= {"real_score": 0.2, "fake_score": 0.1}
     line = {name: value for name, value in (line | {"seen_advantage": 0.5} | dict(losses)).items() if value is not None}
-    sound = {"distance": 0.01, "variety": 1.0, "accuracy": 0.8, "matched_accuracy": 0.8}
+    sound = {"spread": 20, "distance": 0.01, "variety": 1.0, "accuracy": 0.8, "matched_accuracy": 0.8}
+    sound |= dict.fromkeys(PER_CLASS, [0.8] * 10)
+    stored = {name: value for name, value in (sound | dict(diagnostics)).items() if value is not None}
     final = {"step": 100, "fid": 0.3, "intra_fid": 1.0, "recall": 0.6, "memorisation": 0.05, "protocol": PROTOCOL}
-    final |= {"diagnostics": sound | dict(diagnostics), **dict(scores)}
+    final |= {"diagnostics": stored, **dict(scores)}
     curve = [final | {"step": 50, "intra_fid": earlier}, final]
-    return health.flags(record, curve, [line | {"step": step} for step in range(10, 101, 10)], PROTOCOL, REAL)
+    return health.check_health(record, curve, [line | {"step": step} for step in range(10, 101, 10)], PROTOCOL, REAL)
 
 
 OLD = dict.fromkeys(["discriminator.adversarial", "real_accuracy", "fake_accuracy", "seen_advantage"])
@@ -38,19 +45,25 @@ CHANCE = {"accuracy": 0.11, "matched_accuracy": 0.13}
     ("changes", "expected"),
     [
         ({}, None),
-        ({"scores": FAR}, None),
+        ({"scores": POOR}, None),
         ({"losses": {"discriminator.adversarial": 2.0}}, None),  # the generator has matched the data
-        ({"losses": {"discriminator.adversarial": 2.0}, "scores": FAR}, "dead discriminator"),
+        ({"losses": {"discriminator.adversarial": 2.0}, "scores": POOR}, "dead discriminator"),
         (
-            {"losses": {"discriminator.adversarial": math.log(2)}, "scores": FAR, "train": {"loss": "relativistic"}},
+            {"losses": {"discriminator.adversarial": math.log(2)}, "scores": POOR, "train": {"loss": "relativistic"}},
             "dead discriminator",
         ),
-        ({"losses": {"real_accuracy": 0.5}, "scores": FAR, "train": {"loss": "wasserstein"}}, "dead discriminator"),
-        ({"losses": OLD | {"discriminator": 2.001}, "scores": FAR}, "dead discriminator"),
-        ({"losses": OLD | {"discriminator": 3.2}, "scores": FAR}, None),  # a classifier's loss is in it
+        ({"losses": {"real_score": 0.1}, "scores": POOR, "train": {"loss": "wasserstein"}}, "dead discriminator"),
+        ({"losses": {"real_accuracy": 0.5}, "scores": POOR, "train": {"loss": "wasserstein"}}, None),  # a sound critic
+        ({"losses": {"discriminator.adversarial": 2.0}, "scores": {"fid": 1.5}}, None),  # 15 times a tiny real FID
+        ({"scores": {"fid": 6.9}}, "far from the data"),
+        ({"scores": {"fid": None}, "diagnostics": {"distance": 0.3}}, "far from the data"),
+        ({"losses": {"discriminator.ada_probability": 0.97}}, "augmentation saturated"),
+        ({"losses": {"discriminator.ada_probability": 0.6}}, None),
+        ({"losses": OLD | {"discriminator": 2.001}, "scores": POOR}, "dead discriminator"),
+        ({"losses": OLD | {"discriminator": 3.2}, "scores": POOR}, None),  # a classifier's loss is in it
         ({"losses": {"real_accuracy": 1, "fake_accuracy": 1}}, None),  # as in BigGAN at its best
-        ({"losses": {"real_accuracy": 1, "fake_accuracy": 1}, "scores": FAR}, "overpowering discriminator"),
-        ({"losses": OLD | {"discriminator": 0.01}, "scores": FAR}, "overpowering discriminator"),
+        ({"losses": {"real_accuracy": 1, "fake_accuracy": 1}, "scores": POOR}, "overpowering discriminator"),
+        ({"losses": OLD | {"discriminator": 0.01}, "scores": POOR}, "overpowering discriminator"),
         ({"losses": {"seen_advantage": 0.95}}, "overfitting discriminator"),
         ({"scores": {"recall": 0.01}}, "mode collapse"),
         ({"scores": {"recall": None}, "diagnostics": {"variety": 0.1}}, "mode collapse"),
@@ -58,33 +71,74 @@ CHANCE = {"accuracy": 0.11, "matched_accuracy": 0.13}
         ({"diagnostics": CHANCE, "uses_labels": False}, None),
         ({"diagnostics": {"accuracy": 0.18, "matched_accuracy": 0.18}, "train": {"label_noise": 0.9}}, None),
         ({"diagnostics": {"accuracy": 0.02, "matched_accuracy": 0.8}}, "classes permuted"),
-        ({"scores": FAR, "earlier": 3.0}, "ended worse"),
+        ({"scores": POOR, "earlier": 3.0}, "ended worse"),
         ({"earlier": 0.4}, None),
         ({"scores": {"memorisation": 0.6}}, "copies training images"),
         ({"scores": {"memorisation": 0.6}, "status": "unfinished"}, None),
     ],
 )
 def test_each_rule_and_its_exceptions(changes, expected):
-    assert flags(**changes) == [expected] * bool(expected)
+    assert list(warnings(**changes)) == [expected] * bool(expected)
 
 
-def test_the_released_runs_at_chance_are_flagged_and_the_control_is_not():
-    def flagged(path, flag):
+def by_class(**values):
+    return [values.get(name, 0.8) for name in "abcdefghij"]
+
+
+@pytest.mark.parametrize(
+    ("diagnostics", "expected"),
+    [
+        ({"pixel_variety_per_class": by_class(b=0.0, e=0.1, f=None)}, {"mode collapse": ["b", "e"]}),
+        ({"accuracy_per_class": by_class(a=0.0, j=0.1)}, {"classes permuted": ["a", "j"]}),
+        (dict.fromkeys(PER_CLASS[:2], by_class(c=0.05, d=0.3)), {"classes not learned": ["c"]}),
+        (dict.fromkeys(PER_CLASS[:3], by_class(c=0.01, d=0.01)), {"classes merged": ["c", "d"]}),
+        (CHANCE | dict.fromkeys(PER_CLASS[:3], [0.01] * 10), {"label ignored": []}),
+    ],
+)
+def test_a_few_failed_classes_are_named_whatever_the_mean(diagnostics, expected):
+    assert warnings(diagnostics=diagnostics) == expected
+    if "mode collapse" not in expected:
+        assert warnings(diagnostics=diagnostics, uses_labels=False) == {}
+
+
+def test_runs_without_the_diagnostics_of_each_class_are_judged_on_their_metrics():
+    absent = dict.fromkeys(PER_CLASS)
+    confusion = 300 * np.eye(10, dtype=int)[[0, 2, 1, 3, 4, 5, 6, 7, 8, 0]]
+    expected = {"classes permuted": ["b", "c"], "classes not learned": ["j"]}
+    assert warnings(diagnostics=absent, scores={"confusion": confusion.tolist()}) == expected
+    accuracies = {"class_accuracy_per_class": by_class(j=0.0)}
+    assert warnings(diagnostics=absent, scores=accuracies) == {"classes not learned": ["j"]}
+    assert warnings(diagnostics=absent) == {}
+
+
+def test_real_runs_of_format_1_are_judged_and_the_control_is_spared():
+    def warned(path, warning):
         folder = ResultsFolder(ROOT / path)
         runs = read_results(folder).runs
-        assert [health.flags_of(folder, each.folder) for each in runs] == [each.health for each in runs]
-        return [each.label for each in runs if flag in ",".join(each.health) and each.health]
+        assert [read_run(folder, each.folder) for each in runs] == runs
+        return [each.label for each in runs if any(warning in name for name in each.health)]
 
-    # Real runs in results format 1, on CIFAR-10 (JPEG copy), with one learning rate for both networks.
-    dead = flagged("tests/failures/at_chance", "dead")
+    # CIPOOR-10 (JPEG copy), with one learning rate for both networks.
+    dead = warned("tests/failures/at_chance", "dead")
     assert dead == ["input_concat"] * 5 + ["hidden_concat"] * 5 + ["projection"] * 5
-    assert flagged("results/digits_zoo", "") == []
+    assert set(warned("results/digits_zoo", "")) == {"contragan"}  # whose class accuracy is about a half
+
+
+def test_status_names_the_classes_and_says_when_a_check_could_not_run(capsys):
+    folder = Path(shutil.copytree(ROOT / "results/digits_zoo", "zoo"))
+    variety = {"pixel_variety_per_class": [0.0] * 8 + [1.0] * 2}
+    edit(folder, "runs/acgan/seed-0/scores.jsonl", lambda row: row.update(diagnostics=variety))
+    (folder / "runs/acgan/seed-1/losses.jsonl").write_text("{")
+    assert command("status", folder) == 0
+    first, second, third = (line for line in capsys.readouterr().out.splitlines() if line.startswith("acgan/"))
+    assert first.endswith("; health warnings: mode collapse (0, 1, 2, 3, 4, 5 and 2 more)")
+    assert "losses.jsonl is damaged" in second and third.endswith("at step 1,500")
 
 
 @pytest.mark.slow
-def test_every_provoked_failure_gets_its_flag():
-    assert run(ROOT / "tests/failures/provoked.yaml", "seeds=[1]", "--out", "out") == 0
+def test_every_provoked_failure_of_the_calibration_set_gets_its_warning():
+    assert run(ROOT / "tests/failures/calibration.yaml", "--out", "out") == 0
     runs = bench.load_results("out")
-    assert {label.partition(" (")[0] for label in runs["design"]} == health.RULES.keys()
+    assert {label.partition(" (")[0] for label in runs["design"]} == {*health.RULES, "sound"}
     for label, found in zip(runs["design"], runs["health"], strict=True):
-        assert label.partition(" (")[0] in found.split(","), label
+        assert label.partition(" (")[0] in (found or "sound").split(","), label

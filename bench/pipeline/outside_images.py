@@ -1,4 +1,4 @@
-"""`bench.score`: images from anywhere, prepared as the dataset was and scored as a generator's are."""
+"""The work of `bench.score`: read a user's images as the dataset was read, and score them as samples are scored."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -71,7 +71,7 @@ def score_images(
     if len(labels) < settings.samples:
         console.print(
             f"note: {len(labels):,} images, where eval.samples is {settings.samples:,}; fewer give larger distances, "
-            "so compare these scores only with others of the same protocol id"
+            "so compare these metrics only with others of the same protocol id"
         )
     if counts.min() < used["dimensions"]:
         console.print("note: a class has fewer images than the features have dimensions, which biases FID upward")
@@ -80,17 +80,17 @@ def score_images(
 
 
 def _one_protocol(experiment: LoadedExperiment) -> LoadedExperiment:
-    """Any scenario will do, if all score alike; best of all, one whose folder has its judge."""
+    """Choose a scenario, if all have the same protocol. Prefer one that has the evaluation classifier."""
     first, *others = parts = experiment.parts
     for other in others:
         if (other.settings.dataset, other.settings.eval) != (first.settings.dataset, first.settings.eval):
             names = ", ".join(experiment.settings.scenarios)
             raise BadInput(f"scenarios: they differ in dataset or eval keys; add scenarios=NAME, for one of {names}")
-    return next((part for part in parts if any(part.default_folder.glob("judge-*"))), first)
+    return next((part for part in parts if ResultsFolder(part.default_folder).has_judge()), first)
 
 
 def _renamed(message: str) -> str:
-    """The readers name the dataset's keys, but here it is those of the images that would help."""
+    """The readers' messages suggest `dataset.` keys, but here the user needs the `images.` keys."""
     return re.sub(rf"\bdataset\.(?=({'|'.join(IMAGE_KEYS)})\b)", "images.", message)
 
 
@@ -103,13 +103,13 @@ def _about_the_images() -> Iterator[None]:
 
 
 def _meant_classes(listing: Listing, names: list[str], path: object) -> list[int]:
-    """By name; but bare numbers are the indices that a generator was given."""
+    """Match the images' classes to the dataset's by name. Bare numbers are taken as class indices."""
     given = listing.class_names
     if not listing.numbered:
         return [class_index(name, names, path) for name in given]
     indices = [int(name) for name in given]
     are_indices = all(0 <= index < len(names) for index in indices)
-    # Our own arrays, images and labels, name their classes wherever they can.
+    # In this package's own .npz layout (`images` and `labels`), a number that is a class's name means that class.
     if set(given) <= set(names) and (not are_indices or listing.account.keys.get("labels") == ["labels"]):
         return [names.index(name) for name in given]
     if not are_indices:
@@ -124,7 +124,7 @@ def _meant_classes(listing: Listing, names: list[str], path: object) -> list[int
 
 
 def _chosen(listing: Listing, names: list[str], limit: int, path: object) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers and the dataset's labels of at most `limit` images, a class at a time in turn."""
+    """The positions and labels of at most `limit` images, ordered so that the classes take turns."""
     if listing.test is not None:
         raise BadInput(f"--images: {path} holds train and test splits; name the one to be scored in images.train")
     meant = _meant_classes(listing, names, path)

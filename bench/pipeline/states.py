@@ -1,4 +1,4 @@
-"""Each run's state. Its own files say whether it finished; its claim and squeue say whether it is alive."""
+"""The status of each run. Its files say whether it has finished; its claim and squeue say whether it is running."""
 
 from collections import Counter
 from pathlib import Path
@@ -10,8 +10,9 @@ from bench.launch import claims, scheduler
 from bench.launch.execute import slurm_memory_kill
 from bench.launch.scheduler import Queue
 from bench.store.folder import ResultsFolder
-from bench.store.health import flags_of
-from bench.store.notes import KILLED, Headway, read_failure, read_progress
+from bench.store.health import describe
+from bench.store.notes import KILLED, LOG_FILE, Headway, mark_cancelled, read_failure, read_progress, was_cancelled
+from bench.store.reading import read_run
 from bench.store.run_folder import RunFolder
 
 RESUME = "run the experiment again to resume"
@@ -21,25 +22,26 @@ class RunState(NamedTuple):
     name: str
     state: str  # pending, running, finished, diverged, failed, lost, stopped, damaged or unknown
     detail: str = ""
-    share: float = 0.0  # of its steps done
+    share: float = 0.0  # the share of its steps that are done
 
 
 def claimed_folders(folder: ResultsFolder) -> list[Path]:
-    """For one scenario, only its runs: the other tasks are every scenario's."""
+    """The folders that a job may hold. A single scenario has only its runs, since the other tasks are shared."""
     runs = [part.run(*key).path for part in folder.parts() for key in part.run_keys()]
     return runs + (folder.task_folders() if folder.top == folder else [])
 
 
 def preparation_folders(folder: ResultsFolder) -> list[Path]:
     """Oldest first. There are several if other settings were submitted while a preparation was still queued."""
-    found = (path for path in folder.task_folders() if path.name.startswith("preparation"))
-    return sorted(
-        found, key=lambda path: max((claim.stat().st_mtime for claim in path.glob(".claims/[0-9]*")), default=0)
-    )
+
+    def last_claimed(path: Path) -> float:
+        return max((claim.path.stat().st_mtime for claim in claims.history(path)), default=0)
+
+    return sorted(folder.task_folders("preparation"), key=last_claimed)
 
 
 def shared_states(folder: ResultsFolder, queue: Queue) -> list[RunState]:
-    """The tasks that belong to no run. Only the latest preparation's end matters, and a report can be made again."""
+    """The states of the tasks that belong to no run. Superseded preparations and interrupted reports are left out."""
     preparations = preparation_folders(folder)
     shown = []
     for path in folder.task_folders():
@@ -51,22 +53,24 @@ def shared_states(folder: ResultsFolder, queue: Queue) -> list[RunState]:
     return shown
 
 
-def run_states(folder: ResultsFolder, queue: Queue, *, flags: bool = False) -> list[RunState]:
+def run_states(folder: ResultsFolder, queue: Queue, *, health: bool = False) -> list[RunState]:
     preparations = preparation_folders(folder)
     preparation = task_state("preparation", preparations[-1], queue) if preparations else None
     states = []
     for part in folder.parts():
         for run in (part.run(*key) for key in part.run_keys()):
             state = _run_state(run, preparation, queue)
-            health = flagged(part, run) if flags and state.state == "finished" else ""
-            states.append(state._replace(name=part.run_name(run), detail=state.detail + health))
+            warnings = flagged(part, run) if health and state.state == "finished" else ""
+            states.append(state._replace(name=part.run_name(run), detail=state.detail + warnings))
     return states
 
 
 def flagged(folder: ResultsFolder, run: RunFolder) -> str:
-    """A finished run's signs of failed training, as the end of a line."""
-    flags = flags_of(folder, run)
-    return f"; flagged: {', '.join(flags)}" if flags else ""
+    """A finished run's health warnings, and any damage that prevented a check, to be appended to a line."""
+    stored = read_run(folder, run)
+    warnings = ", ".join(describe(warning, classes) for warning, classes in stored.health_classes.items())
+    parts = [stored.problem.removesuffix("."), warnings and f"health warnings: {warnings}"]
+    return "".join(f"; {part}" for part in parts if part)
 
 
 def tally(states: list[RunState]) -> str:
@@ -74,7 +78,7 @@ def tally(states: list[RunState]) -> str:
 
 
 def task_state(name: str, path: Path, queue: Queue) -> RunState | None:
-    """What the launcher knows of a task; None if nobody holds it and nothing went wrong."""
+    """A task's state according to the launcher, or None if no process holds it and it has not failed."""
     claim = claims.current(path)
     try:
         live = claim is not None and claim.is_live(queue)
@@ -86,7 +90,7 @@ def task_state(name: str, path: Path, queue: Queue) -> RunState | None:
             if job.state not in ("RUNNING", "COMPLETING"):
                 return RunState(name, "pending", f"{claim.owner} is {job.state.lower()} ({job.reason})")
             if claim.mark is None:
-                return RunState(name, "pending", f"{claim.owner} has started, and is yet to reach it")
+                return RunState(name, "pending", f"{claim.owner} has started, but has not reached this run yet")
         return _running(name, path, claim.owner)
     return _ended(name, path, claim)
 
@@ -96,16 +100,16 @@ def _ended(name: str, path: Path, claim: claims.Claim | None) -> RunState | None
     abandoned = claim and claim.owner and claims.current(path) == claim
     if not (failure or abandoned):
         return None
-    if not failure and claim and (claim.path / "cancelled").exists():
+    if not failure and claim and was_cancelled(claim.path):
         return RunState(name, "stopped", f"{claim.owner} was cancelled; {RESUME}")
     owner = (claim.owner or claim.released_by) if claim else None
-    log = (path / (owner.log if isinstance(owner, claims.Job) else "run.log")).resolve()
+    log = (path / (owner.log if isinstance(owner, claims.Job) else LOG_FILE)).resolve()
     if (not failure or failure.cause == KILLED) and (cause := slurm_memory_kill(owner)):
         return RunState(name, "failed", f"{cause} (log: {log})")
     if failure:
         return RunState(name, "failed", f"{failure.cause} (log: {(path / failure.log).resolve()})")
     where = f" (log: {log})" if log.is_file() else ""
-    return RunState(name, "lost", f"{owner} ended without a word{where}; {RESUME}")
+    return RunState(name, "lost", f"{owner} ended without recording a result or an error{where}; {RESUME}")
 
 
 def cancel_jobs(folder: ResultsFolder, queue: Queue) -> int:
@@ -113,7 +117,7 @@ def cancel_jobs(folder: ResultsFolder, queue: Queue) -> int:
     jobs: dict[claims.Job, None] = {}
     for claim in filter(None, map(claims.current, claimed_folders(folder))):
         if isinstance(claim.owner, claims.Job) and claim.is_live(queue):
-            (claim.path / "cancelled").touch()
+            mark_cancelled(claim.path)
             jobs[claim.owner] = None
     for cluster in {job.cluster for job in jobs}:
         ids = [job.id for job in reversed(jobs) if job.cluster == cluster]  # the report first, or it would start
@@ -134,7 +138,7 @@ def _running(name: str, path: Path, owner: claims.Owner | None) -> RunState:
 
 
 def _run_state(run: RunFolder, preparation: RunState | None, queue: Queue) -> RunState:
-    launcher = task_state(run.name, run.path, queue)  # first: a run that ends meanwhile is not lost
+    launcher = task_state(run.name, run.path, queue)  # read first, so that a run that ends meanwhile is not called lost
     try:
         record = run.record()
     except Damaged as error:

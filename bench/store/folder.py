@@ -1,41 +1,41 @@
-"""An experiment's results folder. With scenarios, the top folder holds an ordinary one for each."""
+"""An experiment's results folder. With scenarios, the top folder holds an ordinary results folder for each."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import TypeAdapter
 
 from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.files import read_json, write_json
 from bench.common.metric_catalog import METRICS
 from bench.store.migrations import FORMAT, check_format
 from bench.store.notes import MALFORMED
-from bench.store.run_folder import Row, RunFolder
+from bench.store.run_folder import Row, RunFolder, with_keys
 from bench.store.seals import sealed, unsealed
+
+PREPARATION_OUTPUTS = ("../../judge-*", "../../*/judge-*")  # what the preparation writes, seen from its task folder
 
 
 @dataclass
 class Manifest:
-    """manifest.json: what the latest `bench.run` asked of this folder."""
+    """The content of manifest.json: what the latest `bench.run` asked of this folder."""
 
-    dataset: dict[str, Any]
+    dataset: Annotated[Row, with_keys("name", "title", "resolution", "class_names", "fingerprint")]
     evaluation: str  # names the current file under evaluations/
     metrics: list[str]
     baseline: str
-    variants: dict[str, dict[str, Any]]  # every one so far, in table order: its label and swept values
+    variants: dict[str, Annotated[Row, with_keys("label", "swept")]]  # all that were ever run, in table order
     planned: dict[str, list[int]]  # the seeds of each variant that the experiment lists
     format: int = FORMAT
     searched: dict[str, dict[str, Any]] = field(default_factory=dict)  # by label and key: a range's scale and values
     tuning: dict[str, Any] = field(default_factory=dict)  # the experiment's key of that name
     scenario: dict[str, Any] = field(default_factory=dict)  # its name and overrides, if the folder is one's
 
-    def require_whole(self) -> None:
-        parts = [({"name", "title", "resolution", "class_names", "fingerprint"}, self.dataset)]
-        parts += [({"label", "swept"}, variant) for variant in self.variants.values()]
-        parts += [(set(self.metrics), dict(METRICS)), (set(self.planned), self.variants)]
-        if not all(keys <= part.keys() for keys, part in parts):
-            raise KeyError
+
+_MANIFEST = TypeAdapter(Manifest)
 
 
 @dataclass(frozen=True)
@@ -81,14 +81,20 @@ class ResultsFolder:
         return self.path / "slurm"
 
     def task_folder(self, name: str) -> Path:
-        """Where work that belongs to no run keeps its claim and its log. Scenarios share it."""
+        """The folder for the claim and log of a task that belongs to no run. All scenarios share it."""
         return self.top.path / "tasks" / name
 
-    def task_folders(self) -> list[Path]:
-        return sorted(self.top.path.glob("tasks/*"))
+    def task_folders(self, prefix: str = "") -> list[Path]:
+        return sorted(self.top.path.glob(f"tasks/{prefix}*"))
 
     def judge_file(self, key: str) -> Path:
         return self.path / f"judge-{key}.safetensors"
+
+    def has_judge(self) -> bool:
+        return any(self.path.glob("judge-*"))
+
+    def has_runs(self, variant: str) -> bool:
+        return (self.path / "runs" / variant).exists()
 
     def exists(self) -> bool:
         return (self.path / "manifest.json").is_file()
@@ -100,12 +106,12 @@ class ResultsFolder:
         return any(part.exists() for part in self.parts())
 
     def parts(self) -> list["ResultsFolder"]:
-        """The folders that hold its runs: its scenarios', in table order, or else itself."""
+        """The folders that hold the runs: one for each scenario, in table order, or else this folder itself."""
         scenarios = [ResultsFolder(self.path / name) for name in self._scenario_folders()]
         return [folder for folder in scenarios if folder.exists()] if scenarios else [self]
 
     def list_scenarios(self, names: list[str]) -> None:
-        """By their folders' names. Earlier ones stay."""
+        """Record the names of the scenarios' folders. Those of earlier scenarios stay listed."""
         before = self._scenario_folders()
         listed = names if set(before) <= set(names) else list(dict.fromkeys(before + names))
         write_json(self.scenarios_file, {"folders": listed, "format": FORMAT})
@@ -115,8 +121,9 @@ class ResultsFolder:
         try:
             content = read_json(path)
             check_format(content, path)
-            manifest = Manifest(**{f.name: content[f.name] for f in fields(Manifest) if f.name in content})
-            manifest.require_whole()
+            manifest = _MANIFEST.validate_python(content)
+            if set(manifest.metrics) - METRICS.keys() or manifest.planned.keys() - manifest.variants.keys():
+                raise KeyError
             return manifest
         except BadInput:
             raise
@@ -130,7 +137,7 @@ class ResultsFolder:
         return self.path / "evaluations" / f"{key}.json"
 
     def evaluation(self, key: str) -> Row | None:
-        """The `protocol` that these eval settings came to, and the `real` data's scores under it.
+        """The `protocol` of these eval settings, and the `real` data's metrics under it.
 
         None if the file is absent or damaged; either way, the next run writes it.
         """
@@ -150,7 +157,7 @@ class ResultsFolder:
         return RunFolder(self.path / "runs" / variant / f"seed-{seed}")
 
     def run_name(self, run: RunFolder) -> str:
-        """Unique in the whole experiment."""
+        """A name that is unique in the whole experiment, across its scenarios."""
         return run.name if self.top == self else f"{self.name}/{run.name}"
 
     def run_keys(self) -> list[tuple[str, int]]:
@@ -171,15 +178,22 @@ class ResultsFolder:
         return place
 
     def _scenario_folders(self) -> list[str]:
-        """If the list is damaged, only their order is lost."""
+        """The names of the scenarios' folders. If scenarios.json is damaged, only their order is lost."""
         if not self.has_scenarios():
             return []
         with suppress(ValueError, TypeError, KeyError):
             names = read_json(self.scenarios_file)["folders"]
             if isinstance(names, list) and names and all(Path(name).name == name != ".." for name in names):
                 return names
-        is_ours = self.experiment_file.exists()  # and no file of the user's that has the same name
+        is_ours = self.experiment_file.exists()  # otherwise scenarios.json is some file of the user's
         return [file.parent.name for file in sorted(self.path.glob("*/manifest.json")) if is_ours]
+
+
+def default_folder(experiment_file: Path) -> Path:
+    """Where an experiment's results go. The copy of the file inside a results folder refers to that folder."""
+    folder = ResultsFolder(experiment_file.resolve().parent)
+    is_copy = experiment_file.name == folder.experiment_file.name and (folder.exists() or folder.has_scenarios())
+    return folder.path if is_copy else Path("results", experiment_file.stem)
 
 
 def experiments_in(path: Path) -> list[ResultsFolder]:
@@ -201,5 +215,5 @@ def find_experiments(path: str | Path) -> list[ResultsFolder]:
 
 
 def find_folders(path: str | Path) -> list[ResultsFolder]:
-    """Every folder of runs that those experiments have."""
+    """The folders that hold those experiments' runs: one for each scenario."""
     return [part for experiment in find_experiments(path) for part in experiment.parts()]

@@ -1,6 +1,6 @@
 """Results as pandas DataFrames.
 
-Each function takes a results folder, or a folder of them, and returns scores of one protocol per
+Each function takes a results folder, or a folder of them, and returns the metrics of one protocol per
 experiment and scenario: the one it was last run with, or the one whose id is `protocol`.
 """
 
@@ -17,7 +17,7 @@ from bench.store.reading import Results, StoredRun, read_results
 from bench.store.run_folder import Row
 
 KEYS = ["experiment", "scenario", "design", "variant", "seed"]
-# A swept option with one of these names gets the column options.NAME.
+# A swept option that has one of these names gets the column options.NAME.
 OWN_COLUMNS = {
     *KEYS,
     *SCALAR_METRICS,
@@ -29,7 +29,7 @@ OWN_COLUMNS = {
 
 
 def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
-    """One row per run, with the last step's scores; NaN for a run that has not finished."""
+    """One row per run, with the last step's metrics; NaN for a run that has not finished."""
 
     def rows(results: Results, run: StoredRun) -> Iterable[Row]:
         record = run.record
@@ -89,7 +89,7 @@ def _frame(
         }
         for run in results.runs:
             if run.status == "damaged":
-                warnings.warn(f"{run.folder.path}: {run.problem}; its scores are left out", stacklevel=3)
+                warnings.warn(f"{run.folder.path}: {run.problem}; its metrics are left out", stacklevel=3)
             swept = {f"options.{key}" if key in OWN_COLUMNS else key: value for key, value in run.swept.items()}
             keys = {"design": run.label, "variant": run.variant, "seed": run.seed, **swept}
             table += [keys | row | shared for row in rows(results, run)]

@@ -1,89 +1,123 @@
-"""Signs that a run did not train, from its stored values alone. docs/health.md has the evidence for each limit."""
+"""Health warnings: signs that a run failed to train, from its stored values. docs/health.md explains each limit."""
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 
-from bench.common.errors import Damaged
-from bench.store.folder import ResultsFolder
-from bench.store.run_folder import Row, RunFolder, RunRecord
+from bench.store.run_folder import Row, RunRecord
 
-# The least that a constant score can make A_D. Wasserstein's has no scale, so accuracy speaks for it.
+# The lowest adversarial loss that a constant logit can reach. The Wasserstein loss has no scale, so it has no entry.
 CHANCE_LOSS = {"hinge": 2.0, "logistic": 2 * math.log(2), "least_squares": 0.25, "relativistic": math.log(2)}
-DISTANCES = ("intra_fid", "fid")
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """A finished run's, under one protocol. Runs of format 1 have no diagnostics, so each rule uses what there is."""
+    """A finished run's values under one protocol. Older runs lack some diagnostics, so each rule uses what exists."""
 
     record: RunRecord
     curve: list[Row]
     losses: list[Row]
-    real: Row  # the real data's scores
+    real: Row  # the real data's metrics
 
     @property
     def final(self) -> Row:
         return self.curve[-1]
 
     @property
+    def classes(self) -> int:
+        return len(self.record.dataset["class_names"])
+
+    @property
+    def samples_per_class(self) -> float:
+        return self.final["protocol"]["samples"] / self.classes
+
+    @cached_property
     def diagnostics(self) -> Row:
-        return self.final.get("diagnostics", {})
+        """The last step's diagnostics. Accuracies that an older run lacks are derived from its metrics."""
+        derived = {key: self.final.get(f"class_{key}") for key in ("accuracy", "accuracy_per_class")}
+        stored = self.final.get("diagnostics", {})
+        if self.final.get("confusion") and "accuracy_per_class" not in stored:
+            derived = _accuracies(self.final["confusion"])
+        return derived | stored
+
+    def classes_below(self, diagnostic: str, limit: float) -> list[int]:
+        values = self.diagnostics.get(diagnostic, [])
+        return [label for label, value in enumerate(values) if value is not None and value < limit]
 
     def late(self, name: str, share: float) -> list[float]:
-        """Its values in that last share of the run."""
+        """The values of a logged loss or diagnostic in the last `share` of the run."""
         rows = (row for row in self.losses if row["step"] > (1 - share) * self.record.steps)
         return [row[name] for row in rows if row.get(name) is not None]
 
-    def late_accuracy(self, share: float) -> float | None:
-        both = zip(self.late("real_accuracy", share), self.late("fake_accuracy", share), strict=False)
-        accuracies = [(real + fake) / 2 for real, fake in both]
-        return median(accuracies) if accuracies else None
+    def required_accuracy(self, real_accuracy: float, share: float) -> float:
+        """The accuracy that lies `share` of the way from chance to the best that the GAN's labels allow."""
+        return 1 / self.classes + share * self.clean_labels * (real_accuracy - 1 / self.classes)
+
+    @property
+    def clean_labels(self) -> float:
+        """The share of the GAN's labels that label noise leaves alone."""
+        return 1 - self.record.settings["train"].get("label_noise", 0)
 
     @property
     def chance_loss(self) -> float | None:
         return CHANCE_LOSS.get(self.record.settings["train"].get("loss", "hinge"))
 
     @property
-    def far_from_data(self) -> bool:
-        """By the images alone, whatever their labels, where FID says so."""
-        name = next((name for name in ("fid", "intra_fid") if self.final.get(name) and self.real.get(name)), None)
-        return bool(name and self.final[name] > 10 * self.real[name]) or (self.diagnostics.get("distance") or 0) > 0.1
+    def relative_fid(self) -> float | None:
+        """(FID − the real data's FID) / tr Σ_real, and at least `distance`, which is a lower bound of FID / tr Σ."""
+        distance = self.diagnostics.get("distance")
+        if distance is None or self.final.get("fid") is None or self.real.get("fid") is None:
+            return distance
+        return max(distance, (self.final["fid"] - self.real["fid"]) / self.diagnostics["spread"])
 
     @property
-    def accuracies(self) -> tuple[float, float] | None:
-        """Class accuracy as it stands, and after the best relabelling."""
-        if "accuracy" in self.diagnostics:
-            return self.diagnostics["accuracy"], self.diagnostics["matched_accuracy"]
-        if counts := self.final.get("confusion"):
-            return _accuracies(counts)
-        return (self.final["class_accuracy"],) * 2 if self.final.get("class_accuracy") is not None else None
+    def poor_samples(self) -> bool:
+        """Whether the images are poor, whatever their labels, by each of the two measures that is known."""
+        name = next((name for name in ("fid", "intra_fid") if self.final.get(name) and self.real.get(name)), None)
+        signs = [self.final[name] > 10 * self.real[name]] if name else []
+        signs += [] if self.relative_fid is None else [self.relative_fid > 0.1]
+        return bool(signs) and all(signs)
+
+
+def far_from_the_data(run: Evidence) -> bool:
+    return (run.relative_fid or 0) > 0.25
 
 
 def dead_discriminator(run: Evidence) -> bool:
-    """A generator that has matched the data also leaves D at chance, and that is no fault."""
+    """A generator that has matched the data also leaves D at chance, so the samples must be poor too."""
     chance, adversarial = run.chance_loss, run.late("discriminator.adversarial", 0.5)
-    if chance and adversarial:
+    if chance is None:  # a working Wasserstein critic gives real images the higher mean logit nearly always
+        means = zip(run.late("real_score", 0.5), run.late("fake_score", 0.5), strict=False)
+        ahead = [real > fake for real, fake in means]
+        at_chance = sum(ahead) < 0.75 * len(ahead)
+    elif adversarial:
         at_chance = median(adversarial) > 0.99 * chance
-    elif (accuracy := run.late_accuracy(0.5)) is not None:
-        at_chance = accuracy < 0.52
-    else:  # the whole loss, which is A_D only if the design adds nothing; then it stays on the value
-        gaps = [abs(loss / chance - 1) for loss in run.late("discriminator", 0.5) if chance]
+    else:  # only the total loss is known, which equals the adversarial loss unless the design adds terms
+        gaps = [abs(loss / chance - 1) for loss in run.late("discriminator", 0.5)]
         at_chance = bool(gaps) and median(gaps) < 0.01
-    return at_chance and run.far_from_data
+    return at_chance and run.poor_samples
 
 
 def overpowering_discriminator(run: Evidence) -> bool:
-    accuracy, losses = run.late_accuracy(0.25), run.late("discriminator", 0.25)
-    if accuracy is not None:
-        return accuracy > 0.9 and run.far_from_data
-    return bool(losses and run.chance_loss and median(losses) < 0.2 * run.chance_loss) and run.far_from_data
+    both = zip(run.late("real_accuracy", 0.25), run.late("fake_accuracy", 0.25), strict=False)
+    if accuracies := [(real + fake) / 2 for real, fake in both]:
+        return median(accuracies) > 0.9 and run.poor_samples
+    losses = run.late("discriminator", 0.25)
+    return bool(losses and run.chance_loss and median(losses) < 0.2 * run.chance_loss) and run.poor_samples
 
 
 def overfitting_discriminator(run: Evidence) -> bool:
     return any(advantage > 0.8 for advantage in run.late("seen_advantage", 1)[-1:])
+
+
+def augmentation_saturated(run: Evidence) -> bool:
+    return median(run.late("discriminator.ada_probability", 0.25) or [0]) > 0.9
+
+
+def collapsed_classes(run: Evidence) -> list[int]:
+    return run.classes_below("pixel_variety_per_class", 0.25)
 
 
 def mode_collapse(run: Evidence) -> bool:
@@ -92,72 +126,114 @@ def mode_collapse(run: Evidence) -> bool:
     return low_recall or (variety is not None and variety < 0.25)
 
 
+def permuted_classes(run: Evidence) -> list[int]:
+    matched = run.diagnostics.get("matched_accuracy_per_class")
+    if not (run.record.uses_labels and matched) or label_ignored(run):
+        return []
+    limit = 0.3 + 2 / math.sqrt(run.samples_per_class)
+    accuracies = run.diagnostics["accuracy_per_class"]
+    gaining = [label for label, accuracy in enumerate(accuracies) if matched[label] - accuracy > limit]
+    return gaining if len(gaining) > 1 else []  # a permutation moves at least two
+
+
 def classes_permuted(run: Evidence) -> bool:
-    if not (run.record.uses_labels and run.accuracies):
+    if not (run.record.uses_labels and (matched := run.diagnostics.get("matched_accuracy"))):
         return False
-    accuracy, matched = run.accuracies
-    luck = math.sqrt(len(run.record.dataset["class_names"]) / run.final["protocol"]["samples"])  # of a relabelling
-    return matched - accuracy > 0.1 + luck
+    gain_by_chance = 1 / math.sqrt(run.samples_per_class)
+    return matched - run.diagnostics["accuracy"] > 0.1 + gain_by_chance
 
 
 def label_ignored(run: Evidence) -> bool:
-    if not (run.record.uses_labels and run.accuracies) or classes_permuted(run):
+    if not run.record.uses_labels or run.diagnostics["accuracy"] is None or classes_permuted(run):
         return False
-    chance = 1 / len(run.record.dataset["class_names"])
-    true_labels = 1 - run.record.settings["train"].get("label_noise", 0)
-    within_reach = true_labels * (run.final["protocol"]["judge"]["accuracy"] - chance)
-    return run.accuracies[0] - chance < 0.15 * within_reach
+    return run.diagnostics["accuracy"] < run.required_accuracy(run.final["protocol"]["judge"]["accuracy"], 0.15)
+
+
+def merged_classes(run: Evidence) -> list[int]:
+    if not run.record.uses_labels or label_ignored(run):
+        return []
+    return run.classes_below("separation_per_class", 0.03 * run.clean_labels**2)  # noise draws the means together
+
+
+def unlearned_classes(run: Evidence) -> list[int]:
+    """Classes with a low accuracy that no other warning about labels explains."""
+    if not run.record.uses_labels or label_ignored(run):
+        return []
+    real = run.real.get("class_accuracy_per_class") or [run.final["protocol"]["judge"]["accuracy"]] * run.classes
+    explained = {*permuted_classes(run), *merged_classes(run)}
+    unlearned = []
+    for label, accuracy in enumerate(run.diagnostics["accuracy_per_class"] or []):
+        required = run.required_accuracy(real[label], 0.2)
+        standard_error = math.sqrt(required * (1 - required) / run.samples_per_class)
+        if accuracy < required - 2 * standard_error and real[label] > 1 / run.classes and label not in explained:
+            unlearned.append(label)
+    return unlearned if len(unlearned) >= run.classes / 20 else []  # among hundreds, a few are always hard
 
 
 def ended_worse(run: Evidence) -> bool:
-    name = next((name for name in DISTANCES if run.final.get(name) is not None), None)
+    name = next((name for name in ("intra_fid", "fid") if run.final.get(name) is not None), None)
     values = [row.get(name) if name else row.get("diagnostics", {}).get("distance") for row in run.curve]
     known = [value for value in values if value is not None]
-    return bool(known) and known[-1] > 2 * min(known) and run.far_from_data
+    return bool(known) and known[-1] > 2 * min(known) and run.poor_samples
 
 
 def copies_training_images(run: Evidence) -> bool:
     return (run.final.get("memorisation") or 0) > 0.25
 
 
-RULES: dict[str, Callable[[Evidence], bool]] = {
+# A warning is given if its rule returns True or any class.
+RULES: dict[str, Callable[[Evidence], bool | list[int]]] = {
     "dead discriminator": dead_discriminator,
     "overpowering discriminator": overpowering_discriminator,
     "overfitting discriminator": overfitting_discriminator,
-    "mode collapse": mode_collapse,
+    "augmentation saturated": augmentation_saturated,
+    "far from the data": far_from_the_data,
+    "mode collapse": lambda run: collapsed_classes(run) or mode_collapse(run),
     "label ignored": label_ignored,
-    "classes permuted": classes_permuted,
+    "classes permuted": lambda run: permuted_classes(run) or classes_permuted(run),
+    "classes merged": merged_classes,
+    "classes not learned": unlearned_classes,
     "ended worse": ended_worse,
     "copies training images": copies_training_images,
 }
 
 
-def flags(
+def check_health(
     record: RunRecord, scores: list[Row], losses: list[Row], protocol: Row | None, real: dict[str, Row]
-) -> list[str]:
-    """Under `protocol`, or if the run was not scored that way, under one that it was. `real` is by protocol id."""
+) -> dict[str, list[str]]:
+    """A run's warnings, each with the names of the classes that it concerns, or none if it concerns the whole run.
+
+    The run is judged under `protocol` if it was scored that way, and otherwise under another. `real` is by protocol id.
+    """
     scored = [row["protocol"] for row in scores if row["step"] == record.steps]
     if record.status != "finished" or not scored:
-        return []
+        return {}
     own = protocol if protocol and protocol in scored else scored[-1]
     evidence = Evidence(record, [row for row in scores if row["protocol"] == own], losses, real.get(own["id"], {}))
-    return [name for name, rule in RULES.items() if rule(evidence)]
+    warnings, names = {}, record.dataset["class_names"]
+    for warning, rule in RULES.items():
+        if found := rule(evidence):
+            warnings[warning] = [names[label] for label in found] if isinstance(found, list) else []
+    return warnings
 
 
-def flags_of(results: ResultsFolder, run: RunFolder) -> list[str]:
-    """One run's, without reading the others."""
-    with suppress(Damaged):
-        if (record := run.record()) and (current := results.evaluation(results.manifest().evaluation)):
-            protocol = current["protocol"]
-            return flags(record, run.scores(), run.losses(), protocol, {protocol["id"]: current["real"]})
-    return []
+def describe(warning: str, classes: list[str], most: int = 6) -> str:
+    """A warning with its classes, such as "mode collapse (cat, dog)"."""
+    rest = f" and {len(classes) - most} more" if len(classes) > most else ""
+    return f"{warning} ({', '.join(classes[:most])}{rest})" if classes else warning
 
 
-def _accuracies(counts: list[list[int]]) -> tuple[float, float]:
-    total, right = sum(map(sum, counts)), sum(row[label] for label, row in enumerate(counts))
-    if right == sum(map(max, counts)):  # no relabelling can do better, and SciPy is slow to import
-        return right / total, right / total
-    from scipy.optimize import linear_sum_assignment
+def _accuracies(confusion: list[list[int]]) -> Row:
+    """The accuracies that newer runs store as diagnostics."""
+    right = matched = [row[label] for label, row in enumerate(confusion)]
+    if right != [max(row) for row in confusion]:  # otherwise no relabelling is better, and SciPy is slow to import
+        from scipy.optimize import linear_sum_assignment
 
-    matching = zip(*linear_sum_assignment(counts, maximize=True), strict=True)
-    return right / total, sum(counts[row][column] for row, column in matching) / total
+        matching = linear_sum_assignment(confusion, maximize=True)[1]
+        matched = [row[label] for label, row in zip(matching, confusion, strict=True)]
+    sizes = [sum(row) for row in confusion]
+    found: Row = {}
+    for name, counts in (("accuracy", right), ("matched_accuracy", matched)):
+        rates = [count / size for count, size in zip(counts, sizes, strict=True)]
+        found |= {name: sum(counts) / sum(sizes), f"{name}_per_class": rates}
+    return found

@@ -1,4 +1,4 @@
-"""The format's number, and what brings files of an earlier format up to it as they are read."""
+"""The results format's version, and the migration of older files as they are read."""
 
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ def check_format(content: dict[str, Any], path: Path) -> None:
 
 
 def migrate_record(content: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 stored no facts about a run's design. Those of the designs that it was released with are known."""
+    """Format 1 stored no facts about a run's design. They are filled in for the built-in designs of that release."""
     if content["format"] > 1:
         return content
     settings = content["settings"]

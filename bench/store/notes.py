@@ -1,43 +1,51 @@
-"""The notes that a launcher keeps in a task's folder: how far it has got, and why it failed.
+"""The launcher's files in a task's folder: the task's progress, and the cause of its failure.
 
-No result rests on them, so one that cannot be read counts as absent, and one that cannot be written is dropped.
+No result depends on them, so a file that cannot be read counts as absent, and a failed write is ignored.
 """
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Annotated
 
-from bench.common.files import read_json, write_json
+from pydantic import Field, TypeAdapter
 
+from bench.common.files import write_json
+
+LOG_FILE = "run.log"
+CLAIMS_FOLDER = ".claims"  # bench.launch.claims keeps its lock there
 KILLED = "killed by signal 9, as when memory runs out"
 
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 
+Printable = Annotated[str, Field(pattern=r"^\P{C}*$")]
+Bounded = Field(ge=0, lt=2**63)
+
 
 @dataclass(frozen=True)
 class Failure:
-    cause: str
-    log: str  # relative to the task's folder
+    cause: Annotated[str, Field(min_length=1)]
+    log: Printable  # relative to the task's folder
 
 
 @dataclass(frozen=True)
 class Headway:
-    activity: str = ""  # whatever it is doing between steps
-    done: int = 0
-    total: int = 0
-    seconds_left: float | None = None
+    activity: Printable = ""  # what the task is doing between steps, such as scoring
+    done: Annotated[int, Bounded] = 0
+    total: Annotated[int, Bounded] = 0
+    seconds_left: Annotated[float, Bounded] | None = None
 
     @property
     def share(self) -> float:
         return min(1.0, self.done / self.total) if self.total else 0.0
 
 
+_PROGRESS, _FAILURE = TypeAdapter(Headway), TypeAdapter(Failure)
+
+
 def read_progress(folder: Path) -> Headway | None:
-    with suppress(OSError, *MALFORMED):
-        headway = Headway(**read_json(folder / "progress.json"))
-        numbers = headway.done, headway.total, 0 if headway.seconds_left is None else headway.seconds_left
-        if headway.activity.isprintable() and all(0 <= number < 2**63 for number in numbers):
-            return headway
+    with suppress(OSError, ValueError):
+        return _PROGRESS.validate_json((folder / "progress.json").read_bytes())
     return None
 
 
@@ -51,16 +59,22 @@ def clear_progress(folder: Path) -> None:
 
 
 def read_failure(folder: Path) -> Failure | None:
-    with suppress(OSError, *MALFORMED):
-        failure = Failure(**read_json(folder / "failure.json"))
-        if failure.cause.encode() and failure.log.isprintable():
-            return failure
+    with suppress(OSError, ValueError):
+        return _FAILURE.validate_json((folder / "failure.json").read_bytes())
     return None
 
 
 def write_failure(folder: Path, failure: Failure) -> None:
     with suppress(OSError):  # the failure may be that the disk is full
         write_json(folder / "failure.json", asdict(failure))
+
+
+def mark_cancelled(claim: Path) -> None:
+    (claim / "cancelled").touch()
+
+
+def was_cancelled(claim: Path) -> bool:
+    return (claim / "cancelled").exists()
 
 
 def clear_notes(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The oracle's results: one JSON file."""
+"""The results of `bench.oracle`, which are one JSON file."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,11 @@ from bench.store.run_folder import Row
 
 ORACLE_FILE = "oracle.json"
 SECTIONS = ("designs", "settings", "environment", "fits", "mixtures", "generators")
+
+
+def oracles_in(path: Path) -> list[Path]:
+    """The oracle's folder at `path`, and any directly inside it."""
+    return [file.parent for file in (*path.glob(ORACLE_FILE), *path.glob(f"*/{ORACLE_FILE}"))]
 
 
 def write_oracle(folder: Path, study: Row) -> None:

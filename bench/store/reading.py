@@ -1,19 +1,18 @@
-"""A whole results folder, read once into memory, as it stands while runs are still going."""
+"""Reads a whole results folder into memory. Its runs may still be training."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bench.common.errors import BadInput, Damaged, nearest
-from bench.store import health
+from bench.common.metric_catalog import copies_warning
 from bench.store.folder import Manifest, ResultsFolder
+from bench.store.health import check_health
 from bench.store.notes import read_failure
 from bench.store.run_folder import Row, RunFolder, RunRecord
 
-NO_REAL_ROW = (
-    "is damaged, so the real data's scores and the flags that need them are missing; run the experiment again."
-)
-NO_CURVES = "is damaged, so that run's curves and the flags that need them are missing."
+NO_REAL_ROW = "is damaged, so the Real data row and some health checks are missing; run the experiment again."
+NO_CURVES = "losses.jsonl is damaged, so that run's curves and the health checks that need them are missing."
 
 
 @dataclass(frozen=True)
@@ -23,18 +22,19 @@ class StoredRun:
     variant: str
     seed: int
     swept: dict[str, Any]
-    status: str  # the record's, or failed, missing, damaged or copy
+    status: str  # the record's status, or failed, missing, damaged or copy
     record: RunRecord | None = None
     scores: list[Row] = field(default_factory=list)
     losses: list[Row] = field(default_factory=list)
     problem: str = ""
-    health: list[str] = field(default_factory=list)  # signs of failed training, such as "mode collapse"
+    health: list[str] = field(default_factory=list)  # the names of its health warnings, such as "mode collapse"
+    health_classes: dict[str, list[str]] = field(default_factory=dict)  # for each warning, the classes it concerns
 
     def curve(self, protocol: Row | None) -> list[Row]:
         return [row for row in self.scores if row["protocol"] == protocol]
 
     def final(self, protocol: Row | None) -> Row:
-        """The last step's scores. A run that did not get there has none: never an earlier step's."""
+        """The metrics at the last step. A run that did not finish has none; an earlier step never stands in."""
         if self.status != "finished" or self.record is None:
             return {}
         return next((row for row in self.curve(protocol) if row["step"] == self.record.steps), {})
@@ -47,8 +47,8 @@ class Results:
     runs: list[StoredRun]
     protocols: dict[str, Row]  # all that the folder holds, by id
     protocol: Row | None  # the chosen one; None until the shared preparation has run
-    real: dict[str, Row]  # the real data's scores, by protocol id
-    notes: list[str] = field(default_factory=list)  # on damaged files that the scores can do without
+    real: dict[str, Row]  # the real data's metrics, by protocol id
+    notes: list[str] = field(default_factory=list)  # warnings about damaged files and copies among real images
 
 
 def read_results(folder: ResultsFolder, protocol_id: str | None = None) -> Results:
@@ -69,12 +69,23 @@ def read_results(folder: ResultsFolder, protocol_id: str | None = None) -> Resul
     elif chosen is None and manifest.evaluation in stored:  # the runs' own rows still hold it
         chosen = next((protocol for key, protocol in protocols.items() if key not in real), None)
     notes = [f"evaluations/{key}.json {NO_REAL_ROW}" for key, each in stored.items() if each is None]
-    notes += [f"{run.folder.name}/losses.jsonl {NO_CURVES}" for run in runs if run.problem == NO_CURVES]
-    runs = [
-        replace(run, health=health.flags(run.record, run.scores, run.losses, chosen, real)) if run.record else run
-        for run in runs
-    ]
-    return Results(folder, manifest, runs, protocols, chosen, real, notes)
+    notes += [f"{run.folder.name}/{NO_CURVES}" for run in runs if run.problem == NO_CURVES]
+    notes += [copies_warning(chosen["copies_left_out"])] if chosen and "copies_left_out" in chosen else []
+    return Results(folder, manifest, [_with_health(run, chosen, real) for run in runs], protocols, chosen, real, notes)
+
+
+def read_run(folder: ResultsFolder, run: RunFolder) -> StoredRun:
+    """One run with its health warnings, without reading the others."""
+    manifest = folder.manifest()
+    stored = _read_run(folder, manifest, *run.key)
+    if current := folder.evaluation(manifest.evaluation):
+        return _with_health(stored, current["protocol"], {current["protocol"]["id"]: current["real"]})
+    return replace(_with_health(stored, None, {}), problem=f"evaluations/{manifest.evaluation}.json {NO_REAL_ROW}")
+
+
+def _with_health(run: StoredRun, protocol: Row | None, real: dict[str, Row]) -> StoredRun:
+    warnings = check_health(run.record, run.scores, run.losses, protocol, real) if run.record else {}
+    return replace(run, health=list(warnings), health_classes=warnings)
 
 
 def _read_run(results: ResultsFolder, manifest: Manifest, variant: str, seed: int) -> StoredRun:
@@ -97,7 +108,7 @@ def _read_run(results: ResultsFolder, manifest: Manifest, variant: str, seed: in
 
 
 def _marking_copies(runs: Iterable[StoredRun]) -> Iterator[StoredRun]:
-    """A copied folder would pass for one more seed. Its record gives it away or, if that was edited, its history."""
+    """A duplicated run folder must not count as another seed. Its record names the original, or its losses match."""
     histories: dict[tuple[str, str, str], str] = {}
     for run in runs:
         original = run.folder.name

@@ -1,10 +1,12 @@
-"""One run's files. Only the holder of the run's claim writes them."""
+"""One run's folder. Only the process that holds the run's claim writes to it."""
 
 import json
 import math
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, TypeAdapter
 
 from bench.common.errors import BadInput, Damaged
 from bench.common.files import read_json, write_file, write_json
@@ -16,39 +18,54 @@ from bench.store.seals import sealed, unsealed
 Row = dict[str, Any]
 Status = Literal["pending", "unfinished", "finished", "diverged"]
 
-# The keys that readers rely on, in each part of a record.
-RECORD_KEYS = {"status", "step", "threads", "training_seconds", "parameters", "environments", "started", "ended"}
-SETTINGS_KEYS = {"design", "options", "model", "train"}
-DATASET_KEYS = {"fingerprint", "class_names", "resolution"}
-ENVIRONMENT_KEYS = {"code.version", "code.hash", "libraries.torch", "hardware", "compiled"}
+RUN_OUTPUTS = ("*.safetensors", "scores.jsonl")  # the files in a run's folder that change as it makes progress
+
+
+def with_keys(*keys: str) -> AfterValidator:
+    """Validates that a dictionary has the (dotted) keys that readers rely on."""
+
+    def check(content: Row) -> Row:
+        if missing := set(keys) - content.keys() - flatten(content).keys():
+            raise ValueError(f"it lacks {min(missing)}")
+        return content
+
+    return AfterValidator(check)
+
+
+Environment = Annotated[Row, with_keys("code.version", "code.hash", "libraries.torch", "hardware", "compiled")]
 
 
 @dataclass
 class RunRecord:
-    """run.json"""
+    """The content of run.json: a run's identity, state and provenance."""
 
     label: str
     variant: str
     seed: int
-    settings: dict[str, Any]  # design, options, model, train; source and backbone_source for a user's code
+    settings: Annotated[Row, with_keys("design", "options", "model", "train.steps")]
     swept: dict[str, Any]
-    dataset: dict[str, Any]  # fingerprint, class_names, resolution, channels
+    dataset: Annotated[Row, with_keys("fingerprint", "class_names", "resolution")]
     status: Status = "pending"
     step: int = 0  # the last one saved
     threads: int | None = None
     training_seconds: float = 0.0
     parameters: dict[str, int] = field(default_factory=dict)
-    environments: list[dict[str, Any]] = field(default_factory=list)  # each code, library and device set used
+    environments: list[Environment] = field(default_factory=list)  # each combination of code, libraries and device
     started: str | None = None
     ended: str | None = None
     title: str = ""  # the design's name in a paper
     uses_labels: bool | None = True  # False for a control; None for a user's design in format 1
-    backbone_file: str | None = None  # for a user's backbone, the one under backbone/ that holds its class
+    backbone_file: str | None = None  # for a user's backbone, the file under backbone/ that holds its class
     format: int = FORMAT
 
     @property
     def steps(self) -> int:
         return self.settings["train"]["steps"]
+
+
+_RECORD = TypeAdapter(RunRecord)
+# A new record has defaults for these, but a stored one must state them.
+_STATE_KEYS = {"status", "step", "threads", "training_seconds", "parameters", "environments", "started", "ended"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +75,11 @@ class RunFolder:
     @property
     def name(self) -> str:
         return f"{self.path.parent.name}/{self.path.name}"
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """The variant and the seed."""
+        return self.path.parent.name, int(self.path.name.removeprefix("seed-"))
 
     @property
     def samples_file(self) -> Path:
@@ -88,9 +110,11 @@ class RunFolder:
                     raise Damaged(f"{path}: missing")
                 return None
             check_format(content, path)
-            content = migrate_record(content)
-            record = RunRecord(**{f.name: content[f.name] for f in fields(RunRecord) if f.name in content})
-            _require_whole(record, content)
+            record = _RECORD.validate_python(migrate_record(content))
+            if _STATE_KEYS - content.keys() or (record.parameters and "discriminator" not in record.parameters):
+                raise KeyError
+            if not isinstance(record.steps, int):
+                raise TypeError
         except BadInput:
             raise
         except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -101,7 +125,7 @@ class RunFolder:
         write_json(self.path / "run.json", asdict(record))
 
     def write_sources(self, kind: Literal["design", "backbone"], sources: dict[str, str]) -> None:
-        """A user's code, as it was run."""
+        """Keep a copy of a user's code, as it was run."""
         for relative, source in sources.items():
             write_file(self.path / kind / relative, source)
 
@@ -116,7 +140,7 @@ class RunFolder:
         return next((row for row in self.scores() if row["step"] == step and row["protocol"] == protocol), {})
 
     def add_scores(self, step: int, protocol: Row, scores: Row) -> None:
-        """One row for each step and protocol, however often it is scored."""
+        """Add to the row of this step and protocol, of which there is only ever one."""
         row = {"step": step, **self.scores_at(step, protocol), **scores}
         row.pop("protocol", None)
         rows = [old for old in self.scores() if (old["step"], old["protocol"]) != (step, protocol)]
@@ -130,7 +154,7 @@ class RunFolder:
         self._write_rows("losses.jsonl", rows)
 
     def rewind(self, step: int) -> None:
-        """Forget what came after the step that training resumes from, since it will happen again."""
+        """Delete what was written after the step that training resumes from, since those steps will be repeated."""
         if any(row["step"] > step for row in self.scores()):
             self._write_rows("scores.jsonl", [row for row in self.scores() if row["step"] <= step])
         stale = [self.weights_file(later) for later in self.weight_steps() if later > step]
@@ -158,13 +182,10 @@ class RunFolder:
         write_file(self.path / name, "".join(json.dumps(sealed(row), allow_nan=False) + "\n" for row in rows))
 
 
-def _require_whole(record: RunRecord, content: Row) -> None:
-    float(record.steps + record.seed + record.step + record.training_seconds + sum(record.parameters.values()))
-    parts = [(RECORD_KEYS, content), (SETTINGS_KEYS, record.settings), (DATASET_KEYS, record.dataset)]
-    parts += [(ENVIRONMENT_KEYS, flatten(each)) for each in record.environments]
-    parts += [({"discriminator"}, record.parameters)] if record.parameters else []
-    if record.status not in get_args(Status) or not all(keys <= part.keys() for keys, part in parts):
-        raise KeyError
+def runs_in(path: Path) -> list[RunFolder]:
+    """The runs in a results folder, or in one variant's folder."""
+    records = sorted([*path.glob("*/run.json"), *path.glob("runs/*/*/run.json")])
+    return [RunFolder(record.parent) for record in records]
 
 
 def _is_whole(row: Row, required: tuple[str, ...]) -> bool:

@@ -10,7 +10,7 @@ def sealed(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def unsealed(stored: dict[str, Any]) -> dict[str, Any]:
-    """Raises a ValueError if it is not the row that was sealed."""
+    """The row without its checksum. Raises a ValueError if the checksum does not match."""
     row = {key: value for key, value in stored.items() if key != "crc"}
     if stored.get("crc", _crc(row)) != _crc(row):
         raise ValueError("its checksum is wrong")
