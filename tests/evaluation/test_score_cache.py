@@ -13,7 +13,7 @@ from bench.common.progress import silent
 from bench.common.randomness import CPU
 from bench.config.settings import EvalSettings, JudgeSettings
 from bench.evaluation import frechet
-from bench.evaluation.feature_file import FeatureFile
+from bench.evaluation.features import FeatureFile
 from bench.evaluation.judge_files import obtain_judge
 from bench.evaluation.scorer import Scorer
 from bench.studies.speed.scoring import RandomFeatures, ScoringSize, synthetic_scorer, time_scoring
