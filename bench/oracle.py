@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from bench.common.errors import BadInput, exit_status
+from bench.store.folder import ResultsFolder
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -20,7 +21,7 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if args.seeds < 1 or (args.steps is not None and args.steps < 1):
         raise BadInput("--seeds and --steps: should be 1 or more")
-    if args.out.is_file() or (args.out / "manifest.json").exists():
+    if args.out.is_file() or ResultsFolder(args.out).exists():
         raise BadInput(f"--out: {args.out} is a file, or an experiment's folder; choose another")
 
     from bench.common.progress import terminal_progress

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.common.errors import BadInput, exit_status
 from bench.store.folder import experiments_in, find_experiments
-from bench.store.oracle import ORACLE_FILE
+from bench.store.oracle import oracles_in
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -35,7 +35,7 @@ def main(argv: list[str] | None = None) -> int:
         metrics, args.metric, args.best, args.protocol, not args.no_figures, args.baseline, args.all_pairs
     )
     paths = list({path.resolve(): path for path in args.results}.values())
-    oracles = [file.parent for path in paths for file in (*path.glob(ORACLE_FILE), *path.glob(f"*/{ORACLE_FILE}"))]
+    oracles = [folder for path in paths for folder in oracles_in(path)]
     searched = [path for path in paths if not oracles or experiments_in(path)]
     experiments = [folder for path in searched for folder in find_experiments(path)]
 

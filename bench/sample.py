@@ -40,8 +40,9 @@ def main(argv: list[str] | None = None) -> int:
     from bench.data.class_names import class_index
     from bench.data.export import write_class_folders
     from bench.data.images import save_grid
+    from bench.store.run_folder import find_run
     from bench.training import sampling
-    from bench.training.weights import find_run, load_generator
+    from bench.training.weights import load_generator
 
     device = choose_device("cpu" if why_unusable() else "auto")  # a CPU is fast enough for sampling
     record, generator = find_run(args.run)[1], load_generator(args.run, args.step).to(device)

@@ -18,7 +18,7 @@ def main(argv: list[str] | None = None) -> int:
 
     from bench.common.progress import terminal_progress
     from bench.config.load import load_experiment
-    from bench.pipeline.outside_images import score_images
+    from bench.pipeline.score_images import score_images
 
     image_keys = [override for override in args.overrides if override.startswith("images.")]
     experiment = load_experiment(args.experiment, [each for each in args.overrides if each not in image_keys])

@@ -5,7 +5,7 @@ import sys
 
 from bench.common.errors import exit_status
 from bench.launch.slurm.scheduler import Queue
-from bench.pipeline.states import cancel_jobs, run_states, shared_states, tally
+from bench.pipeline.status import cancel_jobs, run_states, shared_states, tally
 from bench.store.folder import find_experiments
 
 

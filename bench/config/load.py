@@ -3,7 +3,6 @@
 import copy
 import json
 import os
-import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,11 +19,10 @@ from bench.config.overrides import Raw, apply_override, expand, find_entries, se
 from bench.config.schema import validate
 from bench.config.settings import Experiment
 from bench.config.specs import MAX_RUNS, RunSpec, run_specs, safe_name
+from bench.store.folder import RESERVED_NAMES, default_folder
 
 # The list of designs, the baseline and the launch settings are the same in every scenario.
 SCENARIO_KEYS = ("dataset", "model", "train", "eval", "seeds", "sweep", "search", "tuning")
-# Folder names that a results folder or its report already uses, and names that look like a file's.
-_RESERVED_NAMES = re.compile(r"report|figures|runs|slurm|tasks|.*\.[a-z]+", re.IGNORECASE)
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "experiments"
@@ -42,7 +40,7 @@ class Scenario:
     @property
     def folder_name(self) -> str:
         safe = safe_name(unicodedata.normalize("NFC", self.name), keep="=+.")
-        return f"{safe}-{digest(self.name, 6)}" if _RESERVED_NAMES.fullmatch(safe) else safe
+        return f"{safe}-{digest(self.name, 6)}" if RESERVED_NAMES.fullmatch(safe) else safe
 
 
 def read_scenarios(given: Mapping[str, dict[str, Any]]) -> list[Scenario]:
@@ -89,7 +87,7 @@ def load_experiment(name: str | Path | Mapping[str, Any], overrides: Sequence[st
         for override in overrides:
             apply_override(raw, override)
         settings = _validated(raw, written)
-        folder = _own_folder(path)
+        folder = default_folder(path)
         folder = folder.with_name(folder.name + _suffix(settings, written))
         scenarios = _scenarios(settings, raw, folder)
         specs = [spec for scenario in scenarios for spec in scenario.specs] or run_specs(settings)
@@ -120,13 +118,6 @@ def _find(path: Path) -> Path:
             return candidate
     others = [*map(str, sorted(path.parent.glob("*.y*ml"))), *sorted(file.stem for file in BUNDLED.glob("*.yaml"))]
     raise BadInput(f"{path}: no such experiment file; {nearest(path, others)}")
-
-
-def _own_folder(path: Path) -> Path:
-    """results/NAME, unless the file is a results folder's own experiment.yaml, which resumes that folder."""
-    marks = (path.resolve().with_name(name) for name in ("manifest.json", "scenarios.json"))
-    in_results_folder = path.name == "experiment.yaml" and any(mark.is_file() for mark in marks)
-    return path.resolve().parent if in_results_folder else Path("results", path.stem)
 
 
 def _scenarios(settings: Experiment, raw: Raw, folder: Path) -> list[LoadedExperiment]:

@@ -14,8 +14,8 @@ from bench.common.hardware import device_name
 from bench.common.provenance import code_version
 from bench.config.settings import EvalSettings
 from bench.config.specs import RunSpec
+from bench.device_check import scoring
 from bench.device_check.training_step import Gap, NotRepeatable, eager_gap, small
-from bench.evaluation import comparison as features
 from bench.evaluation.spaces import PretrainedWeights
 
 EAGER, COMPILED, SCORING = "the eager step", "the compiled step", "scoring"
@@ -51,8 +51,8 @@ def check_scoring(
     afresh: bool = False,
 ) -> Finding:
     def compare() -> Finding:
-        gaps = features.feature_gaps(settings, weights, shape, device)
-        worst = max((Gap(what, size, features.LIMIT) for what, size in gaps.items()), key=Gap.severity)
+        gaps = scoring.feature_gaps(settings, weights, shape, device)
+        worst = max((Gap(what, size, scoring.LIMIT) for what, size in gaps.items()), key=Gap.severity)
         return Finding.of(SCORING, worst)
 
     return _unless_passed_before([settings.judge.width, weights and weights.sha256, shape], device, compare, afresh)

@@ -21,8 +21,8 @@ from bench.common.errors import BadInput
 from bench.common.files import partial_path, read_json, write_json
 from bench.common.progress import console
 from bench.launch.slurm.scheduler import Queue, SlurmError
-from bench.store.notes import MALFORMED
-from bench.store.seals import sealed, unsealed
+from bench.store.checksums import verified, with_checksum
+from bench.store.notes import CLAIMS_FOLDER, MALFORMED
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Claim:
 
 def history(folder: Path) -> Iterator[Claim]:
     """Every claim that was ever taken on the folder, newest first."""
-    numbered = (path for path in folder.glob(".claims/*") if path.name.isdecimal())
+    numbered = (path for path in folder.glob(f"{CLAIMS_FOLDER}/*") if path.name.isdecimal())
     for path in sorted(numbered, key=lambda path: int(path.name), reverse=True):
         if claim := _read_claim(path / "owner.json"):
             yield claim
@@ -112,7 +112,7 @@ def history(folder: Path) -> Iterator[Claim]:
 def _read_claim(file: Path) -> Claim | None:
     """None if the file is missing or damaged. Claims are written whole, so damage suggests that the machine crashed."""
     with suppress(FileNotFoundError, NotADirectoryError, *MALFORMED):
-        content = unsealed(read_json(file))
+        content = verified(read_json(file))
         owner = (Job if "cluster" in content["owner"] else Process)(**content["owner"])
         # Version 0.1 wrote no checksum, so the types are checked too.
         well_typed = all(isinstance(value, _FIELD_TYPES.get(name, str)) for name, value in vars(owner).items())
@@ -136,10 +136,10 @@ def take(folder: Path, owner: Owner, mark: int | None = None, queue: Queue | Non
         last = current(folder)
         if last and last.owner != owner and last.is_live(queue or Queue()):
             raise AlreadyClaimed(str(last.owner))
-        path = folder / ".claims" / str(int(last.path.name) + 1 if last else 1)
+        path = folder / CLAIMS_FOLDER / str(int(last.path.name) + 1 if last else 1)
         draft = partial_path(path)
         try:
-            write_json(draft / "owner.json", sealed({"owner": asdict(owner), "mark": mark}))
+            write_json(draft / "owner.json", with_checksum({"owner": asdict(owner), "mark": mark}))
             draft.rename(path)
         except OSError:
             shutil.rmtree(draft, ignore_errors=True)

@@ -17,7 +17,7 @@ from bench.common.progress import Progress
 from bench.launch import claims, signals
 from bench.launch.fork_server import fork_server
 from bench.launch.task import ExitStatus, Monitor, Resources, Task, execute
-from bench.store.notes import KILLED, Failure, Headway, read_failure, read_progress, write_failure
+from bench.store.notes import KILLED, Failure, TaskProgress, read_failure, read_progress, write_failure
 
 
 def run_locally(
@@ -51,7 +51,7 @@ def run_locally(
                     ended += 1
                     fractions_done[task.name] = 1
                     on_end(task, _record_end(task, status))
-            states = {task.name: read_progress(task.folder) or Headway() for task, _ in running.values()}
+            states = {task.name: read_progress(task.folder) or TaskProgress() for task, _ in running.values()}
             fractions_done |= {name: state.share for name, state in states.items() if state.total}
             if fractions_done:
                 doing = "; ".join([f"{name} {s.activity or f'step {s.done}'}" for name, s in states.items()][:2])
@@ -71,7 +71,7 @@ def _record_end(task: Task, status: int) -> ExitStatus:
     return ExitStatus.FAILED
 
 
-def _show_activity(name: str, state: Headway, progress: Progress) -> None:
+def _show_activity(name: str, state: TaskProgress, progress: Progress) -> None:
     if match := re.fullmatch(r"(.*) (\d{1,3})%", state.activity):
         progress(f"{name}, {match[1]}", int(match[2]) / 100, 1)
     else:

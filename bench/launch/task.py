@@ -15,7 +15,15 @@ from bench.common.errors import BadInput
 from bench.common.files import cache_root
 from bench.common.progress import Pace
 from bench.launch import claims
-from bench.store.notes import Failure, Headway, clear_notes, clear_progress, write_failure, write_progress
+from bench.store.notes import (
+    LOG_FILE,
+    Failure,
+    TaskProgress,
+    clear_notes,
+    clear_progress,
+    write_failure,
+    write_progress,
+)
 
 PROGRESS_INTERVAL = 2.0  # seconds between writes of progress.json
 
@@ -33,7 +41,7 @@ class Task:
 
     @property
     def log(self) -> Path:
-        return self.folder / "run.log"
+        return self.folder / LOG_FILE
 
     def progress_mark(self) -> int:
         """A number that changes whenever the task saves progress: the time of its newest output."""
@@ -57,7 +65,7 @@ class Monitor:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.signal: int | None = None  # a signal handler sets only this, because it may interrupt a training step
-        self._progress = Headway()
+        self._progress = TaskProgress()
         self._pace, self._written = Pace(), 0.0
 
     def __call__(self, what: str, done: float, total: float) -> None:

@@ -35,7 +35,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
     earlier = folder.manifest() if folder.exists() else None
     before = earlier.variants if earlier else {}
     # A search's ranges are kept for as long as the folder holds its trials.
-    held = {each["label"] for variant, each in before.items() if (folder.path / "runs" / variant).exists()}
+    held = {each["label"] for variant, each in before.items() if folder.has_runs(variant)}
     searched = {label: space for label, space in earlier.searched.items() if label in held} if earlier else {}
     searched |= {spec.label: spec.searched for spec in experiment.specs if spec.searched}
     variants = {spec.variant: {"label": spec.label, "swept": spec.swept} for spec in experiment.specs}

@@ -13,7 +13,7 @@ from bench.launch.local import run_locally
 from bench.launch.slurm.scheduler import Queue
 from bench.launch.task import ExitStatus, Resources, Task
 from bench.pipeline.plan import Action, ExperimentPlan
-from bench.pipeline.states import flagged
+from bench.pipeline.status import health_note
 from bench.pipeline.warnings import warn_if_slow_on_cpu
 from bench.store.folder import ResultsFolder
 from bench.store.notes import read_failure
@@ -48,9 +48,9 @@ def run_plan(work: ExperimentPlan, settings: Experiment, device: torch.device, j
             failed.append(task)
             console.print(f"{task.name}: failed: {_cause(task)} (see {task.log})")
         elif record := run.record():
-            flags = flagged(ResultsFolder.holding(run), run)
+            health = health_note(ResultsFolder.holding(run), run)
             done = "scored again" if task.name in rescored else _training(record)
-            console.print(f"{task.name}: {done}{flags}")
+            console.print(f"{task.name}: {done}{health}")
 
     with terminal_progress() as progress:
         _prepare(work, Resources(workers[0].device, settings.threads or usable_cores()), progress)

@@ -27,7 +27,7 @@ from bench.pipeline.tasks import PreparationInputs, TaskInputs
 from bench.pipeline.worker.preparation import is_prepared
 from bench.pipeline.worker.tensorboard import require_tensorboard
 from bench.store.folder import ResultsFolder
-from bench.store.run_folder import Row, RunFolder, RunRecord
+from bench.store.run_folder import JsonObject, RunFolder, RunRecord
 from discriminators import design_class, options_model
 
 Key = tuple[str, int]  # a run's variant and seed
@@ -194,7 +194,7 @@ def _matching_records(
     return matching
 
 
-def _action(run: RunFolder, record: RunRecord, metrics: list[str], current: Row | None, queue: Queue) -> Action:
+def _action(run: RunFolder, record: RunRecord, metrics: list[str], current: JsonObject | None, queue: Queue) -> Action:
     scored = record.status == "finished" and set(metrics) <= run.scores_at(record.steps, current).keys()
     if scored or record.status == "diverged":
         return Action.DONE

@@ -3,12 +3,11 @@
 import math
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from bench.common.errors import BadInput
-from bench.common.files import cache_root, digest, write_file
+from bench.common.files import cache_root, digest
 from bench.common.progress import console, terminal_progress
 from bench.common.provenance import code_version, freeze_code
 from bench.config.settings import Experiment
@@ -21,9 +20,10 @@ from bench.launch.slurm.submit import Submitter
 from bench.launch.task import Resources
 from bench.pipeline.plan import ExperimentPlan
 from bench.pipeline.resources import job_resources
-from bench.pipeline.states import claimed_folders, preparation_folders, run_states, tally
+from bench.pipeline.status import claimed_folders, preparation_folders, run_states, tally
 from bench.pipeline.tasks import PreparationInputs, ReportInputs
 from bench.store.folder import ResultsFolder
+from bench.store.notes import read_purpose, write_purpose
 
 MAX_POLL_SECONDS = 30
 
@@ -79,14 +79,13 @@ def _preparation_job(preparation: PreparationInputs, resources: Resources, submi
         if isinstance(holder, claims.Process):
             raise BadInput(f"{holder} is preparing {results.path}; submit once it has finished")
         if holder:
-            with suppress(FileNotFoundError):
-                if (folder / "purpose").read_bytes() == purpose:
-                    return holder
+            if read_purpose(folder) == purpose:
+                return holder
             others[folder] = holder
     task = preparation.task()
     if task.folder in others:
         task = replace(task, folder=task.folder.with_name(f"preparation-{submitter.name}"))
-    write_file(task.folder / "purpose", purpose)
+    write_purpose(task.folder, purpose)
     # One at a time: two jobs could each train the evaluation classifier, and on GPUs the two would differ.
     [job] = submitter.submit([task], resources, after=list(others.values()))
     waits = "".join(f", after {other} for other settings" for other in others.values())

@@ -9,7 +9,8 @@ from bench.config.settings import EvalSettings
 from bench.config.specs import RunSpec
 from bench.evaluation.spaces import PretrainedWeights
 from bench.launch.task import Task
-from bench.store.folder import ResultsFolder
+from bench.store.folder import PREPARATION_OUTPUTS, ResultsFolder
+from bench.store.run_folder import RUN_OUTPUTS
 
 
 class TaskInputs(BaseModel, frozen=True):
@@ -34,8 +35,7 @@ class TaskInputs(BaseModel, frozen=True):
     def run_task(self, spec: RunSpec) -> Task:
         run = self.folder.run(spec.variant, spec.seed)
         payload = self.model_copy(update={"spec": spec}).model_dump_json()
-        outputs = ("*.safetensors", "scores.jsonl", "compile-failure.json")
-        return Task(self.folder.run_name(run), "bench.pipeline.worker.one_run:run_task", payload, run.path, outputs)
+        return Task(self.folder.run_name(run), "bench.pipeline.worker.one_run:run_task", payload, run.path, RUN_OUTPUTS)
 
 
 class PreparationInputs(BaseModel, frozen=True):
@@ -45,8 +45,9 @@ class PreparationInputs(BaseModel, frozen=True):
 
     def task(self) -> Task:
         function, place = "bench.pipeline.worker.preparation:preparation_task", self.folders[0].folder
-        outputs = ("../../judge-*", "../../*/judge-*")
-        return Task("preparation", function, self.model_dump_json(), place.task_folder("preparation"), outputs)
+        return Task(
+            "preparation", function, self.model_dump_json(), place.task_folder("preparation"), PREPARATION_OUTPUTS
+        )
 
 
 class ReportInputs(BaseModel, frozen=True):

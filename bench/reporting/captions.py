@@ -13,7 +13,7 @@ from bench.analysis.tuning import evaluations
 from bench.common.metric_catalog import METRICS, feature_space, is_standard_inception
 from bench.common.settings_text import show
 from bench.reporting.tables.published import real_references
-from bench.reporting.wording import counted, health_by_row, listing, metric_title, why_left_out
+from bench.reporting.wording import classes_concerned, counted, health_by_row, listing, metric_title, why_left_out
 
 UNBALANCED = 1.25  # the size of the largest class over that of the smallest
 INCEPTION_SCORE_SPLITS = 10
@@ -59,7 +59,12 @@ def _legend(comparisons: Sequence[Comparison]) -> str:
 
 def _facts(comparison: Comparison) -> list[str]:
     parts = (_data_and_steps, _corruption, _tests, _protocol, _sample_sizes, _differences, _tuning, _left_out)
-    return [sentence for part in parts for sentence in part(comparison)]
+    return [sentence for part in (*parts, _unhealthy_classes) for sentence in part(comparison)]
+
+
+def _unhealthy_classes(comparison: Comparison) -> list[str]:
+    classes = classes_concerned(comparison.rows)
+    return [f"Health warnings about particular classes: {classes}."] if classes else []
 
 
 def _data_and_steps(comparison: Comparison) -> Iterator[str]:

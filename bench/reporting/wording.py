@@ -10,6 +10,7 @@ from bench.analysis.statistics import MOST_SEEDS, Estimate
 from bench.analysis.tuning import ValueAtEdge
 from bench.common.metric_catalog import METRICS, heading
 from bench.common.settings_text import show
+from bench.store.health import describe
 
 REAL_DATA = "Real data"
 _WHY_LEFT_OUT = {"finished": "evaluated under another protocol", "pending": "missing", "copy": "duplicated"}
@@ -54,6 +55,15 @@ def health_text(row: Row) -> str:
 
 def health_by_row(rows: Iterable[Row]) -> str:
     return "; ".join(dict.fromkeys(f"{row.title}: {health_text(row)}" for row in rows if row.health))
+
+
+def classes_concerned(rows: Iterable[Row]) -> str:
+    """The health warnings that concern particular classes, with those classes' names in any of a row's runs."""
+    classes: dict[tuple[str, str], list[str]] = {}
+    for row in rows:
+        for warning, names in (item for run in row.runs for item in run.health_classes.items() if item[1]):
+            classes.setdefault((row.title, warning), []).extend(names)
+    return "; ".join(f"{title}: {describe(warning, sorted(set(names)))}" for (title, warning), names in classes.items())
 
 
 def why_left_out(row: Row) -> Counter[str]:

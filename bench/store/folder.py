@@ -1,5 +1,6 @@
 """An experiment's results folder. With scenarios, the top folder holds an ordinary results folder for each."""
 
+import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -11,11 +12,13 @@ from pydantic import TypeAdapter
 from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.files import read_json, write_json
 from bench.common.metric_catalog import METRICS
+from bench.store.checksums import verified, with_checksum
 from bench.store.migrations import FORMAT, check_format
 from bench.store.notes import MALFORMED
-from bench.store.run_folder import Row, RunFolder, with_keys
-from bench.store.seals import sealed, unsealed
+from bench.store.run_folder import JsonObject, RunFolder, with_keys
 
+# A scenario's folder may not have these names, which belong to the top folder's own files.
+RESERVED_NAMES = re.compile(r"report|figures|runs|slurm|tasks|.*\.[a-z]+", re.IGNORECASE)
 PREPARATION_OUTPUTS = ("../../judge-*", "../../*/judge-*")  # what the preparation writes, seen from its task folder
 
 
@@ -23,11 +26,11 @@ PREPARATION_OUTPUTS = ("../../judge-*", "../../*/judge-*")  # what the preparati
 class Manifest:
     """The content of manifest.json: what the latest `bench.run` asked of this folder."""
 
-    dataset: Annotated[Row, with_keys("name", "title", "resolution", "class_names", "fingerprint")]
+    dataset: Annotated[JsonObject, with_keys("name", "title", "resolution", "class_names", "fingerprint")]
     evaluation: str  # names the current file under evaluations/
     metrics: list[str]
     baseline: str
-    variants: dict[str, Annotated[Row, with_keys("label", "swept")]]  # all that were ever run, in table order
+    variants: dict[str, Annotated[JsonObject, with_keys("label", "swept")]]  # all that were ever run, in table order
     planned: dict[str, list[int]]  # the seeds of each variant that the experiment lists
     format: int = FORMAT
     searched: dict[str, dict[str, Any]] = field(default_factory=dict)  # by label and key: a range's scale and values
@@ -136,22 +139,22 @@ class ResultsFolder:
     def evaluation_file(self, key: str) -> Path:
         return self.path / "evaluations" / f"{key}.json"
 
-    def evaluation(self, key: str) -> Row | None:
+    def evaluation(self, key: str) -> JsonObject | None:
         """The `protocol` of these eval settings, and the `real` data's metrics under it.
 
         None if the file is absent or damaged; either way, the next run writes it.
         """
         with suppress(*MALFORMED):
-            content = unsealed(read_json(self.evaluation_file(key)))
+            content = verified(read_json(self.evaluation_file(key)))
             if "id" in content["protocol"] and "count" in content["real"]:
                 return content
         return None
 
-    def evaluations(self) -> dict[str, Row | None]:
+    def evaluations(self) -> dict[str, JsonObject | None]:
         return {file.stem: self.evaluation(file.stem) for file in sorted(self.path.glob("evaluations/*.json"))}
 
-    def write_evaluation(self, key: str, protocol: Row, real: Row) -> None:
-        write_json(self.evaluation_file(key), sealed({"protocol": protocol, "real": real}))
+    def write_evaluation(self, key: str, protocol: JsonObject, real: JsonObject) -> None:
+        write_json(self.evaluation_file(key), with_checksum({"protocol": protocol, "real": real}))
 
     def run(self, variant: str, seed: int) -> RunFolder:
         return RunFolder(self.path / "runs" / variant / f"seed-{seed}")

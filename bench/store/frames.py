@@ -14,7 +14,7 @@ import pandas as pd
 from bench.common.metric_catalog import HEADLINE_METRICS, SCALAR_METRICS
 from bench.store.folder import find_folders
 from bench.store.reading import Results, StoredRun, read_results
-from bench.store.run_folder import Row
+from bench.store.run_folder import JsonObject
 
 KEYS = ["experiment", "scenario", "design", "variant", "seed"]
 # A swept option that has one of these names gets the column options.NAME.
@@ -31,7 +31,7 @@ OWN_COLUMNS = {
 def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
     """One row per run, with the last step's metrics; NaN for a run that has not finished."""
 
-    def rows(results: Results, run: StoredRun) -> Iterable[Row]:
+    def rows(results: Results, run: StoredRun) -> Iterable[JsonObject]:
         record = run.record
         yield {
             "step": record.step if record else 0,
@@ -48,7 +48,7 @@ def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
 def load_curves(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
     """One row per run and evaluated step."""
 
-    def rows(results: Results, run: StoredRun) -> Iterable[Row]:
+    def rows(results: Results, run: StoredRun) -> Iterable[JsonObject]:
         return ({"step": row["step"], **_scalars(row)} for row in run.curve(results.protocol))
 
     return _frame(path, protocol, rows, ["step", *HEADLINE_METRICS])
@@ -57,7 +57,7 @@ def load_curves(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
 def load_per_class(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
     """One row per finished run and class, at the last step."""
 
-    def rows(results: Results, run: StoredRun) -> Iterable[Row]:
+    def rows(results: Results, run: StoredRun) -> Iterable[JsonObject]:
         final = run.final(results.protocol)
         for index, name in enumerate(run.record.dataset["class_names"] if final and run.record else []):
             scores = {key.removesuffix("_per_class"): row[index] for key, row in final.items() if "_per_" in key}
@@ -71,12 +71,15 @@ def load_losses(path: str | Path) -> pd.DataFrame:
     return _frame(path, None, lambda _, run: run.losses, ["step", "generator", "discriminator"])
 
 
-def _scalars(row: Row) -> Row:
+def _scalars(row: JsonObject) -> JsonObject:
     return {name: row[name] for name in SCALAR_METRICS if name in row}
 
 
 def _frame(
-    path: str | Path, protocol: str | None, rows: Callable[[Results, StoredRun], Iterable[Row]], columns: list[str]
+    path: str | Path,
+    protocol: str | None,
+    rows: Callable[[Results, StoredRun], Iterable[JsonObject]],
+    columns: list[str],
 ) -> pd.DataFrame:
     table: list[dict[str, Any]] = []
     for folder in find_folders(path):

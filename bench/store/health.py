@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 
-from bench.store.run_folder import Row, RunRecord
+from bench.store.run_folder import JsonObject, RunRecord
 
 # The lowest adversarial loss that a constant logit can reach. The Wasserstein loss has no scale, so it has no entry.
 CHANCE_LOSS = {"hinge": 2.0, "logistic": 2 * math.log(2), "least_squares": 0.25, "relativistic": math.log(2)}
@@ -17,12 +17,12 @@ class Evidence:
     """A finished run's values under one protocol. Older runs lack some diagnostics, so each rule uses what exists."""
 
     record: RunRecord
-    curve: list[Row]
-    losses: list[Row]
-    real: Row  # the real data's metrics
+    curve: list[JsonObject]
+    losses: list[JsonObject]
+    real: JsonObject  # the real data's metrics
 
     @property
-    def final(self) -> Row:
+    def final(self) -> JsonObject:
         return self.curve[-1]
 
     @property
@@ -34,7 +34,7 @@ class Evidence:
         return self.final["protocol"]["samples"] / self.classes
 
     @cached_property
-    def diagnostics(self) -> Row:
+    def diagnostics(self) -> JsonObject:
         """The last step's diagnostics. Accuracies that an older run lacks are derived from its metrics."""
         derived = {key: self.final.get(f"class_{key}") for key in ("accuracy", "accuracy_per_class")}
         stored = self.final.get("diagnostics", {})
@@ -199,7 +199,11 @@ RULES: dict[str, Callable[[Evidence], bool | list[int]]] = {
 
 
 def check_health(
-    record: RunRecord, scores: list[Row], losses: list[Row], protocol: Row | None, real: dict[str, Row]
+    record: RunRecord,
+    scores: list[JsonObject],
+    losses: list[JsonObject],
+    protocol: JsonObject | None,
+    real: dict[str, JsonObject],
 ) -> dict[str, list[str]]:
     """A run's warnings, each with the names of the classes that it concerns, or none if it concerns the whole run.
 
@@ -223,7 +227,7 @@ def describe(warning: str, classes: list[str], most: int = 6) -> str:
     return f"{warning} ({', '.join(classes[:most])}{rest})" if classes else warning
 
 
-def _accuracies(confusion: list[list[int]]) -> Row:
+def _accuracies(confusion: list[list[int]]) -> JsonObject:
     """The accuracies that newer runs store as diagnostics."""
     right = matched = [row[label] for label, row in enumerate(confusion)]
     if right != [max(row) for row in confusion]:  # otherwise no relabelling is better, and SciPy is slow to import
@@ -232,7 +236,7 @@ def _accuracies(confusion: list[list[int]]) -> Row:
         matching = linear_sum_assignment(confusion, maximize=True)[1]
         matched = [row[label] for label, row in zip(matching, confusion, strict=True)]
     sizes = [sum(row) for row in confusion]
-    found: Row = {}
+    found: JsonObject = {}
     for name, counts in (("accuracy", right), ("matched_accuracy", matched)):
         rates = [count / size for count, size in zip(counts, sizes, strict=True)]
         found |= {name: sum(counts) / sum(sizes), f"{name}_per_class": rates}

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
-from bench.common.files import write_json
+from bench.common.files import write_file, write_json
 
 LOG_FILE = "run.log"
 CLAIMS_FOLDER = ".claims"  # bench.launch.claims keeps its lock there
@@ -29,7 +29,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Headway:
+class TaskProgress:
     activity: Printable = ""  # what the task is doing between steps, such as scoring
     done: Annotated[int, Bounded] = 0
     total: Annotated[int, Bounded] = 0
@@ -40,18 +40,18 @@ class Headway:
         return min(1.0, self.done / self.total) if self.total else 0.0
 
 
-_PROGRESS, _FAILURE = TypeAdapter(Headway), TypeAdapter(Failure)
+_PROGRESS, _FAILURE = TypeAdapter(TaskProgress), TypeAdapter(Failure)
 
 
-def read_progress(folder: Path) -> Headway | None:
+def read_progress(folder: Path) -> TaskProgress | None:
     with suppress(OSError, ValueError):
         return _PROGRESS.validate_json((folder / "progress.json").read_bytes())
     return None
 
 
-def write_progress(folder: Path, headway: Headway) -> None:
+def write_progress(folder: Path, progress: TaskProgress) -> None:
     with suppress(OSError):
-        write_json(folder / "progress.json", asdict(headway))
+        write_json(folder / "progress.json", asdict(progress))
 
 
 def clear_progress(folder: Path) -> None:
@@ -67,6 +67,17 @@ def read_failure(folder: Path) -> Failure | None:
 def write_failure(folder: Path, failure: Failure) -> None:
     with suppress(OSError):  # the failure may be that the disk is full
         write_json(folder / "failure.json", asdict(failure))
+
+
+def read_purpose(folder: Path) -> bytes | None:
+    """A hash of the settings that a queued preparation job is for."""
+    with suppress(FileNotFoundError):
+        return (folder / "purpose").read_bytes()
+    return None
+
+
+def write_purpose(folder: Path, purpose: bytes) -> None:
+    write_file(folder / "purpose", purpose)
 
 
 def mark_cancelled(claim: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from bench.common.errors import Damaged
 from bench.common.files import read_json, write_file
 from bench.store.migrations import FORMAT, check_format
-from bench.store.run_folder import Row
+from bench.store.run_folder import JsonObject
 
 ORACLE_FILE = "oracle.json"
 SECTIONS = ("designs", "settings", "environment", "fits", "mixtures", "generators")
@@ -17,11 +17,11 @@ def oracles_in(path: Path) -> list[Path]:
     return [file.parent for file in (*path.glob(ORACLE_FILE), *path.glob(f"*/{ORACLE_FILE}"))]
 
 
-def write_oracle(folder: Path, study: Row) -> None:
+def write_oracle(folder: Path, study: JsonObject) -> None:
     write_file(folder / ORACLE_FILE, json.dumps({"format": FORMAT, **study}, allow_nan=False) + "\n")
 
 
-def read_oracle(folder: Path) -> Row:
+def read_oracle(folder: Path) -> JsonObject:
     path = folder / ORACLE_FILE
     try:
         content = read_json(path)

@@ -9,7 +9,7 @@ from bench.common.metric_catalog import copies_warning
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.health import check_health
 from bench.store.notes import read_failure
-from bench.store.run_folder import Row, RunFolder, RunRecord
+from bench.store.run_folder import JsonObject, RunFolder, RunRecord
 
 NO_REAL_ROW = "is damaged, so the Real data row and some health checks are missing; run the experiment again."
 NO_CURVES = "losses.jsonl is damaged, so that run's curves and the health checks that need them are missing."
@@ -24,16 +24,16 @@ class StoredRun:
     swept: dict[str, Any]
     status: str  # the record's status, or failed, missing, damaged or copy
     record: RunRecord | None = None
-    scores: list[Row] = field(default_factory=list)
-    losses: list[Row] = field(default_factory=list)
+    scores: list[JsonObject] = field(default_factory=list)
+    losses: list[JsonObject] = field(default_factory=list)
     problem: str = ""
     health: list[str] = field(default_factory=list)  # the names of its health warnings, such as "mode collapse"
     health_classes: dict[str, list[str]] = field(default_factory=dict)  # for each warning, the classes it concerns
 
-    def curve(self, protocol: Row | None) -> list[Row]:
+    def curve(self, protocol: JsonObject | None) -> list[JsonObject]:
         return [row for row in self.scores if row["protocol"] == protocol]
 
-    def final(self, protocol: Row | None) -> Row:
+    def final(self, protocol: JsonObject | None) -> JsonObject:
         """The metrics at the last step. A run that did not finish has none; an earlier step never stands in."""
         if self.status != "finished" or self.record is None:
             return {}
@@ -45,9 +45,9 @@ class Results:
     folder: ResultsFolder
     manifest: Manifest
     runs: list[StoredRun]
-    protocols: dict[str, Row]  # all that the folder holds, by id
-    protocol: Row | None  # the chosen one; None until the shared preparation has run
-    real: dict[str, Row]  # the real data's metrics, by protocol id
+    protocols: dict[str, JsonObject]  # all that the folder holds, by id
+    protocol: JsonObject | None  # the chosen one; None until the shared preparation has run
+    real: dict[str, JsonObject]  # the real data's metrics, by protocol id
     notes: list[str] = field(default_factory=list)  # warnings about damaged files and copies among real images
 
 
@@ -83,7 +83,7 @@ def read_run(folder: ResultsFolder, run: RunFolder) -> StoredRun:
     return replace(_with_health(stored, None, {}), problem=f"evaluations/{manifest.evaluation}.json {NO_REAL_ROW}")
 
 
-def _with_health(run: StoredRun, protocol: Row | None, real: dict[str, Row]) -> StoredRun:
+def _with_health(run: StoredRun, protocol: JsonObject | None, real: dict[str, JsonObject]) -> StoredRun:
     warnings = check_health(run.record, run.scores, run.losses, protocol, real) if run.record else {}
     return replace(run, health=list(warnings), health_classes=warnings)
 

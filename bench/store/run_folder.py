@@ -12,19 +12,20 @@ from bench.common.errors import BadInput, Damaged
 from bench.common.files import read_json, write_file, write_json
 from bench.common.metric_catalog import SCALAR_METRICS
 from bench.common.settings_text import flatten
+from bench.store.checksums import verified, with_checksum
 from bench.store.migrations import FORMAT, check_format, migrate_record
-from bench.store.seals import sealed, unsealed
 
-Row = dict[str, Any]
+JsonObject = dict[str, Any]
 Status = Literal["pending", "unfinished", "finished", "diverged"]
 
-RUN_OUTPUTS = ("*.safetensors", "scores.jsonl")  # the files in a run's folder that change as it makes progress
+COMPILE_FAILURE = "compile-failure.json"
+RUN_OUTPUTS = ("*.safetensors", "scores.jsonl", COMPILE_FAILURE)  # the files that change as a run makes progress
 
 
 def with_keys(*keys: str) -> AfterValidator:
     """Validates that a dictionary has the (dotted) keys that readers rely on."""
 
-    def check(content: Row) -> Row:
+    def check(content: JsonObject) -> JsonObject:
         if missing := set(keys) - content.keys() - flatten(content).keys():
             raise ValueError(f"it lacks {min(missing)}")
         return content
@@ -32,7 +33,7 @@ def with_keys(*keys: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Environment = Annotated[Row, with_keys("code.version", "code.hash", "libraries.torch", "hardware", "compiled")]
+Environment = Annotated[JsonObject, with_keys("code.version", "code.hash", "libraries.torch", "hardware", "compiled")]
 
 
 @dataclass
@@ -42,9 +43,9 @@ class RunRecord:
     label: str
     variant: str
     seed: int
-    settings: Annotated[Row, with_keys("design", "options", "model", "train.steps")]
+    settings: Annotated[JsonObject, with_keys("design", "options", "model", "train.steps")]
     swept: dict[str, Any]
-    dataset: Annotated[Row, with_keys("fingerprint", "class_names", "resolution")]
+    dataset: Annotated[JsonObject, with_keys("fingerprint", "class_names", "resolution")]
     status: Status = "pending"
     step: int = 0  # the last one saved
     threads: int | None = None
@@ -88,6 +89,10 @@ class RunFolder:
     @property
     def tensorboard_folder(self) -> Path:
         return self.path / "tensorboard"
+
+    @property
+    def compile_failure_file(self) -> Path:
+        return self.path / COMPILE_FAILURE
 
     def weights_file(self, step: int) -> Path:
         return self.path / f"weights-{step}.safetensors"
@@ -133,13 +138,13 @@ class RunFolder:
         files = sorted((self.path / kind).rglob("*.py"))
         return {file.relative_to(self.path / kind).as_posix(): file.read_text("utf-8") for file in files}
 
-    def scores(self) -> list[Row]:
+    def scores(self) -> list[JsonObject]:
         return self._rows("scores.jsonl", "protocol")
 
-    def scores_at(self, step: int, protocol: Row | None) -> Row:
+    def scores_at(self, step: int, protocol: JsonObject | None) -> JsonObject:
         return next((row for row in self.scores() if row["step"] == step and row["protocol"] == protocol), {})
 
-    def add_scores(self, step: int, protocol: Row, scores: Row) -> None:
+    def add_scores(self, step: int, protocol: JsonObject, scores: JsonObject) -> None:
         """Add to the row of this step and protocol, of which there is only ever one."""
         row = {"step": step, **self.scores_at(step, protocol), **scores}
         row.pop("protocol", None)
@@ -147,10 +152,10 @@ class RunFolder:
         rows.append(row | {"protocol": protocol})
         self._write_rows("scores.jsonl", sorted(rows, key=lambda row: (row["protocol"]["id"], row["step"])))
 
-    def losses(self) -> list[Row]:
+    def losses(self) -> list[JsonObject]:
         return self._rows("losses.jsonl", "generator", "discriminator")
 
-    def write_losses(self, rows: list[Row]) -> None:
+    def write_losses(self, rows: list[JsonObject]) -> None:
         self._write_rows("losses.jsonl", rows)
 
     def rewind(self, step: int) -> None:
@@ -166,20 +171,20 @@ class RunFolder:
         numbers = (file.stem.removeprefix(f"{kind}-") for file in self.path.glob(f"{kind}-*.safetensors"))
         return sorted(int(number) for number in numbers if number.isdecimal())
 
-    def _rows(self, name: str, *required: str) -> list[Row]:
+    def _rows(self, name: str, *required: str) -> list[JsonObject]:
         path = self.path / name
         if not path.exists():
             return []
         try:
-            rows = [unsealed(json.loads(line)) for line in path.read_bytes().splitlines() if line.strip()]
+            rows = [verified(json.loads(line)) for line in path.read_bytes().splitlines() if line.strip()]
             if all(_is_whole(row, required) for row in rows):
                 return rows
         except (ValueError, TypeError, AttributeError):
             pass
         raise Damaged(f"{path}: damaged")
 
-    def _write_rows(self, name: str, rows: list[Row]) -> None:
-        write_file(self.path / name, "".join(json.dumps(sealed(row), allow_nan=False) + "\n" for row in rows))
+    def _write_rows(self, name: str, rows: list[JsonObject]) -> None:
+        write_file(self.path / name, "".join(json.dumps(with_checksum(row), allow_nan=False) + "\n" for row in rows))
 
 
 def runs_in(path: Path) -> list[RunFolder]:
@@ -188,7 +193,19 @@ def runs_in(path: Path) -> list[RunFolder]:
     return [RunFolder(record.parent) for record in records]
 
 
-def _is_whole(row: Row, required: tuple[str, ...]) -> bool:
+def find_run(run: str | Path) -> tuple[RunFolder, RunRecord]:
+    folder = RunFolder(Path(run))
+    record = folder.record() if folder.path.is_dir() else None
+    if record is None:
+        inside = sorted(
+            file.parent for pattern in ("*", "runs/*/*") for file in folder.path.glob(f"{pattern}/run.json")
+        )
+        example = inside[0] if inside else "results/NAME/runs/DESIGN/seed-0"
+        raise BadInput(f"{run}: not a run's folder; give one such as {example}")
+    return folder, record
+
+
+def _is_whole(row: JsonObject, required: tuple[str, ...]) -> bool:
     numbers = all(row.get(name) is None or math.isfinite(row[name]) for name in SCALAR_METRICS)
     named = "protocol" not in row or "id" in row["protocol"]
     return numbers and named and isinstance(row.get("step"), int) and all(name in row for name in required)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 
 from bench.common.errors import Damaged
 from bench.common.tensor_files import load_tensors, save_tensors
-from bench.store.run_folder import Row, RunFolder
+from bench.store.run_folder import JsonObject, RunFolder
 from bench.training.trainer import Trainer
 
 KEPT = 2
@@ -17,7 +17,7 @@ class Position:
 
     step: int = 0  # steps done
     seconds: float = 0.0  # spent training
-    losses: list[Row] = field(default_factory=list)
+    losses: list[JsonObject] = field(default_factory=list)
     totals: dict[str, list[float]] = field(default_factory=dict)  # sums and counts since the last line of `losses`
 
 

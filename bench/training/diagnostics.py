@@ -6,7 +6,7 @@ from collections.abc import ItemsView, Sequence
 import torch
 from torch import Tensor
 
-from bench.store.run_folder import Row
+from bench.store.run_folder import JsonObject
 from discriminators.losses import LOSSES
 
 Values = dict[str, Tensor]  # one number each, on the device
@@ -60,7 +60,7 @@ class RunningMeans:
             self._waiting.clear()
         return self._totals
 
-    def take_means(self) -> Row:
+    def take_means(self) -> JsonObject:
         """The means since the last call, with None where a mean is not finite."""
         means = {name: float(f"{total / count:.6g}") for name, (total, count) in self.totals().items()}
         self._totals = {}

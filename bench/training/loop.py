@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bench.common.hardware import tf32
 from bench.common.randomness import seed_global
-from bench.store.run_folder import Row, RunFolder, RunRecord
+from bench.store.run_folder import JsonObject, RunFolder, RunRecord
 from bench.training.batches import Batches
 from bench.training.checkpoints import log_interval, restore_checkpoint, save_checkpoint
 from bench.training.compiled import Step
@@ -18,8 +18,10 @@ from bench.training.weights import save_weights
 
 class Callbacks(NamedTuple):
     before_step: Callable[[int, int], None]  # with the steps done and their total; it may raise, to stop training
-    after_weights: Callable[[int], Row]  # with an evaluation's step; what it returns joins that line of the losses
-    after_losses: Callable[[Row], None]
+    after_weights: Callable[
+        [int], JsonObject
+    ]  # with an evaluation's step; what it returns joins that line of the losses
+    after_losses: Callable[[JsonObject], None]
 
 
 def advance(trainer: Trainer, batches: Batches, take_step: Step, step: int) -> Values:

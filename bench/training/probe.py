@@ -9,7 +9,7 @@ from torch import Tensor
 from bench.common.randomness import seed_global
 from bench.data.dataset import Dataset, balanced_subset, shuffled_ranks
 from bench.data.pixels import to_floats
-from bench.store.run_folder import Row
+from bench.store.run_folder import JsonObject
 from bench.training.corruption import Selection
 from discriminators import Discriminator
 
@@ -17,7 +17,7 @@ IMAGES, BATCH = 512, 64
 
 
 @torch.no_grad()
-def probe(discriminator: Discriminator, dataset: Dataset, seen: Selection, device: torch.device) -> Row:
+def probe(discriminator: Discriminator, dataset: Dataset, seen: Selection, device: torch.device) -> JsonObject:
     """held_out_score: the mean logit of held-out images
     label_effect:   how far a wrong label moves a logit, relative to the logits' spread; 0 if labels are ignored
     seen_advantage: the chance that a training image's logit exceeds a held-out one's; 0.5 without overfitting

@@ -12,7 +12,7 @@ from bench.common.errors import BadInput, nearest
 from bench.common.tensor_files import load_into, save_tensors, with_prefix
 from bench.config.plugins import Plugin
 from bench.config.settings import ModelSettings
-from bench.store.run_folder import RunFolder, RunRecord
+from bench.store.run_folder import find_run
 from bench.training.batches import Batches
 from bench.training.trainer import Trainer
 
@@ -36,18 +36,6 @@ def matched_average(average: Generator, batches: Batches, step: int) -> Generato
                 module.momentum = 1 / (count + 1)  # a plain mean over the batches
         generator(*batches.fakes(f"statistics {count}", step, size))
     return generator
-
-
-def find_run(run: str | Path) -> tuple[RunFolder, RunRecord]:
-    folder = RunFolder(Path(run))
-    record = folder.record() if folder.path.is_dir() else None
-    if record is None:
-        inside = sorted(
-            file.parent for pattern in ("*", "runs/*/*") for file in folder.path.glob(f"{pattern}/run.json")
-        )
-        example = inside[0] if inside else "results/NAME/runs/DESIGN/seed-0"
-        raise BadInput(f"{run}: not a run's folder; give one such as {example}")
-    return folder, record
 
 
 def load_generator(run: str | Path, step: int | None = None) -> Generator:

@@ -19,9 +19,8 @@ from bench.common.errors import BadInput
 from bench.common.randomness import CPU
 from bench.config.load import load_experiment
 from bench.config.settings import EvalSettings
-from bench.device_check import cost, findings, memory, report, training_step
+from bench.device_check import cost, findings, memory, report, scoring, training_step
 from bench.device_check.training_step import Gap, compile_and_compare, eager_gap
-from bench.evaluation import comparison as features
 from bench.pipeline.resolve import likely_shape, resolved
 from bench.studies.speed.steps import peak_bytes
 from bench.training.compiled import host_state, tensor_addresses
@@ -114,7 +113,7 @@ def test_the_compiled_step_is_compared_with_the_eager_one_and_leaves_the_run_und
 def test_features_that_are_off_are_caught(monkeypatch):
     settings = EvalSettings(judge={"width": 2})
     assert findings.check_scoring(settings, None, SHAPE, CPU, afresh=True).passed
-    monkeypatch.setattr(features, "channels_last", lambda judge, _: judge.body[0][0].weight.mul_(1.01))
+    monkeypatch.setattr(scoring, "channels_last", lambda judge, _: judge.body[0][0].weight.mul_(1.01))
     assert not findings.check_scoring(settings, None, SHAPE, CPU, afresh=True).passed
 
 

@@ -21,7 +21,7 @@ from bench.launch.slurm import scheduler
 from bench.launch.slurm.request import JobResources
 from bench.launch.slurm.submit import Submitter
 from bench.launch.task import Resources, Task
-from bench.pipeline.states import task_state
+from bench.pipeline.status import task_state
 from bench.store.notes import read_progress
 from bench.store.run_folder import RunFolder
 

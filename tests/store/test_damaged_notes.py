@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from bench.launch import claims
 from bench.launch.slurm import scheduler
-from bench.pipeline.states import task_state
-from bench.store.notes import KILLED, Failure, Headway, write_failure, write_progress
+from bench.pipeline.status import task_state
+from bench.store.notes import KILLED, Failure, TaskProgress, write_failure, write_progress
 
 ME = claims.Process.of(os.getpid())
 ODD_VALUES = [None, True, -1, 0, 10**400, 1e308, float("nan"), "", "\0", "\ud800", [], {}]
@@ -39,7 +39,7 @@ def test_any_damage_leaves_a_state_to_show_and_a_folder_to_take(data, name):
     folder = Path("task")
     shutil.rmtree(folder, ignore_errors=True)
     claim = claims.take(folder, ME, mark=1)
-    write_progress(folder, Headway("scoring", 3, 6, 1.5))
+    write_progress(folder, TaskProgress("scoring", 3, 6, 1.5))
     write_failure(folder, Failure("ValueError: mine", "run.log"))
     if name == "failure.json":
         claim.release()

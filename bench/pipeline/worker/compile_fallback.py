@@ -30,7 +30,7 @@ class _Failure(BaseModel):
 @contextmanager
 def chosen_step(trainer: Trainer, batches: Batches, folder: RunFolder, checking: bool) -> Iterator[tuple[Step, bool]]:
     """The step to train with, and whether it is compiled. `trainer` must not have trained yet."""
-    wanted, note = trainer.train.compile, folder.path / "compile-failure.json"
+    wanted, note = trainer.train.compile, folder.compile_failure_file
 
     def checkpoint() -> int:
         return max(folder.checkpoint_steps(), default=0)

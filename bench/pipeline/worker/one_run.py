@@ -23,7 +23,7 @@ from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.compile_fallback import chosen_step
 from bench.pipeline.worker.preparation import make_scorer
 from bench.pipeline.worker.tensorboard import TensorBoard
-from bench.store.run_folder import Row, RunFolder, RunRecord
+from bench.store.run_folder import JsonObject, RunFolder, RunRecord
 from bench.training.batches import Batches
 from bench.training.corruption import Selection, select
 from bench.training.loop import Callbacks, train
@@ -132,10 +132,10 @@ class _Run:
         networks.discriminator.set_progress(step - 1, self.spec.train.steps)
         return networks
 
-    def _after_losses(self, row: Row) -> None:
+    def _after_losses(self, row: JsonObject) -> None:
         self.board.add("training", row["step"], row)
 
-    def _probe(self, step: int) -> Row:
+    def _probe(self, step: int) -> JsonObject:
         return probe(self._stored_networks(step).discriminator, self.scorer.dataset, self.seen, self.scorer.device)
 
     def _discriminator_accuracy(self, discriminator: Discriminator) -> float | None:

@@ -21,7 +21,7 @@ from bench.pipeline.resolve import shape_of
 from bench.pipeline.tasks import PreparationInputs, TaskInputs
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
-from bench.store.run_folder import Row
+from bench.store.run_folder import JsonObject
 
 
 def is_prepared(inputs: TaskInputs) -> bool:
@@ -85,7 +85,7 @@ def make_scorer(inputs: TaskInputs, device: torch.device, progress: Progress) ->
     return Scorer(dataset, inputs.eval, judge, inputs.weights, device, progress)
 
 
-def _has_scores(folder: ResultsFolder, protocol: Row) -> bool:
+def _has_scores(folder: ResultsFolder, protocol: JsonObject) -> bool:
     """If `--redo` has set aside every run that a classifier scored, it can be replaced with no loss."""
     return any(run.curve(protocol) for run in read_results(folder).runs)
 

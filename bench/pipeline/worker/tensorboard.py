@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from bench.common.errors import BadInput
-from bench.store.run_folder import Row, RunFolder
+from bench.store.run_folder import JsonObject, RunFolder
 
 
 def require_tensorboard() -> None:
@@ -27,7 +27,7 @@ class TensorBoard:
             resumed_at = max(folder.checkpoint_steps() or folder.weight_steps(), default=0)
             self.writer = SummaryWriter(str(folder.tensorboard_folder), purge_step=resumed_at + 1)
 
-    def add(self, group: str, step: int, values: Row) -> None:
+    def add(self, group: str, step: int, values: JsonObject) -> None:
         if self.writer:
             for name, value in values.items():
                 if name != "step" and isinstance(value, int | float):

@@ -14,6 +14,7 @@ from bench.common.progress import Progress
 from bench.common.randomness import CPU
 from bench.common.table import ABSENT, Cell, Table
 from bench.config.specs import RunSpec
+from bench.store.folder import experiments_in
 from bench.studies.speed import scoring
 from bench.studies.speed.arithmetic import matmul_peak
 from bench.studies.speed.steps import LAZY_R1, at_workload, clock_of, counts_cpu_time, seconds, time_lazy_r1, time_steps
@@ -72,7 +73,7 @@ def scoring_table(sizes: dict[str, scoring.ScoringSize], threads: int, progress:
 
 def start_up_table(progress: Progress) -> Table:
     calls = [[f"bench.{name}", "--help"] for name in COMMANDS]
-    calls += [["bench.status", "results"]] if any(Path("results").glob("*/manifest.json")) else []
+    calls += [["bench.status", "results"]] if experiments_in(Path("results")) else []
     rows: list[list[str]] = []
     for call in calls:
         progress("Starting commands", len(rows), len(calls))

@@ -5,11 +5,11 @@ import zlib
 from typing import Any
 
 
-def sealed(row: dict[str, Any]) -> dict[str, Any]:
+def with_checksum(row: dict[str, Any]) -> dict[str, Any]:
     return row | {"crc": _crc(row)}
 
 
-def unsealed(stored: dict[str, Any]) -> dict[str, Any]:
+def verified(stored: dict[str, Any]) -> dict[str, Any]:
     """The row without its checksum. Raises a ValueError if the checksum does not match."""
     row = {key: value for key, value in stored.items() if key != "crc"}
     if stored.get("crc", _crc(row)) != _crc(row):

@@ -12,7 +12,7 @@ from bench.launch.slurm.scheduler import Queue
 from bench.launch.task import slurm_memory_kill
 from bench.store.folder import ResultsFolder
 from bench.store.health import describe
-from bench.store.notes import KILLED, LOG_FILE, Headway, mark_cancelled, read_failure, read_progress, was_cancelled
+from bench.store.notes import KILLED, LOG_FILE, TaskProgress, mark_cancelled, read_failure, read_progress, was_cancelled
 from bench.store.reading import read_run
 from bench.store.run_folder import RunFolder
 
@@ -61,12 +61,12 @@ def run_states(folder: ResultsFolder, queue: Queue, *, health: bool = False) -> 
     for part in folder.parts():
         for run in (part.run(*key) for key in part.run_keys()):
             state = _run_state(run, preparation, queue)
-            warnings = flagged(part, run) if health and state.state == "finished" else ""
+            warnings = health_note(part, run) if health and state.state == "finished" else ""
             states.append(state._replace(name=part.run_name(run), detail=state.detail + warnings))
     return states
 
 
-def flagged(folder: ResultsFolder, run: RunFolder) -> str:
+def health_note(folder: ResultsFolder, run: RunFolder) -> str:
     """A finished run's health warnings, and any damage that prevented a check, to be appended to a line."""
     stored = read_run(folder, run)
     warnings = ", ".join(describe(warning, classes) for warning, classes in stored.health_classes.items())
@@ -130,12 +130,12 @@ def cancel_jobs(folder: ResultsFolder, queue: Queue) -> int:
 
 
 def _running(name: str, path: Path, owner: claims.Owner | None) -> RunState:
-    headway = read_progress(path) or Headway()
-    parts = [f"step {headway.done:,} of {headway.total:,}" if headway.total else "", headway.activity]
-    if headway.seconds_left is not None:
-        parts.append(f"{duration(headway.seconds_left)} left")
+    progress = read_progress(path) or TaskProgress()
+    parts = [f"step {progress.done:,} of {progress.total:,}" if progress.total else "", progress.activity]
+    if progress.seconds_left is not None:
+        parts.append(f"{duration(progress.seconds_left)} left")
     detail = ", ".join(filter(None, parts)) or "starting"
-    return RunState(name, "running", f"{detail} ({owner})", headway.share)
+    return RunState(name, "running", f"{detail} ({owner})", progress.share)
 
 
 def _run_state(run: RunFolder, preparation: RunState | None, queue: Queue) -> RunState:

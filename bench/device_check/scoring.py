@@ -1,4 +1,4 @@
-"""Part of the device check: compares the features that a device computes with the CPU's."""
+"""Compares the features that a device computes with the CPU's."""
 
 import copy
 
@@ -31,7 +31,7 @@ def feature_gaps(
         judge = Judge(*shape, settings.judge.width).eval()
     true_features = copy.deepcopy(judge).double().read(to_floats(pixels).double())[0]
     channels_last(judge, device)
-    gaps = {"the judge's features": _gap(judge(pixels.to(device))[0], true_features)}
+    gaps = {"the evaluation classifier's features": _gap(judge(pixels.to(device))[0], true_features)}
     if weights:
         true_features = load_extractor(settings.features, weights, CPU)(pixels)[0]
         features = load_extractor(settings.features, weights, device)(pixels.to(device))[0]
