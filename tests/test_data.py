@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from bench.common.errors import BadInput
-from bench.data import archives, containers, decoding
 from bench.data.class_names import class_index, folder_name
+from bench.data.conversion import FULL_RANGES, kind_of, to_bytes
 from bench.data.dataset import balanced_subset
 from bench.data.images import fit
 from bench.data.prepare import load_dataset
-from bench.data.scale import FULL_RANGES, kind_of, to_bytes
+from bench.data.readers import decoding, files
 from bench.experiment.dataset_settings import DatasetSettings
 
 COUNTS = {"cat": 10, "dog": 20}
@@ -151,9 +151,9 @@ def test_an_archive_cannot_reach_outside_itself():
 @pytest.mark.parametrize(
     ("module", "limit"),
     [
-        (archives, "MAX_ARCHIVE_BYTES"),
-        (containers, "MAX_FILE_BYTES"),
-        (containers, "MAX_ENTRIES"),
+        (files, "MAX_ARCHIVE_BYTES"),
+        (files, "MAX_FILE_BYTES"),
+        (files, "MAX_FILES"),
         (decoding, "MAX_PIXELS"),
     ],
 )

@@ -51,11 +51,11 @@ def test_any_damage_is_mended_to_the_same_bits(prepared, data):
     assert cached_files() == before
 
 
-def test_a_receipt_of_another_source_is_not_believed(prepared):
-    [receipt] = Path("cache/sources").iterdir()
+def test_a_record_of_another_source_is_not_believed(prepared):
+    [record] = Path("cache/sources").iterdir()
     load(classes=2)
-    [other] = set(Path("cache/sources").iterdir()) - {receipt}
-    other.replace(receipt)
+    [other] = set(Path("cache/sources").iterdir()) - {record}
+    other.replace(record)
     assert load().fingerprint == prepared.fingerprint
 
 
@@ -84,8 +84,8 @@ def test_a_download_of_the_first_release_is_kept_only_if_it_is_sound(prepared, m
     np.load(prepared.folder / "train-images.npy", mmap_mode="r+")[3, 3, 3] ^= 1
     with pytest.raises(Damaged, match=r"train-images\.npy.*no network"):
         prepare.load_dataset(cifar)
-    for receipt in Path("cache/sources").glob("*.receipt.json"):
-        receipt.unlink()
+    for record in Path("cache/sources").glob("*.record.json"):
+        record.unlink()
     with pytest.raises(BadInput, match="no network"):
         prepare.load_dataset(cifar)
 

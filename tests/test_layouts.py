@@ -103,7 +103,7 @@ def test_keys_that_do_not_fit_are_refused(keys, message):
         ("{c}/year {h}/{n}.png", BIRDS, "hold further folders.*auk/year 0/"),
         ("{c}/train/{n}.png", BIRDS, "hold splits"),
         ("{c}/{n}.png", ("00000", "00001", "00002"), "look like shards"),
-        ("{c}/{n}.png", ("images", "masks"), "stores of files"),
+        ("{c}/{n}.png", ("images", "masks"), "kinds of file"),
         ("{c}/{n}.png", ("auk", "emu", "test"), "look like splits"),
     ],
 )
@@ -144,7 +144,7 @@ def link(name):
         (copy_beside, "further folders.* copy of the dataset", {"train": "birds"}),
         (lambda: (scatter("set/train/{c}/{n}.png"), scatter("shots/{n}.png")), "hold splits", {"train": "set"}),
         (lambda: (scatter("train/{c}.{n}.png"), scatter("test1/{n}.png")), "no class", {"train": "train/CLASS.*.png"}),
-        (images_and_masks, r"stores of files.*labels\.csv may hold", {"train": "images", "labels": "labels.csv"}),
+        (images_and_masks, r"kinds of file.*labels\.csv may hold", {"train": "images", "labels": "labels.csv"}),
         (lambda: (scatter("{c}/{n}.png"), Path("data/owl").symlink_to("owl")), "owl is a link to owl", None),
         (lambda: scatter("fold{h}/{c}/{n}.png"), "fold0, fold1 look like shards.*further folders", {"train": "fold*"}),
         (lambda: (scatter("{c}/{n}.png"), link("owl")), r"owl is a link to \.\./gone", {"classes": 3}),

@@ -10,7 +10,7 @@ from made_up_data import encoded, load, marked, put, scatter, stack
 from PIL import Image
 
 from bench.common.errors import BadInput
-from bench.data.decoding import decode
+from bench.data.readers.decoding import decode
 
 LEVELS = np.random.default_rng(0).integers(256, size=(8, 8, 8))
 LEVELS[:, 0, :2] = 0, 255

@@ -1,1 +1,1 @@
-"""Any source → uint8 images, labels, class names and a fingerprint."""
+"""Turn any source of labelled images into uint8 arrays with class names and a fingerprint."""

@@ -1,23 +1,27 @@
-"""Prepared datasets in the cache: writing one, and finding it again with every byte checked."""
+"""Write prepared datasets to the cache, and check every byte when one is used again."""
 
 import hashlib
 import json
+import os
+import zlib
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
+from PIL import Image
 
 from bench.common.files import cache_root, digest, read_json, write_json
 from bench.common.progress import Progress
 from bench.data.listing import Account
-from bench.data.spool import Spool
 
 BLOCK = 2**22
 
 
 @dataclass
-class Receipt:
-    """What a source was prepared into, and how it was read."""
+class CacheRecord:
+    """Links a source to its prepared dataset, and keeps the account of how it was read."""
 
     fingerprint: str
     checksums: dict[str, str]  # of each file in the folder
@@ -28,50 +32,82 @@ class Receipt:
         return cache_root() / "data" / self.fingerprint
 
     def save(self, path: Path) -> None:
-        write_json(path, {"receipt": asdict(self), "check": digest([path.name, asdict(self)])})
+        write_json(path, {"record": asdict(self), "check": digest([path.name, asdict(self)])})
 
     @classmethod
-    def load(cls, path: Path) -> "Receipt | None":
-        """None if it is missing, damaged, or another source's."""
+    def load(cls, path: Path) -> "CacheRecord | None":
+        """None if the record is missing or damaged, or belongs to another source."""
         try:
             stored = read_json(path)
-            if stored["check"] != digest([path.name, stored["receipt"]]):
+            if stored["check"] != digest([path.name, stored["record"]]):
                 return None
-            return cls(**stored["receipt"] | {"account": Account(**stored["receipt"]["account"])})
+            return cls(**stored["record"] | {"account": Account(**stored["record"]["account"])})
         except (OSError, ValueError, KeyError, TypeError, RecursionError):
             return None
 
     def damaged_file(self, progress: Progress) -> Path | None:
         for name, checksum in self.checksums.items():
-            try:
-                if _checksum(self.folder / name, progress) == checksum:
-                    continue
-            except OSError:
-                pass
-            return self.folder / name
+            file = self.folder / name
+            if not os.access(file, os.R_OK) or _checksum(file, progress) != checksum:
+                return file
         return None
 
 
-def publish(
-    draft: Path, spool: Spool, class_names: list[str], splits: dict[str, np.ndarray], channels: int, progress: Progress
+class StagedImages:
+    """Resized RGB images by their reader's numbers, kept in a temporary file so that memory use stays constant."""
+
+    def __init__(self, file: IO[bytes], resolution: int, count: int) -> None:
+        self.file, self.resolution = file, resolution
+        self.all_grey = True
+        self.hashes = np.zeros(count, np.uint64)  # equal where the stored images are equal
+        self._offsets = np.zeros(count, np.int64)
+
+    def add(self, number: int, pixels: np.ndarray, stored: np.ndarray) -> None:
+        content = pixels.tobytes()
+        self._offsets[number] = self.file.tell()
+        self.file.write(content)
+        self.all_grey = self.all_grey and bool((pixels == pixels[..., :1]).all())
+        # Images that shrink to the same few pixels are told apart by a quick checksum of the originals.
+        original = zlib.crc32(np.ascontiguousarray(stored).data).to_bytes(4)
+        self.hashes[number] = int.from_bytes(hashlib.blake2b(content, digest_size=8, salt=original).digest())
+
+    def clear(self) -> None:
+        self.file.seek(0)
+        self.all_grey = True
+
+    def read(self, numbers: np.ndarray, channels: int) -> Iterator[bytes]:
+        side = self.resolution
+        for offset in self._offsets[numbers].tolist():
+            self.file.seek(offset)
+            pixels = self.file.read(side * side * 3)
+            yield pixels if channels == 3 else Image.frombytes("RGB", (side, side), pixels).convert("L").tobytes()
+
+
+def write_dataset(
+    draft: Path,
+    staged: StagedImages,
+    class_names: list[str],
+    splits: dict[str, np.ndarray],
+    channels: int,
+    progress: Progress,
 ) -> tuple[str, dict[str, str]]:
-    """Writes the dataset's folder, and gives its fingerprint and its files' checksums."""
+    """Write the files in `draft`, move them into the cache, and return the fingerprint and their checksums."""
     write_json(draft / "classes.json", class_names)
-    content = hashlib.sha256(json.dumps([class_names, spool.resolution, channels]).encode())
+    content = hashlib.sha256(json.dumps([class_names, staged.resolution, channels]).encode())
     for name, split in splits.items():
         labels = np.ascontiguousarray(split[:, 1], dtype="<i8")
         np.save(draft / f"{name}-labels.npy", labels)
         content.update(labels.tobytes())
         with (draft / f"{name}-images.npy").open("wb") as file:
-            shape = (len(split), spool.resolution, spool.resolution, channels)
+            shape = (len(split), staged.resolution, staged.resolution, channels)
             np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-            for pixels in spool.read(split[:, 0], channels):
+            for pixels in staged.read(split[:, 0], channels):
                 file.write(pixels)
                 content.update(pixels)
     checksums = {part.name: _checksum(part, progress) for part in sorted(draft.iterdir())}
     folder = cache_root() / "data" / content.hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
-    for name in checksums:  # file by file: whoever else is preparing it writes the same bytes
+    for name in checksums:  # no lock is needed, as any other process writes the same bytes
         (draft / name).replace(folder / name)
     return folder.name, checksums
 

@@ -1,4 +1,4 @@
-"""Class names: their order, their folder names, and finding the class that someone else's name means."""
+"""Sort class names, turn them into folder names, and look a class up by a name that the user typed."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^[ .@$]|^_(?=_)|[ .]$')
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
-    """By code point, with runs of digits by value, so 2 comes before 10. No locale changes it."""
+    """Sort by code point, but runs of digits by value, so that 2 comes before 10. The locale has no effect."""
 
     def key(name: str) -> tuple[list[int | str], str]:
         return [int(run) if index % 2 else run for index, run in enumerate(re.split(r"([0-9]+)", name))], name
@@ -21,12 +21,12 @@ def natural_order(names: Iterable[str]) -> list[str]:
 
 
 def folder_name(name: str) -> str:
-    """Percent-encodes what a file system refuses or hides: T-shirt/top becomes T-shirt%2Ftop."""
+    """Percent-encode what a file system refuses or hides: T-shirt/top becomes T-shirt%2Ftop."""
     return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name) if name else quote(" ")
 
 
 def class_index(word: str, names: Sequence[str], source: object) -> int:
-    """By the exact name or its folder name; failing that, whatever its case and separators, if only one fits."""
+    """Match the exact name or folder name; failing that, ignore case and separators if only one class then fits."""
     for spelling in (word, unquote(word)):
         if spelling in names:
             return names.index(spelling)
@@ -36,14 +36,17 @@ def class_index(word: str, names: Sequence[str], source: object) -> int:
     return alike[0]
 
 
-def odd_names(names: Sequence[str], *, from_table: bool) -> list[str]:
-    """Warnings of classes that may be slips of the hand, or several labels in one."""
+def class_name_warnings(names: Sequence[str], *, from_table: bool) -> list[str]:
+    """Warnings about classes that may be typos, several labels in one, or a placeholder for no label."""
     known = set(names)
     spellings = Counter(name.strip().casefold() for name in names)
     alike = [name for name in names if spellings[name.strip().casefold()] > 1]
     joined = [name for name in names if len(words := set(re.split(r"[ ,;|]+", name))) > 1 and words <= known]
     found = {"differ only in case": sorted(alike, key=str.casefold), "join the names of others": joined * from_table}
-    return [f"these classes {how}, and are kept apart: {'; '.join(odd[:6])}" for how, odd in found.items() if odd]
+    warnings = [f"these classes {how}, and are kept apart: {'; '.join(odd[:6])}" for how, odd in found.items() if odd]
+    if {"-1", "0", "1"} <= known:
+        warnings.append("-1 is read as a class; if it means unlabelled, list the true classes in dataset.classes")
+    return warnings
 
 
 def _plain(name: str) -> str:

@@ -1,4 +1,4 @@
-"""A picture of a prepared dataset: a row for each class, with its name and counts."""
+"""Draw a contact sheet of a prepared dataset: a row of images for each class, with its name and counts."""
 
 import io
 from pathlib import Path
@@ -17,13 +17,13 @@ GAP, LABEL_WIDTH, HEADING_HEIGHT = 3, 260, 26
 
 
 def sheet_path(dataset: Dataset, source: str | None) -> Path:
-    """In the working directory, unless it would become one of the dataset's images there."""
+    """The default path: in the working directory, unless the sheet would become one of the dataset's images."""
     inside = source is not None and Path.cwd().is_relative_to(Path(source).resolve())
     return cache_root() / f"contact-sheet-{dataset.fingerprint}.png" if inside else Path("contact-sheet.png")
 
 
 def save_contact_sheet(path: Path, dataset: Dataset) -> None:
-    """The images are spread over each class, so that a class made of two different things shows both."""
+    """The images are taken from across each class, so that a class which mixes two things shows both."""
     font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 14)
     side = max(64, dataset.resolution)
     step, rows = side + GAP, min(dataset.num_classes, MAX_ROWS)

@@ -1,5 +1,7 @@
-"""A listing's images → a spool of 8-bit squares, and an account of their sizes, values and faults."""
+"""Convert a listing's images to 8-bit squares, with one scale of values for the whole dataset."""
 
+import math
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,78 +13,104 @@ import numpy as np
 from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, write_file
 from bench.common.progress import Progress
-from bench.data import scale
-from bench.data.decoding import Stored, Unreadable
+from bench.data.cache import StagedImages
 from bench.data.images import fit
 from bench.data.listing import Account, Listing, counted, few
-from bench.data.spool import Spool
+from bench.data.readers.decoding import StoredImage, Unreadable
 from bench.experiment.dataset_settings import DatasetSettings
 
-MAX_NAMED = 30  # bad files for each cause; the rest are listed in a file
+BlackWhite = tuple[float, float]  # the values of black and of white
+
+BYTES, INTEGERS, FLOATS = "8-bit", "integer", "floating-point"
+FULL_RANGES: dict[str, BlackWhite] = {BYTES: (0, 255), INTEGERS: (0, 65535), FLOATS: (0, 1)}
+SMALL_PART = 1 / 4  # of the full range; this much is 14 bits of 16
+MAX_NAMED = 30  # unreadable files named for each cause; the rest are listed in a file
 
 
 @dataclass
-class Survey:
-    """What one pass over the images saw."""
+class ValuesSeen:
+    """The values seen so far in the images of one kind."""
 
-    extents: dict[str, scale.Extent] = field(default_factory=lambda: defaultdict(scale.Extent))
+    low: float = math.inf
+    high: float = -math.inf
+    whole: bool = True
+    types: set[np.dtype] = field(default_factory=set)
+    peaks: array = field(default_factory=lambda: array("d"))  # each image's greatest value
+
+    def add(self, values: np.ndarray) -> None:
+        self.peaks.append(float(values.max()))
+        self.low, self.high = min(self.low, float(values.min())), max(self.high, self.peaks[-1])
+        self.whole = self.whole and (values.dtype.kind != "f" or bool((values % 1 == 0).all()))
+        self.types.add(values.dtype.newbyteorder("="))
+
+    def __str__(self) -> str:
+        return f"{' and '.join(sorted(kind.name for kind in self.types))} values from {self.low:g} to {self.high:g}"
+
+
+@dataclass
+class ImageStatistics:
+    """Statistics from one pass over the images."""
+
+    seen: dict[str, ValuesSeen] = field(default_factory=lambda: defaultdict(ValuesSeen))
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
     bad: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # cause → names
     stacks: list[int] = field(default_factory=list)  # the numbers of files with several frames
     transparent: int = 0
-    faded: int = 0  # transparent images with less solid than see-through, as a depth or infrared band would make them
-    array_bands: int = 0  # of arrays with a band after their colours
+    faded: int = 0  # mostly semi-transparent images, whose last band may really be depth or infrared
+    array_bands: int = 0  # the number of bands, if the transparent images came from arrays
 
 
 @contextmanager
-def converted(listing: Listing, settings: DatasetSettings, scratch: Path, progress: Progress) -> Iterator[Spool]:
+def converted(listing: Listing, settings: DatasetSettings, scratch: Path, progress: Progress) -> Iterator[StagedImages]:
+    """Convert with the types' full ranges, and convert again only if the values turn out to need other ranges."""
     source, account = settings.path or settings.name, listing.account
-    with (scratch / "spool").open("w+b") as file:
-        spool = Spool(file, settings.resolution, int(listing.images[:, 0].max()) + 1)
-        guessed = scale.first_guess(settings.value_range)
-        survey = _fill(spool, listing, guessed, settings, progress)
-        account.pixels = _sizes(survey.sizes)
-        ranges = scale.settle(survey.extents, settings.value_range, account, source)
+    with (scratch / "staged").open("w+b") as file:
+        staged = StagedImages(file, settings.resolution, int(listing.images[:, 0].max()) + 1)
+        given = settings.value_range
+        guessed = dict.fromkeys(FULL_RANGES, (given[0], given[1])) if given else FULL_RANGES
+        stats = _convert_all(staged, listing, guessed, settings, progress)
+        account.pixels = _sizes(stats.sizes)
+        ranges = _choose_ranges(stats.seen, given, account, source)
         if not ranges.items() <= guessed.items():
-            spool.clear()
-            survey = _fill(spool, listing, ranges, settings, progress)
-        if survey.transparent and settings.extra_band is None:
-            _question_opacity(survey, account, source)
-        if survey.stacks:
-            names = few(map(listing.image_name, survey.stacks))
-            account.warnings.append(f"only the first frame is read of {counted(len(survey.stacks), 'file')}: {names}")
-        yield spool
+            staged.clear()
+            stats = _convert_all(staged, listing, ranges, settings, progress)
+        if stats.transparent and settings.extra_band is None:
+            _check_opacity(stats, account, source)
+        if stats.stacks:
+            names = few(map(listing.image_name, stats.stacks))
+            account.warnings.append(f"only the first frame is read of {counted(len(stats.stacks), 'file')}: {names}")
+        yield staged
 
 
-def _fill(
-    spool: Spool, listing: Listing, ranges: dict[str, scale.Range], settings: DatasetSettings, progress: Progress
-) -> Survey:
-    survey, numbers = Survey(), sorted(listing.images[:, 0].tolist())
+def _convert_all(
+    staged: StagedImages, listing: Listing, ranges: dict[str, BlackWhite], settings: DatasetSettings, progress: Progress
+) -> ImageStatistics:
+    stats, numbers = ImageStatistics(), sorted(listing.images[:, 0].tolist())
     for done, (number, image) in enumerate(listing.read(numbers)):
         if done % 100 == 0:
             progress("Preparing images", done, len(numbers))
-        if isinstance(image, Stored) and image.values.dtype.kind == "f" and not np.isfinite(image.values).all():
+        if isinstance(image, StoredImage) and image.values.dtype.kind == "f" and not np.isfinite(image.values).all():
             image = Unreadable("with values that are NaN or infinite")
         if isinstance(image, Unreadable):
-            survey.bad[image.cause].append(listing.image_name(number))
+            stats.bad[image.cause].append(listing.image_name(number))
             continue
         values = image.values
         extra_band = values.shape[2:] in ((2,), (4,))
         colours = values[..., :-1] if extra_band else values
-        survey.extents[scale.kind_of(values)].add(colours)
-        survey.sizes[values.shape[1], values.shape[0]] += 1
-        survey.stacks += [number] * image.more_frames
-        pixels = scale.to_bytes(image, ranges[scale.kind_of(values)])
+        stats.seen[kind_of(values)].add(colours)
+        stats.sizes[values.shape[1], values.shape[0]] += 1
+        stats.stacks += [number] * image.more_frames
+        pixels = to_bytes(image, ranges[kind_of(values)])
         if extra_band and settings.extra_band == "ignore":
             pixels = pixels[..., :-1]
         elif extra_band and (opacity := pixels[..., -1]).min() < 255:
-            survey.transparent += 1
-            survey.faded += bool(2 * np.count_nonzero(opacity >= 250) <= np.count_nonzero(opacity))
-            survey.array_bands = 0 if image.from_file else values.shape[2]
-        spool.add(number, fit(pixels, spool.resolution), values)
-    if survey.bad:
-        raise BadInput(_bad_files(survey.bad, settings.path))
-    return survey
+            stats.transparent += 1
+            stats.faded += bool(2 * np.count_nonzero(opacity >= 250) <= np.count_nonzero(opacity))
+            stats.array_bands = 0 if image.from_file else values.shape[2]
+        staged.add(number, fit(pixels, staged.resolution), values)
+    if stats.bad:
+        raise BadInput(_bad_files(stats.bad, settings.path))
+    return stats
 
 
 def _bad_files(bad: dict[str, list[str]], source: object) -> str:
@@ -103,14 +131,79 @@ def _sizes(sizes: Counter[tuple[int, int]]) -> str:
     return text + (f", {oblong:,} of them cropped to a square" if oblong else "")
 
 
-def _question_opacity(survey: Survey, account: Account, source: object) -> None:
-    total = survey.sizes.total()
-    bands = {0: "four channels (two, if grey)", 2: "two channels", 4: "four channels"}[survey.array_bands]
+def _check_opacity(stats: ImageStatistics, account: Account, source: object) -> None:
+    total = stats.sizes.total()
+    bands = {0: "four channels (two, if grey)", 2: "two channels", 4: "four channels"}[stats.array_bands]
     doubt = f"have {bands}, and the last may be depth or infrared rather than opacity"
     fix = "set dataset.extra_band to ignore to drop it, or to opacity to lay the images on white"
-    if survey.array_bands and survey.faded > total / 2:
+    if stats.array_bands and stats.faded > total / 2:
         raise BadInput(f"{source}: its images {doubt}; {fix}")
-    if survey.array_bands or survey.faded > total / 10:
-        account.warnings.append(f"{counted(survey.transparent, 'image')} that are laid on white {doubt}; {fix}")
+    if stats.array_bands or stats.faded > total / 10:
+        account.warnings.append(f"{counted(stats.transparent, 'image')} that are laid on white {doubt}; {fix}")
     else:
-        account.pixels += f"; {survey.transparent:,} with transparent parts, laid on white"
+        account.pixels += f"; {stats.transparent:,} with transparent parts, laid on white"
+
+
+def kind_of(values: np.ndarray) -> str:
+    return BYTES if values.dtype == np.uint8 else FLOATS if values.dtype.kind == "f" else INTEGERS
+
+
+def to_bytes(image: StoredImage, value_range: BlackWhite) -> np.ndarray:
+    """round(255 · (x − black) / (white − black)), clipped."""
+    values, (black, white) = image.values, value_range
+    if values.dtype == np.uint8 and value_range == FULL_RANGES[BYTES]:
+        return values
+    if image.from_file and values.ndim == 3 and value_range == FULL_RANGES[INTEGERS]:
+        return (values >> 8).astype(np.uint8)  # as image viewers show 16-bit colour
+    return np.rint((values - float(black)) * (255 / (white - black))).clip(0, 255).astype(np.uint8)
+
+
+def _choose_ranges(
+    seen: dict[str, ValuesSeen], given: list[float] | None, account: Account, source: object
+) -> dict[str, BlackWhite]:
+    """Choose each kind of image's range from all its values. Among deeper images, 8-bit ones keep 0 to 255."""
+    ranges, words = {}, []
+    for kind, values_seen in seen.items():
+        if given and (kind != BYTES or len(seen) == 1):
+            black, white = ranges[kind] = given[0], given[1]
+            dark = kind == BYTES and white > 255
+        elif evident := _evident_range(kind, values_seen):
+            black, white = ranges[kind] = evident
+            dark = np.median(values_seen.peaks) < SMALL_PART * white
+        else:
+            raise BadInput(
+                f"{source}: its images hold {values_seen}, so their scale is unclear; set dataset.value_range to the "
+                f"values of black and white, such as {_suggested_range(seen)}"
+            )
+        words.append(str(values_seen) + ("" if (black, white) == (0, 255) else f", scaled from {black:g} to {white:g}"))
+        if values_seen.low < black or values_seen.high > white:
+            account.notes.append(f"values outside dataset.value_range, {black:g} to {white:g}, are clipped")
+        if dark:
+            account.warnings.append(
+                f"the images come out nearly black: half of them have no value above {np.median(values_seen.peaks):g}, where "
+                f"white is {white:g}; set dataset.value_range to the values of black and white"
+            )
+    account.pixels += "; " + "; ".join(words)
+    if given or (len(ranges) == 1 and BYTES not in ranges):
+        account.keys["value_range"] = given or [black, white]
+    return ranges
+
+
+def _evident_range(kind: str, values_seen: ValuesSeen) -> BlackWhite | None:
+    if kind != BYTES and values_seen.low >= 0 and values_seen.high <= 1:
+        return 0, 1
+    if values_seen.low >= 0 and values_seen.high <= 255 and values_seen.whole:
+        return 0, 255
+    if values_seen.types == {np.dtype(np.uint16)} and values_seen.high - values_seen.low > SMALL_PART * 65535:
+        return 0, 65535
+    return None
+
+
+def _suggested_range(seen: dict[str, ValuesSeen]) -> str:
+    wide = [values_seen for kind, values_seen in seen.items() if kind != BYTES]
+    low, high = min(values_seen.low for values_seen in wide), max(values_seen.high for values_seen in wide)
+    if -1 <= low < 0 and high <= 1:
+        return "[-1, 1]"
+    if 0 <= low <= high / 2:
+        return f"[0, {2 ** math.ceil(high).bit_length() - 1}]"
+    return f"[{math.floor(low)}, {max(math.ceil(high), math.floor(low) + 1)}]"

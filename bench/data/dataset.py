@@ -29,13 +29,12 @@ class Dataset:
     class_names: list[str]
     train: Split
     test: Split
-    # Doubts about how the source was read, for the report. They belong to the source, not to the prepared folder,
-    # so only the dataset that `load_dataset` returns has them, and `open` gives none.
+    # Warnings about how the source was read. `load_dataset` sets them; `open` does not know the source.
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
     def open(cls, folder: Path) -> "Dataset":
-        """Cheap, for every task: it is `load_dataset` that checks the contents."""
+        """Open the files without checking their contents, which `load_dataset` does once for each command."""
         # Read-only: a copy-on-write mapping counts against memory, and a large dataset would not open.
         mapped = partial(np.load, mmap_mode="r")
         train, test = (
@@ -77,14 +76,14 @@ def _read(file: Path, read: Callable[[Path], Any]) -> Any:
 
 
 def balanced_subset(labels: np.ndarray, count: int | None) -> np.ndarray:
-    """Sorted indices of `count` items, as even over the classes as their sizes allow. Always the same ones."""
+    """The sorted indices of a fixed subset of `count` items, as class-balanced as the classes' sizes allow."""
     if count is None or count >= len(labels):
         return np.arange(len(labels))
     return np.sort(np.lexsort((labels, shuffled_ranks(labels)))[:count])
 
 
 def shuffled_ranks(labels: np.ndarray) -> np.ndarray:
-    """Each item's place within its class after a fixed shuffle."""
+    """Each item's rank within its class after a fixed shuffle."""
     shuffled = np.random.RandomState(0).permutation(len(labels))  # this generator's stream never changes
     return class_ranks(labels[shuffled])[np.argsort(shuffled)]
 

@@ -1,4 +1,4 @@
-"""Writing images as class folders, which `class_folders` reads back."""
+"""Write images as class folders."""
 
 import shutil
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ from bench.data.images import picture
 def write_class_folders(
     out: Path, images: Iterable[np.ndarray], labels: Sequence[int], names: Sequence[str], progress: Progress
 ) -> None:
-    """`out` appears whole or not at all, so that half a set is never scored."""
+    """The folders are moved to `out` only when complete, so that an interrupted set is never scored."""
     draft = partial_path(out.resolve())
     try:
         for index, (pixels, label) in enumerate(zip(images, labels, strict=True)):

@@ -1,4 +1,4 @@
-"""8-bit pixels → a square of RGB pixels, a picture, or a grid of them."""
+"""Resize 8-bit images, and save them as files."""
 
 import io
 from pathlib import Path
@@ -12,7 +12,7 @@ GRID_CLASSES, GRID_COLUMNS = 10, 8
 
 
 def fit(pixels: np.ndarray, resolution: int) -> np.ndarray:
-    """Centre-cropped and resized with antialiasing; transparent parts are white."""
+    """Centre-crop and resize to an RGB square, with antialiasing. Transparent parts become white."""
     image = picture(pixels)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -26,12 +26,12 @@ def fit(pixels: np.ndarray, resolution: int) -> np.ndarray:
 
 
 def picture(pixels: np.ndarray) -> Image.Image:
-    """From uint8 (height, width), or (height, width, channels)."""
+    """A Pillow image from uint8 values of shape (height, width) or (height, width, channels)."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
 def save_grid(path: Path, tiles: np.ndarray) -> None:
-    """Tiles of shape (rows, columns, height, width, channels) as one PNG; small ones are enlarged."""
+    """Save tiles of shape (rows, columns, height, width, channels) as one PNG file. Small tiles are enlarged."""
     zoom = max(1, 32 // tiles.shape[2])
     tiles = np.pad(tiles.repeat(zoom, 2).repeat(zoom, 3), [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=255)
     rows, columns, height, width, channels = tiles.shape

@@ -1,6 +1,6 @@
-"""What every reader gives: which image is in which class and split, how to read it, and how that was decided."""
+"""What every reader returns: each image's class and split, a way to read it, and an account of the reading."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -9,33 +9,34 @@ import numpy as np
 
 from bench.common.errors import BadInput
 from bench.data.class_names import class_index, natural_order
-from bench.data.decoding import Stored, Unreadable
+from bench.data.readers.decoding import StoredImage, Unreadable
 
-# Gives the images with these numbers, in whatever order its source is quickest to read.
-Reader = Callable[[list[int]], Iterator[tuple[int, Stored | Unreadable]]]
+# Yields the images with the given numbers, in whichever order is quickest to read.
+Reader = Callable[[list[int]], Iterator[tuple[int, StoredImage | Unreadable]]]
 
 
 @dataclass
 class Account:
-    """How a source was read, in words."""
+    """How a source was read, in words for the user."""
 
     splits: str = ""
     pixels: str = ""
+    examples: list[str] = field(default_factory=list)  # each is "file → label"
     notes: list[str] = field(default_factory=list)  # what was left out
     warnings: list[str] = field(default_factory=list)  # repeated in the report
     doubts: list[str] = field(default_factory=list)  # signs of wrong classes: one is a warning, two a refusal
-    remedy: str = ""  # how to settle the doubts
-    keys: dict[str, Any] = field(default_factory=dict)  # the dataset keys that spell this reading out
+    remedy: str = ""  # the keys that would settle the doubts
+    keys: dict[str, Any] = field(default_factory=dict)  # the dataset keys that give this reading
 
 
 @dataclass
-class Labelled:
+class LabelledSplit:
     """One split of a source."""
 
     name: str  # as the source calls it
     labels: dict[int, str]  # each image's number → its class, in the dataset's order; empty if it has no labels
     labelled_by: str = ""
-    faults: dict[str, str] = field(default_factory=dict)  # classes that have no images → why
+    empty_classes: dict[str, str] = field(default_factory=dict)  # each class with no images → why
 
 
 @dataclass
@@ -50,26 +51,36 @@ class Listing:
     account: Account
     numbered: bool = False  # the source gave its classes as bare numbers
 
+    def __post_init__(self) -> None:
+        """Take examples from the first, middle and last class, so that the user can see whether the labels are right."""
+        labels = np.unique(self.train[:, 1])
+        for quarter, label in enumerate(labels[[0, len(labels) // 2, -1]] if len(labels) else [], start=1):
+            numbers = self.train[self.train[:, 1] == label, 0]
+            file = self.image_name(numbers[len(numbers) * quarter // 4])
+            self.account.examples.append(f"{file} → {self.class_names[label]}")
+
     @property
     def images(self) -> np.ndarray:
         return self.train if self.test is None else np.concatenate([self.train, self.test])
 
 
-def few(items: Iterable[object], limit: int = 3) -> str:
-    """The first few, for a message."""
+def few(items: Iterable[object], limit: int = 3, separator: str = ", ") -> str:
+    """Join the first few items, for a message."""
     first = [str(item) for item in islice(items, limit + 1)]
-    return ", ".join(first[:limit]) + (", …" if len(first) > limit else "")
+    return separator.join(first[:limit] + ["…"] * (len(first) > limit))
 
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
-def held_out(train: Labelled, candidates: Sequence[Labelled], account: Account, *, given: bool) -> Labelled | None:
-    """The first candidate that has labels. One placeholder for every image, such as -1, is no label."""
+def choose_held_out(
+    train: LabelledSplit, candidates: Sequence[LabelledSplit], account: Account, *, given: bool
+) -> LabelledSplit | None:
+    """The first candidate that has labels. A placeholder such as -1 on every image does not count as a label."""
     known, chosen = set(train.labels.values()), None
     for split in candidates:
-        classes = {*split.labels.values(), *split.faults}
+        classes = {*split.labels.values(), *split.empty_classes}
         if len(classes) < 2 and not classes & known:
             if given:
                 raise BadInput(f"dataset.test: {split.name} has no labels; remove the key, or set dataset.labels")
@@ -86,16 +97,20 @@ def held_out(train: Labelled, candidates: Sequence[Labelled], account: Account, 
 
 
 def number_classes(
-    source: object, train: Labelled, test: Labelled | None, wanted: int | list[str] | None, order: Sequence[str] = ()
+    source: object,
+    train: LabelledSplit,
+    test: LabelledSplit | None,
+    wanted: int | list[str] | None,
+    order: Sequence[str] = (),
 ) -> tuple[list[str], np.ndarray, np.ndarray | None]:
-    """The class names and both splits, as if the source had only the `wanted` classes."""
+    """Return the class names and both splits' arrays, as if the source had only the `wanted` classes."""
     splits = [train, test] if test else [train]
-    present = [{*split.labels.values(), *split.faults} for split in splits]
+    present = [{*split.labels.values(), *split.empty_classes} for split in splits]
     names = _wanted(list(order) or natural_order(present[0] | present[-1]), wanted)
     for name in names:
         for split in splits:
-            if name in split.faults:
-                raise BadInput(f"{source}: {split.faults[name]}")
+            if name in split.empty_classes:
+                raise BadInput(f"{source}: {split.empty_classes[name]}")
     if test and (odd := [name for name in names if (name in present[0]) != (name in present[1])]):
         has, lacks = splits if odd[0] in present[0] else splits[::-1]
         others = f" (and {len(odd) - 1:,} more are in one alone: {few(odd[1:])})" if odd[1:] else ""
@@ -109,11 +124,6 @@ def number_classes(
         for split in splits
     ]
     return names, arrays[0].reshape(-1, 2), arrays[1].reshape(-1, 2) if test else None
-
-
-def one_to_one(pairs: Collection[tuple[str, str]]) -> bool:
-    """Whether two labellings of the same images differ only in their names."""
-    return len(set(pairs)) == len({first for first, _ in pairs}) == len({second for _, second in pairs})
 
 
 def _wanted(names: list[str], wanted: int | list[str] | None) -> list[str]:

@@ -1,11 +1,11 @@
-"""Between stored pixels, uint8 (N, H, W, C), and what networks see, floats (N, C, H, W) in [−1, 1]."""
+"""Convert between stored pixels, uint8 (N, H, W, C), and network inputs, floats (N, C, H, W) in [−1, 1]."""
 
 import torch
 from torch import Tensor
 
 
 def to_floats(pixels: Tensor, noise: Tensor | float = 0.5) -> Tensor:
-    """x/128 − 1 + U(0, 1/128) with uniform `noise`; by default the middle of that interval."""
+    """Dequantise: (x + noise) / 128 − 1. With `noise` from U(0, 1), each level fills its interval."""
     return ((pixels + noise) / 128 - 1).permute(0, 3, 1, 2)
 
 

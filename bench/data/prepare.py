@@ -1,6 +1,5 @@
 """Prepare a dataset once, and find it in the cache afterwards."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,23 +8,23 @@ import numpy as np
 from bench.common.errors import BadInput, Damaged
 from bench.common.files import cache_root, read_json
 from bench.common.progress import Progress, console, silent
-from bench.data import repeats
-from bench.data.cache import Receipt, publish
-from bench.data.class_names import odd_names
+from bench.data.cache import CacheRecord, write_dataset
+from bench.data.class_names import class_name_warnings
 from bench.data.conversion import converted
 from bench.data.dataset import Dataset, shuffled_ranks
-from bench.data.listing import Account, Listing, few
+from bench.data.listing import Account, Listing, counted, few
+from bench.data.readers.standard import TITLES, list_arrays
 from bench.data.sources import MIN_PER_SPLIT, open_listing, source_key
 from bench.data.spool import scratch_folder
-from bench.data.standard import TITLES, list_arrays
 from bench.data.summary import print_warnings, summary
 from bench.experiment.dataset_settings import DatasetSettings
 
 HELD_OUT_SHARE = 0.2
+COPIED_SHARE = 0.5  # a class may be a copy if more than this share of its images is also in other classes
 
 
 def load_dataset(settings: DatasetSettings, progress: Progress = silent) -> Dataset:
-    """Also says what was read."""
+    """Prepare the dataset or find it in the cache, and print how it was read."""
     dataset, account = obtain_dataset(settings, progress)
     console.print(summary(dataset_title(settings), dataset, account))
     print_warnings(dataset.warnings)
@@ -33,25 +32,24 @@ def load_dataset(settings: DatasetSettings, progress: Progress = silent) -> Data
 
 
 def obtain_dataset(settings: DatasetSettings, progress: Progress) -> tuple[Dataset, Account]:
-    key = source_key(settings)
-    receipt_file = cache_root() / "sources" / f"{key}.receipt.json"
-    receipt = Receipt.load(receipt_file)
-    if receipt is None:
-        receipt = _adopt_download(key, settings, progress) or _prepare(settings, progress)
-        receipt.save(receipt_file)
-    elif damaged := receipt.damaged_file(progress):
+    record_file = cache_root() / "sources" / f"{source_key(settings)}.record.json"
+    record = CacheRecord.load(record_file)
+    if record is None:
+        record = _adopt_download(settings, progress) or _prepare(settings, progress)
+        record.save(record_file)
+    elif damaged := record.damaged_file(progress):
         console.print(f"note: {damaged} is missing or damaged; preparing the dataset again")
         try:
-            expected, receipt = receipt.fingerprint, _prepare(settings, progress)
+            expected, record = record.fingerprint, _prepare(settings, progress)
         except BadInput as error:
             raise Damaged(f"{damaged} is missing or damaged, and cannot be made again: {error}") from None
-        if receipt.fingerprint != expected:
+        if record.fingerprint != expected:
             raise Damaged(
                 f"{damaged} is missing or damaged, and its source now gives other pixels; copy it from another "
-                f"cache, or delete {receipt_file} to go on with those as a new dataset"
+                f"cache, or delete {record_file} to go on with those as a new dataset"
             )
-        receipt.save(receipt_file)
-    return replace(Dataset.open(receipt.folder), warnings=receipt.account.warnings), receipt.account
+        record.save(record_file)
+    return replace(Dataset.open(record.folder), warnings=record.account.warnings), record.account
 
 
 def dataset_title(settings: DatasetSettings) -> str:
@@ -59,7 +57,7 @@ def dataset_title(settings: DatasetSettings) -> str:
 
 
 def _weigh_doubts(listing: Listing, source: object, *, final: bool) -> None:
-    """One sign of wrong classes is a warning, since sound datasets show one too. Two are a refusal."""
+    """Warn of one sign of wrong classes, since correct datasets can show one too. Refuse two."""
     account = listing.account
     text = f"the classes read ({few(listing.class_names, 5)}) may be wrong: {'; and '.join(account.doubts)}"
     text += account.remedy and f"; {account.remedy}"
@@ -69,44 +67,51 @@ def _weigh_doubts(listing: Listing, source: object, *, final: bool) -> None:
         account.warnings.insert(0, text)
 
 
-def _prepare(settings: DatasetSettings, progress: Progress) -> Receipt:
+def _prepare(settings: DatasetSettings, progress: Progress) -> CacheRecord:
     with scratch_folder() as scratch, open_listing(settings, scratch) as listing:
         return _store(listing, settings, scratch, progress)
 
 
-def _store(listing: Listing, settings: DatasetSettings, scratch: Path, progress: Progress) -> Receipt:
+def _store(listing: Listing, settings: DatasetSettings, scratch: Path, progress: Progress) -> CacheRecord:
     source, account = settings.path or settings.name, listing.account
     _weigh_doubts(listing, source, final=False)
-    account.warnings += odd_names(listing.class_names, from_table="labels" in account.keys)
+    account.warnings += class_name_warnings(listing.class_names, from_table="labels" in account.keys)
     splits = _splits(listing, source)
-    with converted(listing, settings, scratch, progress) as spool:
-        if copied := repeats.copied_classes(listing, spool.identities):
+    with converted(listing, settings, scratch, progress) as staged:
+        if copied := _copied_classes(listing, staged.hashes):
             account.doubts.append(copied)
         _weigh_doubts(listing, source, final=True)
-        if leak := repeats.in_both_splits(listing, splits, spool.identities):
+        if leak := _in_both_splits(listing, splits, staged.hashes):
             (account.warnings if settings.name == "custom" else account.notes).append(leak)
-        channels = settings.channels or (1 if spool.all_grey else 3)
-        return Receipt(*publish(scratch / "prepared", spool, listing.class_names, splits, channels, progress), account)
+        channels = settings.channels or (1 if staged.all_grey else 3)
+        return CacheRecord(
+            *write_dataset(scratch / "prepared", staged, listing.class_names, splits, channels, progress), account
+        )
 
 
-def _adopt_download(key: str, settings: DatasetSettings, progress: Progress) -> Receipt | None:
-    """The first release kept no receipts. What it downloaded is sound if it still gives its own fingerprint."""
-    with suppress(Exception):  # whatever is wrong with those files, the dataset is downloaded again
-        downloaded = not settings.path and settings.name != "digits"
-        if downloaded and (fingerprint := read_json(cache_root() / "sources" / f"{key}.json")):
-            old = Dataset.open(cache_root() / "data" / fingerprint)
-            listing = list_arrays(settings, old.class_names, [(s.images, s.labels) for s in (old.train, old.test)])
-            listing.account.splits = "as it was first prepared"
-            with scratch_folder() as scratch:
-                receipt = _store(listing, settings, scratch, progress)
-            return receipt if receipt.fingerprint == fingerprint else None
-    return None
+def _adopt_download(settings: DatasetSettings, progress: Progress) -> CacheRecord | None:
+    """Reuse a download that an earlier release prepared, if its files still give the fingerprint that it recorded."""
+    if settings.path or settings.name == "digits":
+        return None
+    old_record = cache_root() / "sources" / source_key(settings, version=1)
+    try:
+        fingerprint = read_json(old_record.with_suffix(".json"))
+        fingerprint = fingerprint or read_json(old_record.with_suffix(".receipt.json"))["receipt"]["fingerprint"]
+        old = Dataset.open(cache_root() / "data" / fingerprint)
+        listing = list_arrays(settings, old.class_names, [(s.images, s.labels) for s in (old.train, old.test)])
+        with scratch_folder() as scratch:
+            record = _store(listing, settings, scratch, progress)
+    except (ValueError, TypeError, LookupError):  # there is no such download, or it is damaged
+        return None
+    return record if record.fingerprint == fingerprint else None
 
 
 def _splits(listing: Listing, source: str) -> dict[str, np.ndarray]:
+    """Check the classes' sizes, and hold out a fifth of each class if the source has no test split."""
     names = listing.class_names
+    hints = "".join(f"; and {doubt}" for doubt in listing.account.doubts + listing.account.warnings)
     if len(names) < 2:
-        raise BadInput(f"{source}: only one class ({few(names)}); a conditional GAN needs at least two")
+        raise BadInput(f"{source}: only one class ({few(names)}); a conditional GAN needs at least two{hints}")
     given = (
         {"training images": listing.train, "test images": listing.test}
         if listing.test is not None
@@ -116,13 +121,38 @@ def _splits(listing: Listing, source: str) -> dict[str, np.ndarray]:
     for kind, split in given.items():
         counts = np.bincount(split[:, 1], minlength=len(names))
         if small := [f"{names[label]} has {counts[label]} {kind}" for label in np.flatnonzero(counts < needed)]:
-            doubts = "".join(f"; and {doubt}" for doubt in listing.account.doubts + listing.account.warnings)
             raise BadInput(
                 f"{source}: the class {few(small)}; each needs at least {needed}, or choose the classes with "
-                f"dataset.classes{doubts}"
+                f"dataset.classes{hints}"
             )
     if listing.test is not None:
         return {"train": listing.train, "test": listing.test}
     labels = listing.train[:, 1]
     held_out = shuffled_ranks(labels) < np.maximum(MIN_PER_SPLIT, np.rint(HELD_OUT_SHARE * counts))[labels]
     return {"train": listing.train[~held_out], "test": listing.train[held_out]}
+
+
+def _in_both_splits(listing: Listing, splits: dict[str, np.ndarray], hashes: np.ndarray) -> str | None:
+    train, test = splits["train"][:, 0], splits["test"][:, 0]
+    leaked = test[np.isin(hashes[test], hashes[train])]
+    if not len(leaked):
+        return None
+    twins = ((number, train[hashes[train] == hashes[number]][0]) for number in leaked)
+    examples = few((f"{listing.image_name(a)} = {listing.image_name(b)}" for a, b in twins), 2)
+    return (
+        f"identical images are in both splits: {len(leaked):,} of the {counted(len(test), 'test image')} "
+        f"({examples}), which biases metrics computed on the test split"
+    )
+
+
+def _copied_classes(listing: Listing, hashes: np.ndarray) -> str | None:
+    numbers, labels = listing.images.T
+    _, image = np.unique(hashes[numbers], return_inverse=True)
+    image_of_pair = np.unique(image * len(listing.class_names) + labels) // len(listing.class_names)
+    shared = np.bincount(image_of_pair)[image] > 1
+    copied = np.flatnonzero(np.bincount(labels, shared) > COPIED_SHARE * np.bincount(labels))
+    if not len(copied):
+        return None
+    examples = " = ".join(map(listing.image_name, numbers[image == image[shared.argmax()]][:2]))
+    names = few(listing.class_names[label] for label in copied)
+    return f"most images of {names} are in another class too, as in a copy of the dataset inside itself ({examples})"

@@ -1,24 +1,23 @@
-"""Where a dataset's images come from: which reader takes them, and whether they have changed."""
+"""Choose the reader for a dataset's source, and compute the key under which the source is cached."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
-from bench.data import containers
-from bench.data.entries import joined, suffix
-from bench.data.image_files import image_paths, list_image_files
-from bench.data.labelling import outside_tables
 from bench.data.listing import Listing
-from bench.data.npz import list_npz
-from bench.data.parquet import list_parquet
-from bench.data.standard import list_standard
+from bench.data.readers.files import joined, open_contents, suffix, walk
+from bench.data.readers.image_files import image_paths, list_image_files
+from bench.data.readers.label_sources import outside_tables
+from bench.data.readers.npz import list_npz
+from bench.data.readers.parquet import list_parquet
+from bench.data.readers.standard import list_standard
+from bench.data.readers.unread_formats import how_to_convert
 from bench.experiment.dataset_settings import READING_KEYS, DatasetSettings
 
-RECIPE = 1  # raise it whenever the same files would be prepared differently
+READER_VERSION = 2  # raise it whenever the same files would be read differently, so that no old reading is reused
 MIN_PER_SPLIT = 2  # a covariance needs two images of each class
 MIN_IMAGES = 2 * 2 * MIN_PER_SPLIT  # in two classes of two splits
 
@@ -43,8 +42,10 @@ def open_listing(settings: DatasetSettings, scratch: Path) -> Iterator[Listing]:
         yield list_npz(path, settings)
     elif path.suffix.lower() == ".parquet" and path.is_file():
         yield list_parquet(path.parent, [path.name], settings)
+    elif path.is_file() and (advice := how_to_convert(path.name)):
+        raise BadInput(f"{path}: {advice}")
     else:
-        with containers.open_contents(path) as contents:
+        with open_contents(path) as contents:
             tables = [joined(parts) for parts in contents.files if suffix(parts[-1]) == ".parquet"]
             named = any(name.endswith(".parquet") for name in settings.train or [])
             if tables and path.is_dir() and (named or len(image_paths(contents)) < MIN_IMAGES):
@@ -53,22 +54,19 @@ def open_listing(settings: DatasetSettings, scratch: Path) -> Iterator[Listing]:
                 yield list_image_files(contents, settings)
 
 
-def source_key(settings: DatasetSettings) -> str:
+def source_key(settings: DatasetSettings, version: int = READER_VERSION) -> str:
     path = existing_path(settings.path, "dataset.path") if settings.path else None
-    source: list[object] = [RECIPE, settings.name, settings.resolution, settings.channels, path and _signature(path)]
+    source: list[object] = [version, settings.name, settings.resolution, settings.channels, path and _signature(path)]
     if keys := settings.model_dump(include={"classes", *READING_KEYS}, exclude_none=True):
         source += [keys, [_signature(table) for table in outside_tables(settings).values()]]
     return digest(source)
 
 
 def _signature(path: Path) -> str:
-    """Changes whenever a file is added, removed, renamed or written, without reading any."""
+    """A hash of names, sizes and times, which changes whenever a file is added, removed, renamed or written."""
     hasher = hashlib.sha256()
-    files: Iterator[Path | os.DirEntry[str]] = (
-        (item for _, item in containers.walk(path)) if path.is_dir() else iter([path])
-    )
-    for file in files:
-        status = file.stat() if not containers.is_dangling(file) and file.is_file() else None
+    for file in (Path(item) for _, item in walk(path)) if path.is_dir() else [path]:
+        status = file.stat() if file.is_file() else None
         stamp = status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        hasher.update(repr((os.fspath(file), stamp)).encode())
+        hasher.update(repr((str(file), stamp)).encode())
     return hasher.hexdigest()

@@ -1,4 +1,4 @@
-"""Saying what was read."""
+"""Print a summary of how a dataset was read."""
 
 import numpy as np
 
@@ -27,7 +27,8 @@ def summary(title: str, dataset: Dataset, account: Account, classes_shown: int =
 
 
 def details(account: Account) -> str:
-    return "\n".join([f"  images: {account.pixels}", *(f"  note: {note}" for note in account.notes)])
+    lines = [f"  examples (file → label): {'; '.join(account.examples)}", f"  images: {account.pixels}"]
+    return "\n".join([*lines, *(f"  note: {note}" for note in account.notes)])
 
 
 def print_warnings(warnings: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""A dataset's keys from a command line, and as a block for an experiment file."""
+"""Parse a dataset's keys from the command line, and print them as a block for an experiment file."""
 
 import os
 from collections.abc import Sequence
@@ -17,17 +17,17 @@ TEXT_KEYS = ("path", "train", "test", "labels", "file_column", "label_column", "
 
 
 def typed_settings(path: str, overrides: Sequence[str], section: str) -> DatasetSettings:
-    """`path` may also name a standard dataset. The keys may have their `section` before them."""
+    """`path` may also name a standard dataset. Keys may be prefixed with `section`, as in dataset.labels."""
     raw: dict[str, Any] = {"name": "custom", "path": path}
     if not os.path.lexists(path):
-        with suppress(ValueError):
+        with suppress(ValueError):  # not a standard dataset's name either, so the missing path is reported later
             raw = {"name": choose(path, get_args(DatasetName))}
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not key:
             raise BadInput(f"{override}: an override has the form KEY=VALUE, as in {section}.value_range=[0,4095]")
         key = key.strip().removeprefix(f"{section}.")
-        # To YAML, 007 is 7 and *.png an alias.
+        # YAML would read 007 as 7, and *.png as an alias.
         as_typed = key in TEXT_KEYS and text not in ("", "null") and not text.startswith(("[", '"', "'"))
         raw[key] = text if as_typed else yaml_text.parse(text, key)
     if raw.get("path"):
@@ -36,14 +36,14 @@ def typed_settings(path: str, overrides: Sequence[str], section: str) -> Dataset
 
 
 def dataset_block(settings: DatasetSettings, account: Account) -> str:
-    """The keys that were given, and those that were found."""
+    """The `dataset:` block, with the keys that the user gave and those that the reader inferred."""
     found = {key: account.keys.get(key) if value is None else value for key, value in settings.model_dump().items()}
     lines = ["dataset:"]
     for key, value in found.items():
         if isinstance(value, list):
             value = [int(item) if isinstance(item, float) and item.is_integer() else item for item in value]
         if value is not None:
-            # Within brackets, a value is quoted where it must be, and reads the same outside them.
+            # Dumping a value in a list quotes it where needed; it reads the same without the brackets.
             items = [yaml_text.dump([item]).strip()[1:-1] for item in listed(value)]
             lines.append(f"  {key}: " + (f"[{', '.join(items)}]" if len(items) > 1 else items[0]).replace("\n", "\n  "))
     return "\n".join(lines) + "\n"

@@ -1,18 +1,21 @@
-"""The standard datasets, found at a path or downloaded."""
+"""Read a standard dataset from dataset.path, or download it."""
 
 import gzip
+import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bench.common.errors import BadInput
-from bench.data.archives import ARCHIVE_ERRORS
-from bench.data.decoding import Stored
-from bench.data.listing import Account, Labelled, Listing, held_out, number_classes
+from bench.common.progress import console
+from bench.data.listing import Account, LabelledSplit, Listing, choose_held_out, number_classes
+from bench.data.readers.decoding import StoredImage
+from bench.data.readers.files import ARCHIVE_ERRORS
 from bench.experiment.dataset_settings import DatasetSettings
 
 TITLES = {
@@ -23,13 +26,14 @@ TITLES = {
     "fashion_mnist": "Fashion-MNIST",
     "svhn": "SVHN",
 }
+DOWNLOAD_TIMEOUT = 60  # seconds without any data
 DIGIT_NAMES = [str(digit) for digit in range(10)]
 
 Arrays = tuple[list[str], list[tuple[np.ndarray, np.ndarray]]]  # class names; train and test images and labels
 
 
 def list_standard(settings: DatasetSettings, scratch: Path) -> Listing:
-    """Downloads go to `scratch`, which is this process's own: torchvision's collide in a shared folder."""
+    """Each process downloads to its own `scratch` folder, since torchvision's downloads collide in a shared one."""
     name, path = settings.name, Path(settings.path) if settings.path else None
     if name == "digits":
         from sklearn.datasets import load_digits
@@ -38,41 +42,47 @@ def list_standard(settings: DatasetSettings, scratch: Path) -> Listing:
         pixels = np.rint(digits.images * 255 / 16).astype(np.uint8)
         return list_arrays(settings, DIGIT_NAMES, [(pixels, digits.target)])
     read, expected = READERS[name]
+    if path is None:
+        console.print(f"Downloading {TITLES[name]}. To avoid this, set dataset.path to a folder that holds {expected}.")
+    previous_timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(DOWNLOAD_TIMEOUT)  # torchvision sets none, and would wait for ever
     try:
         with redirect_stdout(sys.stderr):
             class_names, splits = read(name, path, scratch)
-    except (*ARCHIVE_ERRORS, ValueError) as error:
-        reason = str(error).splitlines()[0].partition(" You can use download")[0].rstrip(".:")
+    except (*ARCHIVE_ERRORS, ValueError, HTTPException) as error:
+        reason = " ".join(str(error).split()).partition(" You can use download")[0].rstrip(".:")
         if path is None:
-            raise BadInput(
-                f"dataset: {TITLES[name]} could not be downloaded ({reason}); "
-                f"fetch {expected} elsewhere, and set dataset.path to their folder"
-            ) from None
-        raise BadInput(
-            f"dataset.path: {path} does not hold {TITLES[name]} as {expected} ({reason}); "
-            "for images in class folders, set dataset.name to custom"
-        ) from None
+            reason = reason.replace("timed out", f"timed out after {DOWNLOAD_TIMEOUT:g} s without data")
+            problem = f"dataset: {TITLES[name]} could not be downloaded ({reason})"
+            raise BadInput(f"{problem}; fetch {expected} elsewhere, and set dataset.path to their folder") from None
+        problem = f"dataset.path: {path} does not hold {TITLES[name]} as {expected} ({reason})"
+        raise BadInput(f"{problem}; for images in class folders, set dataset.name to custom") from None
+    finally:
+        socket.setdefaulttimeout(previous_timeout)
     return list_arrays(settings, class_names, splits)
 
 
 def list_arrays(settings: DatasetSettings, names: list[str], arrays: list[tuple[np.ndarray, np.ndarray]]) -> Listing:
-    """From the images and labels for training and, if there are any, for testing."""
+    """`arrays` holds the training images and labels, followed by the test ones if there are any."""
     first_test = len(arrays[0][0])
     titles = ["its own training split", "its own test split"] if arrays[1:] else ["one set of images"]
     train, *tests = (
-        Labelled(title, {number: names[label] for number, label in enumerate(labels.tolist(), start)})
+        LabelledSplit(title, {number: names[label] for number, label in enumerate(labels.tolist(), start)})
         for title, start, (_, labels) in zip(titles, (0, first_test), arrays, strict=False)
     )
 
-    def read(numbers: list[int]) -> Iterator[tuple[int, Stored]]:
+    def read(numbers: list[int]) -> Iterator[tuple[int, StoredImage]]:
         for number in numbers:
-            yield number, Stored(arrays[0][0][number] if number < first_test else arrays[1][0][number - first_test])
+            yield (
+                number,
+                StoredImage(arrays[0][0][number] if number < first_test else arrays[1][0][number - first_test]),
+            )
 
     def image_name(number: int) -> str:
         return f"train[{number}]" if number < first_test else f"test[{number - first_test}]"
 
     account = Account()
-    test = held_out(train, tests, account, given=False)
+    test = choose_held_out(train, tests, account, given=False)
     return Listing(*number_classes(settings.name, train, test, settings.classes, names), read, image_name, account)
 
 

@@ -1,4 +1,4 @@
-"""Names that mean a split: train, seg_test, x_val, trainA, Validation Set."""
+"""Recognise the names of splits, such as train, seg_test, x_val, trainA, Validation Set."""
 
 import re
 from collections.abc import Iterable
@@ -15,9 +15,9 @@ _WORD = re.compile(rf"{_STARTS}(?ai:({'|'.join(WORDS)})(?:[ _-]?set|data)?){_END
 
 
 class SplitName(NamedTuple):
-    """Sorts by preference."""
+    """Sorts with the preferred split first."""
 
-    rest: str  # what else the name says: seg in seg_train
+    rest: str  # the name without its split word: seg in seg_train
     rank: int
     name: str
 
@@ -34,6 +34,6 @@ def split_name(name: str) -> SplitName | None:
 
 
 def sort_splits(names: Iterable[str]) -> tuple[list[SplitName], list[SplitName]]:
-    """The names that mean training and those that mean held out, each with the likeliest first."""
+    """The names of training splits and those of held-out splits, each in order of preference."""
     found = sorted(filter(None, map(split_name, set(names))), key=lambda split: (bool(split.rest), split[1:]))
     return [split for split in found if split.is_train], [split for split in found if not split.is_train]

@@ -1,17 +1,81 @@
-"""An .npz file of images and labels, under our names or those of Keras, MedMNIST and others."""
+"""Read an .npz file of images and labels, under our array names or those of Keras, MedMNIST and others."""
 
+import math
+import tokenize
+import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from bench.data.decoding import MAX_PIXELS, Stored
-from bench.data.listing import Account, Labelled, Listing, few, held_out, number_classes
-from bench.data.npz_arrays import Arrays
-from bench.data.split_names import sort_splits, split_name
+from bench.common.errors import BadInput
+from bench.data.listing import Account, LabelledSplit, Listing, choose_held_out, few, number_classes
+from bench.data.readers.decoding import MAX_PIXELS, StoredImage
+from bench.data.readers.files import ARCHIVE_ERRORS
+from bench.data.readers.split_names import sort_splits, split_name
 from bench.experiment.dataset_settings import DatasetSettings
 
+MAX_BYTES = 16 * 2**30  # unpacked
 LABEL_WORDS = {"labels", "label", "y", "targets", "target", "lbls"}
+
+
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype
+
+
+class Arrays:
+    """The file's arrays. Nothing is unpickled, and images are read one at a time to save memory."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.headers: dict[str, Header] = {}
+        with self._errors_as_bad_input(), zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                limit = f"{MAX_BYTES // 2**30} GiB, the limit for .npz"
+                raise BadInput(f"{path}: unpacks to more than {limit}; use class folders")
+            for member in archive.namelist():
+                if member.endswith(".npy"):
+                    with archive.open(member) as file:
+                        self.headers[member.removesuffix(".npy")] = _read_header(file)
+
+    def refusal(self, problem: str) -> BadInput:
+        listed = few((f"{name} {header.shape} {header.dtype}" for name, header in self.headers.items()), 20)
+        return BadInput(f"{self.path}: {problem}. Its arrays: {listed or 'none'}")
+
+    def whole(self, name: str) -> np.ndarray:
+        if self.headers[name].dtype.hasobject:
+            raise self.refusal(f"{name} holds Python objects; save plain number or text arrays")
+        with self._errors_as_bad_input(), np.load(self.path, allow_pickle=False) as file:
+            return file[name]
+
+    def images(self, name: str) -> Iterator[np.ndarray]:
+        shape, fortran_order, dtype = self.headers[name]
+        if fortran_order:  # no image is contiguous
+            yield from self.whole(name)
+            return
+        with self._errors_as_bad_input(), zipfile.ZipFile(self.path) as archive, archive.open(f"{name}.npy") as file:
+            _read_header(file)
+            for _ in range(shape[0]):
+                yield np.frombuffer(file.read(math.prod(shape[1:]) * dtype.itemsize), dtype).reshape(shape[1:])
+
+    @contextmanager
+    def _errors_as_bad_input(self) -> Iterator[None]:
+        try:
+            yield
+        except BadInput:
+            raise
+        except (*ARCHIVE_ERRORS, ValueError, MemoryError, SyntaxError, tokenize.TokenError) as error:
+            raise BadInput(f"{self.path}: not a whole .npz file of plain number or text arrays ({error})") from None
+
+
+def _read_header(file: IO[bytes]) -> Header:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return Header(*np.lib.format.read_array_header_1_0(file))
+    return Header(*np.lib.format.read_array_header_2_0(file))
 
 
 def list_npz(path: Path, settings: DatasetSettings) -> Listing:
@@ -27,20 +91,20 @@ def list_npz(path: Path, settings: DatasetSettings) -> Listing:
         names = _label_names(arrays, labels, given) if labels else []
         if labels and len(names) != (count := arrays.headers[images].shape[0]):
             raise arrays.refusal(f"{count:,} {images} but {len(names):,} {labels}")
-        splits.append(Labelled(images, dict(enumerate(names, start)), labels or ""))
-    train, test = splits[0], held_out(splits[0], splits[1:], account, given=bool(settings.test))
+        splits.append(LabelledSplit(images, dict(enumerate(names, start)), labels or ""))
+    train, test = splits[0], choose_held_out(splits[0], splits[1:], account, given=bool(settings.test))
     used = [train, test] if test else [train]
     account.keys = {key: split.name for key, split in zip(("train", "test"), used, strict=False)}
     account.keys["labels"] = [split.labelled_by for split in used]
     if others := [name for name in arrays.headers if name != "class_names" and not any(name in pair for pair in pairs)]:
         account.notes.append(f"arrays that are not used: {few(others, 6)}")
 
-    def read(numbers: list[int]) -> Iterator[tuple[int, Stored]]:
+    def read(numbers: list[int]) -> Iterator[tuple[int, StoredImage]]:
         wanted = set(numbers)
         for start, split in zip(starts, splits, strict=False):
             for number, values in enumerate(arrays.images(split.name) if split in used else [], start):
                 if number in wanted:
-                    yield number, Stored(np.moveaxis(values, 0, 2) if _channels_first(values.shape) else values)
+                    yield number, StoredImage(np.moveaxis(values, 0, 2) if _channels_first(values.shape) else values)
 
     def image_name(number: int) -> str:
         which = int(np.searchsorted(starts, number, side="right")) - 1
@@ -83,7 +147,7 @@ def _pairs(arrays: Arrays, settings: DatasetSettings) -> list[tuple[str, str | N
 
 
 def _labels_of(arrays: Arrays, images: str) -> str | None:
-    """The array that is named as their labels are; or failing that, the only one with a value for each image."""
+    """The same split's array with a name such as labels or y; failing that, the only one with a value per image."""
 
     def parsed(name: str) -> tuple[int | None, str]:
         split = split_name(name)
@@ -123,7 +187,7 @@ def _text(arrays: Arrays, name: str) -> np.ndarray:
 def _label_names(arrays: Arrays, name: str, class_names: np.ndarray | None) -> list[str]:
     shape, _, dtype = arrays.headers[name]
     if not shape or shape[1:] not in ((), (1,)) or not shape[0]:
-        raise arrays.refusal(f"{name} should hold one label an image (take the argmax, if they are one-hot)")
+        raise arrays.refusal(f"{name} should hold one label per image (take the argmax, if they are one-hot)")
     if dtype.kind in "US":
         names = _text(arrays, name).ravel().tolist()
         if class_names is not None and not set(names) <= set(class_names):

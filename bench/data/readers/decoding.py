@@ -1,10 +1,11 @@
-"""An image file's bytes → the values stored in it, upright; or the reason why not."""
+"""Decode an image file to its stored values, turned upright, or say why it cannot be read."""
 
 import io
 import re
 import sys
 import warnings
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,16 @@ from bench.common.errors import BadInput
 
 MAX_PIXELS = 100_000_000
 MAX_PROFILE_BYTES = 64 * 2**20
+SIGNATURES = {
+    "PNG": rb"\x89PNG",
+    "JPEG": rb"\xff\xd8\xff",
+    "GIF": rb"GIF8",
+    "WEBP": rb"(?s)RIFF....WEBP",
+    "TIFF": rb"II[*+]|MM\0",
+}
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "TGA")
-# HEIC is listed so that it is refused by name, not passed over as a stray file.
-SUFFIXES = {
+# HEIC is listed so that it is refused by name, rather than skipped as a stray file.
+IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".tga", ".heic", ".heif"),
 }
@@ -34,7 +42,7 @@ _WIDE_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")
 PngImagePlugin.MAX_TEXT_CHUNK = MAX_PROFILE_BYTES  # scanners' colour profiles exceed Pillow's own 1 MiB
 
 
-class Stored(NamedTuple):
+class StoredImage(NamedTuple):
     values: np.ndarray  # (height, width) or (height, width, 1 to 4 bands), in the source's own type
     from_file: bool = False  # an image file says what its bands mean, and an array does not
     more_frames: bool = False
@@ -44,7 +52,7 @@ class Unreadable(NamedTuple):
     cause: str
 
 
-def decode(content: bytes, name: str) -> Stored | Unreadable:
+def decode(content: bytes, name: str) -> StoredImage | Unreadable:
     if not content:
         return Unreadable("empty")
     try:
@@ -56,7 +64,7 @@ def decode(content: bytes, name: str) -> Stored | Unreadable:
         return Unreadable(_cause(content, error))
 
 
-def _decode(content: bytes) -> Stored:
+def _decode(content: bytes) -> StoredImage:
     file = _open(content)
     low_bytes = _open_low_bytes(content) if _is_wide_colour(file) else None
     image = _upright(file)
@@ -71,22 +79,26 @@ def _decode(content: bytes) -> Stored:
         mode = "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
         values = np.asarray(image if image.mode == mode else image.convert(mode))
     # A JPEG's further frames are previews.
-    return Stored(values, True, file.format != "MPO" and getattr(file, "is_animated", False))
+    return StoredImage(values, True, file.format != "MPO" and getattr(file, "is_animated", False))
+
+
+@cache
+def _installed_formats() -> list[str]:
+    return [kind for kind in FORMATS if kind in Image.registered_extensions().values()]
 
 
 def _open(content: bytes) -> ImageFile.ImageFile:
-    Image.init()
-    file = Image.open(io.BytesIO(content), formats=[kind for kind in FORMATS if kind in Image.OPEN])
+    file = Image.open(io.BytesIO(content), formats=_installed_formats())
     if file.width * file.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     return file
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    """Only the one tag is read: ImageOps.exif_transpose writes all of them back, and fails on a mistyped one."""
+    """Apply the EXIF orientation. ImageOps.exif_transpose also rewrites the other tags, and fails on a bad one."""
     image.load()
     turn = None
-    with suppress(Exception):
+    with suppress(Exception):  # like image viewers, show the image as stored if its EXIF data is corrupt
         turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return image if turn is None else image.transpose(turn)
 
@@ -96,32 +108,30 @@ def _is_wide_colour(file: ImageFile.ImageFile) -> bool:
 
 
 def _open_low_bytes(content: bytes) -> Image.Image:
-    """Pillow keeps the high byte of 16-bit colour. Told the opposite byte order, it keeps the low one."""
+    """Pillow keeps the high byte of 16-bit colour. Given the opposite byte order, it keeps the low one."""
     opposite = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
     file = _open(content)
-    for index, (codec, box, offset, options) in enumerate(file.tile):
-        assert options is not None
-        mode = options if isinstance(options, str) else options[0]
+    for index, tile in enumerate(file.tile):
+        assert tile.args is not None
+        mode = tile.args if isinstance(tile.args, str) else tile.args[0]
         swapped = mode[:-1] + opposite[mode[-1]]
-        options = swapped if isinstance(options, str) else (swapped, *options[1:])
-        file.tile[index] = ImageFile._Tile(codec, box, offset, options)
+        file.tile[index] = tile._replace(args=swapped if isinstance(tile.args, str) else (swapped, *tile.args[1:]))
     return file
 
 
 def _cause(content: bytes, error: Exception) -> str:
     start = content[:64]
-    accepts = {kind: Image.OPEN[kind][1] for kind in FORMATS if kind in Image.OPEN}
-    kind = next((kind for kind, accept in accepts.items() if accept and accept(start) is True), None)
+    kind = next((kind for kind, signature in SIGNATURES.items() if re.match(signature, start)), None)
     if start[4:8] == b"ftyp" and b"hei" in start[8:32]:
         return "HEIC, which is not read; convert to PNG or JPEG"
     if start.startswith(b"version https://git-lfs"):
         return "not an image but a Git LFS pointer; run git lfs pull"
-    if kind is None:
+    if kind is None and isinstance(error, Image.UnidentifiedImageError):
         return "not an image"
     if "MAX_TEXT" in str(error):
         return f"with a colour profile or text of more than {MAX_PROFILE_BYTES // 2**20} MiB, the limit"
-    ending = {"PNG": b"IEND\xaeB`\x82", "JPEG": b"\xff\xd9", "GIF": b"\x00;"}.get(kind)
+    ending = {"PNG": b"IEND\xaeB`\x82", "JPEG": b"\xff\xd9", "GIF": b"\x00;"}.get(kind or "")
     short_of_its_length = kind == "WEBP" and len(content) < 8 + int.from_bytes(content[4:8], "little")
     if not content.endswith(ending) if ending else short_of_its_length or "truncated" in str(error).lower():
         return "truncated"
-    return f"damaged, or a kind of {kind} that is not read"
+    return f"damaged, or a kind of {kind or 'image'} that is not read"

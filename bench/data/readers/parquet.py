@@ -1,4 +1,4 @@
-"""Parquet files with a column of encoded images and one of labels, as the Hugging Face Hub serves them."""
+"""Read Parquet files with a column of encoded images and one of labels, as the Hugging Face Hub serves them."""
 
 import json
 import re
@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from bench.common.errors import BadInput, nearest
-from bench.data.decoding import Stored, Unreadable, decode
-from bench.data.entries import path_parts
-from bench.data.listing import Account, Labelled, Listing, counted, few, held_out, number_classes
-from bench.data.split_names import sort_splits
-from bench.data.tables import LABEL_HEADERS, plain
+from bench.data.listing import Account, LabelledSplit, Listing, choose_held_out, counted, few, number_classes
+from bench.data.readers.decoding import StoredImage, Unreadable, decode
+from bench.data.readers.files import path_parts
+from bench.data.readers.split_names import sort_splits
+from bench.data.readers.tables import LABEL_HEADERS, plain
 from bench.experiment.dataset_settings import DatasetSettings
 
 _SHARD = re.compile(r"[-_]?\d+(-of-(\d+))?(-\w{16})?\.parquet$|\.parquet$", re.IGNORECASE)
@@ -29,19 +29,21 @@ def list_parquet(folder: Path, names: list[str], settings: DatasetSettings) -> L
     rows: dict[str, range] = {}  # each file's image numbers
     splits, total = [], 0
     for title, files in groups:
-        split = Labelled(title, {}, f"the column {label_column}")
+        split = LabelledSplit(title, {}, f"the column {label_column}")
         start = total
         for name in files:
             labels = _labels(folder / name, label_column, class_names, settings)
             rows[name] = range(total, total := total + len(labels))
             split.labels |= {number: label for number, label in zip(rows[name], labels, strict=True) if label}
         if split.labels and (unlabelled := total - start - len(split.labels)):
-            account.warnings.append(f"{title} has {counted(unlabelled, 'image')} with no label, left out")
+            account.warnings.append(f"{title} has {counted(unlabelled, 'image')} with no label (empty or -1), left out")
         splits.append(split)
-    test = held_out(splits[0], splits[1:], account, given=bool(settings.test))
+    if not splits[0].labels:
+        raise BadInput(f"{settings.path}: the column {label_column} of {splits[0].name} is empty or -1 in every row")
+    test = choose_held_out(splits[0], splits[1:], account, given=bool(settings.test))
     account.keys |= {"file_column": image_column, "label_column": label_column}
 
-    def read(numbers: list[int]) -> Iterator[tuple[int, Stored | Unreadable]]:
+    def read(numbers: list[int]) -> Iterator[tuple[int, StoredImage | Unreadable]]:
         wanted = set(numbers)
         for name, held in rows.items():
             cells = () if wanted.isdisjoint(held) else _cells(folder / name, image_column)
@@ -99,7 +101,7 @@ def _splits(folder: Path, names: list[str], settings: DatasetSettings, account: 
 
 
 def _matches(name: str, pattern: str) -> bool:
-    """A file, its folder, or the part of its path before the shard's number."""
+    """Whether the pattern names the file, its folder, or the part of its path before the shard's number."""
     pattern = "/".join(path_parts(pattern)) or "*"
     return any(fnmatchcase(name, pattern + ending) for ending in ("", "/*", ".parquet", "-[0-9]*"))
 
@@ -124,7 +126,7 @@ def _columns(file: Any, settings: DatasetSettings) -> tuple[str, str, list[str]]
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         named = {name: _distinct(kind["names"]) for name, kind in features.items() if "names" in kind}
     except (KeyError, TypeError, ValueError, AttributeError):
-        named = {}
+        named = {}  # not a file from the Hub, so its labels have no names
     types = {field.name: str(field.type) for field in schema}
     images = [name for name, kind in types.items() if re.match(r"(struct<.*bytes: )?(large_)?binary", kind)]
     simple = [name for name, kind in types.items() if re.match(r"u?int|bool|(large_)?string|dictionary", kind)]
@@ -145,20 +147,20 @@ def _columns(file: Any, settings: DatasetSettings) -> tuple[str, str, list[str]]
 
 
 def _distinct(names: list[Any]) -> list[str]:
-    """ImageNet has two classes called crane."""
+    """Number any repeated names: ImageNet has two classes called crane."""
     counts = Counter(names)
     return [f"{name} ({index})" if counts[name] > 1 else str(name) for index, name in enumerate(names)]
 
 
 def _labels(path: Path, column: str, class_names: list[str], settings: DatasetSettings) -> list[str]:
-    """Empty where an image has none, which the Hub writes as -1."""
+    """Each row's class name, or "" if it has none. The Hub writes a missing label as -1."""
     with _opened(path) as file:
         if column not in file.schema_arrow.names:
             return [""] * file.metadata.num_rows
         own_names = _columns(file, settings)[2] or class_names
         values = file.read([column]).column(0).to_pylist()
     if not own_names:
-        return ["" if value is None else str(value) for value in values]
+        return ["" if value in (None, -1) else str(value) for value in values]
     names: dict[Any, str] = {None: "", -1: "", **dict(enumerate(own_names)), **{name: name for name in own_names}}
     if unknown := set(values) - names.keys():
         raise BadInput(f"{path}: its column {column} holds {few(unknown)}, but it names only {len(own_names)} classes")

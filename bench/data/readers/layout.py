@@ -1,34 +1,45 @@
-"""Where in a folder or archive the splits lie: by the dataset's keys, or by the folders' names."""
+"""Find the splits and class folders in a folder or archive, and the signs that the folders are not classes."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from bench.common.errors import BadInput, nearest
-from bench.data.containers import Contents
-from bench.data.entries import Parts, joined, path_parts, suffix
-from bench.data.listing import few
-from bench.data.split_names import SplitName, sort_splits
-from bench.data.tables import TABLE_SUFFIXES
+from bench.data.listing import LabelledSplit, few
+from bench.data.readers.files import Contents, Parts, joined, path_parts, suffix
+from bench.data.readers.split_names import SplitName, sort_splits, split_name
+from bench.data.readers.tables import TABLE_SUFFIXES
 from bench.experiment.dataset_settings import DatasetSettings
 
-CLASS = "CLASS"  # in a pattern, where the class's name stands
+CLASS = "CLASS"  # stands for the class name in dataset.train and dataset.test
+BY_FOLDERS = "class folders"
+_SHARD = re.compile(
+    r"0\d{3,}|(.*[ _.-])?(part|shard|batch|chunk|fold|split|set|vol|volume|disk|images|imgs|data)[ _.-]*\d+(.of.\d+)?",
+    re.IGNORECASE,
+)
+_FILE_KINDS = {"images", "imgs", "masks", "labels", "annotations", "thumbnails", "unlabeled", "unlabelled", "unsorted"}
 
 
 @dataclass
-class Place:
-    """The files of one split. Each has its number, and its path from its class folder down."""
+class SplitFiles:
+    """The images of one split. `members` maps each image's number to its path, starting at its class folder."""
 
     patterns: list[str]  # the value of dataset.train or dataset.test that selects it
     members: dict[int, Parts] = field(default_factory=dict)
-    class_folders: dict[str, Parts] = field(default_factory=dict)  # with or without images, and dangling links
-    certain: bool = False  # the user has said where the class's name stands
+    class_folders: dict[str, Parts] = field(default_factory=dict)  # including empty folders and broken links
+    classes_given: bool = False  # the user has marked the class name with CLASS
 
     @property
     def name(self) -> str:
         return "one set of images" if self.patterns == ["."] else few(self.patterns)
+
+    @property
+    def class_pattern(self) -> str:
+        """The value of dataset.train which confirms that these folders are the classes."""
+        first = self.patterns[0]
+        return first if CLASS in first else CLASS if first == "." else f"{first}/{CLASS}"
 
     @cached_property
     def classes(self) -> dict[int, str]:
@@ -43,10 +54,10 @@ class Layout:
     def __init__(self, contents: Contents, files: list[Parts]) -> None:
         self.contents, self.files = contents, files
         self._subfolders: dict[Parts, set[str]] = defaultdict(set)
-        for folder in [*contents.folders, *contents.lost_folders]:
+        for folder in [*contents.folders, *contents.broken_folders]:
             self._subfolders[folder[:-1]].add(folder[-1])
 
-    def splits(self, settings: DatasetSettings) -> tuple[Place, list[Place]]:
+    def splits(self, settings: DatasetSettings) -> tuple[SplitFiles, list[SplitFiles]]:
         """The training split, and the candidates for the held-out one."""
         tests = [self.select(settings.test, "test")] if settings.test else []
         taken = tests[0].members if tests else {}
@@ -62,9 +73,9 @@ class Layout:
         train, found = self._named_splits(root, test_given=bool(tests))
         return train, tests or found
 
-    def select(self, patterns: list[str], key: str) -> Place:
+    def select(self, patterns: list[str], key: str) -> SplitFiles:
         """`*` stands for any part of one name. An archive's own top folder may be left out."""
-        place = Place(patterns, certain=True)
+        images = SplitFiles(patterns, classes_given=True)
         wrapper = self._unwrapped((), range(len(self.files)))
         for pattern in patterns:
             tried = (self._matching(wrapper[:depth], path_parts(pattern)) for depth in range(len(wrapper) + 1))
@@ -76,13 +87,13 @@ class Layout:
                     hint = "tables go in dataset.labels, as in [train.csv, test.csv]"
                 raise BadInput(f"dataset.{key}: {pattern} selects no images inside {self.contents.path}; {hint}")
             for part in found:
-                place.members |= part.members
-                place.class_folders |= part.class_folders
-                place.certain &= part.certain
-        place.members = dict(sorted(place.members.items()))
-        return place
+                images.members |= part.members
+                images.class_folders |= part.class_folders
+                images.classes_given &= part.classes_given
+        images.members = dict(sorted(images.members.items()))
+        return images
 
-    def _matching(self, start: Parts, pattern: Parts) -> list[Place]:
+    def _matching(self, start: Parts, pattern: Parts) -> list[SplitFiles]:
         wanted = (*start, *pattern)
         if literal := [number for number, parts in enumerate(self.files) if parts[: len(wanted)] == wanted]:
             return [self._folder(wanted, literal)]
@@ -98,23 +109,23 @@ class Layout:
             members: dict[int, Parts] = {
                 number: (found[1], self.files[number][-1]) for number, found in matches.items()
             }
-            lost = {found[1]: parts for parts in self.contents.lost_folders if (found := match(parts))}
-            return [Place([], members, lost, certain=True)]
+            lost = {found[1]: parts for parts in self.contents.broken_folders if (found := match(parts))}
+            return [SplitFiles([], members, lost, classes_given=True)]
         by_folder = defaultdict(list)
         for number in matches:
             by_folder[self.files[number][: len(wanted)]].append(number)
         return [self._folder(folder, numbers) for folder, numbers in by_folder.items()]
 
-    def _folder(self, folder: Parts, numbers: list[int]) -> Place:
+    def _folder(self, folder: Parts, numbers: list[int]) -> SplitFiles:
         folder = self._unwrapped(folder, numbers)
         depth = len(folder)
         paths = ((number, self.files[number]) for number in numbers)
         members = {number: parts[depth:] or parts[-1:] for number, parts in paths if parts[:depth] == folder}
         names = self._subfolders.get(folder, set()) | {parts[0] for parts in members.values() if len(parts) > 1}
-        return Place([joined(folder)], members, {name: (*folder, name) for name in names})
+        return SplitFiles([joined(folder)], members, {name: (*folder, name) for name in names})
 
     def _unwrapped(self, folder: Parts, numbers: Iterable[int]) -> Parts:
-        """Goes down through folders that only wrap the rest."""
+        """Descend through folders that only wrap the rest."""
         paths = [self.files[number] for number in numbers]
         while True:
             depth = len(folder)
@@ -123,7 +134,7 @@ class Layout:
                 return folder
             folder = paths[0][: depth + 1]
 
-    def _named_splits(self, root: Place, *, test_given: bool) -> tuple[Place, list[Place]]:
+    def _named_splits(self, root: SplitFiles, *, test_given: bool) -> tuple[SplitFiles, list[SplitFiles]]:
         numbers = defaultdict(list)
         for number, name in root.classes.items():
             numbers[name].append(number)
@@ -131,10 +142,10 @@ class Layout:
         if not trains:
             return root, []
 
-        def place(split: SplitName) -> Place:
+        def files_of(split: SplitName) -> SplitFiles:
             return self._folder(root.class_folders[split.name], numbers[split.name])
 
-        train = place(trains[0])
+        train = files_of(trains[0])
         rests = {split.rest.lower() for split in trains}
         # Among other names, train_station and test_tube are classes, unless they hold the same class folders.
         related = [
@@ -142,7 +153,9 @@ class Layout:
             for split in tests
             if split.rest.lower() in rests
             or len(trains) + len(tests) == len(numbers)
-            or (train.has_classes and (not trains[0].rest or train.class_folders.keys() & place(split).class_folders))
+            or (
+                train.has_classes and (not trains[0].rest or train.class_folders.keys() & files_of(split).class_folders)
+            )
         ]
         if not related and not test_given:
             if train.classes and not trains[0].rest:
@@ -153,17 +166,17 @@ class Layout:
                 )
             return root, []
         if len(trains) == 1 or not trains[0].rest:
-            return train, [place(split) for split in related]
+            return train, [files_of(split) for split in related]
         if not train.has_classes and len(related) == len(tests) and not any(rest.isdigit() for rest in rests):
             # trainA, trainB, testA, testB: one name joins the split and the class.
             patterns = [_with_class(root.class_folders[split.name], split.rest) for split in (*trains, *tests)]
             first, *held = [self.select([pattern], "train") for pattern in dict.fromkeys(patterns)]
             if len(set(first.classes.values())) == len(trains) and len(numbers) == len(patterns):
-                first.certain = False
+                first.classes_given = False
                 return first, held
         raise BadInput(
             f"{self.contents.path}: several folders look like splits ({few(sorted(numbers), 8)}); name the right "
-            f"ones in dataset.train and dataset.test, or mark where the class's name stands, as in train_{CLASS}"
+            f"ones in dataset.train and dataset.test, or mark the class name there, as in train_{CLASS}"
         )
 
 
@@ -173,3 +186,66 @@ def _with_class(folder: Parts, name: str) -> str:
     return joined(
         (*folder[:-1], last.removesuffix(name) + CLASS if last.endswith(name) else last.replace(name, CLASS, 1))
     )
+
+
+def folder_labels(contents: Contents, images: SplitFiles) -> LabelledSplit:
+    labelled = LabelledSplit(images.name, images.classes, BY_FOLDERS)
+    filled = set(labelled.labels.values())
+    empty = {folder for name, folder in images.class_folders.items() if name not in filled}
+    depths = {len(folder) for folder in empty}
+    example = {parts[:depth]: parts for depth in depths for parts in contents.files if parts[:depth] in empty}
+    for name, folder in images.class_folders.items():
+        if folder in contents.broken_folders:
+            labelled.empty_classes[name] = (
+                f"{contents.describe_broken(folder)}, or choose the classes with dataset.classes"
+            )
+        elif filled and name not in filled:
+            inside = f", only files such as {joined(example[folder])}" if folder in example else ""
+            labelled.empty_classes[name] = (
+                f"{joined(folder)}: the class has no images{inside}; add some, remove the "
+                "folder, or choose the classes with dataset.classes"
+            )
+    if len(filled) == 1 and not any(folder in contents.broken_folders for folder in images.class_folders.values()):
+        labelled.empty_classes = {}  # test/images beside test/annotations is an unlabelled split
+    return labelled
+
+
+def unlike_classes(names: Collection[str]) -> str | None:
+    """The reason, if any, to doubt that these folders are classes."""
+    shards = sorted(name for name in names if _SHARD.fullmatch(name) or name.lower() in _FILE_KINDS)
+    if len(shards) >= len(names) / 2 or (len(names) < 10 and any(name.lower() in _FILE_KINDS for name in shards)):
+        return f"the folders {few(shards)} look like shards or kinds of file, not classes"
+    splits = sorted(filter(None, map(split_name, names)))
+    held_out = any(not split.rest and not split.is_train for split in splits)
+    if held_out or len(splits) > len(names) / 2:
+        return f"the folders {few(split.name for split in splits)} look like splits, not classes"
+    return None
+
+
+def folder_doubts(contents: Contents, files: list[Parts], images: SplitFiles, names: list[str]) -> list[str]:
+    """The signs that the folders of the classes in `names` are not really classes."""
+    used = set(names)
+    inner: dict[str, dict[Parts, int]] = defaultdict(dict)  # class → each folder of images below it → an image
+    for number, parts in images.members.items():
+        if len(parts) > 2 and parts[0] in used:
+            inner[parts[0]].setdefault(parts[1:-1], number)
+    nested: list[int] = []
+    divided: list[int] = []
+    for name, folders in inner.items():
+        below = {part for folder in folders for part in folder}
+        examples = few(joined(files[number]) for number in folders.values())
+        if len(repeated := below & used - {name}) >= max(2, (len(used) - 1) / 2):
+            raise BadInput(
+                f"{contents.path}: the inner folder {name} holds the classes {few(sorted(repeated))} again "
+                f"({examples}), so it is a copy of the dataset or a split, not a class; remove it, list the true "
+                f"classes in dataset.classes, or name the right folder in dataset.train or dataset.test"
+            )
+        splits = {part for part in below if (split := split_name(part)) and not split.rest}
+        divided += [number for folder, number in folders.items() if splits.intersection(folder)][:2]
+        if repeated or len({tuple(part for part in folder if part not in splits) for folder in folders}) > 1:
+            nested += list(folders.values())[:2]
+    doubts = [unlike_classes(names)]
+    for numbers, held in ((nested, "further folders, which may be the true classes"), (divided, "splits")):
+        if numbers:
+            doubts.append(f"the class folders hold {held} ({few((joined(files[number]) for number in numbers), 4)})")
+    return [doubt for doubt in doubts if doubt]

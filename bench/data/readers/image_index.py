@@ -1,0 +1,119 @@
+"""Find the image that a table's cell names. The cell may lack the extension, or have other folders before it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from bench.data.readers.decoding import IMAGE_SUFFIXES
+from bench.data.readers.files import Parts, path_parts, suffix
+
+MAX_NAMESAKES = 64  # longer lists of images with one name are not filtered, which would take quadratic time
+
+Scope = Callable[[int], bool]  # whether a table may refer to the image with this number
+
+
+class Matches(NamedTuple):
+    """How many different images a column names. Sorts by strength of evidence, since any number may name a file."""
+
+    with_suffix: int
+    by_name: int
+    by_path: int
+
+
+class ImageIndex:
+    def __init__(self, files: list[Parts]) -> None:
+        self.files = files
+        self._by_tail: dict[int, dict[Parts, list[int]]] = {}
+        self._deepest = max(map(len, files))
+
+    def name_in(self, cell: str) -> str:
+        """The cell's file name in a normal form, or "" if no image has that name."""
+        path = path_parts(cell)
+        # In "great auk images/1.png", the words before the real folder belong to another cell.
+        if (
+            len(path) > 1
+            and " " in path[0]
+            and not self._ending_in(path)
+            and self._ending_in((path[0].rpartition(" ")[2], *path[1:]))
+        ):
+            return ""
+        return _normal_form(path[-1:])[0] if self._ending_in(path[-1:]) else ""
+
+    def is_path(self, cell: str) -> bool:
+        """Whether an image has the cell's folders as well as its file name."""
+        return bool(self._ending_in(path_parts(cell)))
+
+    def matches_by_column(self, rows: Sequence[list[str]]) -> dict[int, Matches]:
+        matches = {}
+        for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
+            if named := set(filter(self.name_in, set(cells))):
+                matches[column] = Matches(sum(map(has_image_suffix, named)), len(named), sum(map(self.is_path, named)))
+        return matches
+
+    def find(self, rows: Sequence[list[str]], column: int, folder: Parts, scopes: list[Scope]) -> list[list[int]]:
+        """The images that each row may name. Images within `folder`, and then within each scope, are preferred."""
+        paths = [path_parts(row[column]) for row in rows]
+        # Paths from another machine begin with folders that are not here: the same number of them in every row.
+        drops = range(max(map(len, paths), default=0))
+        drop = next((drop for drop in drops if any(self._ending_in(path[drop:]) for path in paths)), 0)
+        paths = [path[drop:] or path[-1:] for path in paths]
+        found = [self._candidates(path, folder, row) for path, row in zip(paths, rows, strict=True)]
+        for scope in [lambda number: self.files[number][: len(folder)] == folder, *scopes]:
+            within = [each if len(each) > MAX_NAMESAKES else list(filter(scope, each)) for each in found]
+            if 2 * sum(map(bool, within)) > sum(map(bool, found)):  # what holds for most rows is required of all
+                found = within
+        spellings: list[Callable[[Parts, Parts], bool]] = [
+            lambda file, path: file[-1] == path[-1],
+            lambda file, path: stem(file[-1]) == stem(path[-1]),
+            lambda file, path: file == (*folder, *path),
+        ]
+        for same in spellings:
+            exact = [
+                each if len(each) > MAX_NAMESAKES else [number for number in each if same(self.files[number], path)]
+                for each, path in zip(found, paths, strict=True)
+            ]
+            # If most rows rely on the spelling to tell 1.jpg from its mask 1.png, a row may never take the mask instead.
+            required = 2 * sum(0 < len(new) < len(old) for new, old in zip(exact, found, strict=True)) > len(found)
+            found = [new if new or required else old for new, old in zip(exact, found, strict=True)]
+        return found
+
+    def _candidates(self, path: Parts, folder: Parts, row: list[str]) -> list[int]:
+        found = self._ending_in(path)
+        if len(found) > 1:  # the image's folder may be the table's own, or stand in another column
+            starts = [folder, *map(path_parts, row)]
+            narrower = (self._ending_in((*start, *path)) for start in starts if start)
+            found = next((each for each in narrower if each), found)
+        return found
+
+    def _ending_in(self, tail: Parts) -> list[int]:
+        depth = len(tail)
+        if not 0 < depth <= self._deepest:
+            return []
+        if depth not in self._by_tail:
+            self._by_tail[depth] = defaultdict(list)
+            for number, parts in enumerate(self.files):
+                self._by_tail[depth][_normal_form(parts[-depth:])].append(number)
+        return self._by_tail[depth].get(_normal_form(tail), [])
+
+
+def has_image_suffix(name: str) -> bool:
+    return suffix(name) in IMAGE_SUFFIXES
+
+
+def stem(name: str) -> str:
+    return name.rpartition(".")[0] if has_image_suffix(name) else name
+
+
+def ends_with(path: str, tail: str) -> bool:
+    """Whether two cells name the same image, the second perhaps with fewer folders."""
+    whole, end = path_parts(path), path_parts(tail)
+    return not (whole and end) or _normal_form(whole[-len(end) :]) == _normal_form(end)
+
+
+def _normal_form(parts: Parts) -> Parts:
+    """Drop case, the extension and leading zeros: a spreadsheet turns the name 007 into 7 or 7.0."""
+    name = stem(parts[-1])
+    number = re.fullmatch(r"0*(\d+)(\.0+)?", name)
+    return tuple(part.casefold() for part in (*parts[:-1], number[1] if number else name))

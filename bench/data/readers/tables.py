@@ -1,0 +1,243 @@
+"""Parse a table of labels into a header and rows. It may be delimited text, JSON or JSON Lines.
+
+Text is split by the separator under which one column names the images. The header and every row must then have the
+same columns, or the table is refused.
+"""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+from bench.common.errors import BadInput
+from bench.data.listing import few
+from bench.data.readers.files import suffix
+from bench.data.readers.image_index import ImageIndex, has_image_suffix
+from bench.data.readers.unread_formats import how_to_convert
+from bench.experiment.dataset_settings import DatasetSettings
+
+TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl"}
+LABEL_HEADERS = {"label", "labels", "class", "classes", "classname", "labelname", "category", "target"}
+ONE_COLUMN = "\x1f"  # for a plain list of files
+SEPARATORS = (ONE_COLUMN, "\t", ";", ",", "|", " ")  # in order of preference
+SAMPLE_SIZE = 500
+_NUMBER = re.compile(r"-?[\d.]+")
+_FILE_HEADER = re.compile("(file|image|img|photo|picture|path|name|id)+s?")
+
+Row = list[str]
+Rows = dict[int, Row]  # by their line in the file
+Item = TypeVar("Item")
+
+
+class NamesNoImage(BadInput):
+    """The table is about something other than the images."""
+
+
+@dataclass
+class ParsedTable:
+    name: str
+    header: Row  # numbers from 1, if the file has no header
+    rows: Rows  # each as long as the header
+
+    def column(self, index: int) -> list[str]:
+        return [row[index] for row in self.rows.values()]
+
+    def find(self, wanted: str, key: str) -> int:
+        """Find the column that dataset.KEY names: by name, ignoring case and punctuation if need be, or by number."""
+        for spelling in (str, plain):
+            found = [index for index, name in enumerate(self.header) if spelling(name) == spelling(wanted)]
+            if len(found) > 1:
+                raise BadInput(f"dataset.{key}: {self.name} has {len(found)} columns named {wanted}; give its number")
+            if found:
+                return found[0]
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(self.header):
+            return int(wanted) - 1
+        raise self.refusal(f"dataset.{key}: {self.name} has no column {wanted}; choose from {few(self.header, 40)}")
+
+    def refusal(self, problem: str) -> BadInput:
+        return _refusal(problem, self.rows, self.header)
+
+
+def plain(header: str) -> str:
+    return re.sub(r"[\s_.-]", "", header).casefold()
+
+
+def sample(items: Sequence[Item]) -> list[Item]:
+    """The first items and an even spread of the rest, which is enough to find the separator and the columns."""
+    return [*items[:SAMPLE_SIZE], *items[SAMPLE_SIZE :: len(items) // SAMPLE_SIZE + 1]]
+
+
+def read_table(name: str, content: bytes, images: ImageIndex, settings: DatasetSettings) -> ParsedTable:
+    if suffix(name) not in TABLE_SUFFIXES and (advice := how_to_convert(name, labels=True)):
+        raise BadInput(f"{name}: {advice}")
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
+        raise BadInput(f"{name}: a spreadsheet or other binary table is not read; save it as CSV")
+    text = content.decode(json.detect_encoding(content), errors="replace")  # by its byte-order mark, or as UTF-8
+    try:
+        if suffix(name) in (".json", ".jsonl"):
+            return _json_table(name, text)
+        return _text_table(name, text, images, settings)
+    except (csv.Error, RecursionError) as error:
+        raise BadInput(f"{name}: cannot be read as a table ({error})") from None
+
+
+def _refusal(problem: str, rows: Rows, header: Row | None = None) -> BadInput:
+    """An error that shows the first rows as they were parsed."""
+    shown = [("columns", header)] if header else []
+    shown += [(f"line {line}", row) for line, row in islice(rows.items(), 3)]
+    lines = (f"\n  {title}: {few((f'[{cell:.40}]' for cell in row), 12, ' ')}" for title, row in shown)
+    return BadInput(f"{problem}. It was read as:{''.join(lines)}")
+
+
+def _split(text: str, separator: str) -> Iterator[tuple[int, Row]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        if any(row := [cell.strip() for cell in cells]):
+            yield reader.line_num, row[: _extent(row)] if separator == " " else row  # a trailing space adds no cell
+
+
+def _extent(row: Row) -> int:
+    """The number of cells up to the last one that is not empty."""
+    return next((count for count in range(len(row), 0, -1) if row[count - 1]), 0)
+
+
+def _separator_and_file_column(name: str, text: str, images: ImageIndex) -> tuple[str, int]:
+    """The first separator under which one column names about as many images as any column does."""
+    lines, scores = sample(text.splitlines()), {}
+    for separator in SEPARATORS:
+        rows = [row for line in lines for _, row in _split(line, separator)]
+        rows = [row for row in rows if len(row) > 1 or images.is_path(row[0])]
+        if separator == " ":  # in "cat, 1.png" the space only pads the separator
+            rows = [row for row in rows if not any(cell.endswith(SEPARATORS[:-1]) for cell in row)]
+        scores |= {(separator, column): sum(counts) for column, counts in images.matches_by_column(rows).items()}
+    if not scores and not any(map(images.name_in, lines)):
+        raise NamesNoImage(f"{name}: none of its rows names one of the images; it begins {text[:60]!r}")
+    good = [reading for reading, score in scores.items() if score > 0.8 * max(scores.values())]
+    return max(
+        (reading for reading in good if reading[0] == good[0][0]), key=scores.__getitem__, default=(ONE_COLUMN, 0)
+    )
+
+
+def _text_table(name: str, text: str, images: ImageIndex, settings: DatasetSettings) -> ParsedTable:
+    separator, column = _separator_and_file_column(name, text, images)
+    rows = dict(_split(text, separator))
+    files = {line: row[column] for line, row in rows.items() if row[0] != "#" and column < len(row)}
+    files = {line: cell for line, cell in files.items() if images.name_in(cell)}
+    if not files:
+        raise NamesNoImage(f"{name}: none of its rows names one of the images; check its quotation marks")
+    # The data starts at the first row of the commonest shape. A number in a title may also be an image's name.
+    shapes = {line: (_extent(rows[line]), has_image_suffix(cell), cell.isdecimal()) for line, cell in files.items()}
+    usual = Counter(shapes.values()).most_common(1)[0][0]
+    data = {line: rows[line] for line, shape in shapes.items() if shape == usual}
+    first, width = min(data), usual[0]
+    above = {line: row for line, row in rows.items() if line < first and not _like_data(row, column, data)}
+    headings = {line: row for line, row in above.items() if line not in files or len(row) == 1}
+    header_line, header = _header(headings, data, column, separator, f'"{data[first][0]}"' in text, settings)
+
+    comments = {line for line, row in rows.items() if row[0].startswith("#") and line not in files}
+    body = {line: row for line, row in rows.items() if line > header_line and line not in comments and row != header}
+    # Under a header, a CSV row may omit its last cells. Anywhere else, any cell could be the missing one.
+    fewest = 0 if header and separator != " " else len(header) or width
+    most = _extent(header) or width
+    length = len(header) or len(data[first])
+    misfits = [
+        line for line, row in body.items() if len(row) != length and (_extent(row) > most or 1 < len(row) < fewest)
+    ]
+    listed = {images.name_in(files[line]) for line in files.keys() - misfits} if misfits else set()
+    for line in misfits:  # one that names no further image is a title or a footer
+        if (line in files and line >= first) or set(map(images.name_in, rows[line])) - listed - {""}:
+            fix = "if names hold spaces, use commas" if separator == " " else "name every column in the header"
+            problem = (
+                f"{name}, line {line}: {len(rows[line])} cells, not {length}; {fix}, or quote cells with {separator!r}"
+            )
+            fix = ", or set dataset.label_column to a column's number" * (line == first)
+            raise _refusal(problem + fix, {number: rows[number] for number in sorted({first, line})}, header)
+    names = [cell or str(number) for number, cell in enumerate(header or [""] * length, start=1)]
+    return ParsedTable(
+        name, names, {line: (row + [""] * length)[:length] for line, row in body.items() if line not in above}
+    )
+
+
+def _like_data(row: Row, column: int, data: Rows) -> bool:
+    """Whether a row above the first image is data whose image is missing, rather than a header or a title."""
+    file, examples = "".join(row[column : column + 1]), list(islice(data.values(), SAMPLE_SIZE))
+    if has_image_suffix(file) or _extent(row) != _extent(examples[0]):
+        return has_image_suffix(file)
+    words = {cell for other in examples for cell, below in zip(row, other, strict=False) if cell == below}
+    return any(word and not word.isdecimal() for word in words) or bool(re.search(r"^\d|\d\d|[ _-]\d", file))
+
+
+def _header(
+    above: Rows, data: Rows, column: int, separator: str, quoted: bool, settings: DatasetSettings
+) -> tuple[int, Row]:
+    """The nearest row above the data that fits it or names the label column, with its line; or 0 and no names."""
+    width, wanted = _extent(data[min(data)]), plain(settings.label_column or "")
+    candidates: list[tuple[bool, int, Row]] = [(False, 0, [])]
+    for line, row in above.items():
+        if comment := row[0].startswith("#"):  # numpy.savetxt writes the header as a comment
+            row = row[1:] if row[0] == "#" and separator == " " else [row[0].lstrip("# "), *row[1:]]
+        names = [plain(cell) for cell in row]
+        has_wanted = bool(wanted) and not wanted.isdecimal() and wanted in names
+        names_files = column < len(names) and bool(_FILE_HEADER.fullmatch(names[column]))
+        if _extent(row) < min(2, width) or (comment and not (names_files or (has_wanted and len(row) == width))):
+            continue
+        # R and CelebA leave the first column unnamed. A header is also one name short if every label holds the
+        # separator, so this is accepted only where something rules that out.
+        if len(row) == width - 1 and len({cells[0] for cells in data.values()}) == len(data):
+            counted = "".join(above.get(line - 1, [])).isdecimal()
+            numbers = all(_NUMBER.fullmatch(cell) for cells in sample(list(data.values())) for cell in cells[1:width])
+            unsplit = counted or quoted or numbers or separator == "\t"
+            if data[min(data)][0].isdecimal() if column else unsplit and not names_files:
+                row = ["", *row]
+        fits = len(row) == width or (len(row) > width and separator != " ")
+        if fits or has_wanted or (len(row) < width and not wanted and LABEL_HEADERS.intersection(names)):
+            candidates.append((has_wanted, line, row))
+    return max(candidates)[1:]
+
+
+def _json_table(name: str, text: str) -> ParsedTable:
+    """Read records, [file, label] pairs, or a mapping from file to label. StyleGAN keeps them under `labels`."""
+    if suffix(name) == ".jsonl":
+        lines = enumerate(io.StringIO(text, newline=None), start=1)
+        records = {number: _json(name, line, number) for number, line in lines if line.strip()}
+    else:
+        value = _json(name, text, 1)
+        if isinstance(value, dict):
+            value = next((value[key] for key in value if plain(key) == "labels"), value)
+        if not isinstance(value, dict | list):
+            raise NamesNoImage(f"{name}: it holds no labels, and a conditional GAN needs them")
+        records = dict(enumerate(value.items() if isinstance(value, dict) else value, start=1))
+    for number, record in records.items():
+        if isinstance(record, list | tuple) and len(record) == 2:
+            records[number] = {"file_name": record[0], "label": record[1]}
+        elif not isinstance(record, dict):
+            raise NamesNoImage(f"{name}, row {number}: should be a record, or a file and its label, not {record!r:.60}")
+    header = list(dict.fromkeys(key for record in records.values() for key in record))[:1000]
+    rows = {line: [_json_cell(record.get(key)) for key in header] for line, record in records.items()}
+    return ParsedTable(name, header, rows)
+
+
+def _json(name: str, text: str, first_line: int) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=lambda pairs: _without_conflicts(name, pairs))
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{name}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg})") from None
+
+
+def _without_conflicts(name: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """json.loads would keep only the last label of a file that is listed twice."""
+    mapping = dict(pairs)
+    for key, value in pairs:
+        if mapping[key] is not value and mapping[key] != value:
+            raise BadInput(f"{name}: {key} has two values, {value!r:.40} and {mapping[key]!r:.40}; keep one")
+    return mapping
+
+
+def _json_cell(value: Any) -> str:
+    value = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)

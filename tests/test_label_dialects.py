@@ -1,0 +1,93 @@
+"""Known labels, written in random dialects, are read exactly or refused. They are never misread."""
+
+import random
+from pathlib import Path
+
+from made_up_data import put, settings_of
+
+from bench.common.errors import BadInput
+from bench.data.sources import open_listing
+
+COUNT = 18
+CLASS_NAMES = [
+    ("auk", "emu", "jay"),
+    ("0", "1", "2"),
+    ("-1", "1"),
+    ("737-800", "Piper 28", "Piper 32"),
+    ("little auk", "great auk", "blue jay"),
+    ("auk, little", "auk, great", "emu"),
+    ("auk,little", "auk,great", "jay,blue"),
+    ("a;b", "c|d", "é's"),
+]
+FILE_NAMES = {"numbers": "{:04}.png", "words": "img_{}.jpg", "spaces": "scan {} b.png"}
+TITLES = ["Birds", "Birds of 2024", "Survey 12", "Bird class list, 2nd edition", "Labels", "exported;by;hand", ""]
+COMMENTS = ["# made by a script", "#ID: 1:3 Class ids", "# see 12 for more", "#label", "# a, b, c", "#"]
+
+
+def write_images():
+    """The reader lists images without opening them, so empty files will do."""
+    for folder, pattern in FILE_NAMES.items():
+        for number in range(COUNT):
+            put(f"{folder}/images/{pattern.format(number)}", "")
+
+
+def random_table(seed):
+    """A table's text, the keys to read it with, each file's true label, and whether the table is well formed."""
+    rng = random.Random(seed)
+    folder, classes, separator = rng.choice(list(FILE_NAMES)), rng.choice(CLASS_NAMES), rng.choice(",;\t|   ")
+    numbers = rng.sample(range(COUNT), COUNT)
+    labels = {f"images/{FILE_NAMES[folder].format(n)}": classes[n % len(classes)] for n in numbers}
+    if rng.random() < 0.3:
+        labels = dict(sorted(labels.items(), key=lambda item: item[1]))
+    spelling = rng.choice([str, lambda file: Path(file).name, lambda file: Path(file).stem])
+    file_header, label_header = rng.choice(["file", "image_id", "scan"]), rng.choice(["label", "Class", "kind"])
+    columns = {file_header: list(map(spelling, labels)), label_header: list(labels.values())}
+    for name in rng.sample(["seen", "site"], rng.randint(0, 2)):  # a shift by one column would read these as labels
+        values = rng.choice([("-1", "1"), ("north", "south")])
+        columns[name] = [rng.choice(values) for _ in labels]
+    order = rng.sample(list(columns), len(columns))
+    header = rng.choice([order, order, [], order[1:] if order[0] == file_header else order])
+    quoting = rng.choice(["needed", "all", "none"])
+    padding = rng.choice(["", " ", "  "]) * (separator != "\t")
+    ending = rng.choice(["", "", " ", separator])
+
+    def line(cells):
+        quoted = (f'"{c}"' if quoting == "all" or (quoting == "needed" and separator in c) else c for c in cells)
+        return (separator + padding).join(quoted) + rng.choice([ending, ending, ""])
+
+    rows = [line(cells) for cells in zip(*(columns[name] for name in order), strict=True)]
+    if rng.random() < 0.2:
+        rows.insert(rng.randrange(COUNT), rng.choice([*COMMENTS, ""]))
+    above = rng.sample(TITLES + COMMENTS, rng.choice([0, 0, 1, 2]))
+    if 0 < len(header) < len(order) and rng.random() < 0.7:
+        above.append(rng.choice(["12", "202599"]))  # CelebA's count of rows
+    text = rng.choice(["\n", "\r\n"]).join([*above, *[line(header)] * bool(header), *rows, ""])
+
+    split_cells = quoting == "none" and any(separator in cell for cells in columns.values() for cell in cells)
+    # A number means a column as the file is split, so it is true only where no cell has been split.
+    choices = [None, *[label_header] * bool(header), *[str(order.index(label_header) + 1)] * (not split_cells)]
+    key = rng.choice(choices)
+    well_formed = not split_cells and header in (order, []) and (key or len(order) == 2)
+    if separator == " " and "Survey 12" in above:  # this title could also be the row of 0012.png
+        well_formed = False
+    return text, {"path": f"data/{folder}", "labels": "../labels.txt", "label_column": key}, labels, well_formed
+
+
+def read_labels(keys):
+    with open_listing(settings_of(**keys), Path()) as listing:
+        return {listing.image_name(number): listing.class_names[label] for number, label in listing.train}
+
+
+def test_a_table_in_any_dialect_is_read_exactly_or_refused():
+    write_images()
+    outcomes = []
+    for seed in range(500):
+        text, keys, labels, well_formed = random_table(seed)
+        put("labels.txt", text)
+        try:
+            assert read_labels(keys) == labels, f"seed {seed}, {keys}:\n{text}"
+            outcomes.append("read")
+        except BadInput as error:
+            assert not well_formed, f"seed {seed}, {keys}: {error}\n{text}"
+            outcomes.append("refused")
+    assert min(outcomes.count("read"), outcomes.count("refused")) > 100
