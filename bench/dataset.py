@@ -1,4 +1,4 @@
-"""Show what would be read of a dataset, without training: its classes, splits and pixels, and a contact sheet."""
+"""Show how a dataset is read, without training: its classes, splits, example labels and a contact sheet."""
 
 import argparse
 import sys
@@ -19,9 +19,8 @@ def main(argv: list[str] | None = None) -> int:
         raise BadInput(f"--out: {args.out} should be a .png file")
 
     from bench.common.progress import terminal_progress
-    from bench.data.contact_sheet import save_contact_sheet, sheet_path
     from bench.data.prepare import dataset_title, obtain_dataset
-    from bench.data.summary import print_warnings, summary
+    from bench.data.summary import print_warnings, save_contact_sheet, sheet_path, summary
     from bench.data.typed_keys import dataset_block, typed_settings
 
     settings = typed_settings(args.path, args.overrides, "dataset")

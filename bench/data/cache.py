@@ -14,7 +14,7 @@ from PIL import Image
 
 from bench.common.files import cache_root, digest, read_json, write_json
 from bench.common.progress import Progress
-from bench.data.listing import Account
+from bench.data.listing import Account, Listing
 
 BLOCK = 2**22
 
@@ -71,10 +71,6 @@ class StagedImages:
         original = zlib.crc32(np.ascontiguousarray(stored).data).to_bytes(4)
         self.hashes[number] = int.from_bytes(hashlib.blake2b(content, digest_size=8, salt=original).digest())
 
-    def clear(self) -> None:
-        self.file.seek(0)
-        self.all_grey = True
-
     def read(self, numbers: np.ndarray, channels: int) -> Iterator[bytes]:
         side = self.resolution
         for offset in self._offsets[numbers].tolist():
@@ -84,14 +80,10 @@ class StagedImages:
 
 
 def write_dataset(
-    draft: Path,
-    staged: StagedImages,
-    class_names: list[str],
-    splits: dict[str, np.ndarray],
-    channels: int,
-    progress: Progress,
-) -> tuple[str, dict[str, str]]:
-    """Write the files in `draft`, move them into the cache, and return the fingerprint and their checksums."""
+    draft: Path, staged: StagedImages, listing: Listing, splits: dict[str, np.ndarray], grey: bool, progress: Progress
+) -> CacheRecord:
+    """Write the files in `draft`, and move them to the cache folder that is named after their fingerprint."""
+    class_names, channels = listing.class_names, 1 if grey else 3
     write_json(draft / "classes.json", class_names)
     content = hashlib.sha256(json.dumps([class_names, staged.resolution, channels]).encode())
     for name, split in splits.items():
@@ -109,7 +101,7 @@ def write_dataset(
     folder.mkdir(parents=True, exist_ok=True)
     for name in checksums:  # no lock is needed, as any other process writes the same bytes
         (draft / name).replace(folder / name)
-    return folder.name, checksums
+    return CacheRecord(folder.name, checksums, listing.account)
 
 
 def _checksum(path: Path, progress: Progress) -> str:

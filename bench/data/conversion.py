@@ -72,7 +72,8 @@ def converted(listing: Listing, settings: DatasetSettings, scratch: Path, progre
         account.pixels = _sizes(stats.sizes)
         ranges = _choose_ranges(stats.seen, given, account, source)
         if not ranges.items() <= guessed.items():
-            staged.clear()
+            file.seek(0)
+            staged = StagedImages(file, settings.resolution, len(staged.hashes))
             stats = _convert_all(staged, listing, ranges, settings, progress)
         if stats.transparent and settings.extra_band is None:
             _check_opacity(stats, account, source)
@@ -163,24 +164,24 @@ def _choose_ranges(
 ) -> dict[str, BlackWhite]:
     """Choose each kind of image's range from all its values. Among deeper images, 8-bit ones keep 0 to 255."""
     ranges, words = {}, []
-    for kind, values_seen in seen.items():
+    for kind, found in seen.items():
         if given and (kind != BYTES or len(seen) == 1):
             black, white = ranges[kind] = given[0], given[1]
             dark = kind == BYTES and white > 255
-        elif evident := _evident_range(kind, values_seen):
+        elif evident := _evident_range(kind, found):
             black, white = ranges[kind] = evident
-            dark = np.median(values_seen.peaks) < SMALL_PART * white
+            dark = np.median(found.peaks) < SMALL_PART * white
         else:
             raise BadInput(
-                f"{source}: its images hold {values_seen}, so their scale is unclear; set dataset.value_range to the "
+                f"{source}: its images hold {found}, so their scale is unclear; set dataset.value_range to the "
                 f"values of black and white, such as {_suggested_range(seen)}"
             )
-        words.append(str(values_seen) + ("" if (black, white) == (0, 255) else f", scaled from {black:g} to {white:g}"))
-        if values_seen.low < black or values_seen.high > white:
+        words.append(str(found) + ("" if (black, white) == (0, 255) else f", scaled from {black:g} to {white:g}"))
+        if found.low < black or found.high > white:
             account.notes.append(f"values outside dataset.value_range, {black:g} to {white:g}, are clipped")
         if dark:
             account.warnings.append(
-                f"the images come out nearly black: half of them have no value above {np.median(values_seen.peaks):g}, where "
+                f"the images come out nearly black: half of them have no value above {np.median(found.peaks):g}, where "
                 f"white is {white:g}; set dataset.value_range to the values of black and white"
             )
     account.pixels += "; " + "; ".join(words)
@@ -189,19 +190,19 @@ def _choose_ranges(
     return ranges
 
 
-def _evident_range(kind: str, values_seen: ValuesSeen) -> BlackWhite | None:
-    if kind != BYTES and values_seen.low >= 0 and values_seen.high <= 1:
+def _evident_range(kind: str, found: ValuesSeen) -> BlackWhite | None:
+    if kind != BYTES and found.low >= 0 and found.high <= 1:
         return 0, 1
-    if values_seen.low >= 0 and values_seen.high <= 255 and values_seen.whole:
+    if found.low >= 0 and found.high <= 255 and found.whole:
         return 0, 255
-    if values_seen.types == {np.dtype(np.uint16)} and values_seen.high - values_seen.low > SMALL_PART * 65535:
+    if found.types == {np.dtype(np.uint16)} and found.high - found.low > SMALL_PART * 65535:
         return 0, 65535
     return None
 
 
 def _suggested_range(seen: dict[str, ValuesSeen]) -> str:
-    wide = [values_seen for kind, values_seen in seen.items() if kind != BYTES]
-    low, high = min(values_seen.low for values_seen in wide), max(values_seen.high for values_seen in wide)
+    wide = [found for kind, found in seen.items() if kind != BYTES]
+    low, high = min(found.low for found in wide), max(found.high for found in wide)
     if -1 <= low < 0 and high <= 1:
         return "[-1, 1]"
     if 0 <= low <= high / 2:

@@ -1,12 +1,11 @@
 """Resize 8-bit images, and save them as files."""
 
-import io
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from bench.common.files import write_file
+from bench.common.files import atomic_open
 
 GRID_CLASSES, GRID_COLUMNS = 10, 8
 
@@ -35,9 +34,8 @@ def save_grid(path: Path, tiles: np.ndarray) -> None:
     zoom = max(1, 32 // tiles.shape[2])
     tiles = np.pad(tiles.repeat(zoom, 2).repeat(zoom, 3), [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=255)
     rows, columns, height, width, channels = tiles.shape
-    buffer = io.BytesIO()
-    picture(tiles.swapaxes(1, 2).reshape(rows * height, columns * width, channels)).save(buffer, "PNG")
-    write_file(path, buffer.getvalue())
+    with atomic_open(path) as file:
+        picture(tiles.swapaxes(1, 2).reshape(rows * height, columns * width, channels)).save(file, "PNG")
 
 
 def load_grid(path: Path, rows: int) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from bench.common.errors import BadInput
 from bench.data.class_names import class_index, natural_order
 from bench.data.readers.decoding import StoredImage, Unreadable
+from bench.experiment.dataset_settings import DatasetSettings
 
 # Yields the images with the given numbers, in whichever order is quickest to read.
 Reader = Callable[[list[int]], Iterator[tuple[int, StoredImage | Unreadable]]]
@@ -52,7 +53,7 @@ class Listing:
     numbered: bool = False  # the source gave its classes as bare numbers
 
     def __post_init__(self) -> None:
-        """Take examples from the first, middle and last class, so that the user can see whether the labels are right."""
+        """Take examples from the first, middle and last class, so that the user can check the labels."""
         labels = np.unique(self.train[:, 1])
         for quarter, label in enumerate(labels[[0, len(labels) // 2, -1]] if len(labels) else [], start=1):
             numbers = self.train[self.train[:, 1] == label, 0]
@@ -97,16 +98,12 @@ def choose_held_out(
 
 
 def number_classes(
-    source: object,
-    train: LabelledSplit,
-    test: LabelledSplit | None,
-    wanted: int | list[str] | None,
-    order: Sequence[str] = (),
+    train: LabelledSplit, test: LabelledSplit | None, settings: DatasetSettings, order: Sequence[str] = ()
 ) -> tuple[list[str], np.ndarray, np.ndarray | None]:
-    """Return the class names and both splits' arrays, as if the source had only the `wanted` classes."""
-    splits = [train, test] if test else [train]
+    """Return the class names and both splits' arrays, as if the source had only the classes in dataset.classes."""
+    source, splits = settings.path or settings.name, [train, test] if test else [train]
     present = [{*split.labels.values(), *split.empty_classes} for split in splits]
-    names = _wanted(list(order) or natural_order(present[0] | present[-1]), wanted)
+    names = _wanted(list(order) or natural_order(present[0] | present[-1]), settings.classes)
     for name in names:
         for split in splits:
             if name in split.empty_classes:
@@ -119,11 +116,9 @@ def number_classes(
             f"so choose the classes with dataset.classes, or set dataset.train alone to hold out a fifth of it"
         )
     index = {name: label for label, name in enumerate(names)}
-    arrays = [
-        np.array([(number, index[name]) for number, name in split.labels.items() if name in index], np.int64)
-        for split in splits
-    ]
-    return names, arrays[0].reshape(-1, 2), arrays[1].reshape(-1, 2) if test else None
+    pairs = ([(number, index[name]) for number, name in split.labels.items() if name in index] for split in splits)
+    arrays = [np.array(each, np.int64).reshape(-1, 2) for each in pairs]
+    return names, arrays[0], arrays[1] if test else None
 
 
 def _wanted(names: list[str], wanted: int | list[str] | None) -> list[str]:

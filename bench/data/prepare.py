@@ -83,10 +83,8 @@ def _store(listing: Listing, settings: DatasetSettings, scratch: Path, progress:
         _weigh_doubts(listing, source, final=True)
         if leak := _in_both_splits(listing, splits, staged.hashes):
             (account.warnings if settings.name == "custom" else account.notes).append(leak)
-        channels = settings.channels or (1 if staged.all_grey else 3)
-        return CacheRecord(
-            *write_dataset(scratch / "prepared", staged, listing.class_names, splits, channels, progress), account
-        )
+        grey = settings.channels == 1 if settings.channels else staged.all_grey
+        return write_dataset(scratch / "prepared", staged, listing, splits, grey, progress)
 
 
 def _adopt_download(settings: DatasetSettings, progress: Progress) -> CacheRecord | None:
@@ -112,21 +110,16 @@ def _splits(listing: Listing, source: str) -> dict[str, np.ndarray]:
     hints = "".join(f"; and {doubt}" for doubt in listing.account.doubts + listing.account.warnings)
     if len(names) < 2:
         raise BadInput(f"{source}: only one class ({few(names)}); a conditional GAN needs at least two{hints}")
-    given = (
-        {"training images": listing.train, "test images": listing.test}
-        if listing.test is not None
-        else {"images": listing.train}
-    )
-    needed = 2 * MIN_PER_SPLIT // len(given)
-    for kind, split in given.items():
+    splits = {"train": listing.train} | ({} if listing.test is None else {"test": listing.test})
+    needed = 2 * MIN_PER_SPLIT // len(splits)
+    for name, split in splits.items():
+        kind = f"{name} images" if len(splits) > 1 else "images"
         counts = np.bincount(split[:, 1], minlength=len(names))
         if small := [f"{names[label]} has {counts[label]} {kind}" for label in np.flatnonzero(counts < needed)]:
-            raise BadInput(
-                f"{source}: the class {few(small)}; each needs at least {needed}, or choose the classes with "
-                f"dataset.classes{hints}"
-            )
-    if listing.test is not None:
-        return {"train": listing.train, "test": listing.test}
+            fix = f"each needs at least {needed}, or choose the classes with dataset.classes"
+            raise BadInput(f"{source}: the class {few(small)}; {fix}{hints}")
+    if "test" in splits:
+        return splits
     labels = listing.train[:, 1]
     held_out = shuffled_ranks(labels) < np.maximum(MIN_PER_SPLIT, np.rint(HELD_OUT_SHARE * counts))[labels]
     return {"train": listing.train[~held_out], "test": listing.train[held_out]}

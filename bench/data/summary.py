@@ -1,12 +1,20 @@
-"""Print a summary of how a dataset was read."""
+"""Show how a dataset was read: as a printed summary, and as a contact sheet with a row of images for each class."""
+
+from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
+from bench.common.files import atomic_open, cache_root
 from bench.common.progress import console
 from bench.data.dataset import Dataset
+from bench.data.images import picture
 from bench.data.listing import Account, few
 
 CLASSES_SHOWN = 10
+MAX_ROWS = 100
+COLUMNS = {"train": 8, "test": 4}
+GAP, LABEL_WIDTH, HEADING_HEIGHT = 3, 260, 26
 
 
 def summary(title: str, dataset: Dataset, account: Account, classes_shown: int = CLASSES_SHOWN) -> str:
@@ -34,3 +42,44 @@ def details(account: Account) -> str:
 def print_warnings(warnings: list[str]) -> None:
     for warning in warnings:
         console.print(f"WARNING: {warning}", style="bold yellow")
+
+
+def sheet_path(dataset: Dataset, source: str | None) -> Path:
+    """The default path: in the working directory, unless the sheet would become one of the dataset's images."""
+    inside = source is not None and Path.cwd().is_relative_to(Path(source).resolve())
+    return cache_root() / f"contact-sheet-{dataset.fingerprint}.png" if inside else Path("contact-sheet.png")
+
+
+def save_contact_sheet(path: Path, dataset: Dataset) -> None:
+    """The images are taken from across each class, so that a class which mixes two things shows both."""
+    import matplotlib  # slow to import, and needed only for its font
+
+    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 14)
+    side = max(64, dataset.resolution)
+    step, rows = side + GAP, min(dataset.num_classes, MAX_ROWS)
+    lefts = {"train": LABEL_WIDTH, "test": LABEL_WIDTH + COLUMNS["train"] * step + side // 3}
+    sheet = Image.new("RGB", (lefts["test"] + COLUMNS["test"] * step, HEADING_HEIGHT + rows * step), "white")
+    draw = ImageDraw.Draw(sheet)
+    title = f"the first {rows} of {dataset.num_classes:,} classes" if rows < dataset.num_classes else "class"
+    for left, text in ((2 * GAP, title), (lefts["train"], "training images"), (lefts["test"], "test images")):
+        draw.text((left, GAP), text, "dimgray", font)
+    for label, name in enumerate(dataset.class_names[:rows]):
+        top = HEADING_HEIGHT + label * step
+        members = {split: np.flatnonzero(dataset.split(split).labels == label) for split in COLUMNS}
+        counts = f"class {label}: {len(members['train']):,} + {len(members['test']):,} images"
+        draw.text((2 * GAP, top + side // 2 - 18), _shortened(name, font), "black", font)
+        draw.text((2 * GAP, top + side // 2 + 2), counts, "dimgray", font)
+        for split, indices in members.items():
+            shown = np.linspace(0, len(indices) - 1, min(COLUMNS[split], len(indices))).round().astype(int)
+            for column, pixels in enumerate(dataset.split(split).images[indices[shown]]):
+                tile = picture(pixels).resize((side, side), Image.Resampling.NEAREST)
+                sheet.paste(tile, (lefts[split] + column * step, top))
+    with atomic_open(path) as file:
+        sheet.save(file, "PNG")
+
+
+def _shortened(name: str, font: ImageFont.FreeTypeFont) -> str:
+    text = " ".join(name.split())[:80]
+    while font.getlength(text) > LABEL_WIDTH - 4 * GAP:
+        text = text[:-2] + "…"
+    return text

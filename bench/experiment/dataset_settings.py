@@ -1,4 +1,4 @@
-"""The keys under `dataset`."""
+"""The settings under `dataset` in an experiment file."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -8,7 +8,7 @@ from bench.experiment.fields import Line, Listed, Number, Section, key, one_of
 
 DatasetName = Literal["digits", "cifar10", "cifar100", "mnist", "fashion_mnist", "svhn", "custom"]
 ExtraBand = Literal["opacity", "ignore"]
-# These say how to read one's own files. A standard dataset has one reading.
+# These keys say how to read a custom dataset's files, and do not apply to a standard dataset.
 READING_KEYS = ("train", "test", "labels", "file_column", "label_column", "value_range", "extra_band")
 
 

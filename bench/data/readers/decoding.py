@@ -5,7 +5,6 @@ import re
 import sys
 import warnings
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +14,7 @@ from bench.common.errors import BadInput
 
 MAX_PIXELS = 100_000_000
 MAX_PROFILE_BYTES = 64 * 2**20
-SIGNATURES = {
-    "PNG": rb"\x89PNG",
-    "JPEG": rb"\xff\xd8\xff",
-    "GIF": rb"GIF8",
-    "WEBP": rb"(?s)RIFF....WEBP",
-    "TIFF": rb"II[*+]|MM\0",
-}
+SIGNATURES = {b"\x89PNG": "PNG", b"\xff\xd8": "JPEG", b"GIF8": "GIF", b"RIFF": "WEBP", b"II*": "TIFF", b"MM\0": "TIFF"}
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "TGA")
 # HEIC is listed so that it is refused by name, rather than skipped as a stray file.
 IMAGE_SUFFIXES = {
@@ -82,13 +75,8 @@ def _decode(content: bytes) -> StoredImage:
     return StoredImage(values, True, file.format != "MPO" and getattr(file, "is_animated", False))
 
 
-@cache
-def _installed_formats() -> list[str]:
-    return [kind for kind in FORMATS if kind in Image.registered_extensions().values()]
-
-
 def _open(content: bytes) -> ImageFile.ImageFile:
-    file = Image.open(io.BytesIO(content), formats=_installed_formats())
+    file = Image.open(io.BytesIO(content), formats=FORMATS)
     if file.width * file.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     return file
@@ -121,7 +109,7 @@ def _open_low_bytes(content: bytes) -> Image.Image:
 
 def _cause(content: bytes, error: Exception) -> str:
     start = content[:64]
-    kind = next((kind for kind, signature in SIGNATURES.items() if re.match(signature, start)), None)
+    kind = next((kind for signature, kind in SIGNATURES.items() if start.startswith(signature)), None)
     if start[4:8] == b"ftyp" and b"hei" in start[8:32]:
         return "HEIC, which is not read; convert to PNG or JPEG"
     if start.startswith(b"version https://git-lfs"):

@@ -38,7 +38,7 @@ Parts = tuple[str, ...]  # a path, split at its slashes
 class File(NamedTuple):
     size: int
     offset: int  # files are read in this order, since seeking backwards in a compressed archive is slow
-    read: Callable[[Any], bytes]  # one function for all files, of which there may be millions
+    read: Callable[[Any], bytes | Unreadable]  # one function for all files, of which there may be millions
     handle: Any  # the argument of `read`
 
 
@@ -63,23 +63,19 @@ class Contents:
 
     def read(self, wanted: Iterable[Parts]) -> Iterator[tuple[Parts, bytes | Unreadable]]:
         for parts in sorted(wanted, key=lambda parts: getattr(self.files[parts], "offset", 0)):
-            yield parts, self._content(parts)
+            file = self.files[parts]
+            if isinstance(file, BrokenLink):
+                yield parts, Unreadable("linked to a file that is missing")
+            elif file.size > MAX_FILE_BYTES:
+                raise BadInput(f"{self.path}/{joined(parts)}: larger than {MAX_FILE_BYTES // 2**20} MiB, the limit")
+            else:
+                with _errors_as_bad_input(self.path):
+                    content = file.read(file.handle)
+                yield parts, content
 
     def describe_broken(self, link: Parts) -> str:
         state = "does not exist" if self.path.is_dir() else "is not a file in the archive"
         return f"{joined(link)} is a link to {self.broken_folders[link].target}, which {state}; fix or remove the link"
-
-    def _content(self, parts: Parts) -> bytes | Unreadable:
-        file = self.files[parts]
-        if isinstance(file, BrokenLink):
-            return Unreadable("linked to a file that is missing")
-        if file.size > MAX_FILE_BYTES:
-            raise BadInput(f"{self.path}/{joined(parts)}: larger than {MAX_FILE_BYTES // 2**20} MiB, the limit")
-        with _errors_as_bad_input(self.path):
-            try:
-                return file.read(file.handle)
-            except PermissionError:
-                return Unreadable("without permission to read")
 
 
 def joined(parts: Parts) -> str:
@@ -132,11 +128,11 @@ def walk(
         items = sorted((item for item in listing if not _is_hidden(item.name)), key=lambda item: item.name)
     for item in items:
         yield (*parts, item.name), item
-        if not is_broken_link(item) and item.is_dir():
+        if not _is_broken_link(item) and item.is_dir():
             yield from walk(Path(item.path), (*parts, item.name), ancestors | {real})
 
 
-def is_broken_link(item: Path | os.DirEntry[str]) -> bool:
+def _is_broken_link(item: os.DirEntry[str]) -> bool:
     return item.is_symlink() and not Path(item).exists()
 
 
@@ -159,12 +155,12 @@ def _errors_as_bad_input(path: Path) -> Iterator[None]:
 
 
 def _folder_members(path: Path, open_files: ExitStack) -> Members:
-    def read(name: str) -> bytes:
-        return Path(name).read_bytes()
+    def read(name: str) -> bytes | Unreadable:
+        return Path(name).read_bytes() if os.access(name, os.R_OK) else Unreadable("without permission to read")
 
     for offset, (parts, item) in enumerate(walk(path)):
         parts = tuple(unicodedata.normalize("NFC", part) for part in parts)
-        if is_broken_link(item):
+        if _is_broken_link(item):
             yield parts, BrokenLink(str(Path(item.path).readlink()))
         elif item.is_dir():
             yield parts, None

@@ -74,7 +74,7 @@ class ImageIndex:
                 each if len(each) > MAX_NAMESAKES else [number for number in each if same(self.files[number], path)]
                 for each, path in zip(found, paths, strict=True)
             ]
-            # If most rows rely on the spelling to tell 1.jpg from its mask 1.png, a row may never take the mask instead.
+            # If most rows rely on the spelling to tell 1.jpg from its mask 1.png, no row may fall back on a mask.
             required = 2 * sum(0 < len(new) < len(old) for new, old in zip(exact, found, strict=True)) > len(found)
             found = [new if new or required else old for new, old in zip(exact, found, strict=True)]
         return found

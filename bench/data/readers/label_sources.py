@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 
 from bench.common.errors import BadInput, nearest
@@ -19,10 +18,10 @@ from bench.data.readers.unread_formats import UNREAD_FORMATS, how_to_convert
 from bench.experiment.dataset_settings import DatasetSettings
 
 CLS_FILES = "*.cls"  # WebDataset keeps each image's label in a file beside it. Together they are read as one table.
-# These are read without dataset.labels: StyleGAN's, WebDataset's and Hugging Face's.
-CONVENTIONAL = ("dataset.json", CLS_FILES, "metadata.csv", "metadata.jsonl")
+SHARDED = ("dataset.json", CLS_FILES)  # StyleGAN's and WebDataset's labels, for images in numbered folders
+CONVENTIONAL = (*SHARDED, "metadata.csv", "metadata.jsonl")  # these are read without dataset.labels
 MAX_PROBED, MAX_PROBED_BYTES = 50, 32 * 2**20  # other tables are parsed only to warn of them, shallowest first
-_LABEL_FILE_NAME = re.compile("label|annot|class|categor|target|truth", re.IGNORECASE)
+_LABEL_FILE_NAME = re.compile("label|metadata|annot|class|categor|target|truth", re.IGNORECASE)
 
 
 def outside_tables(settings: DatasetSettings) -> dict[str, Path]:
@@ -34,15 +33,9 @@ def outside_tables(settings: DatasetSettings) -> dict[str, Path]:
 class LabelSources:
     """The tables of a folder or archive, and which of them have been used. The training split comes first."""
 
-    def __init__(
-        self,
-        contents: Contents,
-        files: list[Parts],
-        splits: list[SplitFiles],
-        settings: DatasetSettings,
-        account: Account,
-    ) -> None:
-        self.contents, self.files, self.settings, self.account = contents, files, settings, account
+    def __init__(self, contents: Contents, files: list[Parts], splits: list[SplitFiles], settings: DatasetSettings):
+        self.contents, self.files, self.settings, self.account = contents, files, settings, Account()
+        self.cls_files = [parts for parts in contents.files if suffix(parts[-1]) == ".cls"]
         self.train = splits[0]
         self.folder_classes = set(self.train.classes.values())
         self.tables: dict[Parts, LabelTable] = {}
@@ -50,26 +43,21 @@ class LabelSources:
         self.used: dict[Parts, dict[int, str]] = {}  # each table's labels
         self.covered: set[int] = set()  # images that are labelled, or reported as unlabelled
         self.unlabelled: list[int] = []
+        images = ImageIndex(files)
         selected = {number for split in splits for number in split.members}.__contains__
         sources = dict(self._given() if settings.labels else contents.read(self._probed()))
-        if self._cls_files and not settings.labels:
+        if self.cls_files and not settings.labels:
             sources[CLS_FILES,] = b""
         for parts, content in sources.items():
             peers = [other for other in sources if settings.labels or other[-1] == parts[-1]]
             per_folder = len({other[:-1] for other in peers}) > 1
             try:
-                table = self._parse(parts, content)
-                self.tables[parts] = match_table(
-                    parts, table, self.images, settings.file_column, selected, per_folder=per_folder
-                )
+                table = self._parse(parts, content, images)
+                self.tables[parts] = match_table(parts, table, images, settings.file_column, selected, per_folder)
             except BadInput as error:
                 if settings.labels:
                     raise
                 self.failed[parts] = error
-
-    @cached_property
-    def images(self) -> ImageIndex:
-        return ImageIndex(self.files)
 
     def label(self, split: SplitFiles) -> LabelledSplit:
         tables = [parts for parts, table in self.tables.items() if split.members.keys() & table.images]
@@ -147,14 +135,9 @@ class LabelSources:
                 cause = str(error or advice or "to read it, name it in dataset.labels").partition(". It was read as")[0]
                 found.append(f"{joined(parts)} may hold the labels, and was not used ({cause})")
         if 2 * len(beside_images) > len(self.train.members):
-            found.append(
-                f"the files beside the images ({few(beside_images)}) may hold the labels, and were not used (gather "
-                "them into a CSV file of file names and labels, and name it in dataset.labels)"
-            )
+            advice = "gather them in a CSV file of file names and labels, and name it in dataset.labels"
+            found.append(f"{few(beside_images)} beside the images may hold the labels, and were not used ({advice})")
         return few(found, 3, "; ") or None
-
-    def used_files(self) -> set[Parts]:
-        return {*self.used, *(self._cls_files if (CLS_FILES,) in self.used else ())}
 
     def record(self) -> None:
         """Add to the account the rows with no image, the images with no row, and the keys that give this reading."""
@@ -168,9 +151,6 @@ class LabelSources:
             names = few(joined(self.files[number]) for number in self.unlabelled)
             count = counted(len(self.unlabelled), "image")
             self.account.warnings.append(f"{count} with no row or no label in the table, left out: {names}")
-        for parts in self.used:
-            if column := self.tables[parts].unused_split_column():
-                self.account.notes.append(f"{joined(parts)}'s column {column} does not name splits, and is not used")
         if self.used:
             self.account.keys["labels"] = self.settings.labels or [joined(parts) for parts in self.used]
             for key in ("file_column", "label_column"):
@@ -189,10 +169,12 @@ class LabelSources:
         """Choose the tables to use without dataset.labels: conventional ones, unless the folders are the classes."""
         tables = [parts for parts in tables if parts[-1].lower() in CONVENTIONAL]
         folders = split.classes
-        if split.classes_given:
+        if split.classes_given or not split.members:
             return []
         if not split.has_classes or unlike_classes(set(folders.values())):
-            self._raise_if_unreadable(split)
+            for parts, error in self.failed.items():
+                if parts[-1].lower() in SHARDED and self.files[min(split.members)][: len(parts) - 1] == parts[:-1]:
+                    raise BadInput(f"{error}; if the folders are classes, set dataset.train to {split.class_pattern}")
             return tables
         labels: dict[int, str] = {}
         for parts in tables:
@@ -208,7 +190,7 @@ class LabelSources:
         pairs = {(folders[number], label) for number, label in labels.items() if number in folders}
         names, values = {name for name, _ in pairs}, {label for _, label in pairs}
         batches = len(pairs) >= 1.5 * max(len(names), len(values)) and not values <= names
-        sharded_format = any(parts[-1].lower() in ("dataset.json", CLS_FILES) for parts in tables)
+        sharded_format = any(parts[-1].lower() in SHARDED for parts in tables)
         if _one_to_one(pairs) or not (batches or sharded_format) or 2 * len(labels) < len(folders):
             return []
         self.account.warnings.append(
@@ -217,29 +199,12 @@ class LabelSources:
         )
         return [parts for parts in tables if parts in self.tables]
 
-    def _raise_if_unreadable(self, split: SplitFiles) -> None:
-        """If a conventional table should label this split and could not be read, give that as the cause."""
-
-        def lies_above(parts: Parts, split: SplitFiles) -> bool:
-            return any(self.files[number][: len(parts) - 1] == parts[:-1] for number in split.members)
-
-        for parts, error in self.failed.items():
-            name = parts[-1].lower()
-            expected = name in ("dataset.json", CLS_FILES) or (name in CONVENTIONAL and not split.has_classes)
-            if expected and lies_above(parts, split) and (split is self.train or not lies_above(parts, self.train)):
-                fix = f"; if the folders are the classes, set dataset.train to {split.class_pattern}"
-                raise BadInput(f"{error}{fix if split.has_classes else ''}")
-
-    @cached_property
-    def _cls_files(self) -> list[Parts]:
-        return [parts for parts in self.contents.files if suffix(parts[-1]) == ".cls"]
-
-    def _parse(self, parts: Parts, content: bytes | Unreadable) -> ParsedTable:
+    def _parse(self, parts: Parts, content: bytes | Unreadable, images: ImageIndex) -> ParsedTable:
         if parts != (CLS_FILES,):
-            return read_table(joined(parts), _readable(parts, content), self.images, self.settings)
+            return read_table(joined(parts), _readable(parts, content), images, self.settings.label_column)
         rows = [
             [joined(file)[: -len(".cls")], _readable(file, label).decode("utf-8-sig", "replace").strip()]
-            for file, label in self.contents.read(self._cls_files)
+            for file, label in self.contents.read(self.cls_files)
         ]
         return ParsedTable(CLS_FILES, ["file_name", "label"], dict(enumerate(rows, start=1)))
 

@@ -142,20 +142,18 @@ class Layout:
         if not trains:
             return root, []
 
-        def files_of(split: SplitName) -> SplitFiles:
+        def files_in(split: SplitName) -> SplitFiles:
             return self._folder(root.class_folders[split.name], numbers[split.name])
 
-        train = files_of(trains[0])
-        rests = {split.rest.lower() for split in trains}
+        train = files_in(trains[0])
+        classes, rests = set(train.class_folders), {split.rest.lower() for split in trains}
         # Among other names, train_station and test_tube are classes, unless they hold the same class folders.
         related = [
             split
             for split in tests
             if split.rest.lower() in rests
             or len(trains) + len(tests) == len(numbers)
-            or (
-                train.has_classes and (not trains[0].rest or train.class_folders.keys() & files_of(split).class_folders)
-            )
+            or (train.has_classes and (not trains[0].rest or classes & files_in(split).class_folders.keys()))
         ]
         if not related and not test_given:
             if train.classes and not trains[0].rest:
@@ -166,7 +164,7 @@ class Layout:
                 )
             return root, []
         if len(trains) == 1 or not trains[0].rest:
-            return train, [files_of(split) for split in related]
+            return train, [files_in(split) for split in related]
         if not train.has_classes and len(related) == len(tests) and not any(rest.isdigit() for rest in rests):
             # trainA, trainB, testA, testB: one name joins the split and the class.
             patterns = [_with_class(root.class_folders[split.name], split.rest) for split in (*trains, *tests)]
@@ -182,10 +180,8 @@ class Layout:
 
 def _with_class(folder: Parts, name: str) -> str:
     """trainA → trainCLASS."""
-    last = folder[-1]
-    return joined(
-        (*folder[:-1], last.removesuffix(name) + CLASS if last.endswith(name) else last.replace(name, CLASS, 1))
-    )
+    before, _, after = folder[-1].rpartition(name) if folder[-1].endswith(name) else folder[-1].partition(name)
+    return joined((*folder[:-1], before + CLASS + after))
 
 
 def folder_labels(contents: Contents, images: SplitFiles) -> LabelledSplit:
@@ -194,17 +190,13 @@ def folder_labels(contents: Contents, images: SplitFiles) -> LabelledSplit:
     empty = {folder for name, folder in images.class_folders.items() if name not in filled}
     depths = {len(folder) for folder in empty}
     example = {parts[:depth]: parts for depth in depths for parts in contents.files if parts[:depth] in empty}
+    fix = "or choose the classes with dataset.classes"
     for name, folder in images.class_folders.items():
         if folder in contents.broken_folders:
-            labelled.empty_classes[name] = (
-                f"{contents.describe_broken(folder)}, or choose the classes with dataset.classes"
-            )
+            labelled.empty_classes[name] = f"{contents.describe_broken(folder)}, {fix}"
         elif filled and name not in filled:
             inside = f", only files such as {joined(example[folder])}" if folder in example else ""
-            labelled.empty_classes[name] = (
-                f"{joined(folder)}: the class has no images{inside}; add some, remove the "
-                "folder, or choose the classes with dataset.classes"
-            )
+            labelled.empty_classes[name] = f"{joined(folder)}: the class has no images{inside}; add some, {fix}"
     if len(filled) == 1 and not any(folder in contents.broken_folders for folder in images.class_folders.values()):
         labelled.empty_classes = {}  # test/images beside test/annotations is an unlabelled split
     return labelled

@@ -110,7 +110,7 @@ def list_npz(path: Path, settings: DatasetSettings) -> Listing:
         which = int(np.searchsorted(starts, number, side="right")) - 1
         return f"{splits[which].name}[{number - starts[which]}]"
 
-    classes = number_classes(path, train, test, settings.classes, () if given is None else given.tolist())
+    classes = number_classes(train, test, settings, () if given is None else given.tolist())
     numbered = given is None and arrays.headers[train.labelled_by].dtype.kind not in "US"
     return Listing(*classes, read, image_name, account, numbered)
 

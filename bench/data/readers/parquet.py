@@ -59,7 +59,7 @@ def list_parquet(folder: Path, names: list[str], settings: DatasetSettings) -> L
     if absent := [name for name in class_names if name not in present]:
         account.warnings.append(f"classes that the files name but hold no images of are left out: {few(absent)}")
     order = [name for name in class_names if name in present]
-    classes = number_classes(settings.path, splits[0], test, settings.classes, order)
+    classes = number_classes(splits[0], test, settings, order)
     return Listing(*classes, read, image_name, account, not class_names and all(map(str.isdecimal, present)))
 
 

@@ -83,7 +83,7 @@ def list_arrays(settings: DatasetSettings, names: list[str], arrays: list[tuple[
 
     account = Account()
     test = choose_held_out(train, tests, account, given=False)
-    return Listing(*number_classes(settings.name, train, test, settings.classes, names), read, image_name, account)
+    return Listing(*number_classes(train, test, settings, names), read, image_name, account)
 
 
 def _torchvision(name: str) -> Any:

@@ -68,11 +68,6 @@ class LabelTable:
         name = path_parts(self.table.name)[-1]
         return dict.fromkeys(self.rows, name) if split_name(name) else {}
 
-    def unused_split_column(self) -> str | None:
-        """A column such as is_valid, whose name suggests splits although its values do not name any."""
-        headers = (self.table.header[index] for index in self.class_like_columns)
-        return next((header for header in headers if plain(header) == "split" or split_name(header)), None)
-
     def column_choices(self) -> str:
         shown = self.class_like_columns or self.other_columns
         return few((f"{self.table.header[i]} ({few(dict.fromkeys(self.table.column(i)))})" for i in shown), 8)
@@ -145,7 +140,7 @@ class LabelTable:
 
 
 def match_table(
-    parts: Parts, table: ParsedTable, images: ImageIndex, file_column: str | None, selected: Scope, *, per_folder: bool
+    parts: Parts, table: ParsedTable, images: ImageIndex, file_column: str | None, selected: Scope, per_folder: bool
 ) -> LabelTable:
     """`selected` accepts the images of the splits. `per_folder` says that other folders have tables of their own."""
     column = table.find(file_column, "file_column") if file_column else _file_column(table, images)

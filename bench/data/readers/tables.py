@@ -9,17 +9,16 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from bench.common.errors import BadInput
 from bench.data.listing import few
 from bench.data.readers.files import suffix
 from bench.data.readers.image_index import ImageIndex, has_image_suffix
 from bench.data.readers.unread_formats import how_to_convert
-from bench.experiment.dataset_settings import DatasetSettings
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl"}
 LABEL_HEADERS = {"label", "labels", "class", "classes", "classname", "labelname", "category", "target"}
@@ -27,11 +26,10 @@ ONE_COLUMN = "\x1f"  # for a plain list of files
 SEPARATORS = (ONE_COLUMN, "\t", ";", ",", "|", " ")  # in order of preference
 SAMPLE_SIZE = 500
 _NUMBER = re.compile(r"-?[\d.]+")
-_FILE_HEADER = re.compile("(file|image|img|photo|picture|path|name|id)+s?")
+_FILE_HEADER = re.compile("((file|image|img|photo|picture|path|name)s?|id)+")
 
 Row = list[str]
 Rows = dict[int, Row]  # by their line in the file
-Item = TypeVar("Item")
 
 
 class NamesNoImage(BadInput):
@@ -60,19 +58,22 @@ class ParsedTable:
         raise self.refusal(f"dataset.{key}: {self.name} has no column {wanted}; choose from {few(self.header, 40)}")
 
     def refusal(self, problem: str) -> BadInput:
-        return _refusal(problem, self.rows, self.header)
+        """An error that shows the first rows as they were parsed."""
+        shown = [("header", self.header), *((f"line {line}", row) for line, row in islice(self.rows.items(), 3))]
+        lines = (f"\n  {title}: {few((f'[{cell:.40}]' for cell in row), 12, ' ')}" for title, row in shown if row)
+        return BadInput(f"{problem}. It was read as:{''.join(lines)}")
 
 
 def plain(header: str) -> str:
     return re.sub(r"[\s_.-]", "", header).casefold()
 
 
-def sample(items: Sequence[Item]) -> list[Item]:
+def sample(items: list[Any]) -> list[Any]:
     """The first items and an even spread of the rest, which is enough to find the separator and the columns."""
     return [*items[:SAMPLE_SIZE], *items[SAMPLE_SIZE :: len(items) // SAMPLE_SIZE + 1]]
 
 
-def read_table(name: str, content: bytes, images: ImageIndex, settings: DatasetSettings) -> ParsedTable:
+def read_table(name: str, content: bytes, images: ImageIndex, label_column: str | None) -> ParsedTable:
     if suffix(name) not in TABLE_SUFFIXES and (advice := how_to_convert(name, labels=True)):
         raise BadInput(f"{name}: {advice}")
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
@@ -81,17 +82,9 @@ def read_table(name: str, content: bytes, images: ImageIndex, settings: DatasetS
     try:
         if suffix(name) in (".json", ".jsonl"):
             return _json_table(name, text)
-        return _text_table(name, text, images, settings)
+        return _text_table(name, text, images, label_column or "")
     except (csv.Error, RecursionError) as error:
         raise BadInput(f"{name}: cannot be read as a table ({error})") from None
-
-
-def _refusal(problem: str, rows: Rows, header: Row | None = None) -> BadInput:
-    """An error that shows the first rows as they were parsed."""
-    shown = [("columns", header)] if header else []
-    shown += [(f"line {line}", row) for line, row in islice(rows.items(), 3)]
-    lines = (f"\n  {title}: {few((f'[{cell:.40}]' for cell in row), 12, ' ')}" for title, row in shown)
-    return BadInput(f"{problem}. It was read as:{''.join(lines)}")
 
 
 def _split(text: str, separator: str) -> Iterator[tuple[int, Row]]:
@@ -117,50 +110,46 @@ def _separator_and_file_column(name: str, text: str, images: ImageIndex) -> tupl
         scores |= {(separator, column): sum(counts) for column, counts in images.matches_by_column(rows).items()}
     if not scores and not any(map(images.name_in, lines)):
         raise NamesNoImage(f"{name}: none of its rows names one of the images; it begins {text[:60]!r}")
-    good = [reading for reading, score in scores.items() if score > 0.8 * max(scores.values())]
-    return max(
-        (reading for reading in good if reading[0] == good[0][0]), key=scores.__getitem__, default=(ONE_COLUMN, 0)
-    )
+    separator = next((each for (each, _), score in scores.items() if score > 0.8 * max(scores.values())), ONE_COLUMN)
+    columns = {column: score for (each, column), score in scores.items() if each == separator}
+    return separator, max(columns, key=columns.__getitem__, default=0)
 
 
-def _text_table(name: str, text: str, images: ImageIndex, settings: DatasetSettings) -> ParsedTable:
+def _text_table(name: str, text: str, images: ImageIndex, label_column: str) -> ParsedTable:
     separator, column = _separator_and_file_column(name, text, images)
     rows = dict(_split(text, separator))
-    files = {line: row[column] for line, row in rows.items() if row[0] != "#" and column < len(row)}
-    files = {line: cell for line, cell in files.items() if images.name_in(cell)}
+    files = {
+        n: row[column] for n, row in rows.items() if row[0] != "#" and row[column:] and images.name_in(row[column])
+    }
     if not files:
         raise NamesNoImage(f"{name}: none of its rows names one of the images; check its quotation marks")
-    # The data starts at the first row of the commonest shape. A number in a title may also be an image's name.
+    # The data starts at the first row of the commonest shape, since a number in a title may also be an image's name.
     shapes = {line: (_extent(rows[line]), has_image_suffix(cell), cell.isdecimal()) for line, cell in files.items()}
     usual = Counter(shapes.values()).most_common(1)[0][0]
     data = {line: rows[line] for line, shape in shapes.items() if shape == usual}
-    first, width = min(data), usual[0]
+    first = min(data)
     above = {line: row for line, row in rows.items() if line < first and not _like_data(row, column, data)}
-    headings = {line: row for line, row in above.items() if line not in files or len(row) == 1}
-    header_line, header = _header(headings, data, column, separator, f'"{data[first][0]}"' in text, settings)
+    worded = {n: row for n, row in above.items() if all(cell.isdecimal() or not images.name_in(cell) for cell in row)}
+    header_line, header = _header(worded, data, column, separator, f'"{data[first][0]}"' in text, plain(label_column))
+    body = {line: row for line, row in rows.items() if line in files or not (row[0].startswith("#") or row == header)}
+    body = {line: row for line, row in body.items() if line > header_line}
 
-    comments = {line for line, row in rows.items() if row[0].startswith("#") and line not in files}
-    body = {line: row for line, row in rows.items() if line > header_line and line not in comments and row != header}
+    width, most = len(header or data[first]), _extent(header or data[first])
     # Under a header, a CSV row may omit its last cells. Anywhere else, any cell could be the missing one.
-    fewest = 0 if header and separator != " " else len(header) or width
-    most = _extent(header) or width
-    length = len(header) or len(data[first])
-    misfits = [
-        line for line, row in body.items() if len(row) != length and (_extent(row) > most or 1 < len(row) < fewest)
-    ]
+    fewest = 0 if header and separator != " " else most
+    misfits = {n for n, row in body.items() if len(row) != width and (_extent(row) > most or 1 < len(row) < fewest)}
+    misfits |= {line for line in body.keys() & above.keys() if len(rows[line]) > 1}
     listed = {images.name_in(files[line]) for line in files.keys() - misfits} if misfits else set()
-    for line in misfits:  # one that names no further image is a title or a footer
+    for line in sorted(misfits):  # a misfit that names no further image is a title or a footer
         if (line in files and line >= first) or set(map(images.name_in, rows[line])) - listed - {""}:
-            fix = "if names hold spaces, use commas" if separator == " " else "name every column in the header"
-            problem = (
-                f"{name}, line {line}: {len(rows[line])} cells, not {length}; {fix}, or quote cells with {separator!r}"
+            fix = (
+                "if names hold spaces, use commas or quotes" if separator == " " else f"quote cells with {separator!r}"
             )
-            fix = ", or set dataset.label_column to a column's number" * (line == first)
-            raise _refusal(problem + fix, {number: rows[number] for number in sorted({first, line})}, header)
-    names = [cell or str(number) for number, cell in enumerate(header or [""] * length, start=1)]
-    return ParsedTable(
-        name, names, {line: (row + [""] * length)[:length] for line, row in body.items() if line not in above}
-    )
+            fix += ", or set dataset.label_column to a column's number" * (line == first)
+            shown = ParsedTable(name, header, {number: rows[number] for number in sorted({first, line})})
+            raise shown.refusal(f"{name}, line {line}: {len(rows[line])} cells, not {width}; {fix}")
+    names = [cell or str(number) for number, cell in enumerate(header or [""] * width, start=1)]
+    return ParsedTable(name, names, {n: (row + [""] * width)[:width] for n, row in body.items() if n not in above})
 
 
 def _like_data(row: Row, column: int, data: Rows) -> bool:
@@ -172,11 +161,9 @@ def _like_data(row: Row, column: int, data: Rows) -> bool:
     return any(word and not word.isdecimal() for word in words) or bool(re.search(r"^\d|\d\d|[ _-]\d", file))
 
 
-def _header(
-    above: Rows, data: Rows, column: int, separator: str, quoted: bool, settings: DatasetSettings
-) -> tuple[int, Row]:
+def _header(above: Rows, data: Rows, column: int, separator: str, quoted: bool, wanted: str) -> tuple[int, Row]:
     """The nearest row above the data that fits it or names the label column, with its line; or 0 and no names."""
-    width, wanted = _extent(data[min(data)]), plain(settings.label_column or "")
+    width = _extent(data[min(data)])
     candidates: list[tuple[bool, int, Row]] = [(False, 0, [])]
     for line, row in above.items():
         if comment := row[0].startswith("#"):  # numpy.savetxt writes the header as a comment
