@@ -94,6 +94,25 @@ def test_the_hubs_parquet_files_need_no_keys():
     assert "only 1 of the 2 files of data/train" in load().warnings[0]
 
 
+@pytest.mark.parametrize("names", [None, ["0", "1", "2"]])
+def test_minus_one_in_parquet_is_no_label_with_or_without_class_names(names):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    images, labels = stack(8)
+    labels[18:] = -1
+    metadata = names and {"huggingface": json.dumps({"info": {"features": {"label": {"names": names}}}})}
+    parquet.write_table(
+        pyarrow.table({"image": list(map(encoded, images)), "label": labels}, metadata=metadata), "a.parquet"
+    )
+    assert_read(dataset := load("a.parquet"), 4, 2, "012")
+    assert "6 images with no label" in dataset.warnings[0]
+
+
+def test_minus_one_among_an_arrays_labels_is_warned_of():
+    images, labels = stack(6)
+    np.savez("data.npz", images=images, labels=labels - 1)
+    assert "-1 is read as a class" in load("data.npz").warnings[0]
+
+
 def test_parquet_with_a_choice_of_files_or_columns_asks():
     for name in ("large/train/0000", "small/train/0000", "small/test/0000"):
         write_parquet(f"data/{name}.parquet", 4, columns=("fine", "coarse"))

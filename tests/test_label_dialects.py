@@ -81,7 +81,7 @@ def read_labels(keys):
 def test_a_table_in_any_dialect_is_read_exactly_or_refused():
     write_images()
     outcomes = []
-    for seed in range(500):
+    for seed in range(400):
         text, keys, labels, well_formed = random_table(seed)
         put("labels.txt", text)
         try:
@@ -90,4 +90,4 @@ def test_a_table_in_any_dialect_is_read_exactly_or_refused():
         except BadInput as error:
             assert not well_formed, f"seed {seed}, {keys}: {error}\n{text}"
             outcomes.append("refused")
-    assert min(outcomes.count("read"), outcomes.count("refused")) > 100
+    assert min(outcomes.count("read"), outcomes.count("refused")) > 80

@@ -3,10 +3,12 @@
 import csv
 import io
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+from helpers import command, refusal
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from made_up_data import BIRDS, assert_read, base_names, load, put, scatter, table
@@ -191,3 +193,130 @@ def test_any_text_in_a_table_gives_a_clear_error(rows, pieces, name):
         with pytest.raises(BadInput):
             load(**keys)
     Path("data", name).unlink()
+
+
+@pytest.mark.parametrize("count", ["18", "9"])  # the second is also the name of an image
+def test_celebas_header_has_no_name_for_the_files_and_ends_in_a_space(count):
+    rows = base_names(scatter("faces/{n:06}.png", 9, names=("1", "-1")))
+    lines = [f"{file} {-1 if n % 3 else 1:2} {label:>2}  1" for n, (file, label) in enumerate(rows)]
+    put("attributes.txt", "\r\n".join([count, "Sideburns Smiling Young ", *lines]))
+    assert_read(load(labels="attributes.txt", label_column="Smiling"), 7, 2, ("1", "-1"))
+    put("attributes.txt", "\n".join([count, "Sideburns Smiling Very Young", *lines]))
+    with pytest.raises(BadInput, match="no header fits its rows"):
+        load(labels="attributes.txt", label_column="Smiling")
+
+
+def test_class_names_with_spaces_are_never_merged():
+    names = ("737-800", "Piper 28", "Piper 32")
+    rows = [(Path(file).stem, label) for file, label in scatter("images/{n}.png", names=names, start=1000)]
+    table("variants.txt", (), rows, " ")
+    with pytest.raises(BadInput, match=r"(?s)line 1: 2 cells, not 3; if names hold spaces.*\[1001\] \[Piper\] \[28\]"):
+        load(labels="variants.txt", label_column="2")
+    table("variants.txt", (), [(file, f'"{label}"') for file, label in rows], " ")
+    assert_read(load(labels="variants.txt", label_column="2"), 4, 2, names)
+
+
+@pytest.mark.parametrize("masks", ["annotations/trimaps", "annotations"])
+def test_masks_beside_the_list_are_not_taken_for_the_photos(masks):
+    rows = scatter("images/pet_{n}.png", names="123")
+    scatter(masks + "/pet_{n}.png", names="321")
+    comments = ["#Image CLASS-ID SPECIES", "#ID: Class ids"]
+    put("annotations/list.txt", "\n".join([*comments, *(f"{Path(f).stem} {c} {int(c > '1')}" for f, c in rows)]))
+    for keys, message in [
+        ({}, r"list\.txt may hold the labels"),
+        ({"labels": "list.txt"}, rf"pet_0 could be {masks}/pet_0\.png, images/pet_0\.png.*dataset\.train"),
+        ({"labels": "list.txt", "train": "images"}, "in which column"),
+    ]:
+        with pytest.raises(BadInput, match=message):
+            load(**keys)
+    assert_read(load(labels="list.txt", train="images", label_column="2"), 4, 2, "123")
+
+
+def test_the_mask_of_a_missing_photo_does_not_take_its_place():
+    table("labels.csv", ("file", "label"), base_names(scatter("photos/{n}.jpg", 7)))
+    scatter("outlines/{n}.png", 7, names=BIRDS[::-1])
+    for number in (18, 19, 20):
+        Path(f"data/photos/{number}.jpg").unlink()
+    assert_read(load(labels="labels.csv"), 4, 2)
+
+
+def test_two_columns_that_name_images_are_asked_about():
+    rows = zip(scatter("photos/{n}.png"), scatter("outlines/{n}.png", names=BIRDS[::-1]), strict=True)
+    table("labels.csv", ("photo", "outline", "label"), [(photo, mask, label) for (photo, label), (mask, _) in rows])
+    with pytest.raises(BadInput, match=r"photo, outline all name images; set dataset\.file_column"):
+        load(labels="labels.csv")
+    assert_read(load(labels="labels.csv", file_column="photo"), 4, 2)
+
+
+def test_a_one_hot_row_needs_at_most_one_class():
+    rows = [(file, *(int(label == bird) for bird in BIRDS)) for file, label in scatter("{n}.png")]
+    scatter("extra.png", 1, names="x")
+    table("classes.csv", ("filename", *BIRDS), [*rows, ("extra.png", 0, 0, 0), ("Total", 6, 6, 6)], ", ")
+    assert_read(dataset := load(labels="classes.csv"), 4, 2)
+    assert "left out: extra.png" in dataset.warnings[1]
+    table("classes.csv", ("filename", *BIRDS), [*rows, ("extra.png", 1, 0, 1)])
+    with pytest.raises(BadInput, match=r"line 20: extra\.png has auk = 1, jay = 1"):
+        load(labels="classes.csv")
+
+
+@pytest.mark.parametrize("top", ["file,label,age\n-,-,years", "# file label age", "label\tage"])
+def test_a_header_may_have_units_below_it_be_a_comment_or_leave_the_files_unnamed(top):
+    separator = next(each for each in ",\t " if each in top)
+    table("labels.txt", (top,), [(*row, n % 4) for n, row in enumerate(scatter("{n}.png"))], separator)
+    assert_read(load(labels="labels.txt"), 4, 2)
+
+
+def test_a_file_with_two_labels_in_a_json_mapping_is_refused():
+    put("labels.json", json.dumps(dict(scatter("{n}.png")))[:-1] + ', "0.png": "emu"}')
+    with pytest.raises(BadInput, match=r"0\.png has two values"):
+        load(labels="labels.json")
+
+
+def test_tables_of_one_name_outside_the_dataset_are_all_read():
+    for folder in ("a", "b"):
+        table(f"../{folder}/labels.csv", ("file", "label"), scatter(folder + "{n}.png", 3))
+    assert_read(load(labels=["../a/labels.csv", "../b/labels.csv"]), 4, 2)
+
+
+def test_webdatasets_labels_are_read_and_its_shards_are_not():
+    for file, label in scatter("{h}/s{n}.png", names="012"):
+        put(file.replace(".png", ".cls"), label)
+    assert_read(dataset := load(), 4, 2, "012")
+    assert "those of *.cls, not the folders 0, 1" in dataset.warnings[0]
+    settled = load(labels="*.cls")
+    assert (settled.fingerprint, settled.warnings) == (dataset.fingerprint, [])
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"imagelabels.mat": "x" * 200}, r"imagelabels\.mat may hold the labels.*scipy\.io\.loadmat"),
+        ({"labels.txt": "auk\nemu\n" * 9}, r"labels\.txt may hold the labels.*none of its rows"),
+        ({"list.csv": "0.png,a\n1.png,b\n2.png,a,b"}, r"list\.csv may hold the labels.*line 3: 3 cells"),
+        ({f"{BIRDS[n % 3]}/{n}.json": "{}" for n in range(18)}, r"auk/0\.json.*beside the images may hold the labels"),
+    ],
+)
+def test_an_unused_file_that_looks_like_labels_is_warned_of(files, message):
+    scatter("{c}/{n}.png")
+    put("classes.txt", "\n".join(BIRDS))
+    assert not load().warnings
+    for name, content in files.items():
+        put(name, content)
+    [warning] = load().warnings
+    assert re.search(message, warning)
+    assert not load(train="CLASS").warnings
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("a.h5", "HDF5.*h5py"), ("a.mat", r"\.mat.*loadmat"), ("a.csv", "pixel values.*read_csv")]
+)
+def test_a_format_that_is_not_read_is_named_with_its_conversion(name, advice, capsys):
+    put(name, "label,pixel0\n1,0")
+    for path in ("data", f"data/{name}"):
+        assert re.search(rf"{advice}.*numpy\.savez", refusal(capsys, command("dataset", path)))
+
+
+def test_labels_in_a_mat_file_are_refused_with_their_conversion(rows):
+    put("imagelabels.mat", "MATLAB 5.0 MAT-file")
+    with pytest.raises(BadInput, match=r"\.mat is not read.*save it as CSV"):
+        load(labels="imagelabels.mat")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import command, refusal
+from helpers import command, refusal, run, tiny_experiment
 from made_up_data import BIRDS, assert_read, base_names, load, put, scatter, table
 from PIL import Image
 
@@ -258,3 +258,14 @@ def test_the_contact_sheet_never_lands_among_the_images(monkeypatch):
     monkeypatch.chdir("data/auk")
     assert command("dataset", "..") == 0
     assert len(list(Path("..").rglob("*.png"))) == 18
+
+
+def test_both_commands_print_examples_and_warnings_even_from_the_cache(capsys, monkeypatch):
+    scatter("{c}/year {h}/{n}.png")
+    experiment = tiny_experiment(dataset={"name": "custom", "path": "data", "resolution": 8})
+    for attempt in ("dataset", "dataset", "run"):
+        assert (run(experiment, "--dry-run") if attempt == "run" else command("dataset", "data", "resolution=8")) == 0
+        printed = "".join(capsys.readouterr())
+        assert re.findall(r"(\w+)/year \d/\d+\.png → (\w+)", printed) == [(bird, bird) for bird in BIRDS]
+        assert "WARNING: the classes read" in printed
+        monkeypatch.setattr("bench.data.prepare.open_listing", None)  # from here on, only the cache can answer

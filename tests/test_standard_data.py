@@ -2,9 +2,13 @@
 
 import gzip
 import hashlib
+import http.server
 import pickle
+import re
 import shutil
+import socket
 import struct
+import threading
 import urllib.error
 from pathlib import Path
 
@@ -15,6 +19,7 @@ import torchvision
 
 from bench.common.errors import BadInput
 from bench.data.prepare import load_dataset
+from bench.data.readers import standard
 from bench.experiment.dataset_settings import DatasetSettings
 
 PIXELS = np.random.default_rng(0).integers(256, size=(20, 32, 32, 3), dtype=np.uint8)
@@ -85,6 +90,37 @@ def test_a_failed_download_gives_the_remedy(monkeypatch):
     monkeypatch.setattr(torchvision.datasets.cifar, "download_and_extract_archive", offline)
     with pytest.raises(BadInput, match=r"could not be downloaded.*set dataset\.path"):
         load("cifar10")
+
+
+@pytest.fixture
+def stalling_server(monkeypatch):
+    """The address of a local server that sends the start of a file, or nothing at all, and then waits."""
+    finished = threading.Event()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            if "midway" in self.path:
+                self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 1000\r\n\r\nstart")
+            finished.wait(20)
+
+    monkeypatch.setenv("no_proxy", "*")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        finished.set()
+        server.shutdown()
+
+
+@pytest.mark.parametrize("name", ["cifar10", "mnist"])
+@pytest.mark.parametrize("stall", ["at-once", "midway"])
+def test_a_stalled_download_times_out_with_its_cause(name, stall, stalling_server, monkeypatch, capsys):
+    monkeypatch.setattr(standard, "DOWNLOAD_TIMEOUT", 0.2)
+    monkeypatch.setattr(torchvision.datasets.CIFAR10, "url", f"{stalling_server}/{stall}")
+    monkeypatch.setattr(torchvision.datasets.MNIST, "mirrors", [f"{stalling_server}/{stall}/"])
+    with pytest.raises(BadInput, match=r"not be downloaded.*timed out after 0\.2 s without data.*set dataset\.path"):
+        load(name)
+    assert re.match(r"Downloading .* To avoid this, set dataset\.path", capsys.readouterr().err)
+    assert socket.getdefaulttimeout() is None
 
 
 @pytest.mark.slow

@@ -151,11 +151,14 @@ class LabelSources:
             names = few(joined(self.files[number]) for number in self.unlabelled)
             count = counted(len(self.unlabelled), "image")
             self.account.warnings.append(f"{count} with no row or no label in the table, left out: {names}")
+        for parts in self.used:
+            if columns := few(self.tables[parts].unused_split_columns()):
+                self.account.notes.append(f"{joined(parts)}'s column {columns} does not name splits, and is not used")
         if self.used:
             self.account.keys["labels"] = self.settings.labels or [joined(parts) for parts in self.used]
             for key in ("file_column", "label_column"):
-                columns = {self.tables[parts].keys.get(key) for parts in self.used}
-                self.account.keys[key] = columns.pop() if len(columns) == 1 else None
+                used = {self.tables[parts].keys.get(key) for parts in self.used}
+                self.account.keys[key] = used.pop() if len(used) == 1 else None
 
     def _labels(self, parts: Parts, split: SplitFiles) -> dict[int, str]:
         table = self.tables[parts]

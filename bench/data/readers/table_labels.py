@@ -68,6 +68,11 @@ class LabelTable:
         name = path_parts(self.table.name)[-1]
         return dict.fromkeys(self.rows, name) if split_name(name) else {}
 
+    def unused_split_columns(self) -> list[str]:
+        """Columns such as split or is_valid, whose names suggest splits although not all their values name one."""
+        headers = (self.table.header[index] for index in self.class_like_columns)
+        return [name for name in headers if plain(name) == "split" or split_name(name)]
+
     def column_choices(self) -> str:
         shown = self.class_like_columns or self.other_columns
         return few((f"{self.table.header[i]} ({few(dict.fromkeys(self.table.column(i)))})" for i in shown), 8)
@@ -80,9 +85,8 @@ class LabelTable:
         for likely in (self.named_columns, [] if measurement else others, like_folders):
             if len(likely) == 1:
                 return likely
-        rows = [[_clean(row[index]) for index in others] for row in sample(list(self.table.rows.values()))]
-        binary = all(cell in ("0", "1", "") for row in rows for cell in row)
-        one_hot = binary and sum(row.count("1") == 1 for row in rows) > ONE_HOT_SHARE * len(rows)
+        rows = [sorted(_clean(row[index]) or "0" for index in others) for row in sample(list(self.rows.values()))]
+        one_hot = rows.count(["0"] * (len(others) - 1) + ["1"]) > ONE_HOT_SHARE * len(rows)
         return others if one_hot or not others else None
 
     def labels(self, files: list[Parts], label_column: str | None, folder_classes: Collection[str]) -> dict[int, str]:
@@ -106,7 +110,7 @@ class LabelTable:
             self.keys["label_column"] = table.header[columns[0]]
         labels: dict[int, str] = {}
         for line, numbers in self.candidates.items():
-            label = self._label(line, columns)
+            label = self._label(line, columns) if numbers or len(columns) == 1 else ""
             if numbers and label and labels.setdefault(numbers[0], label) != label:
                 conflict = f"{joined(files[numbers[0]])} is labelled {label}, but {labels[numbers[0]]} before"
                 raise BadInput(f"{table.name}, line {line}: {conflict}; keep one row")
@@ -128,10 +132,11 @@ class LabelTable:
         if len(columns) == 1:
             label = _clean(row[columns[0]])
         else:
-            ones = [self.table.header[index] for index in columns if _clean(row[index]) not in ("0", "")]
-            if len(ones) > 1:
-                raise BadInput(f"{where}: {row[self.file_column]} is marked as {few(ones)}; an image needs one class")
-            label = "".join(ones)
+            marked = {self.table.header[i]: _clean(row[i]) for i in columns if _clean(row[i]) not in ("0", "")}
+            if list(marked.values()) not in ([], ["1"]):
+                cells = few(f"{name} = {cell}" for name, cell in marked.items())
+                raise BadInput(f"{where}: {row[self.file_column]} has {cells}; each image needs a 1 in one column only")
+            label = "".join(marked)
         if "\ufffd" in label + row[self.file_column]:
             raise BadInput(f"{where}: not UTF-8 text; save the table as UTF-8")
         if re.match(r'\[.*,.*\]$|\{".*\}$|.*\n', label):

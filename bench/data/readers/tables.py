@@ -55,7 +55,9 @@ class ParsedTable:
                 return found[0]
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.header):
             return int(wanted) - 1
-        raise self.refusal(f"dataset.{key}: {self.name} has no column {wanted}; choose from {few(self.header, 40)}")
+        cause = ", as no header fits its rows" if all(map(str.isdecimal, self.header)) else ""
+        choices = few(self.header, 40)
+        raise self.refusal(f"dataset.{key}: {self.name} has no column {wanted}{cause}; choose from {choices}")
 
     def refusal(self, problem: str) -> BadInput:
         """An error that shows the first rows as they were parsed."""
@@ -101,7 +103,8 @@ def _extent(row: Row) -> int:
 
 def _separator_and_file_column(name: str, text: str, images: ImageIndex) -> tuple[str, int]:
     """The first separator under which one column names about as many images as any column does."""
-    lines, scores = sample(text.splitlines()), {}
+    lines = sample(text.splitlines())
+    scores: dict[tuple[str, int], int] = {}
     for separator in SEPARATORS:
         rows = [row for line in lines for _, row in _split(line, separator)]
         rows = [row for row in rows if len(row) > 1 or images.is_path(row[0])]
@@ -175,15 +178,17 @@ def _header(above: Rows, data: Rows, column: int, separator: str, quoted: bool, 
             continue
         # R and CelebA leave the first column unnamed. A header is also one name short if every label holds the
         # separator, so this is accepted only where something rules that out.
+        counted = "".join(above.get(line - 1, [])).isdecimal()  # CelebA states the number of rows first
+        if counted and separator == " " and len(row) == width and not (column or names_files):
+            continue  # one of CelebA's column names may hold a space, which would shift the others
         if len(row) == width - 1 and len({cells[0] for cells in data.values()}) == len(data):
-            counted = "".join(above.get(line - 1, [])).isdecimal()
             numbers = all(_NUMBER.fullmatch(cell) for cells in sample(list(data.values())) for cell in cells[1:width])
             unsplit = counted or quoted or numbers or separator == "\t"
             if data[min(data)][0].isdecimal() if column else unsplit and not names_files:
                 row = ["", *row]
         fits = len(row) == width or (len(row) > width and separator != " ")
         if fits or has_wanted or (len(row) < width and not wanted and LABEL_HEADERS.intersection(names)):
-            candidates.append((has_wanted, line, row))
+            candidates.append((has_wanted or names_files, line, row))
     return max(candidates)[1:]
 
 
