@@ -320,3 +320,9 @@ def test_labels_in_a_mat_file_are_refused_with_their_conversion(rows):
     put("imagelabels.mat", "MATLAB 5.0 MAT-file")
     with pytest.raises(BadInput, match=r"\.mat is not read.*save it as CSV"):
         load(labels="imagelabels.mat")
+
+
+def test_a_faulty_metadata_table_does_not_let_shards_pass_for_classes():
+    table("metadata.csv", ("file_name", "label"), [*scatter("part_{h}/{n}.png"), ("part_0/0.png", "auk", "little")])
+    with pytest.raises(BadInput, match=r"metadata\.csv, line 20: 3 cells"):
+        load()

@@ -115,6 +115,18 @@ def test_odd_metadata_does_not_spoil_a_sound_image():
     assert np.array_equal(decode(encoded(pixels, icc_profile=bytes(5 * 2**20)), "").values, pixels)
 
 
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_every_exif_orientation_is_undone(kind):
+    pixels = marked(0)[:6]
+    for orientation, (mirrored, turns) in enumerate(
+        [(0, 0), (1, 0), (0, 2), (1, 2), (1, 1), (0, 3), (1, 3), (0, 1)], 1
+    ):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        upright = np.rot90(pixels[:, ::-1] if mirrored else pixels, turns)
+        assert np.array_equal(decode(encoded(pixels, kind, exif=exif), "").values, upright), orientation
+
+
 def test_bad_files_are_reported_at_once_each_with_its_cause():
     scatter("{c}/{n}.png")
     put("auk/cut.jpg", encoded(marked(0), "JPEG")[:-40])

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, PngImagePlugin
+from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
 from bench.common.errors import BadInput
 
@@ -20,15 +20,6 @@ FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000
 IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".tga", ".heic", ".heif"),
-}
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
 }
 _WIDE_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")
 
@@ -83,12 +74,10 @@ def _open(content: bytes) -> ImageFile.ImageFile:
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    """Apply the EXIF orientation. ImageOps.exif_transpose also rewrites the other tags, and fails on a bad one."""
     image.load()
-    turn = None
-    with suppress(Exception):  # like image viewers, show the image as stored if its EXIF data is corrupt
-        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return image if turn is None else image.transpose(turn)
+    with suppress(Exception):  # Pillow turns the image first, and may then fail to rewrite a corrupt EXIF tag
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 def _is_wide_colour(file: ImageFile.ImageFile) -> bool:

@@ -45,6 +45,12 @@ class ImageIndex:
         """Whether an image has the cell's folders as well as its file name."""
         return bool(self._ending_in(path_parts(cell)))
 
+    def same_image(self, cell: str, shorter: str) -> bool:
+        """Whether two cells agree. Their folders are compared only if several images have that file name."""
+        path, tail = path_parts(cell), path_parts(shorter)
+        tail = tail if len(self._ending_in(tail[-1:])) > 1 else tail[-1:]
+        return not (path and tail) or _normal_form(path[-len(tail) :]) == _normal_form(tail)
+
     def matches_by_column(self, rows: Sequence[list[str]]) -> dict[int, Matches]:
         matches = {}
         for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
@@ -104,12 +110,6 @@ def has_image_suffix(name: str) -> bool:
 
 def stem(name: str) -> str:
     return name.rpartition(".")[0] if has_image_suffix(name) else name
-
-
-def ends_with(path: str, tail: str) -> bool:
-    """Whether two cells name the same image, the second perhaps with fewer folders."""
-    whole, end = path_parts(path), path_parts(tail)
-    return not (whole and end) or _normal_form(whole[-len(end) :]) == _normal_form(end)
 
 
 def _normal_form(parts: Parts) -> Parts:

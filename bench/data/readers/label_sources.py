@@ -126,7 +126,7 @@ class LabelSources:
             if suffix(parts[-1]) not in TABLE_SUFFIXES | UNREAD_FORMATS.keys():
                 continue
             error = self.failed.get(parts)
-            # A list of class names is shorter than one label and one separator for each image.
+            # Labels take at least two bytes for each image, which a list of class names seldom reaches.
             large = self.contents.size(parts) >= 2 * len(self.train.members)
             if (*parts[:-1], parts[-1].rpartition(".")[0]) in images:
                 beside_images.append(joined(parts))
@@ -175,8 +175,10 @@ class LabelSources:
         if split.classes_given or not split.members:
             return []
         if not split.has_classes or unlike_classes(set(folders.values())):
-            for parts, error in self.failed.items():
-                if parts[-1].lower() in SHARDED and self.files[min(split.members)][: len(parts) - 1] == parts[:-1]:
+            for parts, error in self.failed.items():  # never fall back on such folders because their table is faulty
+                expected = parts[-1].lower() in (SHARDED if isinstance(error, NamesNoImage) else CONVENTIONAL)
+                above = self.files[min(split.members)][: len(parts) - 1] == parts[:-1]
+                if expected and above and (split is self.train or parts[:-1]):
                     raise BadInput(f"{error}; if the folders are classes, set dataset.train to {split.class_pattern}")
             return tables
         labels: dict[int, str] = {}

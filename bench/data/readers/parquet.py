@@ -89,9 +89,7 @@ def _splits(folder: Path, names: list[str], settings: DatasetSettings, account: 
         same_kind = [split.name for split in held if trains and split.rest == trains[0].rest]
         tests = tests or [(name, groups[name]) for name in same_kind]
     else:
-        raise BadInput(
-            f"{folder}: it holds several sets of Parquet files ({few(groups, 8)}); name one in dataset.train"
-        )
+        raise BadInput(f"{folder}: holds several sets of Parquet files ({few(groups, 8)}); name one in dataset.train")
     used = Counter(name for _, files in (train, *tests) for name in files)
     if shared := [name for name, count in used.items() if count > 1]:
         raise BadInput(f"dataset.train and dataset.test both hold {few(shared)}; keep them apart")

@@ -70,13 +70,10 @@ def list_arrays(settings: DatasetSettings, names: list[str], arrays: list[tuple[
         LabelledSplit(title, {number: names[label] for number, label in enumerate(labels.tolist(), start)})
         for title, start, (_, labels) in zip(titles, (0, first_test), arrays, strict=False)
     )
+    images = [image for split, _ in arrays for image in split]
 
     def read(numbers: list[int]) -> Iterator[tuple[int, StoredImage]]:
-        for number in numbers:
-            yield (
-                number,
-                StoredImage(arrays[0][0][number] if number < first_test else arrays[1][0][number - first_test]),
-            )
+        return ((number, StoredImage(images[number])) for number in numbers)
 
     def image_name(number: int) -> str:
         return f"train[{number}]" if number < first_test else f"test[{number - first_test}]"

@@ -10,7 +10,7 @@ from functools import cached_property
 from bench.common.errors import BadInput
 from bench.data.listing import counted, few
 from bench.data.readers.files import Parts, joined, path_parts
-from bench.data.readers.image_index import ImageIndex, Scope, ends_with
+from bench.data.readers.image_index import ImageIndex, Scope
 from bench.data.readers.split_names import SplitName, split_name
 from bench.data.readers.tables import LABEL_HEADERS, NamesNoImage, ParsedTable, plain, sample
 
@@ -153,11 +153,12 @@ def match_table(
     if own := split_name(path_parts(table.name)[-1]):  # train.csv means train/0.png, not test/0.png
         for same in (lambda split: split.is_train == own.is_train, lambda split: split.rank == own.rank):
             scopes.append(_in_split(images.files, same))
-    # Lying near a table does not by itself single an image out: Oxford Pets keeps its masks beside its list.
+    # Images in the table's folder are preferred only if it describes that folder: Oxford Pets keeps masks there.
     folder, cells = parts[:-1], sample(table.column(column))
-    relative = 2 * len({(*folder, *path_parts(cell)) for cell in cells}.intersection(images.files)) > len(cells)
-    describes_folder = per_folder or relative or any(map(split_name, folder))
-    found = images.find(list(table.rows.values()), column, folder if describes_folder else (), scopes)
+    if folder and not per_folder and not any(map(split_name, folder)):
+        relative_paths = {(*folder, *path_parts(cell)) for cell in cells}.intersection(images.files)
+        folder = folder if 2 * len(relative_paths) > len(cells) else ()
+    found = images.find(list(table.rows.values()), column, folder, scopes)
     if not any(found):
         raise NamesNoImage(*table.refusal(f"{table.name}: its column {table.header[column]} names no image").args)
     return LabelTable(table, column, dict(zip(table.rows, found, strict=True)))
@@ -184,7 +185,7 @@ def _file_column(table: ParsedTable, images: ImageIndex) -> int:
     for preferred in preferences:
         columns = list(filter(preferred, columns)) or columns
     longest = max(columns, key=lambda column: len(rows[0][column]))  # of a name and its path, use the path
-    if not all(ends_with(row[longest], row[column]) for row in rows for column in columns):
+    if not all(images.same_image(row[longest], row[column]) for row in rows for column in columns):
         names = few(table.header[column] for column in columns)
         raise table.refusal(f"{table.name}: the columns {names} all name images; set dataset.file_column to one")
     return longest

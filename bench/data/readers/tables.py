@@ -84,7 +84,7 @@ def read_table(name: str, content: bytes, images: ImageIndex, label_column: str 
     try:
         if suffix(name) in (".json", ".jsonl"):
             return _json_table(name, text)
-        return _text_table(name, text, images, label_column or "")
+        return _text_table(name, text, images, plain(label_column or ""))
     except (csv.Error, RecursionError) as error:
         raise BadInput(f"{name}: cannot be read as a table ({error})") from None
 
@@ -131,9 +131,9 @@ def _text_table(name: str, text: str, images: ImageIndex, label_column: str) -> 
     usual = Counter(shapes.values()).most_common(1)[0][0]
     data = {line: rows[line] for line, shape in shapes.items() if shape == usual}
     first = min(data)
-    above = {line: row for line, row in rows.items() if line < first and not _like_data(row, column, data)}
+    above = {n: row for n, row in rows.items() if n < first and not _like_data(row, column, data, label_column)}
     worded = {n: row for n, row in above.items() if all(cell.isdecimal() or not images.name_in(cell) for cell in row)}
-    header_line, header = _header(worded, data, column, separator, f'"{data[first][0]}"' in text, plain(label_column))
+    header_line, header = _header(worded, data, column, separator, f'"{data[first][0]}"' in text, label_column)
     body = {line: row for line, row in rows.items() if line in files or not (row[0].startswith("#") or row == header)}
     body = {line: row for line, row in body.items() if line > header_line}
 
@@ -155,10 +155,11 @@ def _text_table(name: str, text: str, images: ImageIndex, label_column: str) -> 
     return ParsedTable(name, names, {n: (row + [""] * width)[:width] for n, row in body.items() if n not in above})
 
 
-def _like_data(row: Row, column: int, data: Rows) -> bool:
+def _like_data(row: Row, column: int, data: Rows, label_column: str) -> bool:
     """Whether a row above the first image is data whose image is missing, rather than a header or a title."""
     file, examples = "".join(row[column : column + 1]), list(islice(data.values(), SAMPLE_SIZE))
-    if has_image_suffix(file) or _extent(row) != _extent(examples[0]):
+    names_labels = any(plain(cell) in {*LABEL_HEADERS, label_column} for cell in row if cell and not cell.isdecimal())
+    if has_image_suffix(file) or names_labels or _extent(row) != _extent(examples[0]):
         return has_image_suffix(file)
     words = {cell for other in examples for cell, below in zip(row, other, strict=False) if cell == below}
     return any(word and not word.isdecimal() for word in words) or bool(re.search(r"^\d|\d\d|[ _-]\d", file))
