@@ -1,7 +1,6 @@
 """Convert a listing's images to 8-bit squares, with one scale of values for the whole dataset."""
 
 import math
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +34,7 @@ class ValuesSeen:
     high: float = -math.inf
     whole: bool = True
     types: set[np.dtype] = field(default_factory=set)
-    peaks: array = field(default_factory=lambda: array("d"))  # each image's greatest value
+    peaks: list[float] = field(default_factory=list)  # each image's greatest value
 
     def add(self, values: np.ndarray) -> None:
         self.peaks.append(float(values.max()))

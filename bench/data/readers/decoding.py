@@ -50,7 +50,8 @@ def decode(content: bytes, name: str) -> StoredImage | Unreadable:
 
 def _decode(content: bytes) -> StoredImage:
     file = _open(content)
-    low_bytes = _open_low_bytes(content) if _is_wide_colour(file) else None
+    wide_colour = file.format in ("PNG", "TIFF") and file.tile and _WIDE_COLOUR.search(str(file.tile[0].args))
+    low_bytes = _open_low_bytes(content) if wide_colour else None
     image = _upright(file)
     if low_bytes:
         values = np.asarray(image).astype(np.uint16) << 8 | np.asarray(_upright(low_bytes))
@@ -78,10 +79,6 @@ def _upright(image: Image.Image) -> Image.Image:
     with suppress(Exception):  # Pillow turns the image first, and may then fail to rewrite a corrupt EXIF tag
         ImageOps.exif_transpose(image, in_place=True)
     return image
-
-
-def _is_wide_colour(file: ImageFile.ImageFile) -> bool:
-    return file.format in ("PNG", "TIFF") and bool(file.tile) and bool(_WIDE_COLOUR.search(str(file.tile[0][3])))
 
 
 def _open_low_bytes(content: bytes) -> Image.Image:

@@ -9,8 +9,7 @@ from bench.data.listing import LabelledSplit, Listing, choose_held_out, counted,
 from bench.data.readers import decoding
 from bench.data.readers.files import Contents, Parts, joined, suffix
 from bench.data.readers.label_sources import CLS_FILES, LabelSources
-from bench.data.readers.layout import BY_FOLDERS, CLASS, Layout, folder_doubts
-from bench.data.readers.split_names import split_name
+from bench.data.readers.layout import BY_FOLDERS, CLASS, Layout, folder_doubts, split_name
 from bench.data.readers.unread_formats import SAVE_ARRAYS, how_to_convert
 from bench.experiment.dataset_settings import DatasetSettings
 

@@ -10,8 +10,7 @@ from bench.data.listing import Account, LabelledSplit, counted, few
 from bench.data.readers.decoding import Unreadable
 from bench.data.readers.files import MAX_FILE_BYTES, Contents, Parts, joined, path_parts, suffix
 from bench.data.readers.image_index import ImageIndex, stem
-from bench.data.readers.layout import SplitFiles, folder_labels, unlike_classes
-from bench.data.readers.split_names import sort_splits
+from bench.data.readers.layout import SplitFiles, folder_labels, sort_splits, unlike_classes
 from bench.data.readers.table_labels import LabelTable, match_table
 from bench.data.readers.tables import TABLE_SUFFIXES, NamesNoImage, ParsedTable, plain, read_table
 from bench.data.readers.unread_formats import UNREAD_FORMATS, how_to_convert

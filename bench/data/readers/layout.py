@@ -1,15 +1,15 @@
-"""Find the splits and class folders in a folder or archive, and the signs that the folders are not classes."""
+"""Recognise splits and class folders by their names, and the signs that the folders are not classes."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from bench.common.errors import BadInput, nearest
 from bench.data.listing import LabelledSplit, few
 from bench.data.readers.files import Contents, Parts, joined, path_parts, suffix
-from bench.data.readers.split_names import SplitName, sort_splits, split_name
 from bench.data.readers.tables import TABLE_SUFFIXES
 from bench.experiment.dataset_settings import DatasetSettings
 
@@ -20,6 +20,40 @@ _SHARD = re.compile(
     re.IGNORECASE,
 )
 _FILE_KINDS = {"images", "imgs", "masks", "labels", "annotations", "thumbnails", "unlabeled", "unlabelled", "unsorted"}
+
+# Words that name a split, as in train, seg_test, x_val, trainA or Validation Set.
+TRAIN_WORDS = ("train", "training")
+# Of several held-out splits, the first in this order is used.
+TEST_WORDS = ("test", "testing", "val", "valid", "validation", "eval", "evaluation", "dev", "holdout")
+SPLIT_WORDS = TRAIN_WORDS + TEST_WORDS
+_STARTS = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
+_ENDS = r"(?![a-z])(?!(?<=[A-Z])[A-Z])"
+_SPLIT_WORD = re.compile(rf"{_STARTS}(?ai:({'|'.join(SPLIT_WORDS)})(?:[ _-]?set|data)?){_ENDS}")
+
+
+class SplitName(NamedTuple):
+    """Sorts with the preferred split first."""
+
+    rest: str  # the name without its split word: seg in seg_train
+    rank: int
+    name: str
+
+    @property
+    def is_train(self) -> bool:
+        return self.rank < len(TRAIN_WORDS)
+
+
+def split_name(name: str) -> SplitName | None:
+    if not (match := _SPLIT_WORD.search(name)):
+        return None
+    rest = (name[: match.start()] + name[match.end() :]).strip(" _-.")
+    return SplitName(rest, SPLIT_WORDS.index(match[1].lower()), name)
+
+
+def sort_splits(names: Iterable[str]) -> tuple[list[SplitName], list[SplitName]]:
+    """The names of training splits and those of held-out splits, each in order of preference."""
+    found = sorted(filter(None, map(split_name, set(names))), key=lambda split: (bool(split.rest), split[1:]))
+    return [split for split in found if split.is_train], [split for split in found if not split.is_train]
 
 
 @dataclass
@@ -106,9 +140,7 @@ class Layout:
 
         matches = {number: found for number, parts in enumerate(self.files) if (found := match(parts))}
         if regex.groups and matches:
-            members: dict[int, Parts] = {
-                number: (found[1], self.files[number][-1]) for number, found in matches.items()
-            }
+            members: dict[int, Parts] = {n: (found[1], self.files[n][-1]) for n, found in matches.items()}
             lost = {found[1]: parts for parts in self.contents.broken_folders if (found := match(parts))}
             return [SplitFiles([], members, lost, classes_given=True)]
         by_folder = defaultdict(list)

@@ -14,7 +14,7 @@ from bench.common.errors import BadInput
 from bench.data.listing import Account, LabelledSplit, Listing, choose_held_out, few, number_classes
 from bench.data.readers.decoding import MAX_PIXELS, StoredImage
 from bench.data.readers.files import ARCHIVE_ERRORS
-from bench.data.readers.split_names import sort_splits, split_name
+from bench.data.readers.layout import sort_splits, split_name
 from bench.experiment.dataset_settings import DatasetSettings
 
 MAX_BYTES = 16 * 2**30  # unpacked

@@ -13,7 +13,7 @@ from bench.common.errors import BadInput, nearest
 from bench.data.listing import Account, LabelledSplit, Listing, choose_held_out, counted, few, number_classes
 from bench.data.readers.decoding import StoredImage, Unreadable, decode
 from bench.data.readers.files import path_parts
-from bench.data.readers.split_names import sort_splits
+from bench.data.readers.layout import sort_splits
 from bench.data.readers.tables import LABEL_HEADERS, plain
 from bench.experiment.dataset_settings import DatasetSettings
 

@@ -11,7 +11,7 @@ from bench.common.errors import BadInput
 from bench.data.listing import counted, few
 from bench.data.readers.files import Parts, joined, path_parts
 from bench.data.readers.image_index import ImageIndex, Scope
-from bench.data.readers.split_names import SplitName, split_name
+from bench.data.readers.layout import SplitName, split_name
 from bench.data.readers.tables import LABEL_HEADERS, NamesNoImage, ParsedTable, plain, sample
 
 SPLIT_HEADERS = {"split", "splits", "set", "subset", "dataset", "partition", "usage", "phase", "mode"}

@@ -25,6 +25,7 @@ LABEL_HEADERS = {"label", "labels", "class", "classes", "classname", "labelname"
 ONE_COLUMN = "\x1f"  # for a plain list of files
 SEPARATORS = (ONE_COLUMN, "\t", ";", ",", "|", " ")  # in order of preference
 SAMPLE_SIZE = 500
+_SPACES_ADVICE = "if names hold spaces, put them in double quotes or separate the columns with commas"
 _NUMBER = re.compile(r"-?[\d.]+")
 _FILE_HEADER = re.compile("((file|image|img|photo|picture|path|name)s?|id)+")
 
@@ -119,11 +120,11 @@ def _separator_and_file_column(name: str, text: str, images: ImageIndex) -> tupl
 
 
 def _text_table(name: str, text: str, images: ImageIndex, label_column: str) -> ParsedTable:
+    """Tell the data rows from the header, titles and comments, and check that all have the same columns."""
     separator, column = _separator_and_file_column(name, text, images)
     rows = dict(_split(text, separator))
-    files = {
-        n: row[column] for n, row in rows.items() if row[0] != "#" and row[column:] and images.name_in(row[column])
-    }
+    files = {line: row[column] for line, row in rows.items() if len(row) > column and row[0] != "#"}
+    files = {line: cell for line, cell in files.items() if images.name_in(cell)}
     if not files:
         raise NamesNoImage(f"{name}: none of its rows names one of the images; check its quotation marks")
     # The data starts at the first row of the commonest shape, since a number in a title may also be an image's name.
@@ -132,8 +133,8 @@ def _text_table(name: str, text: str, images: ImageIndex, label_column: str) -> 
     data = {line: rows[line] for line, shape in shapes.items() if shape == usual}
     first = min(data)
     above = {n: row for n, row in rows.items() if n < first and not _like_data(row, column, data, label_column)}
-    worded = {n: row for n, row in above.items() if all(cell.isdecimal() or not images.name_in(cell) for cell in row)}
-    header_line, header = _header(worded, data, column, separator, f'"{data[first][0]}"' in text, label_column)
+    headings = {n: row for n, row in above.items() if not any(images.name_in(c) for c in row if not c.isdecimal())}
+    header_line, header = _header(headings, data, column, separator, f'"{data[first][0]}"' in text, label_column)
     body = {line: row for line, row in rows.items() if line in files or not (row[0].startswith("#") or row == header)}
     body = {line: row for line, row in body.items() if line > header_line}
 
@@ -145,10 +146,8 @@ def _text_table(name: str, text: str, images: ImageIndex, label_column: str) -> 
     listed = {images.name_in(files[line]) for line in files.keys() - misfits} if misfits else set()
     for line in sorted(misfits):  # a misfit that names no further image is a title or a footer
         if (line in files and line >= first) or set(map(images.name_in, rows[line])) - listed - {""}:
-            fix = (
-                "if names hold spaces, use commas or quotes" if separator == " " else f"quote cells with {separator!r}"
-            )
-            fix += ", or set dataset.label_column to a column's number" * (line == first)
+            fix = _SPACES_ADVICE if separator == " " else f"put double quotes around any cell that holds {separator!r}"
+            fix += "; if none does, set dataset.label_column to a column's number" * (line == first)
             shown = ParsedTable(name, header, {number: rows[number] for number in sorted({first, line})})
             raise shown.refusal(f"{name}, line {line}: {len(rows[line])} cells, not {width}; {fix}")
     names = [cell or str(number) for number, cell in enumerate(header or [""] * width, start=1)]
@@ -177,11 +176,13 @@ def _header(above: Rows, data: Rows, column: int, separator: str, quoted: bool, 
         names_files = column < len(names) and bool(_FILE_HEADER.fullmatch(names[column]))
         if _extent(row) < min(2, width) or (comment and not (names_files or (has_wanted and len(row) == width))):
             continue
+        counted = "".join(above.get(line - 1, [])).isdecimal()  # CelebA states the number of rows first
+        # Words that fit by chance may be a title, or CelebA's header with a space in one of its names.
+        doubtful = (counted and not column) or (width > 2 and not has_wanted and LABEL_HEADERS.intersection(names))
+        if separator == " " and len(row) == width and doubtful and not names_files:
+            continue
         # R and CelebA leave the first column unnamed. A header is also one name short if every label holds the
         # separator, so this is accepted only where something rules that out.
-        counted = "".join(above.get(line - 1, [])).isdecimal()  # CelebA states the number of rows first
-        if counted and separator == " " and len(row) == width and not (column or names_files):
-            continue  # one of CelebA's column names may hold a space, which would shift the others
         if len(row) == width - 1 and len({cells[0] for cells in data.values()}) == len(data):
             numbers = all(_NUMBER.fullmatch(cell) for cells in sample(list(data.values())) for cell in cells[1:width])
             unsplit = counted or quoted or numbers or separator == "\t"
