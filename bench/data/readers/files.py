@@ -14,7 +14,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -186,9 +185,16 @@ def _zip_members(path: Path, open_files: ExitStack) -> Members:
 
 
 def _tar_members(path: Path, open_files: ExitStack) -> Members:
+    def read(extent: tuple[int, int, Any]) -> bytes:
+        member = tarfile.TarInfo()
+        member.offset_data, member.size, member.sparse = extent
+        file = archive.extractfile(member)
+        assert file is not None
+        return file.read()
+
     stream: Any = _TarStream(path, open_files)
     archive = open_files.enter_context(tarfile.TarFile(fileobj=stream, encoding="utf-8"))
-    total, read = 0, partial(_read_tar_member, archive)
+    total = 0
     files: dict[Parts, File] = {}
     links: dict[Parts, Parts] = {}
     while member := archive.next():
@@ -238,14 +244,6 @@ class _TarStream:
                 raise BadInput(f"{self.path}: a member's name or header is longer than {limit}; pack the archive again")
         self.last_read = self.file.read(count)
         return self.last_read
-
-
-def _read_tar_member(archive: tarfile.TarFile, extent: tuple[int, int, Any]) -> bytes:
-    member = tarfile.TarInfo()
-    member.offset_data, member.size, member.sparse = extent
-    file = archive.extractfile(member)
-    assert file is not None
-    return file.read()
 
 
 def _member_parts(path: Path, name: str) -> Parts:

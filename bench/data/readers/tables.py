@@ -177,8 +177,8 @@ def _header(above: Rows, data: Rows, column: int, separator: str, quoted: bool, 
         if _extent(row) < min(2, width) or (comment and not (names_files or (has_wanted and len(row) == width))):
             continue
         counted = "".join(above.get(line - 1, [])).isdecimal()  # CelebA states the number of rows first
-        # Words that fit by chance may be a title, or CelebA's header with a space in one of its names.
-        doubtful = (counted and not column) or (width > 2 and not has_wanted and LABEL_HEADERS.intersection(names))
+        # Words that fit by chance may be a title's, or CelebA's header with a space in one of its names.
+        doubtful = (counted and not column) or any(cell.endswith((",", ":", ";")) for cell in row)
         if separator == " " and len(row) == width and doubtful and not names_files:
             continue
         # R and CelebA leave the first column unnamed. A header is also one name short if every label holds the
