@@ -169,7 +169,7 @@ def _choose_ranges(
             dark = kind == BYTES and white > 255
         elif evident := _evident_range(kind, found):
             black, white = ranges[kind] = evident
-            dark = np.median(found.peaks) < SMALL_PART * white
+            dark = float(np.median(found.peaks)) < SMALL_PART * white
         else:
             raise BadInput(
                 f"{source}: its images hold {found}, so their scale is unclear; set dataset.value_range to the "
