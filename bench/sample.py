@@ -37,9 +37,8 @@ def main(argv: list[str] | None = None) -> int:
     from bench.common.gpus import why_unusable
     from bench.common.hardware import choose_device, tf32
     from bench.common.progress import terminal_progress
-    from bench.data.class_names import class_index
-    from bench.data.export import write_class_folders
-    from bench.data.images import save_grid
+    from bench.data.images import save_grid, write_class_folders
+    from bench.data.listing import class_index
     from bench.store.run_folder import find_run
     from bench.training import sampling
     from bench.training.weights import load_generator

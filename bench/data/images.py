@@ -1,18 +1,21 @@
-"""8-bit pixels → a square of RGB pixels, a picture, or a grid of them."""
+"""Resize 8-bit images, and save them as files."""
 
-import io
+import shutil
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from bench.common.files import write_file
+from bench.common.files import atomic_open, partial_path
+from bench.common.progress import Progress
+from bench.data.listing import folder_name
 
 GRID_CLASSES, GRID_COLUMNS = 10, 8
 
 
 def fit(pixels: np.ndarray, resolution: int) -> np.ndarray:
-    """Centre-cropped and resized with antialiasing; transparent parts are white."""
+    """Centre-crop and resize to an RGB square, with antialiasing. Transparent parts become white."""
     image = picture(pixels)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -26,18 +29,17 @@ def fit(pixels: np.ndarray, resolution: int) -> np.ndarray:
 
 
 def picture(pixels: np.ndarray) -> Image.Image:
-    """From uint8 (height, width), or (height, width, channels)."""
+    """A Pillow image from uint8 values of shape (height, width) or (height, width, channels)."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
 def save_grid(path: Path, tiles: np.ndarray) -> None:
-    """Tiles of shape (rows, columns, height, width, channels) as one PNG; small ones are enlarged."""
+    """Save tiles of shape (rows, columns, height, width, channels) as one PNG file. Small tiles are enlarged."""
     zoom = max(1, 32 // tiles.shape[2])
     tiles = np.pad(tiles.repeat(zoom, 2).repeat(zoom, 3), [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=255)
     rows, columns, height, width, channels = tiles.shape
-    buffer = io.BytesIO()
-    picture(tiles.swapaxes(1, 2).reshape(rows * height, columns * width, channels)).save(buffer, "PNG")
-    write_file(path, buffer.getvalue())
+    with atomic_open(path) as file:
+        picture(tiles.swapaxes(1, 2).reshape(rows * height, columns * width, channels)).save(file, "PNG")
 
 
 def load_grid(path: Path, rows: int) -> np.ndarray:
@@ -46,3 +48,21 @@ def load_grid(path: Path, rows: int) -> np.ndarray:
         pixels = np.asarray(image.convert("RGB"))
     side = len(pixels) // rows
     return pixels.reshape(rows, side, -1, side, 3).swapaxes(1, 2)
+
+
+def write_class_folders(
+    out: Path, images: Iterable[np.ndarray], labels: Sequence[int], names: Sequence[str], progress: Progress
+) -> None:
+    """The folders are moved to `out` only when complete, so that an interrupted set is never scored."""
+    draft = partial_path(out.resolve())
+    try:
+        for index, (pixels, label) in enumerate(zip(images, labels, strict=True)):
+            progress("Writing images", index, len(labels))
+            folder = draft / folder_name(names[label])
+            folder.mkdir(parents=True, exist_ok=True)
+            picture(pixels).save(folder / f"{index:06}.png")
+        out.mkdir(exist_ok=True)
+        for folder in list(draft.iterdir()):
+            folder.rename(out / folder.name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

@@ -1,41 +1,47 @@
-"""What every reader gives: which image is in which class and split, how to read it, and how that was decided."""
+"""What every reader returns: its classes and their names, each image's class and split, and how to read the images."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 
-from bench.common.errors import BadInput
-from bench.data.class_names import class_index, natural_order
-from bench.data.decoding import Stored, Unreadable
+from bench.common.errors import BadInput, nearest
+from bench.config.dataset_settings import DatasetSettings
+from bench.data.readers.decoding import StoredImage, Unreadable
 
-# Gives the images with these numbers, in whatever order its source is quickest to read.
-Reader = Callable[[list[int]], Iterator[tuple[int, Stored | Unreadable]]]
+_UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^[ .@$]|^_(?=_)|[ .]$')
+# Yields the images with the given numbers, in whichever order is quickest to read.
+Reader = Callable[[list[int]], Iterator[tuple[int, StoredImage | Unreadable]]]
 
 
 @dataclass
 class Account:
-    """How a source was read, in words."""
+    """How a source was read, in words for the user."""
 
     splits: str = ""
     pixels: str = ""
+    examples: list[str] = field(default_factory=list)  # each is "file → label"
     notes: list[str] = field(default_factory=list)  # what was left out
     warnings: list[str] = field(default_factory=list)  # repeated in the report
     doubts: list[str] = field(default_factory=list)  # signs of wrong classes: one is a warning, two a refusal
-    remedy: str = ""  # how to settle the doubts
-    keys: dict[str, Any] = field(default_factory=dict)  # the dataset keys that spell this reading out
+    remedy: str = ""  # the keys that would settle the doubts
+    keys: dict[str, Any] = field(default_factory=dict)  # the dataset keys that give this reading
 
 
 @dataclass
-class Labelled:
+class LabelledSplit:
     """One split of a source."""
 
     name: str  # as the source calls it
     labels: dict[int, str]  # each image's number → its class, in the dataset's order; empty if it has no labels
     labelled_by: str = ""
-    faults: dict[str, str] = field(default_factory=dict)  # classes that have no images → why
+    empty_classes: dict[str, str] = field(default_factory=dict)  # each class with no images → why
 
 
 @dataclass
@@ -50,26 +56,36 @@ class Listing:
     account: Account
     numbered: bool = False  # the source gave its classes as bare numbers
 
+    def __post_init__(self) -> None:
+        """Take examples from the first, middle and last class, so that the user can check the labels."""
+        labels = np.unique(self.train[:, 1])
+        for quarter, label in enumerate(labels[[0, len(labels) // 2, -1]] if len(labels) else [], start=1):
+            numbers = self.train[self.train[:, 1] == label, 0]
+            file = self.image_name(numbers[len(numbers) * quarter // 4])
+            self.account.examples.append(f"{file} → {self.class_names[label]}")
+
     @property
     def images(self) -> np.ndarray:
         return self.train if self.test is None else np.concatenate([self.train, self.test])
 
 
-def few(items: Iterable[object], limit: int = 3) -> str:
-    """The first few, for a message."""
+def few(items: Iterable[object], limit: int = 3, separator: str = ", ") -> str:
+    """Join the first few items, for a message."""
     first = [str(item) for item in islice(items, limit + 1)]
-    return ", ".join(first[:limit]) + (", …" if len(first) > limit else "")
+    return separator.join(first[:limit] + ["…"] * (len(first) > limit))
 
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
-def held_out(train: Labelled, candidates: Sequence[Labelled], account: Account, *, given: bool) -> Labelled | None:
-    """The first candidate that has labels. One placeholder for every image, such as -1, is no label."""
+def choose_held_out(
+    train: LabelledSplit, candidates: Sequence[LabelledSplit], account: Account, *, given: bool
+) -> LabelledSplit | None:
+    """The first candidate that has labels. A placeholder such as -1 on every image does not count as a label."""
     known, chosen = set(train.labels.values()), None
     for split in candidates:
-        classes = {*split.labels.values(), *split.faults}
+        classes = {*split.labels.values(), *split.empty_classes}
         if len(classes) < 2 and not classes & known:
             if given:
                 raise BadInput(f"dataset.test: {split.name} has no labels; remove the key, or set dataset.labels")
@@ -86,16 +102,16 @@ def held_out(train: Labelled, candidates: Sequence[Labelled], account: Account, 
 
 
 def number_classes(
-    source: object, train: Labelled, test: Labelled | None, wanted: int | list[str] | None, order: Sequence[str] = ()
+    train: LabelledSplit, test: LabelledSplit | None, settings: DatasetSettings, order: Sequence[str] = ()
 ) -> tuple[list[str], np.ndarray, np.ndarray | None]:
-    """The class names and both splits, as if the source had only the `wanted` classes."""
-    splits = [train, test] if test else [train]
-    present = [{*split.labels.values(), *split.faults} for split in splits]
-    names = _wanted(list(order) or natural_order(present[0] | present[-1]), wanted)
+    """Return the class names and both splits' arrays, as if the source had only the classes in dataset.classes."""
+    source, splits = settings.path or settings.name, [train, test] if test else [train]
+    present = [{*split.labels.values(), *split.empty_classes} for split in splits]
+    names = _wanted(list(order) or natural_order(present[0] | present[-1]), settings.classes)
     for name in names:
         for split in splits:
-            if name in split.faults:
-                raise BadInput(f"{source}: {split.faults[name]}")
+            if name in split.empty_classes:
+                raise BadInput(f"{source}: {split.empty_classes[name]}")
     if test and (odd := [name for name in names if (name in present[0]) != (name in present[1])]):
         has, lacks = splits if odd[0] in present[0] else splits[::-1]
         others = f" (and {len(odd) - 1:,} more are in one alone: {few(odd[1:])})" if odd[1:] else ""
@@ -104,16 +120,9 @@ def number_classes(
             f"so choose the classes with dataset.classes, or set dataset.train alone to hold out a fifth of it"
         )
     index = {name: label for label, name in enumerate(names)}
-    arrays = [
-        np.array([(number, index[name]) for number, name in split.labels.items() if name in index], np.int64)
-        for split in splits
-    ]
-    return names, arrays[0].reshape(-1, 2), arrays[1].reshape(-1, 2) if test else None
-
-
-def one_to_one(pairs: Collection[tuple[str, str]]) -> bool:
-    """Whether two labellings of the same images differ only in their names."""
-    return len(set(pairs)) == len({first for first, _ in pairs}) == len({second for _, second in pairs})
+    pairs = ([(number, index[name]) for number, name in split.labels.items() if name in index] for split in splits)
+    arrays = [np.array(each, np.int64).reshape(-1, 2) for each in pairs]
+    return names, arrays[0], arrays[1] if test else None
 
 
 def _wanted(names: list[str], wanted: int | list[str] | None) -> list[str]:
@@ -125,3 +134,46 @@ def _wanted(names: list[str], wanted: int | list[str] | None) -> list[str]:
     if wanted and wanted > len(names):
         raise BadInput(f"dataset.classes: the dataset has only {len(names):,} classes, not {wanted:,}")
     return names[:wanted]
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """Sort by code point, but runs of digits by value, so that 2 comes before 10. The locale has no effect."""
+
+    def key(name: str) -> tuple[list[int | str], str]:
+        return [int(run) if index % 2 else run for index, run in enumerate(re.split(r"([0-9]+)", name))], name
+
+    return sorted(names, key=key)
+
+
+def folder_name(name: str) -> str:
+    """Percent-encode what a file system refuses or hides: T-shirt/top becomes T-shirt%2Ftop."""
+    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name) if name else quote(" ")
+
+
+def class_index(word: str, names: Sequence[str], source: object) -> int:
+    """Match the exact name or folder name; failing that, ignore case and separators if only one class then fits."""
+    for spelling in (word, unquote(word)):
+        if spelling in names:
+            return names.index(spelling)
+    alike = [index for index, name in enumerate(names) if _plain(name) == _plain(word)]
+    if len(alike) != 1:
+        raise BadInput(f"{source}: the dataset has no class named {word}; {nearest(word, names[:1000])}")
+    return alike[0]
+
+
+def class_name_warnings(names: Sequence[str], *, from_table: bool) -> list[str]:
+    """Warnings about classes that may be typos, several labels in one, or a placeholder for no label."""
+    known = set(names)
+    spellings = Counter(name.strip().casefold() for name in names)
+    alike = [name for name in names if spellings[name.strip().casefold()] > 1]
+    joined = [name for name in names if len(words := set(re.split(r"[ ,;|]+", name))) > 1 and words <= known]
+    found = {"differ only in case": sorted(alike, key=str.casefold), "join the names of others": joined * from_table}
+    warnings = [f"these classes {how}, and are kept apart: {'; '.join(odd[:6])}" for how, odd in found.items() if odd]
+    if {"-1", "0", "1"} <= known:
+        warnings.append("-1 is read as a class; if it means unlabelled, list the true classes in dataset.classes")
+    return warnings
+
+
+def _plain(name: str) -> str:
+    bare = re.sub(r"(?<=.)[\s_/-]", "", unicodedata.normalize("NFC", name).casefold())
+    return re.sub(r"^0+(?=\d+$)", "", bare)  # YAML reads 007 as 7

@@ -14,13 +14,12 @@ from bench.common.metric_catalog import heading
 from bench.common.progress import Progress, console
 from bench.config.dataset_settings import READING_KEYS
 from bench.config.load import LoadedExperiment
-from bench.data.class_names import class_index
+from bench.data.cache import scratch_folder
 from bench.data.conversion import converted
 from bench.data.dataset import balanced_subset, class_ranks
-from bench.data.listing import Listing, few
+from bench.data.listing import Listing, class_index, few
 from bench.data.prepare import load_dataset
 from bench.data.sources import MIN_PER_SPLIT, existing_path, open_listing
-from bench.data.spool import scratch_folder
 from bench.data.summary import details, print_warnings
 from bench.data.typed_keys import typed_settings
 from bench.evaluation import protocol
@@ -52,7 +51,7 @@ def score_images(
             listing = open_files.enter_context(open_listing(reading, scratch))
             positions, labels = _chosen(listing, dataset.class_names, settings.samples, path)
             listing.train = np.column_stack([positions, labels])
-            spool = open_files.enter_context(converted(listing, reading, scratch, progress))
+            staged = open_files.enter_context(converted(listing, reading, scratch, progress))
         account = listing.account
         console.print(_renamed(f"Scoring {len(labels):,} images of {path}\n{details(account)}"))
         print_warnings([_renamed(warning) for warning in account.warnings])
@@ -61,7 +60,7 @@ def score_images(
         scorer = Scorer(dataset, settings.model_copy(update={"samples": len(labels)}), judge, weights, device, progress)
         shape = (-1, dataset.resolution, dataset.resolution, dataset.channels)
         parts = np.split(positions, range(settings.batch_size, len(positions), settings.batch_size))
-        pixels = (bytearray().join(spool.read(part, dataset.channels)) for part in parts)
+        pixels = (bytearray().join(staged.read(part, dataset.channels)) for part in parts)
         batches = (torch.frombuffer(batch, dtype=torch.uint8).view(shape) for batch in pixels)
         scores = scorer.score(batches, torch.from_numpy(labels), settings.metrics)
     used, counts = scorer.protocol, np.bincount(labels)

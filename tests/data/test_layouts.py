@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import command, refusal
+from helpers import command, refusal, run, tiny_experiment
 from made_up_data import BIRDS, assert_read, base_names, load, put, scatter, table
 from PIL import Image
 
@@ -103,7 +103,7 @@ def test_keys_that_do_not_fit_are_refused(keys, message):
         ("{c}/year {h}/{n}.png", BIRDS, "hold further folders.*auk/year 0/"),
         ("{c}/train/{n}.png", BIRDS, "hold splits"),
         ("{c}/{n}.png", ("00000", "00001", "00002"), "look like shards"),
-        ("{c}/{n}.png", ("images", "masks"), "stores of files"),
+        ("{c}/{n}.png", ("images", "masks"), "kinds of file"),
         ("{c}/{n}.png", ("auk", "emu", "test"), "look like splits"),
     ],
 )
@@ -144,7 +144,7 @@ def link(name):
         (copy_beside, "further folders.* copy of the dataset", {"train": "birds"}),
         (lambda: (scatter("set/train/{c}/{n}.png"), scatter("shots/{n}.png")), "hold splits", {"train": "set"}),
         (lambda: (scatter("train/{c}.{n}.png"), scatter("test1/{n}.png")), "no class", {"train": "train/CLASS.*.png"}),
-        (images_and_masks, r"stores of files.*labels\.csv may hold", {"train": "images", "labels": "labels.csv"}),
+        (images_and_masks, r"kinds of file.*labels\.csv may hold", {"train": "images", "labels": "labels.csv"}),
         (lambda: (scatter("{c}/{n}.png"), Path("data/owl").symlink_to("owl")), "owl is a link to owl", None),
         (lambda: scatter("fold{h}/{c}/{n}.png"), "fold0, fold1 look like shards.*further folders", {"train": "fold*"}),
         (lambda: (scatter("{c}/{n}.png"), link("owl")), r"owl is a link to \.\./gone", {"classes": 3}),
@@ -258,3 +258,14 @@ def test_the_contact_sheet_never_lands_among_the_images(monkeypatch):
     monkeypatch.chdir("data/auk")
     assert command("dataset", "..") == 0
     assert len(list(Path("..").rglob("*.png"))) == 18
+
+
+def test_both_commands_print_examples_and_warnings_even_from_the_cache(capsys, monkeypatch):
+    scatter("{c}/year {h}/{n}.png")
+    experiment = tiny_experiment(dataset={"name": "custom", "path": "data", "resolution": 8})
+    for attempt in ("dataset", "dataset", "run"):
+        assert (run(experiment, "--dry-run") if attempt == "run" else command("dataset", "data", "resolution=8")) == 0
+        printed = "".join(capsys.readouterr())
+        assert re.findall(r"(\w+)/year \d/\d+\.png → (\w+)", printed) == [(bird, bird) for bird in BIRDS]
+        assert "WARNING: the classes read" in printed
+        monkeypatch.setattr("bench.data.prepare.open_listing", None)  # from here on, only the cache can answer
