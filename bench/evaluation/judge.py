@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from bench.common.augmentation import cut_out, translate
 from bench.common.hardware import channels_last, tf32
 from bench.common.progress import Progress, silent
 from bench.common.randomness import seed_global, stream
 from bench.config.settings import JudgeSettings
-from bench.data.augment import cut_out, translate
 from bench.data.dataset import Split
 from bench.data.pixels import to_floats
 

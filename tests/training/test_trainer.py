@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 import discriminators
 from bench.backbones import Shape
 from bench.backbones.networks import build_networks
-from bench.data.augment import augment, cut_out, translate
+from bench.common.augmentation import augment, cut_out, translate
 from bench.data.dataset import Split
 from bench.training.batches import Batches
 from bench.training.loop import advance

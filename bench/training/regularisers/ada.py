@@ -10,8 +10,8 @@ probability p. The authors use eighteen transformations.
 import torch
 from torch import Tensor
 
+from bench.common.augmentation import DRAWS_PER_IMAGE, augment
 from bench.config.settings import TrainSettings
-from bench.data.augment import DRAWS_PER_IMAGE, augment
 from bench.training.regularisers.contract import Regulariser
 from discriminators.losses import LOSSES
 

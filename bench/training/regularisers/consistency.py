@@ -8,7 +8,7 @@ reflecting at the edges.
 import torch
 from torch import Tensor
 
-from bench.data.augment import translate
+from bench.common.augmentation import translate
 from bench.training.regularisers.contract import Regulariser
 from discriminators import Batch, Discriminator
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from bench.data.augment import DRAWS_PER_IMAGE, augment
+from bench.common.augmentation import DRAWS_PER_IMAGE, augment
 from bench.training.regularisers.contract import Regulariser
 
 
