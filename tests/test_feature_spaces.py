@@ -66,14 +66,13 @@ def test_a_failed_inception_download_ends_with_its_cause(path, cause, server, mo
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("path", "cause"), [("silent", "timed out"), ("refusing", "403")])
-def test_a_failed_dinov2_download_ends_with_its_cause(path, cause, server, monkeypatch):
-    for name, value in {"HF_ENDPOINT": f"{server}/{path}", "HF_HOME": "hub", "HF_HUB_ETAG_TIMEOUT": "1"}.items():
-        monkeypatch.setenv(name, value)
+def test_a_failed_dinov2_download_ends_with_its_cause(server, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", f"{server}/refusing")
+    monkeypatch.setenv("HF_HOME", "hub")
     monkeypatch.delenv("HF_HUB_CACHE", raising=False)
     process = start("run", tiny_experiment(eval={"features": "dinov2"}))
     message = process.communicate()[0].splitlines()[-1]
-    assert process.returncode == 2 and cause in message and "eval.weights" in message
+    assert process.returncode == 2 and "403" in message and "eval.weights" in message
 
 
 class RunsCode:

@@ -136,6 +136,17 @@ def test_diagnostics_tell_permuted_labels_from_ignored_ones_and_from_collapse(sc
     assert 0 < sound["distance"] * sound["spread"] <= honest["fid"]
 
 
+def test_diagnostics_single_out_collapsed_and_merged_classes(scorer):
+    images, labels = digits().test.images.copy(), digits().test.labels.copy()
+    for label in (2, 5):
+        images[labels == label] = images[labels == label][0]
+    merged = np.isin(labels, (0, 6))
+    labels[merged] = np.random.default_rng(0).permutation(labels[merged])
+    found = score(scorer, images, labels, [])["diagnostics"]
+    assert np.flatnonzero(np.array(found["pixel_variety_per_class"]) < 0.25).tolist() == [2, 5]
+    assert np.flatnonzero(np.array(found["separation_per_class"]) < 0.1).tolist() == [0, 6]
+
+
 def test_noise_worsens_fid_steadily(scorer):
     test = digits().test
     noise = np.random.default_rng(0).normal(size=test.images.shape)
