@@ -1,11 +1,12 @@
-# The calibration runs on a second dataset, whose classes resemble each other. The recipe is fashion_zoo's.
+# The health warnings on a second dataset, whose classes resemble each other. The recipe is fashion_zoo's.
+# Only the first run was used to set limits; docs/health.md says how the others came out.
 # Offline, add dataset.path=FOLDER.
 dataset: {name: fashion_mnist, resolution: 16}
 designs:
-  - {name: projection, label: sound (projection)}
-  - {name: input_concat, label: sound (input_concat), train: {generator_lr: 0.000896, discriminator_lr: 0.0021}}
-  - {name: acgan, label: mode collapse (acgan)}
-  - {name: broken.py:Merging, label: classes merged (two), classes: 2}
+  - projection
+  - {name: input_concat, train: {generator_lr: 0.000896, discriminator_lr: 0.0021}}
+  - acgan
+  - {name: broken.py:Merging, label: two labels merged, classes: 2}
 seeds: [0]
 model: {generator_width: 32, discriminator_width: 32, z_dim: 64}
 train: {steps: 1200, d_steps: 1, batch_size: 32, generator_batch_size: 32, decay_start: 0.5, ema: 0.995,
