@@ -101,7 +101,7 @@ def choose_held_out(
     return chosen
 
 
-def number_classes(
+def assign_class_indices(
     train: LabelledSplit, test: LabelledSplit | None, settings: DatasetSettings, order: Sequence[str] = ()
 ) -> tuple[list[str], np.ndarray, np.ndarray | None]:
     """Return the class names and both splits' arrays, as if the source had only the classes in dataset.classes."""

@@ -13,7 +13,7 @@ from bench.data.cache import CacheRecord, scratch_folder, write_dataset
 from bench.data.conversion import converted
 from bench.data.dataset import Dataset, shuffled_ranks
 from bench.data.listing import Account, Listing, class_name_warnings, counted, few
-from bench.data.readers.standard import TITLES, list_arrays
+from bench.data.readers.standard_datasets import TITLES, list_arrays
 from bench.data.sources import MIN_PER_SPLIT, open_listing, source_key
 from bench.data.summary import print_warnings, summary
 

@@ -14,8 +14,8 @@ from bench.data.readers.image_files import image_paths, list_image_files
 from bench.data.readers.label_sources import outside_tables
 from bench.data.readers.npz import list_npz
 from bench.data.readers.parquet import list_parquet
-from bench.data.readers.standard import list_standard
-from bench.data.readers.unread_formats import how_to_convert
+from bench.data.readers.standard_datasets import list_standard
+from bench.data.readers.unsupported_formats import how_to_convert
 
 READER_VERSION = 2  # raise it whenever the same files would be read differently, so that no old reading is reused
 MIN_PER_SPLIT = 2  # a covariance needs two images of each class

@@ -19,10 +19,10 @@ from bench.common.progress import duration
 from bench.config.settings import EvalSettings
 from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
-from bench.evaluation.judge import Judge, schedule, train_judge
-from bench.evaluation.judge_files import TrainedJudge
+from bench.evaluation.classifier import EvaluationClassifier, schedule, train_classifier
+from bench.evaluation.classifier_cache import TrainedClassifier
+from bench.evaluation.feature_spaces import PretrainedWeights
 from bench.evaluation.scorer import Scorer
-from bench.evaluation.spaces import PretrainedWeights
 from bench.training.sampling import balanced_labels, evaluation_samples
 from bench.training.synthetic import random_images
 
@@ -62,7 +62,7 @@ def classifier_seconds(settings: EvalSettings, data: DataSize, device: torch.dev
     images = random_images(data.shape, min(data.train, 4096))
 
     def train(steps: int) -> None:
-        train_judge(images, data.shape.num_classes, settings.judge.model_copy(update={"steps": steps}), device)
+        train_classifier(images, data.shape.num_classes, settings.judge.model_copy(update={"steps": steps}), device)
 
     train(1)
     steps, _ = schedule(settings.judge, data.train)
@@ -75,7 +75,7 @@ def scoring_seconds(
     """To score the real images, which happens once, and to make one evaluation. A miniature of each is timed."""
     shape = data.shape._replace(num_classes=min(data.shape.num_classes, MOST_CLASSES))
     generator = build_generator(spec.model, spec.backbone_plugin, shape, spec.seed).eval()
-    classifier = Judge(*shape, settings.judge.width).eval().requires_grad_(False)
+    classifier = EvaluationClassifier(*shape, settings.judge.width).eval().requires_grad_(False)
     for network in (generator, classifier):
         channels_last(network, device)
     metrics = [name for name in settings.metrics if name != "cas"]  # which is mostly a classifier's training
@@ -88,7 +88,7 @@ def scoring_seconds(
         names = [str(label) for label in range(shape.num_classes)]
         dataset = Dataset(Path(), str(share), names, random_images(shape, train), random_images(shape, test, seed=1))
         own = settings.model_copy(update={"samples": samples, "real_samples": None})
-        scorer = Scorer(dataset, own, TrainedJudge(classifier, {"sha256": "untrained"}), weights, device)
+        scorer = Scorer(dataset, own, TrainedClassifier(classifier, {"sha256": "untrained"}), weights, device)
         fakes = evaluation_samples(generator, spec.seed, samples, settings.batch_size)
         real = _seconds(lambda: scorer.score_real(metrics), device)
         fake = _seconds(lambda: scorer.score(fakes, balanced_labels(samples, shape.num_classes), metrics), device)

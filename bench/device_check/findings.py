@@ -16,7 +16,7 @@ from bench.config.settings import EvalSettings
 from bench.config.specs import RunSpec
 from bench.device_check import scoring
 from bench.device_check.training_step import Gap, NotRepeatable, eager_gap, small
-from bench.evaluation.spaces import PretrainedWeights
+from bench.evaluation.feature_spaces import PretrainedWeights
 
 EAGER, COMPILED, SCORING = "the eager step", "the compiled step", "scoring"
 

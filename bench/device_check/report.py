@@ -17,7 +17,7 @@ from bench.device_check.cost import Cost, DataSize, classifier_seconds, cost_sen
 from bench.device_check.findings import COMPILED, EAGER, Finding, check_eager_step, check_scoring, remedy
 from bench.device_check.memory import describe_memory, explaining_out_of_memory, require_memory
 from bench.device_check.training_step import compile_and_compare
-from bench.evaluation.spaces import PretrainedWeights, find_weights
+from bench.evaluation.feature_spaces import PretrainedWeights, find_weights
 from bench.training.diagnostics import Values
 from bench.training.synthetic import set_up, stepper, workload
 from bench.training.trainer import Trainer

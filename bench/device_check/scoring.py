@@ -9,9 +9,9 @@ from bench.common.hardware import channels_last, tf32
 from bench.common.randomness import CPU, seed_global, stream
 from bench.config.settings import EvalSettings
 from bench.data.pixels import to_floats
+from bench.evaluation.classifier import EvaluationClassifier
+from bench.evaluation.feature_spaces import PretrainedWeights, load_extractor
 from bench.evaluation.frechet import frechet_distance
-from bench.evaluation.judge import Judge
-from bench.evaluation.spaces import PretrainedWeights, load_extractor
 
 IMAGES = 4
 LIMIT = 1e-3  # scoring is in full float32
@@ -28,7 +28,7 @@ def feature_gaps(
     pixels = torch.randint(256, (IMAGES, side, side, channels), generator=random, dtype=torch.uint8)
     with torch.random.fork_rng(devices=[]):
         seed_global(0, "check")
-        judge = Judge(*shape, settings.judge.width).eval()
+        judge = EvaluationClassifier(*shape, settings.judge.width).eval()
     true_features = copy.deepcopy(judge).double().read(to_floats(pixels).double())[0]
     channels_last(judge, device)
     gaps = {"the evaluation classifier's features": _gap(judge(pixels.to(device))[0], true_features)}

@@ -13,10 +13,10 @@ from bench.common.progress import Progress
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split
 from bench.evaluation import frechet, neighbours
+from bench.evaluation.classifier import train_classifier
+from bench.evaluation.classifier_cache import accuracy
 from bench.evaluation.copies import MANIFOLD_METRICS, distinct_rows
 from bench.evaluation.features import Features
-from bench.evaluation.judge import train_judge
-from bench.evaluation.judge_files import accuracy
 from bench.evaluation.real_images import RealImages
 
 Scores = dict[str, Any]
@@ -124,7 +124,7 @@ def cas(given: MetricInputs) -> Scores:
     """The Classification Accuracy Score: train a classifier on the samples, and test it on real images."""
     dataset, device = given.dataset, given.labels.device
     fakes = Split(torch.cat(list(given.pixels)).numpy(), given.labels.cpu().numpy())
-    student = train_judge(fakes, dataset.num_classes, given.settings.judge, device, given.progress)
+    student = train_classifier(fakes, dataset.num_classes, given.settings.judge, device, given.progress)
     return {"cas": accuracy(lambda pixels: student(pixels)[1], dataset.test, device, given.progress)}
 
 

@@ -11,7 +11,7 @@ from bench.common.progress import console
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, balanced_subset
 from bench.evaluation.copies import copies_left_out
-from bench.evaluation.spaces import PretrainedWeights
+from bench.evaluation.feature_spaces import PretrainedWeights
 
 
 def check_counts(dataset: Dataset, settings: EvalSettings) -> None:

@@ -15,14 +15,14 @@ from bench.common.progress import Progress, silent
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.evaluation import protocol
+from bench.evaluation.classifier_cache import TrainedClassifier
 from bench.evaluation.copies import MANIFOLD_METRICS, distinct_rows
 from bench.evaluation.diagnostics import Moments, diagnose, moments, thumbnails
+from bench.evaluation.feature_spaces import PretrainedWeights, load_extractor
 from bench.evaluation.features import FeatureFile, Features, gathered
 from bench.evaluation.frechet import CHUNK
-from bench.evaluation.judge_files import TrainedJudge
 from bench.evaluation.metrics import NEED_PIXELS, MetricInputs, Scores, measure
 from bench.evaluation.real_images import RealImages, cached_tensors
-from bench.evaluation.spaces import PretrainedWeights, load_extractor
 
 THUMBNAILS_PER_CLASS = 500  # real images, which are enough to estimate a class's variance
 
@@ -32,7 +32,7 @@ class Scorer:
         self,
         dataset: Dataset,
         settings: EvalSettings,
-        judge: TrainedJudge,
+        judge: TrainedClassifier,
         weights: PretrainedWeights | None,
         device: torch.device,
         progress: Progress = silent,

@@ -20,7 +20,7 @@ from bench.pipeline.commit import commit, commit_scenarios
 from bench.pipeline.dry_run import preview
 from bench.pipeline.local import run_plan, slots
 from bench.pipeline.plan import ExperimentPlan, gather, make_plan
-from bench.pipeline.resolve import Datasets, likely_shape, resolved, size_of
+from bench.pipeline.resolve_specs import Datasets, likely_shape, resolved, size_of
 from bench.pipeline.slurm import make_submitter, submit_plan, wait_for_jobs
 from bench.pipeline.warnings import bf16_hint, harmful_settings
 from bench.reporting.write import publish_reports

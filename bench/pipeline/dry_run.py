@@ -11,7 +11,7 @@ from bench.config.load import LoadedExperiment
 from bench.data.dataset import Dataset
 from bench.device_check.memory import describe_memory
 from bench.pipeline.plan import Plan, gather, make_plan
-from bench.pipeline.resolve import Datasets, likely_shape, shape_of, try_networks
+from bench.pipeline.resolve_specs import Datasets, likely_shape, shape_of, try_networks
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.warnings import harmful_settings
 from bench.store.folder import ResultsFolder

@@ -18,11 +18,11 @@ from bench.config.load import LoadedExperiment
 from bench.config.settings import ModelSettings, TrainSettings
 from bench.config.specs import RunSpec
 from bench.evaluation import protocol
-from bench.evaluation.spaces import find_weights
+from bench.evaluation.feature_spaces import find_weights
 from bench.launch import claims
 from bench.launch.slurm.scheduler import Queue
 from bench.launch.task import Task
-from bench.pipeline.resolve import Datasets, shape_of, try_networks
+from bench.pipeline.resolve_specs import Datasets, shape_of, try_networks
 from bench.pipeline.tasks import PreparationInputs, TaskInputs
 from bench.pipeline.worker.preparation import is_prepared
 from bench.pipeline.worker.tensorboard import require_tensorboard

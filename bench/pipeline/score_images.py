@@ -23,9 +23,9 @@ from bench.data.sources import MIN_PER_SPLIT, existing_path, open_listing
 from bench.data.summary import details, print_warnings
 from bench.data.typed_keys import typed_settings
 from bench.evaluation import protocol
-from bench.evaluation.judge_files import judge_key, obtain_judge
+from bench.evaluation.classifier_cache import classifier_key, obtain_classifier
+from bench.evaluation.feature_spaces import find_weights
 from bench.evaluation.scorer import Scorer
-from bench.evaluation.spaces import find_weights
 from bench.store.folder import ResultsFolder
 
 IMAGE_KEYS = (*READING_KEYS, "classes")
@@ -55,8 +55,8 @@ def score_images(
         account = listing.account
         console.print(_renamed(f"Scoring {len(labels):,} images of {path}\n{details(account)}"))
         print_warnings([_renamed(warning) for warning in account.warnings])
-        kept = ResultsFolder(experiment.default_folder).judge_file(judge_key(dataset, settings.judge))
-        judge = obtain_judge(dataset, settings.judge, kept, device, progress)
+        kept = ResultsFolder(experiment.default_folder).classifier_file(classifier_key(dataset, settings.judge))
+        judge = obtain_classifier(dataset, settings.judge, kept, device, progress)
         scorer = Scorer(dataset, settings.model_copy(update={"samples": len(labels)}), judge, weights, device, progress)
         shape = (-1, dataset.resolution, dataset.resolution, dataset.channels)
         parts = np.split(positions, range(settings.batch_size, len(positions), settings.batch_size))
@@ -85,7 +85,7 @@ def _one_protocol(experiment: LoadedExperiment) -> LoadedExperiment:
         if (other.settings.dataset, other.settings.eval) != (first.settings.dataset, first.settings.eval):
             names = ", ".join(experiment.settings.scenarios)
             raise BadInput(f"scenarios: they differ in dataset or eval keys; add scenarios=NAME, for one of {names}")
-    return next((part for part in parts if ResultsFolder(part.default_folder).has_judge()), first)
+    return next((part for part in parts if ResultsFolder(part.default_folder).has_classifier()), first)
 
 
 def _renamed(message: str) -> str:

@@ -11,7 +11,7 @@ from bench.launch.slurm import scheduler
 from bench.launch.slurm.scheduler import Queue
 from bench.launch.task import slurm_memory_kill
 from bench.store.folder import ResultsFolder
-from bench.store.health import describe
+from bench.store.health_warnings import describe
 from bench.store.notes import KILLED, LOG_FILE, TaskProgress, mark_cancelled, read_failure, read_progress, was_cancelled
 from bench.store.reading import read_run
 from bench.store.run_folder import RunFolder

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from bench.config.settings import EvalSettings
 from bench.config.specs import RunSpec
-from bench.evaluation.spaces import PretrainedWeights
+from bench.evaluation.feature_spaces import PretrainedWeights
 from bench.launch.task import Task
 from bench.store.folder import PREPARATION_OUTPUTS, ResultsFolder
 from bench.store.run_folder import RUN_OUTPUTS

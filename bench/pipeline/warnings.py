@@ -14,7 +14,7 @@ from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.device_check.cost import classifier_seconds, scoring_seconds, step_seconds
 from bench.device_check.memory import available_bytes, step_bytes
-from bench.pipeline.resolve import size_of
+from bench.pipeline.resolve_specs import size_of
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.preparation import is_prepared
 from bench.training.corruption import select

@@ -10,7 +10,7 @@ from bench.analysis.statistics import MOST_SEEDS, Estimate
 from bench.analysis.tuning import ValueAtEdge
 from bench.common.metric_catalog import METRICS, heading
 from bench.common.settings_text import show
-from bench.store.health import describe
+from bench.store.health_warnings import describe
 
 REAL_DATA = "Real data"
 _WHY_LEFT_OUT = {"finished": "evaluated under another protocol", "pending": "missing", "copy": "duplicated"}

@@ -90,10 +90,10 @@ class ResultsFolder:
     def task_folders(self, prefix: str = "") -> list[Path]:
         return sorted(self.top.path.glob(f"tasks/{prefix}*"))
 
-    def judge_file(self, key: str) -> Path:
+    def classifier_file(self, key: str) -> Path:
         return self.path / f"judge-{key}.safetensors"
 
-    def has_judge(self) -> bool:
+    def has_classifier(self) -> bool:
         return any(self.path.glob("judge-*"))
 
     def has_runs(self, variant: str) -> bool:

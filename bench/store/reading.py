@@ -7,7 +7,7 @@ from typing import Any
 from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.metric_catalog import copies_warning
 from bench.store.folder import Manifest, ResultsFolder
-from bench.store.health import check_health
+from bench.store.health_warnings import check_health
 from bench.store.notes import read_failure
 from bench.store.run_folder import JsonObject, RunFolder, RunRecord
 

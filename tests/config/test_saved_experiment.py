@@ -8,7 +8,7 @@ import pytest
 from bench.config import yaml_files
 from bench.config.load import load_experiment
 from bench.config.saved_experiment import settings_to_save, with_earlier_runs
-from bench.pipeline import resolve
+from bench.pipeline import resolve_specs
 
 FILE = Path("experiment.yaml")
 VALUES = {
@@ -22,11 +22,11 @@ VALUES = {
 
 @pytest.fixture(autouse=True)
 def no_networks(monkeypatch):
-    monkeypatch.setattr(resolve, "try_networks", lambda *_: {})
+    monkeypatch.setattr(resolve_specs, "try_networks", lambda *_: {})
 
 
 def load(experiment, *overrides):
-    return resolve.resolved(load_experiment(experiment, overrides))
+    return resolve_specs.resolved(load_experiment(experiment, overrides))
 
 
 def runs(experiment):

@@ -20,7 +20,7 @@ import torchvision
 from bench.common.errors import BadInput
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.prepare import load_dataset
-from bench.data.readers import standard
+from bench.data.readers import standard_datasets
 
 PIXELS = np.random.default_rng(0).integers(256, size=(20, 32, 32, 3), dtype=np.uint8)
 LABELS = np.arange(20) % 10
@@ -114,7 +114,7 @@ def stalling_server(monkeypatch):
 @pytest.mark.parametrize("name", ["cifar10", "mnist"])
 @pytest.mark.parametrize("stall", ["at-once", "midway"])
 def test_a_stalled_download_times_out_with_its_cause(name, stall, stalling_server, monkeypatch, capsys):
-    monkeypatch.setattr(standard, "DOWNLOAD_TIMEOUT", 0.2)
+    monkeypatch.setattr(standard_datasets, "DOWNLOAD_TIMEOUT", 0.2)
     monkeypatch.setattr(torchvision.datasets.CIFAR10, "url", f"{stalling_server}/{stall}")
     monkeypatch.setattr(torchvision.datasets.MNIST, "mirrors", [f"{stalling_server}/{stall}/"])
     with pytest.raises(BadInput, match=r"not be downloaded.*timed out after 0\.2 s without data.*set dataset\.path"):

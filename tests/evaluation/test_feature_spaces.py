@@ -15,7 +15,7 @@ from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorIncepti
 
 import bench
 from bench.data.dataset import balanced_subset
-from bench.evaluation import spaces
+from bench.evaluation import feature_spaces
 
 
 def test_missing_inception_weights_stop_the_command_before_any_training(capsys, monkeypatch, tmp_path):
@@ -60,7 +60,7 @@ def server(monkeypatch):
 def test_a_failed_inception_download_ends_with_its_cause(path, cause, server, monkeypatch, capsys):
     monkeypatch.setenv("TORCH_HOME", "torch")
     monkeypatch.setattr("torch_fidelity.feature_extractor_inceptionv3.URL_INCEPTION_V3", f"{server}/{path}/w.pth")
-    monkeypatch.setattr(spaces, "STALL_SECONDS", 0.2 if cause == "timed out" else 60)
+    monkeypatch.setattr(feature_spaces, "STALL_SECONDS", 0.2 if cause == "timed out" else 60)
     assert cause in refusal(capsys, run(tiny_experiment(eval={"features": "inception"})))
     assert not list(Path("torch/hub/checkpoints").iterdir()) and socket.getdefaulttimeout() is None
 

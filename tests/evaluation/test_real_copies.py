@@ -15,8 +15,8 @@ from bench.common.progress import silent
 from bench.common.randomness import CPU
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Split
+from bench.evaluation.classifier_cache import obtain_classifier
 from bench.evaluation.copies import copies_left_out, distinct_rows
-from bench.evaluation.judge_files import obtain_judge
 from bench.evaluation.scorer import Scorer
 
 NEIGHBOUR_METRICS = ["precision", "recall", "density", "coverage", "memorisation"]
@@ -24,7 +24,9 @@ NEIGHBOUR_METRICS = ["precision", "recall", "density", "coverage", "memorisation
 
 def scorer_of(dataset, metrics=NEIGHBOUR_METRICS, **settings):
     settings = EvalSettings(features="judge", metrics=metrics, judge={"width": 2, "steps": 10}, **settings)
-    return Scorer(dataset, settings, obtain_judge(digits(), settings.judge, Path("nowhere"), CPU, silent), None, CPU)
+    return Scorer(
+        dataset, settings, obtain_classifier(digits(), settings.judge, Path("nowhere"), CPU, silent), None, CPU
+    )
 
 
 def joined(*splits):

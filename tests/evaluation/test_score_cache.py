@@ -13,8 +13,8 @@ from bench.common.progress import silent
 from bench.common.randomness import CPU
 from bench.config.settings import EvalSettings, JudgeSettings
 from bench.evaluation import frechet
+from bench.evaluation.classifier_cache import obtain_classifier
 from bench.evaluation.features import FeatureFile
-from bench.evaluation.judge_files import obtain_judge
 from bench.evaluation.scorer import Scorer
 from bench.studies.speed.scoring import RandomFeatures, ScoringSize, synthetic_scorer, time_scoring
 
@@ -110,7 +110,7 @@ def test_features_that_would_come_back_different_stop_with_the_files_name(monkey
 
 
 def judge():
-    return obtain_judge(digits(), JUDGE, Path("kept.safetensors"), CPU, silent)
+    return obtain_classifier(digits(), JUDGE, Path("kept.safetensors"), CPU, silent)
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -131,7 +131,7 @@ def test_a_judge_that_cannot_be_shown_to_be_the_same_stops_with_the_files_name(c
     if cause == "its hash is lost":
         file.with_suffix(".sha256").unlink()
     else:
-        monkeypatch.setattr("bench.evaluation.judge.PEAK_LR", 0.2001)
+        monkeypatch.setattr("bench.evaluation.classifier.PEAK_LR", 0.2001)
     with pytest.raises(Damaged, match=file.name):
         judge()
     file.unlink()  # as the message says

@@ -13,7 +13,7 @@ from torch_fidelity.feature_extractor_base import FeatureExtractorBase
 from bench.common.metric_catalog import METRICS as CATALOG
 from bench.common.progress import silent
 from bench.config.settings import EvalSettings
-from bench.evaluation.judge_files import obtain_judge
+from bench.evaluation.classifier_cache import obtain_classifier
 from bench.evaluation.metrics import MEASURES
 from bench.evaluation.scorer import Scorer
 
@@ -24,7 +24,7 @@ METRICS = ["fid", "intra_fid", "class_accuracy", "precision", "recall", "memoris
 @pytest.fixture(scope="module")
 def scorer():
     settings = EvalSettings(features="judge", samples=2000, judge={"width": 4, "steps": 250})
-    judge = obtain_judge(digits(), settings.judge, Path("nowhere"), CPU, silent)
+    judge = obtain_classifier(digits(), settings.judge, Path("nowhere"), CPU, silent)
     return Scorer(digits(), settings, judge, None, CPU)
 
 

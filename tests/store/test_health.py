@@ -11,7 +11,7 @@ from helpers import ROOT, command, run
 from made_up import PROTOCOL, edit
 
 import bench
-from bench.store import health
+from bench.store import health_warnings
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results, read_run
 from bench.store.run_folder import RunRecord
@@ -34,7 +34,9 @@ def warnings(losses=(), scores=(), diagnostics=(), train=(), earlier=30.0, **fac
     final = {"step": 100, "fid": 0.3, "intra_fid": 1.0, "recall": 0.6, "memorisation": 0.05, "protocol": PROTOCOL}
     final |= {"diagnostics": stored, **dict(scores)}
     curve = [final | {"step": 50, "intra_fid": earlier}, final]
-    return health.check_health(record, curve, [line | {"step": step} for step in range(10, 101, 10)], PROTOCOL, REAL)
+    return health_warnings.check_health(
+        record, curve, [line | {"step": step} for step in range(10, 101, 10)], PROTOCOL, REAL
+    )
 
 
 OLD = dict.fromkeys(["discriminator.adversarial", "real_accuracy", "fake_accuracy", "seen_advantage"])

@@ -6,12 +6,12 @@ import numpy as np
 
 from bench.common.errors import BadInput
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.listing import LabelledSplit, Listing, choose_held_out, counted, few, number_classes
+from bench.data.listing import LabelledSplit, Listing, assign_class_indices, choose_held_out, counted, few
 from bench.data.readers import decoding
 from bench.data.readers.files import Contents, Parts, joined, suffix
 from bench.data.readers.label_sources import CLS_FILES, LabelSources
 from bench.data.readers.layout import BY_FOLDERS, CLASS, Layout, folder_doubts, split_name
-from bench.data.readers.unread_formats import SAVE_ARRAYS, how_to_convert
+from bench.data.readers.unsupported_formats import SAVE_ARRAYS, how_to_convert
 
 ARCHIVES = {".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar"}
 
@@ -39,7 +39,7 @@ def list_image_files(contents: Contents, settings: DatasetSettings) -> Listing:
         tests += listed
     test = choose_held_out(train, tests, account, given=bool(settings.test))
     test_files = next((each for each, split in zip(candidates, tests, strict=False) if split is test), None)
-    names, train_images, test_images = number_classes(train, test, settings)
+    names, train_images, test_images = assign_class_indices(train, test, settings)
 
     by_folders = train.labelled_by == BY_FOLDERS
     if unconfirmed := by_folders and not train_files.classes_given:

@@ -14,7 +14,7 @@ from bench.data.readers.image_index import ImageIndex, stem
 from bench.data.readers.layout import SplitFiles, folder_labels, sort_splits, unlike_classes
 from bench.data.readers.table_labels import LabelTable, match_table
 from bench.data.readers.tables import TABLE_SUFFIXES, NamesNoImage, ParsedTable, plain, read_table
-from bench.data.readers.unread_formats import UNREAD_FORMATS, how_to_convert
+from bench.data.readers.unsupported_formats import UNSUPPORTED_FORMATS, how_to_convert
 
 CLS_FILES = "*.cls"  # WebDataset keeps each image's label in a file beside it. Together they are read as one table.
 SHARDED = ("dataset.json", CLS_FILES)  # StyleGAN's and WebDataset's labels, for images in numbered folders
@@ -122,7 +122,7 @@ class LabelSources:
         found, beside_images = [], []
         images = {(*parts[:-1], stem(parts[-1])) for parts in self.files}
         for parts in sorted(self.contents.files.keys() - self.tables.keys()):
-            if suffix(parts[-1]) not in TABLE_SUFFIXES | UNREAD_FORMATS.keys():
+            if suffix(parts[-1]) not in TABLE_SUFFIXES | UNSUPPORTED_FORMATS.keys():
                 continue
             error = self.failed.get(parts)
             # Labels take at least two bytes for each image, which a list of class names seldom reaches.

@@ -12,7 +12,7 @@ import numpy as np
 
 from bench.common.errors import BadInput
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.listing import Account, LabelledSplit, Listing, choose_held_out, few, number_classes
+from bench.data.listing import Account, LabelledSplit, Listing, assign_class_indices, choose_held_out, few
 from bench.data.readers.decoding import MAX_PIXELS, StoredImage
 from bench.data.readers.files import ARCHIVE_ERRORS
 from bench.data.readers.layout import sort_splits, split_name
@@ -110,7 +110,7 @@ def list_npz(path: Path, settings: DatasetSettings) -> Listing:
         which = int(np.searchsorted(starts, number, side="right")) - 1
         return f"{splits[which].name}[{number - starts[which]}]"
 
-    classes = number_classes(train, test, settings, () if given is None else given.tolist())
+    classes = assign_class_indices(train, test, settings, () if given is None else given.tolist())
     numbered = given is None and arrays.headers[train.labelled_by].dtype.kind not in "US"
     return Listing(*classes, read, image_name, account, numbered)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from bench.common.errors import BadInput, nearest
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.listing import Account, LabelledSplit, Listing, choose_held_out, counted, few, number_classes
+from bench.data.listing import Account, LabelledSplit, Listing, assign_class_indices, choose_held_out, counted, few
 from bench.data.readers.decoding import StoredImage, Unreadable, decode
 from bench.data.readers.files import path_parts
 from bench.data.readers.layout import sort_splits
@@ -59,7 +59,7 @@ def list_parquet(folder: Path, names: list[str], settings: DatasetSettings) -> L
     if absent := [name for name in class_names if name not in present]:
         account.warnings.append(f"classes that the files name but hold no images of are left out: {few(absent)}")
     order = [name for name in class_names if name in present]
-    classes = number_classes(splits[0], test, settings, order)
+    classes = assign_class_indices(splits[0], test, settings, order)
     return Listing(*classes, read, image_name, account, not class_names and all(map(str.isdecimal, present)))
 
 

@@ -18,7 +18,7 @@ from bench.common.errors import BadInput
 from bench.data.listing import few
 from bench.data.readers.files import suffix
 from bench.data.readers.image_index import ImageIndex, has_image_suffix
-from bench.data.readers.unread_formats import how_to_convert
+from bench.data.readers.unsupported_formats import how_to_convert
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl"}
 LABEL_HEADERS = {"label", "labels", "class", "classes", "classname", "labelname", "category", "target"}

@@ -14,11 +14,11 @@ from bench.data.images import GRID_CLASSES, GRID_COLUMNS, save_grid
 from bench.data.pixels import to_floats
 from bench.device_check.findings import check_eager_step, require
 from bench.device_check.memory import explaining_out_of_memory, require_memory
-from bench.evaluation.judge_files import accuracy
+from bench.evaluation.classifier_cache import accuracy
 from bench.evaluation.scorer import Scorer
 from bench.launch.task import Monitor, Resources
 from bench.pipeline.plan import differences
-from bench.pipeline.resolve import shape_of
+from bench.pipeline.resolve_specs import shape_of
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.compile_fallback import chosen_step
 from bench.pipeline.worker.preparation import make_scorer

@@ -14,10 +14,10 @@ from bench.data.dataset import Dataset
 from bench.data.images import GRID_CLASSES, GRID_COLUMNS, save_grid
 from bench.device_check.findings import check_scoring, require
 from bench.device_check.memory import explaining_out_of_memory
-from bench.evaluation.judge_files import judge_key, obtain_judge
+from bench.evaluation.classifier_cache import classifier_key, obtain_classifier
 from bench.evaluation.scorer import Scorer
 from bench.launch.task import Monitor, Resources
-from bench.pipeline.resolve import shape_of
+from bench.pipeline.resolve_specs import shape_of
 from bench.pipeline.tasks import PreparationInputs, TaskInputs
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
@@ -74,7 +74,7 @@ def make_scorer(inputs: TaskInputs, device: torch.device, progress: Progress) ->
     dataset = Dataset.open(inputs.data)
     if device.type == "cuda" and inputs.check:
         require(check_scoring(inputs.eval, inputs.weights, shape_of(dataset), device), device)
-    judge = obtain_judge(dataset, inputs.eval.judge, _classifier_file(inputs), device, progress)
+    judge = obtain_classifier(dataset, inputs.eval.judge, _classifier_file(inputs), device, progress)
     stored = inputs.folder.evaluation(inputs.evaluation)
     if stored and stored["protocol"]["judge"] != judge.description and _has_scores(inputs.folder, stored["protocol"]):
         raise BadInput(
@@ -91,7 +91,7 @@ def _has_scores(folder: ResultsFolder, protocol: JsonObject) -> bool:
 
 
 def _classifier_file(inputs: TaskInputs) -> Path:
-    return inputs.folder.judge_file(judge_key(Dataset.open(inputs.data), inputs.eval.judge))
+    return inputs.folder.classifier_file(classifier_key(Dataset.open(inputs.data), inputs.eval.judge))
 
 
 def _cache_marker(inputs: TaskInputs) -> Path:

@@ -20,8 +20,8 @@ from bench.common.progress import Progress
 from bench.common.randomness import CPU, stream
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split
-from bench.evaluation.judge import Judge
-from bench.evaluation.judge_files import TrainedJudge
+from bench.evaluation.classifier import EvaluationClassifier
+from bench.evaluation.classifier_cache import TrainedClassifier
 from bench.evaluation.scorer import Scorer
 
 
@@ -32,7 +32,7 @@ class ScoringSize(NamedTuple):
     reals: int | None = None  # per class; by default as many as fakes
 
 
-class RandomFeatures(Judge):
+class RandomFeatures(EvaluationClassifier):
     """Returns random features that are non-negative and of unequal scales, like a real network's."""
 
     def __init__(self, size: ScoringSize) -> None:
@@ -61,7 +61,7 @@ def synthetic_scorer(size: ScoringSize) -> tuple[Scorer, RandomFeatures, Split]:
     dataset = Dataset(Path(), str(size), [str(label) for label in range(size.classes)], train, fakes)
     network = RandomFeatures(size)
     settings = EvalSettings.model_validate({"features": "judge", "samples": len(fakes)})
-    return Scorer(dataset, settings, TrainedJudge(network, {"sha256": "random"}), None, CPU), network, fakes
+    return Scorer(dataset, settings, TrainedClassifier(network, {"sha256": "random"}), None, CPU), network, fakes
 
 
 SIZES = {"CIFAR-10": ScoringSize(10, 5000, 2048), "CIFAR-100": ScoringSize(100, 500, 2048)}

@@ -15,29 +15,29 @@ from bench.common.progress import Progress, console
 from bench.common.tensor_files import checksum, load_tensors, save_tensors
 from bench.config.settings import JudgeSettings
 from bench.data.dataset import Dataset, Split
-from bench.evaluation.judge import Judge, train_judge
+from bench.evaluation.classifier import EvaluationClassifier, train_classifier
 
 RECIPE = 1  # raise it whenever the same settings would train a different classifier
 
 
 @dataclass(frozen=True)
-class TrainedJudge:
-    network: Judge
+class TrainedClassifier:
+    network: EvaluationClassifier
     description: dict[str, Any]  # its settings, hash and measured held-out accuracy
 
     def save(self, path: Path) -> None:
         save_tensors(path, self.network.state_dict(), self.description)
 
 
-def judge_key(dataset: Dataset, settings: JudgeSettings) -> str:
+def classifier_key(dataset: Dataset, settings: JudgeSettings) -> str:
     return digest([RECIPE, dataset.fingerprint, settings.model_dump()])
 
 
-def obtain_judge(
+def obtain_classifier(
     dataset: Dataset, settings: JudgeSettings, kept: Path, device: torch.device, progress: Progress
-) -> TrainedJudge:
+) -> TrainedClassifier:
     """Load the classifier from `kept` or the cache, or train it. If it replaces a damaged one, it must be identical."""
-    cached = cache_root() / "judges" / f"{judge_key(dataset, settings)}.safetensors"
+    cached = cache_root() / "judges" / f"{classifier_key(dataset, settings)}.safetensors"
     hash_file = cached.with_suffix(".sha256")  # kept apart, so that it survives damage to `cached`
     for path in (kept, cached):
         try:
@@ -65,21 +65,21 @@ def obtain_judge(
     return judge
 
 
-def _train(dataset: Dataset, settings: JudgeSettings, device: torch.device, progress: Progress) -> TrainedJudge:
-    network = train_judge(dataset.train, dataset.num_classes, settings, device, progress)
+def _train(dataset: Dataset, settings: JudgeSettings, device: torch.device, progress: Progress) -> TrainedClassifier:
+    network = train_classifier(dataset.train, dataset.num_classes, settings, device, progress)
     measured = accuracy(lambda pixels: network(pixels)[1], dataset.test, device, progress)
-    return TrainedJudge(
+    return TrainedClassifier(
         network, settings.model_dump() | {"sha256": checksum(network.state_dict()), "accuracy": measured}
     )
 
 
-def _load(path: Path, dataset: Dataset, settings: JudgeSettings, device: torch.device) -> TrainedJudge:
+def _load(path: Path, dataset: Dataset, settings: JudgeSettings, device: torch.device) -> TrainedClassifier:
     with torch.random.fork_rng(devices=[]):
-        network = Judge(dataset.num_classes, dataset.resolution, dataset.channels, settings.width)
+        network = EvaluationClassifier(dataset.num_classes, dataset.resolution, dataset.channels, settings.width)
     tensors, description = load_tensors(path, like=network.state_dict())
     network.load_state_dict(tensors)
     channels_last(network, device)
-    return TrainedJudge(network.eval().requires_grad_(False), description)
+    return TrainedClassifier(network.eval().requires_grad_(False), description)
 
 
 @torch.no_grad()

@@ -14,7 +14,7 @@ import numpy as np
 from bench.common.errors import BadInput
 from bench.common.progress import console
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.listing import Account, LabelledSplit, Listing, choose_held_out, number_classes
+from bench.data.listing import Account, LabelledSplit, Listing, assign_class_indices, choose_held_out
 from bench.data.readers.decoding import StoredImage
 from bench.data.readers.files import ARCHIVE_ERRORS
 
@@ -80,7 +80,7 @@ def list_arrays(settings: DatasetSettings, names: list[str], arrays: list[tuple[
 
     account = Account()
     test = choose_held_out(train, tests, account, given=False)
-    return Listing(*number_classes(train, test, settings, names), read, image_name, account)
+    return Listing(*assign_class_indices(train, test, settings, names), read, image_name, account)
 
 
 def _torchvision(name: str) -> Any:

@@ -33,7 +33,7 @@ class _Residual(nn.Sequential):
         return input + super().forward(input)
 
 
-class Judge(nn.Module):
+class EvaluationClassifier(nn.Module):
     """A nine-layer ResNet. Maps uint8 images (N, H, W, C) to features and logits."""
 
     def __init__(self, num_classes: int, resolution: int, channels: int, width: int) -> None:
@@ -64,13 +64,13 @@ def schedule(settings: JudgeSettings, images: int) -> tuple[int, int]:
     return min(settings.steps, math.ceil(MAX_EPOCHS * images / batch_size)), batch_size
 
 
-def train_judge(
+def train_classifier(
     data: Split, num_classes: int, settings: JudgeSettings, device: torch.device, progress: Progress = silent
-) -> Judge:
+) -> EvaluationClassifier:
     _, side, _, channels = data.images.shape
     with torch.random.fork_rng(devices=[]):
         seed_global(settings.seed, "judge")
-        judge = Judge(num_classes, side, channels, settings.width)
+        judge = EvaluationClassifier(num_classes, side, channels, settings.width)
     channels_last(judge, device)
     labels = torch.from_numpy(data.labels)
     steps, batch_size = schedule(settings, len(data))

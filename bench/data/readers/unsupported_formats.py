@@ -3,7 +3,7 @@
 from bench.data.readers.files import suffix
 
 # Extension → the format's name, and a function that loads it.
-UNREAD_FORMATS = {
+UNSUPPORTED_FORMATS = {
     ".mat": ("MATLAB's .mat", "scipy.io.loadmat"),
     ".npy": ("NumPy's .npy", "numpy.load"),
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), ("HDF5", "h5py.File")),
@@ -19,9 +19,9 @@ SAVE_ARRAYS = "numpy.savez(path, images=..., labels=...), with images of shape (
 
 def how_to_convert(name: str, *, labels: bool = False) -> str | None:
     """Advice for a file of images, or of `labels`, in one of these formats; None for any other file."""
-    if suffix(name) not in UNREAD_FORMATS:
+    if suffix(name) not in UNSUPPORTED_FORMATS:
         return None
-    title, loader = UNREAD_FORMATS[suffix(name)]
+    title, loader = UNSUPPORTED_FORMATS[suffix(name)]
     if labels:
         return f"{title} is not read; load it with {loader}, and save it as CSV with each image's file name and label"
     advice = f"{title} is not read; load it with {loader}, and save the arrays with {SAVE_ARRAYS}"
