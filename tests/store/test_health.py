@@ -141,6 +141,6 @@ def test_status_names_the_classes_and_says_when_a_check_could_not_run(capsys):
 def test_every_provoked_failure_of_the_calibration_set_gets_its_warning():
     assert run(ROOT / "tests/failures/calibration.yaml", "--out", "out") == 0
     runs = bench.load_results("out")
-    assert {label.partition(" (")[0] for label in runs["design"]} == {*health.RULES, "sound"}
+    assert {label.partition(" (")[0] for label in runs["design"]} == {*health_warnings.RULES, "sound"}
     for label, found in zip(runs["design"], runs["health"], strict=True):
         assert label.partition(" (")[0] in (found or "sound").split(","), label
