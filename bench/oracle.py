@@ -33,7 +33,7 @@ def main(argv: list[str] | None = None) -> int:
     designs = named_designs(args.designs)
     with terminal_progress() as progress:
         write_oracle(args.out, run_study(designs, range(args.seeds), args.steps, progress))
-    oracle_report(args.out).publish(args.out / "report")
+    oracle_report(args.out).publish(ResultsFolder(args.out).report_folder)
     return 0
 
 

@@ -197,9 +197,7 @@ def find_run(run: str | Path) -> tuple[RunFolder, RunRecord]:
     folder = RunFolder(Path(run))
     record = folder.record() if folder.path.is_dir() else None
     if record is None:
-        inside = sorted(
-            file.parent for pattern in ("*", "runs/*/*") for file in folder.path.glob(f"{pattern}/run.json")
-        )
+        inside = [each.path for each in runs_in(folder.path)]
         example = inside[0] if inside else "results/NAME/runs/DESIGN/seed-0"
         raise BadInput(f"{run}: not a run's folder; give one such as {example}")
     return folder, record

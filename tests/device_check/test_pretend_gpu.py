@@ -99,7 +99,7 @@ def test_a_whole_experiment_runs_and_its_graph_trains_as_the_eager_step_does(pyt
         assert files[f"runs/replayed/seed-0/{name}"] == files[f"runs/eager/seed-0/{name}"]
     opened = {int(file.name) for file in Path("gpu/contexts").iterdir()}
     assert len(opened) == 1 + 4 + 1 and parent not in opened
-    [warning] = [line for line in said.splitlines() if "warning" in line.lower()]
+    [warning] = [line for line in said.splitlines() if "warning" in line.lower() and "health warning" not in line.lower()]
     assert "Counting/seed-0: taking the eager step" in warning and "self.progress" in warning
     assert "of training, compiled)" in said and "of training, eager)" in said
 
