@@ -1,4 +1,4 @@
-"""Check that this device trains and scores correctly, and measure an experiment's time and memory on it."""
+"""Check that this device trains and evaluates correctly, and estimate an experiment's time and memory on it."""
 
 import argparse
 import sys
@@ -9,9 +9,9 @@ from bench.common.errors import exit_status
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.check", description=__doc__)
     parser.add_argument(
-        "experiment", nargs="?", default="cifar10_all", help="a YAML file, or a bundled one (default: cifar10_all)"
+        "experiment", nargs="?", default="cifar10_all", help="a YAML file or a bundled name (default: cifar10_all)"
     )
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as train.precision=bf16")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings, such as train.precision=bf16")
     args = parser.parse_args(argv)
 
     from bench.config.load import load_experiment

@@ -11,13 +11,13 @@ from bench.store.folder import ResultsFolder
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.oracle", description=__doc__)
     parser.add_argument(
-        "--out", type=Path, default=Path("results/oracle"), metavar="DIR", help="default: results/oracle"
+        "--out", type=Path, default=Path("results/oracle"), metavar="DIR", help="output folder (default: %(default)s)"
     )
     parser.add_argument(
-        "--designs", nargs="+", metavar="NAME", help="names or file.py:Class (default: all built-in designs)"
+        "--designs", nargs="+", metavar="NAME", help="design names or file.py:Class (default: all built-in)"
     )
     parser.add_argument("--seeds", type=int, default=3, metavar="N", help="the number of seeds (default: 3)")
-    parser.add_argument("--steps", type=int, metavar="N", help="training steps, instead of each problem's default")
+    parser.add_argument("--steps", type=int, metavar="N", help="training steps (default: each toy problem's own)")
     args = parser.parse_args(argv)
     if args.seeds < 1 or (args.steps is not None and args.steps < 1):
         raise BadInput("--seeds and --steps: should be 1 or more")

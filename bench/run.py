@@ -1,4 +1,4 @@
-"""Train and score whatever an experiment still lacks in its results folder, then write the report."""
+"""Train and evaluate an experiment's runs, skipping work that is already done, then write the report."""
 
 import argparse
 import sys
@@ -11,14 +11,14 @@ from bench.launch.signals import stop_as_on_ctrl_c
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.run", description=__doc__)
     parser.add_argument("experiment", help="a YAML file, or a bundled experiment such as digits_all")
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as train.steps=200 or seeds=[0,1]")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings, as in train.steps=200 seeds=[0,1]")
     parser.add_argument("--out", type=Path, metavar="DIR", help="the results folder (default: results/NAME)")
-    parser.add_argument("--jobs", type=int, metavar="N", help="local runs at once (default: one a GPU, or a core)")
-    parser.add_argument("--slurm", action="store_true", help="submit the runs to SLURM, and return")
-    parser.add_argument("--wait", action="store_true", help="with --slurm, follow the jobs to their end")
+    parser.add_argument("--jobs", type=int, metavar="N", help="parallel local runs (default: one per GPU or core)")
+    parser.add_argument("--slurm", action="store_true", help="submit the runs to SLURM, and exit")
+    parser.add_argument("--wait", action="store_true", help="with --slurm, wait until the jobs have ended")
     parser.add_argument("--dry-run", action="store_true", help="print the plan; needs no data or weights")
     parser.add_argument(
-        "--redo", action="append", default=[], metavar="LABEL", help="set this design's runs aside, and train it again"
+        "--redo", action="append", default=[], metavar="LABEL", help="retrain the named design; old runs are set aside"
     )
     parser.add_argument("--no-figures", action="store_true", help="leave the figures out of the report")
     args = parser.parse_intermixed_args(argv)

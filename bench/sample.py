@@ -1,4 +1,4 @@
-"""Draw samples from a trained generator: a grid, a morph between two classes, or many images as class folders."""
+"""Sample from a trained generator: a grid, an interpolation between two classes, or images in class folders."""
 
 import argparse
 import sys
@@ -14,14 +14,14 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("run", help="a run's folder, such as results/NAME/runs/DESIGN/seed-0")
     parser.add_argument("--out", type=Path, required=True, metavar="PATH", help="a .png file; with --count, a folder")
     kind = parser.add_mutually_exclusive_group()
-    kind.add_argument("--classes", nargs="+", metavar="CLASS", help="the grid's rows (default: the first 100)")
-    kind.add_argument("--morph", nargs=2, metavar=("FROM", "TO"), help="blend one class into another along each row")
+    kind.add_argument("--classes", nargs="+", metavar="CLASS", help="classes to show (default: the first 100)")
+    kind.add_argument("--morph", nargs=2, metavar=("FROM", "TO"), help="interpolate between two classes in each row")
     kind.add_argument("--count", type=int, metavar="N", help="write N class-balanced images as class folders")
     parser.add_argument("--columns", type=int, default=8, metavar="N", help="columns of a grid or morph (default: 8)")
     parser.add_argument("--rows", type=int, default=8, metavar="N", help="rows of a morph (default: 8)")
     parser.add_argument("--step", type=int, help="use the generator of this evaluation step (default: the latest)")
     parser.add_argument(
-        "--seed", type=int, help="the latents' seed (default: the run's own, which gives the samples that were scored)"
+        "--seed", type=int, help="seed of the latents (default: the run's seed, which gives the evaluated samples)"
     )
     args = parser.parse_args(argv)
     if args.count is None:

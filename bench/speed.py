@@ -17,24 +17,24 @@ def main(argv: list[str] | None = None) -> int:
         "--only",
         nargs="+",
         choices=PARTS,
-        help="the parts to run (default: all but imagenet, which needs 10.5 GB; a CPU skips recipe, a GPU wide)",
+        help="parts to run (default: all except imagenet, which writes 10.5 GB, recipe on a CPU, and wide on a GPU)",
     )
     parser.add_argument(
         "--designs",
         nargs="+",
         metavar="NAME",
-        help="names or file.py:Class (default: all built-in designs; the first four for biggan, r1 and check)",
+        help="design names or file.py:Class (default: all built-in designs; the first four for biggan, r1 and check)",
     )
     parser.add_argument("--rounds", type=int, metavar="N", help="how many times each step is timed")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
-    parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
-    parser.add_argument("--precision", choices=("float32", "bf16"), default="float32", help="as train.precision")
-    parser.add_argument("--compile", action="store_true", help="as train.compile")
+    parser.add_argument("--threads", type=int, metavar="N", help="CPU threads (default: one per core)")
+    parser.add_argument("--precision", choices=("float32", "bf16"), default="float32", help="training precision")
+    parser.add_argument("--compile", action="store_true", help="time the compiled step, as with train.compile=true")
     args = parser.parse_args(argv)
     if any(count is not None and count < 1 for count in (args.rounds, args.threads)):
         raise BadInput("--rounds and --threads: should be 1 or more")
 
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the memory profiler logs every start and stop
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # otherwise the profiler logs every start and stop
     import torch
 
     from bench.common import hardware

@@ -14,7 +14,7 @@ class _Fields(NamedTuple):
 class Batch(_Fields):
     """A batch of real or fake images after the forward pass. As a tuple, it is (features, labels, score)."""
 
-    images: Tensor  # the discriminator's input x, after augmentation; set in every batch that a design is given
+    images: Tensor  # the discriminator's input x, after augmentation; always set in the batches passed to a design
 
     def of(self, images: Tensor) -> "Batch":
         self.images = images

@@ -55,7 +55,7 @@ def _losses(model: Discriminator, images: Tensor, labels: Tensor) -> tuple[Tenso
 
 @torch.no_grad()
 def _part_trained(model: Discriminator) -> Discriminator:
-    """Imitate some training, since a zero-initialised layer or a ramped-up weight hides the label at first."""
+    """Perturb the weights and advance `progress`: zero initialisation or a loss warm-up can hide the label's effect."""
     for parameter in model.parameters():
         parameter.add_(0.05 * torch.randn_like(parameter))
     model.set_progress(1, 3)

@@ -1,6 +1,8 @@
-"""The base class of every design: the methods that it may override, and those that the trainer calls.
+"""The base class of every discriminator design: the methods that it may override, and those that the trainer calls.
 
-The discriminator's logit s is called `score` in names. A_D and A_G are the two adversarial losses.
+Notation in this package: the trunk φ gives features h = φ(x), ψ is a linear head, and s is the logit (`score` in
+names). K is the number of classes. D and G are the discriminator's and generator's losses, A_D and A_G their
+adversarial terms, and CE is cross-entropy. The subscripts r and g mean real and generated images.
 """
 
 from collections.abc import Iterator, Mapping
@@ -28,14 +30,14 @@ class CannotPair(ValueError):
 
 
 class Discriminator(nn.Module):
-    """A design is given its trunk. It decides where the label enters, which heads there are, and both losses.
+    """A design receives a trunk, and defines where the label enters, its heads, and the losses of D and G.
 
     Its options are the keyword-only arguments of its `__init__`, with their annotations and defaults.
     """
 
     title: ClassVar[str]  # its name in tables; by default the class's name
     uses_labels: ClassVar[bool] = True
-    replaces_adversarial_loss: ClassVar[bool] = False  # True if its losses use neither A_D nor A_G
+    replaces_adversarial_loss: ClassVar[bool] = False  # True if it does not use the adversarial losses of `train.loss`
     progress: Tensor  # from 0 at the first step to 1 at the last
 
     def __init__(self, trunk: Trunk, num_classes: int, psi: bool = True) -> None:
@@ -47,14 +49,14 @@ class Discriminator(nn.Module):
         if psi:
             self.psi = Linear(trunk.width, 1, bias=trunk.head_bias)
 
-    # A design overrides any of these.
+    # Methods that a design may override.
 
     def features(self, images: Tensor, labels: Tensor) -> Tensor:
-        """h = φ(x)"""
+        """Return the trunk's features, h = φ(x)."""
         return self.trunk(images)
 
     def head(self, features: Tensor, labels: Tensor) -> Tensor:
-        """s = ψ(h)"""
+        """Return the logit, shape (N,). By default it ignores the label: s = ψ(h)."""
         return self.psi(features).squeeze(1)
 
     def discriminator_loss(self, real: Batch, fake: Batch) -> Tensor:
@@ -73,7 +75,7 @@ class Discriminator(nn.Module):
         return Discriminator.log(self, ADVERSARIAL, LOSSES[self.loss].generator(real_score, fake.score))
 
     def class_scores(self, images: Tensor) -> Tensor:
-        """How well each label suits each image, shape (N, K); by default the logit under every label."""
+        """Return class logits (N, K), to use D as a classifier. The default is the adversarial logit for each label."""
         zeros = images.new_zeros(len(images), dtype=torch.long)
         return torch.stack([self.score(images, zeros + label) for label in range(self.num_classes)], dim=1)
 
@@ -82,17 +84,17 @@ class Discriminator(nn.Module):
         return [batch.score]
 
     def learning_rate_scales(self) -> Mapping[nn.Module | nn.Parameter, float]:
-        """Layers or parameters that learn at a multiple of the discriminator's rate."""
+        """Map layers or parameters to a multiplier of the discriminator's learning rate."""
         return {}
 
-    # A design may call these.
+    # Methods that a design may call.
 
     def score(self, images: Tensor, labels: Tensor) -> Tensor:
         """The adversarial logit, shape (N,)."""
         return self.batch_of(images, labels).score
 
     def batch_of(self, images: Tensor, labels: Tensor) -> Batch:
-        """Run a forward pass. Inside a loss, it reuses the update's normalised weights and takes no power iteration."""
+        """Run a forward pass. Inside a loss, it reuses the spectrally normalised weights, with no power iteration."""
         with self.one_pass() as current:
             # Only the trunk is autocast: spectral norm, heads and losses stay in float32.
             device = images.device.type
@@ -114,7 +116,7 @@ class Discriminator(nn.Module):
             self._open_pass.logged[name] = number.float().mean() if number.dim() else number.float()
         return value
 
-    # The rest is the same for every design.
+    # Methods that the trainer calls. They are the same for every design.
 
     def configure(self, *, loss: Loss, spectral_norm: bool) -> None:
         """Apply the shared training settings, once the design has made all its layers."""
@@ -148,7 +150,7 @@ class Discriminator(nn.Module):
             count = real.shape[0]
             real_batch = Batch(*(field[:count] for field in both)).of(real)
             fake_batch = Batch(*(field[count:] for field in both)).of(fake)
-            if current.real is None:  # a design may call this again on images that it made, such as mixtures
+            if current.real is None:  # keep the first call's batches; a design may call again, as for mixup
                 current.real, current.fake = real_batch, fake_batch
             return self.discriminator_loss(real_batch, fake_batch)
 
@@ -165,7 +167,7 @@ class Discriminator(nn.Module):
 
     @contextmanager
     def one_pass(self, bf16: bool = False, iterate: bool = True) -> Iterator[Pass]:
-        """Take one power iteration per layer for all the forward passes in the block. Nested calls share it."""
+        """Normalise each layer once, with one power iteration, for all forward passes in the block. It may nest."""
         if self._open_pass is not None:
             yield self._open_pass
             return
@@ -181,7 +183,7 @@ class Discriminator(nn.Module):
                 for layer in group:
                     layer.held = None
 
-    # Designs that copied an objective from version 0.1 use these two.
+    # Kept for users' designs that copied an objective from version 0.1, which calls these two methods.
 
     def _one_pass(self) -> AbstractContextManager[Pass]:
         return self.one_pass()

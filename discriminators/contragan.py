@@ -1,9 +1,9 @@
 """ContraGAN. Kang and Park, NeurIPS 2020, arXiv 2006.12681.
 
 l_i = −log [(P_i + Σ_{j≠i, same class} S_ij) / (P_i + Σ_{j≠i} S_ij)]
-with P_i = exp(e_i·p_y / t) and S_ij = exp(e_i·e_j / t)
+with P_i = exp(e_i·p_y / t) and S_ij = exp(e_i·e_j / t), for image embeddings e, class proxies p and temperature t
 
-Only P_i says which class is which, so the generator's classes can come out permuted. The authors' remedy is to leave
+Only P_i ties an image to its label, so the generator's classes can come out permuted. The authors' remedy is to leave
 the images of the same class out of the numerator: `same_class_positives: false`.
 """
 

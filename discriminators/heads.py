@@ -10,7 +10,7 @@ from discriminators.trunk import Trunk
 
 
 def one_hot(labels: Tensor, size: int) -> Tensor:
-    """A boolean (N, size) mask. Unlike `F.one_hot`, it never reads the labels on the host."""
+    """Return a boolean one-hot mask (N, size). Unlike `F.one_hot`, it never synchronises with the CPU."""
     return labels[:, None] == torch.arange(size, device=labels.device)
 
 
@@ -25,7 +25,7 @@ def cross_entropy(head: nn.Module, batch: Batch) -> Tensor:
 
 
 class ClassifierDesign(Discriminator):
-    """A design with a linear head whose first K outputs rank the labels."""
+    """A design with a linear classifier head, whose first K outputs are the class logits."""
 
     def __init__(self, trunk: Trunk, num_classes: int, outputs: int | None = None, psi: bool = True) -> None:
         super().__init__(trunk, num_classes, psi)
@@ -39,7 +39,7 @@ class ClassifierDesign(Discriminator):
 
 
 class ContrastiveDesign(Discriminator):
-    """Unit-length image embeddings e and class proxies p. D = A_D + λ mean_r l, G = A_G + λ mean_g l."""
+    """A contrastive loss l on unit-length embeddings e and proxies p. D = A_D + λ mean_r l, G = A_G + λ mean_g l."""
 
     def __init__(self, trunk: Trunk, num_classes: int, class_weight: float, embedding_width: int) -> None:
         super().__init__(trunk, num_classes)

@@ -1,6 +1,6 @@
 """Hidden concatenation. Reed et al., "Generative Adversarial Text to Image Synthesis", arXiv 1605.05396.
 
-s = ψ(φ₂([φ₁(x), v_y tiled over space])), where `after_block` splits the trunk into φ₁ and φ₂.
+s = ψ(φ₂([φ₁(x), v_y tiled over space])), where v_y embeds the label and `after_block` splits the trunk into φ₁ and φ₂.
 """
 
 from pydantic import PositiveInt

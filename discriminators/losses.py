@@ -9,7 +9,7 @@ Loss = Literal["hinge", "logistic", "least_squares", "wasserstein", "relativisti
 
 
 class AdversarialLoss:
-    paired: ClassVar[bool] = False  # True if both losses compare each fake with a real image of the same label
+    paired: ClassVar[bool] = False  # True if D's and G's losses pair each fake with a real image of its class
 
     def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """StyleGAN2-ADA's conditioning. Karras et al., NeurIPS 2020, arXiv 2006.06676.
 
 s = M(y)·(Wh + b) / √d, where the mapping network M embeds the label, scales it to a root mean square of 1,
-and passes it through `mapping_layers` layers of width d, which learn at 0.01 times the rate
+and passes it through `mapping_layers` layers of width d, whose learning rate is multiplied by 0.01
 """
 
 import math
@@ -19,7 +19,7 @@ RATE, SLOPE = 0.01, 0.2
 
 
 class MappingLayer(nn.Module):
-    """√2 lrelu(Wx + b), with an equalised learning rate: what Adam moves is scaled by RATE / √fan-in before use."""
+    """√2 lrelu(Wx + b), with an equalised learning rate: the stored weight is scaled by RATE / √fan-in before use."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

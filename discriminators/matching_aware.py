@@ -22,7 +22,7 @@ class MatchingAware(HiddenConcat):
         super().__init__(trunk, num_classes, after_block=after_block or len(trunk.blocks) - 1)
 
     def discriminator_loss(self, real: Batch, fake: Batch) -> Tensor:
-        # Permute the images, not the labels: label frequencies then reveal nothing, and a paired loss's labels match.
+        # Mismatch by swapping images, not labels, to keep the label frequencies and a paired loss's matching labels.
         others = _next_of_another_class(real.labels)
         mismatched = self.batch_of(real.images[others], real.labels)
         mismatch = self.log("mismatch", LOSSES[self.loss].discriminator(real.score, mismatched.score))

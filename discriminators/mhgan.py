@@ -1,6 +1,6 @@
 """MHGAN. Kavalerov, Czaja and Chellappa, WACV 2021, arXiv 1912.04216. Projection plus a K-way head l.
 
-CS = mean relu(1 + max_{k≠y} l_k − l_y)
+CS = mean relu(1 + max_{k≠y} l_k − l_y), the Crammer–Singer multi-class hinge loss
 D = A_D + CS_r + CS_g
 G = A_G + λ CS_g
 """

@@ -5,7 +5,7 @@ D = L_r({y, real}) + L_g({fake})
 G = L_g({y, real})
 s = o_y + o_real
 
-Its authors train it with weight decay (D 1e-4, G 1e-3), which here is a training setting.
+Its authors train it with weight decay (D 1e-4, G 1e-3). Here that is set by `train` keys, not by the design.
 """
 
 import torch

@@ -1,4 +1,4 @@
-"""P2GAN. Han et al., "Dual Projection GANs", ICCV 2021, arXiv 2108.09016. K-way heads P and Q.
+"""P2GAN. Han et al., "Dual Projection GANs", ICCV 2021, arXiv 2108.09016. P classifies real images, and Q fakes.
 
 s = ψ(h) + P_y − Q_y
 D = A_D + λ (CE_r(P) + CE_g(Q))

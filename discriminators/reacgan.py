@@ -1,7 +1,8 @@
 """ReACGAN. Kang, Shim, Cho and Park, "Rebooting ACGAN", NeurIPS 2021, arXiv 2111.01118.
 
 l_i = −a_i + log(exp a_i + Σ_{j of another class} exp b_ij)
-with a_i = min(e_i·p_y − m, 0) / t and b_ij = max(e_i·e_j − (1 − m), 0) / t
+with a_i = min(e_i·p_y − m, 0) / t and b_ij = max(e_i·e_j − (1 − m), 0) / t,
+for image embeddings e, class proxies p, margin m and temperature t
 """
 
 from typing import Annotated

@@ -82,7 +82,7 @@ def build(
     loss: Loss = "hinge",
     spectral_norm: bool = True,
 ) -> Discriminator:
-    """Build a design, given by name or class, on any trunk. Options are a mapping, so they may have any names."""
+    """Build a design, given by name or class, on any trunk. `options` is a mapping, so its names cannot clash."""
     if loss not in LOSSES:
         raise ValueError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
     design = design_class(name)
@@ -103,7 +103,7 @@ def assemble(
     spectral_norm: bool = True,
     **options: Any,
 ) -> Discriminator:
-    """`build`, with the options as keywords."""
+    """Build a design on any trunk, like `build`, but with its options as keyword arguments."""
     return build(name, trunk, num_classes, options, loss=loss, spectral_norm=spectral_norm)
 
 
@@ -115,5 +115,5 @@ def create(
     width: int | None = None,
     **options: Any,
 ) -> Discriminator:
-    """A design on the projection paper's ResNet trunk. `width` is 128 by default, and 64 from 64 px."""
+    """Build a design on the projection paper's ResNet trunk. `width` defaults to 128, or 64 at 64 px and above."""
     return assemble(name, ResNetTrunk(resolution, channels, width), num_classes, **options)

@@ -1,7 +1,7 @@
 """Slicing adversarial network. Takida et al., ICLR 2024, arXiv 2301.12811.
 
 Projection, with ψ's weight and each class's embedding split into a scale a and a unit direction ω. With sg for
-stop-gradient, and each summed over those two: s₁ = a sg(ω)·h and s₂ = sg(a) ω·sg(h), which are equal in value.
+stop-gradient, s₁ = Σ a sg(ω)·h and s₂ = Σ sg(a) ω·sg(h), summed over ψ and the label's embedding. They are equal.
 D = A_D(s₁) + mean_g s₂ − mean_r s₂, G = A_G(s₁)
 """
 
@@ -21,9 +21,8 @@ class SAN(Discriminator):
         # A row for each class, then one for ψ.
         self.directions = nn.Parameter(F.normalize(torch.randn(num_classes + 1, trunk.width)))
         self.scales = nn.Parameter(torch.ones(num_classes + 1, 1))
-        self.shift = (
-            nn.Parameter(torch.zeros(trunk.width)) if trunk.head_bias else None
-        )  # added to h in place of ψ's bias
+        # SAN adds this vector to h in place of ψ's bias.
+        self.shift = nn.Parameter(torch.zeros(trunk.width)) if trunk.head_bias else None
 
     def head(self, features: Tensor, labels: Tensor) -> Tensor:
         """s₁, which trains everything except the directions."""

@@ -19,7 +19,7 @@ class SpectralLayer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(shape[0])) if bias else None
         self.register_buffer("u", F.normalize(torch.randn(shape[0]), dim=0))
         self.enabled = True
-        # Set by the discriminator for the length of a pass, so that a layer used twice iterates once.
+        # The normalised weight, cached by `Discriminator.one_pass` so that reusing the layer adds no power iteration.
         self.held: Tensor | None = None
 
     def normalised_weight(self) -> Tensor:
@@ -68,21 +68,21 @@ class Conv2d(SpectralLayer):
         kernel = self.normalised_weight()
         if not self.pool:
             return F.conv2d(x, kernel, self.bias, padding=self.size // 2, groups=self.groups)
-        if self.size == 1:  # commutes with pooling, so it runs on a quarter of the pixels
+        if self.size == 1:  # a 1×1 convolution commutes with pooling, so pool first
             return F.conv2d(F.avg_pool2d(x, 2), kernel, self.bias, groups=self.groups)
-        # conv then pool = one stride-2 conv whose kernel is this one averaged over a 2×2 box
+        # Convolution followed by pooling equals one stride-2 convolution with the kernel averaged over a 2×2 box.
         return F.conv2d(x, box_sum(kernel, divisor=4), self.bias, stride=2, padding=self.size // 2, groups=self.groups)
 
 
 def box_sum(kernel: Tensor, divisor: int = 1) -> Tensor:
-    """The kernel convolved with a 2×2 box, which makes it one larger each way."""
+    """Convolve a kernel with a 2×2 box filter, so that k×k becomes (k + 1)×(k + 1)."""
     # Padded here, not by the pooling: before torch 2.14, CUDA gets that gradient wrong (pytorch/pytorch#188344).
     return F.avg_pool2d(F.pad(kernel, [1, 1, 1, 1]), 2, stride=1, divisor_override=divisor)
 
 
 def normalise(layers: Sequence[SpectralLayer], *, iterate: bool) -> list[Tensor]:
-    """W / σ for layers of one shape at once. `iterate` keeps this power iteration's u for the next."""
-    # Channels go last: column order does not change σ, and the result is laid out as convolutions want it.
+    """Return W / σ for layers of the same shape, by one batched power iteration. `iterate` stores the updated u."""
+    # Move the input channels last: column order does not change σ, and the result is in channels-last format.
     stacked = torch.stack([layer.weight.movedim(1, -1) for layer in layers])
     w = stacked.flatten(2)
     with torch.no_grad():

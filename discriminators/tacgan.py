@@ -1,6 +1,6 @@
 """TAC-GAN. Gong et al., "Twin Auxiliary Classifiers GAN", NeurIPS 2019, arXiv 1907.02690.
 
-D = A_D + λ (CE_r(C) + CE_g(M))
+D = A_D + λ (CE_r(C) + CE_g(M)), where C is the auxiliary classifier and M its twin
 G = A_G + λ (CE_g(C) − CE_g(M))
 """
 

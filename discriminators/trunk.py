@@ -15,7 +15,7 @@ RELU_GAIN = math.sqrt(2)
 
 Modulation = Callable[[int, Tensor], Tensor]
 
-# resolution: (each block's width as a multiple of the narrowest, how many of them pool, the middle block)
+# resolution: (each block's width as a multiple of the narrowest, how many blocks pool, the middle block's number)
 LAYOUTS = {
     8: ((1, 1), 1, 1),
     16: ((1, 1, 1), 2, 1),
@@ -41,7 +41,7 @@ class Trunk(nn.Module, ABC):
     def block(self, index: int, inputs: int) -> nn.Module: ...
 
     def make_room(self, channels: int, *, after_block: int) -> None:
-        """Widen the trunk for a vector of `channels` concatenated after that block; 0 means at the input."""
+        """Add input channels so that a vector can be concatenated after block `after_block`; 0 means at the input."""
         if not 0 <= after_block < len(self.blocks):
             raise ValueError(f"after_block must be below {len(self.blocks)}, this trunk's number of blocks")
         self.joined_after = after_block
@@ -53,7 +53,8 @@ class Trunk(nn.Module, ABC):
         return [getattr(block, "inner_width", width) for block, width in zip(self.blocks, self.widths[1:], strict=True)]
 
     def forward(self, x: Tensor, joined: Tensor | None = None, modulate: Modulation | None = None) -> Tensor:
-        """`modulate(index, h)` replaces h inside each block: after its first layer, where it has several."""
+        """Return the features. `joined` is concatenated where `make_room` made room for it. `modulate(index, h)`
+        replaces the activations h after the first layer of each residual block, and after any other block."""
         for index, block in enumerate(self.blocks):
             if joined is not None and index == self.joined_after:
                 x = _join(x, joined)
@@ -66,7 +67,7 @@ class Trunk(nn.Module, ABC):
         return self.read_out(x)
 
     def read_out(self, x: Tensor) -> Tensor:
-        """From the last block's output to features (N, width), in at least float32."""
+        """Map the last block's output to features (N, width), by ReLU and global sum pooling in at least float32."""
         x = F.relu(x).to(torch.promote_types(x.dtype, torch.float32))
         return x.sum((2, 3)) if x.dim() == 4 else x
 
@@ -99,7 +100,7 @@ class ResidualBlock(nn.Module):
 
 
 class ResNetTrunk(Trunk):
-    """The projection paper's trunk. `width` is the narrowest block's: by default 128, and 64 from 64 px."""
+    """The projection paper's ResNet. `width` is the narrowest block's: by default 128, or 64 at 64 px and above."""
 
     def __init__(self, resolution: int = 32, channels: int = 3, width: int | None = None) -> None:
         if resolution not in LAYOUTS:

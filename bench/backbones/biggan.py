@@ -40,7 +40,7 @@ class SelfAttention(nn.Module):
         values = F.max_pool2d(self.values(x), 2).flatten(2).mT
         # W_o and γ commute with the weighted sum, so they are applied to a quarter of the positions.
         values = F.linear(values, self.gain * self.out.normalised_weight().flatten(1))
-        weights = (queries @ keys.mT).softmax(2)  # torch's fused attention lacks the second derivative that R1 needs
+        weights = (queries @ keys.mT).softmax(2)  # torch's fused attention has no second derivative, which R1 needs
         return x + (weights @ values).mT.unflatten(2, x.shape[2:])
 
 
@@ -51,7 +51,7 @@ def _orthogonalise(network: nn.Module) -> None:
 
 
 class LinearNormReLU(NormReLU):
-    """γ = 1 + W₁c and β = W₂c, where c is the label's embedding joined to a chunk of the latent."""
+    """BigGAN's conditional batch norm: γ = 1 + W₁c and β = W₂c, where c is the class embedding and a latent chunk."""
 
     def __init__(self, width: int, condition_width: int) -> None:
         super().__init__(width, EPS)
@@ -91,7 +91,7 @@ class BigGenerator(Generator):
 
 
 class DownBlock(ResidualBlock):
-    """Like the ResNet's first block, it widens in its first convolution and applies no ReLU of its own to x."""
+    """A discriminator block that widens in its first convolution. `forward`, not the base class, applies x's ReLU."""
 
     def __init__(self, inputs: int, outputs: int, *, pool: bool, sees_pixels: bool) -> None:
         super().__init__(inputs, outputs, pool=pool, first=True)

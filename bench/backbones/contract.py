@@ -34,12 +34,12 @@ def class_vectors(table: Tensor, labels: Tensor) -> Tensor:
 
 
 class Backbone:
-    """Builds a generator and a trunk. To refuse an unsupported setting, raise a ValueError that names its key."""
+    """Builds a generator and a discriminator trunk. To reject a setting, raise a ValueError that names its key."""
 
-    recipe: ClassVar[Mapping[str, Any]] = {}  # its defaults for `train` keys
+    recipe: ClassVar[Mapping[str, Any]] = {}  # this backbone's defaults for the `train` keys
 
     def sizes(self, resolution: int) -> Mapping[str, int]:
-        """Its defaults for `model` keys: both widths, and z_dim unless that is 128."""
+        """Return the default generator_width and discriminator_width, and z_dim if it is not 128."""
         raise NotImplementedError
 
     def generator(self, shape: Shape, width: int, z_dim: int) -> Generator:

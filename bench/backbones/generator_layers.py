@@ -27,7 +27,7 @@ class NormReLU(nn.Module):
         self.statistics = nn.BatchNorm2d(width, eps, MOMENTUM, affine=False)
 
     def gain_and_bias(self, condition: Tensor) -> tuple[Tensor, Tensor]:
-        """γ and β, each (N, width)."""
+        """Return γ and β, each of shape (N, width)."""
         raise NotImplementedError
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:

@@ -39,11 +39,11 @@ def with_recipe(spec: RunSpec, resolution: int) -> RunSpec:
         raise BadInput(f"model.backbone: {error}") from None
     recipe = dict(backbone.recipe)
     train = spec.train.model_dump(exclude_unset=True)
-    for shared in train.keys() & {"lr", "weight_decay"}:  # the recipe's per-network value must not beat the user's
+    for shared in train.keys() & {"lr", "weight_decay"}:  # a user's lr or weight_decay applies to both networks
         recipe.pop(f"generator_{shared}", None)
         recipe.pop(f"discriminator_{shared}", None)
     if recipe.get("ema") and train.get("steps", math.inf) < recipe.get("steps", 0):
-        # Shorten the moving average with the run, or it would stay close to the initial weights.
+        # Scale the EMA's half-life to the shorter run, or the average would stay close to the initial weights.
         recipe["ema"] = round(recipe["ema"] ** (recipe["steps"] / train["steps"]), 6)
     resolved = {
         "model": validate(ModelSettings, {**sizes, **model}, "model"),
@@ -53,7 +53,7 @@ def with_recipe(spec: RunSpec, resolution: int) -> RunSpec:
 
 
 def build_networks(spec: RunSpec, shape: Shape) -> Networks:
-    """Build them on the CPU. Each has its own random stream, so every design starts from the same generator."""
+    """Build G and D on the CPU, from separate random streams, so that every design starts from the same generator."""
     generator = build_generator(spec.model, spec.backbone_plugin, shape, spec.seed)
     backbone, design, train = _backbone(spec.model.backbone, spec.backbone_plugin), spec.design_class(), spec.train
     assert spec.model.discriminator_width is not None

@@ -21,7 +21,7 @@ Layer = TypeVar("Layer", bound=SpectralLayer)
 
 
 def _plain(layer: Layer, gain: float = 1.0) -> Layer:
-    """Initialise from N(0, gain² / fan-in), without spectral norm. `train.spectral_norm` turns it on in the trunk."""
+    """Initialise from N(0, gain² / fan-in). Spectral norm is off, unless `train.spectral_norm` enables it in D."""
     nn.init.normal_(layer.weight, std=gain / math.sqrt(layer.weight[0].numel()))
     layer.enabled = False
     return layer
@@ -50,7 +50,7 @@ class Halving(nn.Module):
 
 
 class Bottleneck(nn.Module):
-    """Fixup initialisation (arXiv 1901.09321): the last convolution is zero, and the others shrink with depth."""
+    """A residual block with Fixup initialisation (arXiv 1901.09321): the last convolution starts at zero."""
 
     def __init__(self, width: int, blocks_in_network: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The ResNets of Miyato and Koyama, ICLR 2018, arXiv 1802.05637. The default settings are their recipe."""
+"""The ResNets of Miyato and Koyama, ICLR 2018, arXiv 1802.05637. The `train` defaults are that paper's recipe."""
 
 import math
 from functools import partial

@@ -1,4 +1,4 @@
-"""DiffAugment (Zhao et al., NeurIPS 2020, arXiv 2006.10738), as a function of numbers drawn beforehand."""
+"""DiffAugment (Zhao et al., NeurIPS 2020, arXiv 2006.10738). The caller supplies the random numbers."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ DRAWS_PER_IMAGE = 7
 
 
 def augment(images: Tensor, uniform: Tensor, policy: Sequence[str]) -> Tensor:
-    """`uniform` holds U(0, 1) draws, shape (N, DRAWS_PER_IMAGE)."""
+    """Apply the augmentations named in `policy`. `uniform` holds U(0, 1) samples, of shape (N, DRAWS_PER_IMAGE)."""
     if "color" in policy:
         images = _color(images, uniform[:, :3])
     if "translation" in policy:
@@ -29,7 +29,7 @@ def _color(images: Tensor, uniform: Tensor) -> Tensor:
 
 
 def translate(images: Tensor, uniform: Tensor, fill: str = "constant") -> Tensor:
-    """Shift by up to an eighth of the side, filling with zeros, or in another of `F.pad`'s modes."""
+    """Shift each image by up to an eighth of its side. `fill` is the `F.pad` mode for the uncovered border."""
     count, _, side, _ = images.shape
     reach = side // 8
     corner = (uniform * (2 * reach + 1)).long()
@@ -40,7 +40,7 @@ def translate(images: Tensor, uniform: Tensor, fill: str = "constant") -> Tensor
 
 
 def cut_out(images: Tensor, uniform: Tensor, size: int) -> Tensor:
-    """Zero a square of that size, centred anywhere in the image."""
+    """Zero a `size` × `size` square, centred anywhere in the image."""
     side = images.shape[2]
     offsets = torch.arange(side, device=images.device) - ((uniform * (side + 1)).long() - size // 2)[:, :, None]
     rows, columns = ((offsets >= 0) & (offsets < size)).unbind(1)

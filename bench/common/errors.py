@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable
 
 
 class BadInput(ValueError):
-    """Something the user can fix. The message names the file, the key and the fix."""
+    """An error that the user can fix. The message names the file or key at fault, and the fix."""
 
 
 class Damaged(BadInput):
-    """A stored file that cannot be understood."""
+    """A stored file is corrupt or missing."""
 
 
 def nearest(word: object, choices: Iterable[object]) -> str:
-    """A hint for a word that is not among the choices."""
+    """Suggest the choice that is closest to a mistyped word, or list all choices if none is close."""
     options = [str(choice) for choice in choices]
     close = difflib.get_close_matches(str(word).lower(), options, n=1, cutoff=0.55)
     if close:
@@ -27,7 +27,7 @@ def first_line(error: BaseException) -> str:
 
 
 def exit_status(command: Callable[[], int]) -> int:
-    """Run a command: 0 done, 1 failed, 2 bad input, 130 interrupted."""
+    """Run a command and return its exit status: 0 success, 1 failure, 2 bad input, 130 interrupted."""
     try:
         return command()
     except (BadInput, OSError) as error:

@@ -23,14 +23,14 @@ def cache_root() -> Path:
 
 
 def partial_path(path: Path) -> Path:
-    """A unique hidden sibling, to be filled and then renamed to `path`."""
+    """Return a unique hidden path in the same folder, to be written and then renamed to `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{uuid.uuid4().hex}.partial")
 
 
 @contextmanager
 def atomic_open(path: Path) -> Iterator[IO[bytes]]:
-    """Write, then rename: a reader sees the old file or the whole new one."""
+    """Open a temporary file and rename it to `path` on success, so that readers never see a half-written file."""
     partial = partial_path(path)
     try:
         with partial.open("wb") as file:
@@ -52,7 +52,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    """The file's value, or None if there is no such file."""
+    """Parse a JSON file, or return None if it does not exist."""
     try:
         return json.loads(path.read_bytes())
     except FileNotFoundError:
@@ -60,7 +60,7 @@ def read_json(path: Path) -> Any:
 
 
 def digest(value: Any, length: int = 16) -> str:
-    """A short hash of plain data."""
+    """Return a short hash of a JSON-serialisable value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
 
 

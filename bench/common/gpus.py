@@ -1,4 +1,4 @@
-"""Whether torch can use this machine's GPUs. Nothing here opens a CUDA context, which could lock a worker out."""
+"""Check whether torch can use the GPUs, without opening a CUDA context, which could keep a worker off its GPU."""
 
 import os
 import re
@@ -12,12 +12,12 @@ OTHERWISE = "or set device=cpu to train on the CPU, which takes weeks at the pap
 
 
 def torch_finds_gpu() -> bool:
-    with warnings.catch_warnings(action="ignore"):  # `why_unusable` says it better
+    with warnings.catch_warnings(action="ignore"):  # `why_unusable` gives a clearer message
         return torch.cuda.is_available()
 
 
 def why_unusable() -> str | None:
-    """The cause and the remedy, if the machine has an NVIDIA GPU that torch cannot use."""
+    """If the machine has an NVIDIA GPU that torch cannot use, return the cause and the fix."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in HIDDEN:
         return None
     answered, gpus = _ask("name,driver_version")
@@ -40,12 +40,12 @@ def why_unusable() -> str | None:
 
 
 def lacks_kernels(name: str, capability: tuple[int, int]) -> str | None:
-    """Machine code runs on later minor versions of its architecture, and PTX on any later one."""
+    """Return an error message if torch has neither machine code nor PTX that runs at this compute capability."""
     built = [match for text in torch.cuda.get_arch_list() if (match := re.match(r"(sm|compute)_(\d+)(\d)", text))]
     for kind, major, minor in (match.groups() for match in built):
         if (int(major), int(minor)) <= capability and (kind == "compute" or int(major) == capability[0]):
             return None
-    if not built:  # not a CUDA build, but one for AMD's GPUs
+    if not built:  # a ROCm build, for AMD GPUs
         return None
     return (
         f"torch {torch.__version__} has no kernels for the {name} (compute capability {capability[0]}.{capability[1]}; "
@@ -54,7 +54,7 @@ def lacks_kernels(name: str, capability: tuple[int, int]) -> str | None:
 
 
 def _ask(fields: str) -> tuple[bool, list[str]]:
-    """Whether nvidia-smi listed any GPUs, and its lines."""
+    """Query nvidia-smi. Return whether it listed any GPUs, and its output lines."""
     command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=60)

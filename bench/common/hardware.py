@@ -18,7 +18,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # glibc's malloc.h
 
 
 def choose_device(name: str) -> torch.device:
-    """It opens no CUDA context. A GPU that torch cannot use is an error, rather than a reason to use the CPU."""
+    """Resolve a device name without opening a CUDA context. An unusable GPU raises; there is no CPU fallback."""
     if name != "cpu" and (problem := gpus.why_unusable()):
         raise BadInput(f"device: {problem}")
     if name == "auto":
@@ -46,7 +46,7 @@ def device_name(device: torch.device) -> str:
 
 
 def cpu_has_fast_bf16() -> bool:
-    """Others can run it too, but only by emulation."""
+    """Whether the CPU has native bf16 instructions. Other CPUs emulate bf16, which is slow."""
     return not {"avx512_bf16", "amx_bf16"}.isdisjoint(_cpu_fact("flags").split())
 
 
@@ -57,7 +57,7 @@ def _cpu_fact(name: str) -> str:
 
 
 def usable_cores() -> int:
-    """Physical cores, as a second hardware thread adds little to convolutions; within our affinity."""
+    """Count the physical cores that this process may use. Hyperthreads add little to convolutions."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
@@ -72,14 +72,14 @@ def set_up_process(device: torch.device, threads: int) -> None:
         torch.backends.cudnn.benchmark = True
         _use_built_kernels_only()
     elif platform.libc_ver()[0] == "glibc":
-        # Keep freed activations in the heap: handing them back costs thousands of page faults a step.
+        # Keep freed activations in the heap: returning them to the OS costs thousands of page faults per step.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def _use_built_kernels_only() -> None:
-    """Torch 2.14 sends some eager CUDA operations to Triton, which needs a C compiler that many nodes lack."""
+    """Disable the Triton kernels that torch 2.14 uses in eager mode. They need a C compiler, which many nodes lack."""
     if native := getattr(torch.backends, "python_native", None):
         for language in native.available_dsls:
             getattr(native, language).disable()
@@ -87,7 +87,7 @@ def _use_built_kernels_only() -> None:
 
 @contextmanager
 def tf32(allowed: bool) -> Iterator[None]:
-    """Training may use TF32 on a GPU; scoring never does."""
+    """Temporarily allow or forbid TF32 on GPUs. Training allows it; computing metrics does not."""
     before = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
     try:

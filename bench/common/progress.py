@@ -1,4 +1,4 @@
-"""How long work reports its progress, and how the terminal shows it."""
+"""Progress callbacks for long operations, and the progress bar that shows them in the terminal."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-# Called with (what, done, total); a total of 0 is unknown. It may raise, to stop the work there.
+# Called with (activity, done, total); a total of 0 means unknown. The callback may raise to interrupt the work.
 Progress = Callable[[str, float, float], None]
 
 LOG_INTERVAL = 15  # seconds between lines, where the output is a file rather than a terminal
@@ -27,7 +27,7 @@ def duration(seconds: float) -> str:
 
 
 class Pace:
-    """Time left, from the rate since the count was first seen."""
+    """Estimates the time left from the average rate of progress so far."""
 
     def __init__(self) -> None:
         self.first: tuple[float, float] | None = None

@@ -1,4 +1,4 @@
-"""Which code, libraries and device made a run; and a frozen copy of that code for queued jobs."""
+"""Record the code, libraries and device that produced a run, and snapshot the code for queued SLURM jobs."""
 
 import hashlib
 import platform
@@ -22,7 +22,7 @@ SOURCE_SUFFIXES = (".py", ".html", ".csv", ".json")
 
 @cache
 def source() -> dict[str, bytes]:
-    """Read once, so that the hash and every frozen copy are of the same bytes, whatever is edited meanwhile."""
+    """Read the packages' source files once, so that the hash and the snapshots match even if a file is edited later."""
     roots = [Path(str(package.__file__)).parent for package in (bench, discriminators)]
     files = [(root, file) for root in roots for file in sorted(root.rglob("*")) if file.suffix in SOURCE_SUFFIXES]
     return {file.relative_to(root.parent).as_posix(): file.read_bytes() for root, file in files}
@@ -30,7 +30,7 @@ def source() -> dict[str, bytes]:
 
 @cache
 def code_version() -> dict[str, Any]:
-    """The hash tells edited code apart, whether or not it is in git."""
+    """Return the version, a hash of the source files (which detects uncommitted edits), and any git commit."""
     code = {
         "version": bench.__version__,
         "hash": digest({name: hashlib.sha256(content).hexdigest() for name, content in source().items()}),

@@ -1,4 +1,4 @@
-"""Tensors on disk: safetensors with a checksum, so that damage is noticed and nothing is unpickled."""
+"""Save and load tensors as safetensors files with a checksum, so corruption is detected and nothing is unpickled."""
 
 import hashlib
 import json
@@ -31,7 +31,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Any = None) -
 
 
 def load_tensors(path: Path, like: Mapping[str, Tensor] | None = None) -> tuple[dict[str, Tensor], Any]:
-    """The checksum covers the bytes, but not their types and shapes; those are checked against `like`."""
+    """Load the tensors and notes, and verify the checksum. Dtypes and shapes are checked against `like`, if given."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = json.loads(file.metadata()["cgan-bench"])

@@ -1,4 +1,4 @@
-"""Write prepared datasets to the cache, and check every byte when one is used again."""
+"""Write prepared datasets to the cache, and verify their checksums whenever they are reused."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ BLOCK = 2**22
 
 @dataclass
 class CacheRecord:
-    """Links a source to its prepared dataset, and keeps the account of how it was read."""
+    """Links a dataset's source to its prepared copy in the cache, and records how the source was read."""
 
     fingerprint: str
     checksums: dict[str, str]  # of each file in the folder
@@ -38,7 +38,7 @@ class CacheRecord:
 
     @classmethod
     def load(cls, path: Path) -> "CacheRecord | None":
-        """None if the record is missing or damaged, or belongs to another source."""
+        """Load a record, or return None if it is missing, corrupt or belongs to another source."""
         try:
             stored = read_json(path)
             if stored["check"] != digest([path.name, stored["record"]]):
@@ -56,12 +56,12 @@ class CacheRecord:
 
 
 class StagedImages:
-    """Resized RGB images by their reader's numbers, kept in a temporary file so that memory use stays constant."""
+    """Resized RGB images, indexed by image number, and kept in a temporary file so that memory use stays constant."""
 
     def __init__(self, file: IO[bytes], resolution: int, count: int) -> None:
         self.file, self.resolution = file, resolution
         self.all_grey = True
-        self.hashes = np.zeros(count, np.uint64)  # equal where the stored images are equal
+        self.hashes = np.zeros(count, np.uint64)  # identical source images have equal hashes
         self._offsets = np.zeros(count, np.int64)
 
     def add(self, number: int, pixels: np.ndarray, stored: np.ndarray) -> None:
@@ -69,7 +69,7 @@ class StagedImages:
         self._offsets[number] = self.file.tell()
         self.file.write(content)
         self.all_grey = self.all_grey and bool((pixels == pixels[..., :1]).all())
-        # Images that shrink to the same few pixels are told apart by a quick checksum of the originals.
+        # Different images may be identical once resized, so the hash also covers the original pixels.
         original = zlib.crc32(np.ascontiguousarray(stored).data).to_bytes(4)
         self.hashes[number] = int.from_bytes(hashlib.blake2b(content, digest_size=8, salt=original).digest())
 

@@ -1,4 +1,4 @@
-"""Convert a listing's images to 8-bit squares, with one scale of values for the whole dataset."""
+"""Convert a dataset's images to square uint8 arrays, with one intensity scale for the whole dataset."""
 
 import math
 from collections import Counter, defaultdict
@@ -22,13 +22,13 @@ BlackWhite = tuple[float, float]  # the values of black and of white
 
 BYTES, INTEGERS, FLOATS = "8-bit", "integer", "floating-point"
 FULL_RANGES: dict[str, BlackWhite] = {BYTES: (0, 255), INTEGERS: (0, 65535), FLOATS: (0, 1)}
-SMALL_PART = 1 / 4  # of the full range; this much is 14 bits of 16
-MAX_NAMED = 30  # unreadable files named for each cause; the rest are listed in a file
+SMALL_PART = 1 / 4  # values that use less of the full range than this (14 of 16 bits) suggest a wrong scale
+MAX_NAMED = 30  # the most unreadable files that an error names per cause; all are listed in a file
 
 
 @dataclass
 class ValuesSeen:
-    """The values seen so far in the images of one kind."""
+    """Statistics of the pixel values seen so far in one kind of image: 8-bit, wider integer or floating-point."""
 
     low: float = math.inf
     high: float = -math.inf
@@ -52,8 +52,8 @@ class ImageStatistics:
 
     seen: dict[str, ValuesSeen] = field(default_factory=lambda: defaultdict(ValuesSeen))
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
-    bad: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # cause → names
-    stacks: list[int] = field(default_factory=list)  # the numbers of files with several frames
+    bad: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # cause → unreadable images' names
+    stacks: list[int] = field(default_factory=list)  # the image numbers of files with several frames
     transparent: int = 0
     faded: int = 0  # mostly semi-transparent images, whose last band may really be depth or infrared
     array_bands: int = 0  # the number of bands, if the transparent images came from arrays
@@ -61,7 +61,7 @@ class ImageStatistics:
 
 @contextmanager
 def converted(listing: Listing, settings: DatasetSettings, scratch: Path, progress: Progress) -> Iterator[StagedImages]:
-    """Convert with the types' full ranges, and convert again only if the values turn out to need other ranges."""
+    """Convert the images assuming each dtype's full range, and again if their values turn out to need another range."""
     source, account = settings.path or settings.name, listing.account
     with (scratch / "staged").open("w+b") as file:
         staged = StagedImages(file, settings.resolution, int(listing.images[:, 0].max()) + 1)
@@ -161,7 +161,7 @@ def to_bytes(image: StoredImage, value_range: BlackWhite) -> np.ndarray:
 def _choose_ranges(
     seen: dict[str, ValuesSeen], given: list[float] | None, account: Account, source: object
 ) -> dict[str, BlackWhite]:
-    """Choose each kind of image's range from all its values. Among deeper images, 8-bit ones keep 0 to 255."""
+    """Choose the black and white values for each kind of image. In a mixed dataset, 8-bit images keep 0 to 255."""
     ranges, words = {}, []
     for kind, found in seen.items():
         if given and (kind != BYTES or len(seen) == 1):

@@ -25,7 +25,7 @@ class Split:
 @dataclass(frozen=True)
 class Dataset:
     folder: Path
-    fingerprint: str  # of the prepared pixels, labels and class names
+    fingerprint: str  # a hash of the prepared pixels, labels and class names
     class_names: list[str]
     train: Split
     test: Split
@@ -34,7 +34,7 @@ class Dataset:
 
     @classmethod
     def open(cls, folder: Path) -> "Dataset":
-        """Open the files without checking their contents, which `load_dataset` does once for each command."""
+        """Memory-map a prepared dataset. Checksums are not verified here; `load_dataset` does that once per command."""
         # Read-only: a copy-on-write mapping counts against memory, and a large dataset would not open.
         mapped = partial(np.load, mmap_mode="r")
         train, test = (
@@ -89,7 +89,7 @@ def shuffled_ranks(labels: np.ndarray) -> np.ndarray:
 
 
 def class_ranks(labels: np.ndarray) -> np.ndarray:
-    """How many items of its class come before each one."""
+    """For each item, count the earlier items of the same class."""
     by_class = np.argsort(labels, kind="stable")
     ranks = np.empty(len(labels), dtype=np.int64)
     ranks[by_class] = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])

@@ -43,7 +43,7 @@ def save_grid(path: Path, tiles: np.ndarray) -> None:
 
 
 def load_grid(path: Path, rows: int) -> np.ndarray:
-    """The RGB tiles of a picture that `save_grid` wrote, with their borders."""
+    """Read a grid that `save_grid` wrote, and return its RGB tiles, borders included."""
     with Image.open(path) as image:
         pixels = np.asarray(image.convert("RGB"))
     side = len(pixels) // rows
@@ -53,7 +53,7 @@ def load_grid(path: Path, rows: int) -> np.ndarray:
 def write_class_folders(
     out: Path, images: Iterable[np.ndarray], labels: Sequence[int], names: Sequence[str], progress: Progress
 ) -> None:
-    """The folders are moved to `out` only when complete, so that an interrupted set is never scored."""
+    """Save images as PNGs in class folders. They appear in `out` only once complete, so no partial set is evaluated."""
     draft = partial_path(out.resolve())
     try:
         for index, (pixels, label) in enumerate(zip(images, labels, strict=True)):

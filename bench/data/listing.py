@@ -1,4 +1,4 @@
-"""What every reader returns: its classes and their names, each image's class and split, and how to read the images."""
+"""The `Listing` that every dataset reader returns: class names, each image's class and split, and an image loader."""
 
 import re
 import unicodedata
@@ -22,31 +22,31 @@ Reader = Callable[[list[int]], Iterator[tuple[int, StoredImage | Unreadable]]]
 
 @dataclass
 class Account:
-    """How a source was read, in words for the user."""
+    """A description, for the user, of how a dataset's source was read."""
 
     splits: str = ""
     pixels: str = ""
     examples: list[str] = field(default_factory=list)  # each is "file → label"
     notes: list[str] = field(default_factory=list)  # what was left out
     warnings: list[str] = field(default_factory=list)  # repeated in the report
-    doubts: list[str] = field(default_factory=list)  # signs of wrong classes: one is a warning, two a refusal
-    remedy: str = ""  # the keys that would settle the doubts
-    keys: dict[str, Any] = field(default_factory=dict)  # the dataset keys that give this reading
+    doubts: list[str] = field(default_factory=list)  # signs that the classes are wrong: one warns, two raise an error
+    remedy: str = ""  # advice on which dataset keys to set if there are doubts
+    keys: dict[str, Any] = field(default_factory=dict)  # the dataset keys that reproduce this result
 
 
 @dataclass
 class LabelledSplit:
     """One split of a source."""
 
-    name: str  # as the source calls it
-    labels: dict[int, str]  # each image's number → its class, in the dataset's order; empty if it has no labels
+    name: str  # the split's name in the source
+    labels: dict[int, str]  # image number → class name, in the dataset's order; empty if the split is unlabelled
     labelled_by: str = ""
-    empty_classes: dict[str, str] = field(default_factory=dict)  # each class with no images → why
+    empty_classes: dict[str, str] = field(default_factory=dict)  # name of a class with no images → error message
 
 
 @dataclass
 class Listing:
-    """Each split is an (N, 2) array of image numbers and labels."""
+    """A dataset's classes and splits, before any image is decoded. Each split has rows of (image number, label)."""
 
     class_names: list[str]
     train: np.ndarray
@@ -82,7 +82,7 @@ def counted(count: int, thing: str) -> str:
 def choose_held_out(
     train: LabelledSplit, candidates: Sequence[LabelledSplit], account: Account, *, given: bool
 ) -> LabelledSplit | None:
-    """The first candidate that has labels. A placeholder such as -1 on every image does not count as a label."""
+    """Choose the first labelled candidate as the test split. A placeholder such as -1 on every image is not a label."""
     known, chosen = set(train.labels.values()), None
     for split in candidates:
         classes = {*split.labels.values(), *split.empty_classes}
@@ -104,7 +104,7 @@ def choose_held_out(
 def assign_class_indices(
     train: LabelledSplit, test: LabelledSplit | None, settings: DatasetSettings, order: Sequence[str] = ()
 ) -> tuple[list[str], np.ndarray, np.ndarray | None]:
-    """Return the class names and both splits' arrays, as if the source had only the classes in dataset.classes."""
+    """Keep the classes in dataset.classes. Return their names, and the train and test rows of (image number, label)."""
     source, splits = settings.path or settings.name, [train, test] if test else [train]
     present = [{*split.labels.values(), *split.empty_classes} for split in splits]
     names = _wanted(list(order) or natural_order(present[0] | present[-1]), settings.classes)
@@ -146,12 +146,12 @@ def natural_order(names: Iterable[str]) -> list[str]:
 
 
 def folder_name(name: str) -> str:
-    """Percent-encode what a file system refuses or hides: T-shirt/top becomes T-shirt%2Ftop."""
+    """Percent-encode characters that would make a folder's name invalid or hidden: T-shirt/top → T-shirt%2Ftop."""
     return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name) if name else quote(" ")
 
 
 def class_index(word: str, names: Sequence[str], source: object) -> int:
-    """Match the exact name or folder name; failing that, ignore case and separators if only one class then fits."""
+    """Find a class by its name or folder name. Case and separators are ignored if that gives a unique match."""
     for spelling in (word, unquote(word)):
         if spelling in names:
             return names.index(spelling)

@@ -18,7 +18,7 @@ from bench.data.sources import MIN_PER_SPLIT, open_listing, source_key
 from bench.data.summary import print_warnings, summary
 
 HELD_OUT_SHARE = 0.2
-COPIED_SHARE = 0.5  # a class may be a copy if more than this share of its images is also in other classes
+COPIED_SHARE = 0.5  # a class is a suspected duplicate if more than this fraction of its images is in other classes
 
 
 def load_dataset(settings: DatasetSettings, progress: Progress = silent) -> Dataset:
@@ -55,7 +55,7 @@ def dataset_title(settings: DatasetSettings) -> str:
 
 
 def _weigh_doubts(listing: Listing, source: object, *, final: bool) -> None:
-    """Warn of one sign of wrong classes, since correct datasets can show one too. Refuse two."""
+    """Warn if there is one sign that the classes were misread (correct datasets can show one), and raise if more."""
     account = listing.account
     text = f"the classes read ({few(listing.class_names, 5)}) may be wrong: {'; and '.join(account.doubts)}"
     text += account.remedy and f"; {account.remedy}"

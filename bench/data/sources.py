@@ -17,9 +17,9 @@ from bench.data.readers.parquet import list_parquet
 from bench.data.readers.standard_datasets import list_standard
 from bench.data.readers.unsupported_formats import how_to_convert
 
-READER_VERSION = 2  # raise it whenever the same files would be read differently, so that no old reading is reused
+READER_VERSION = 2  # increase it whenever the same files would be read differently, to invalidate the cache
 MIN_PER_SPLIT = 2  # a covariance needs two images of each class
-MIN_IMAGES = 2 * 2 * MIN_PER_SPLIT  # in two classes of two splits
+MIN_IMAGES = 2 * 2 * MIN_PER_SPLIT  # two classes in each of two splits
 
 
 def existing_path(name: str | Path, key: str) -> Path:

@@ -45,13 +45,13 @@ def print_warnings(warnings: list[str]) -> None:
 
 
 def sheet_path(dataset: Dataset, source: str | None) -> Path:
-    """The default path: in the working directory, unless the sheet would become one of the dataset's images."""
+    """Return the contact sheet's default path: in the working directory, unless that is inside the dataset."""
     inside = source is not None and Path.cwd().is_relative_to(Path(source).resolve())
     return cache_root() / f"contact-sheet-{dataset.fingerprint}.png" if inside else Path("contact-sheet.png")
 
 
 def save_contact_sheet(path: Path, dataset: Dataset) -> None:
-    """The images are taken from across each class, so that a class which mixes two things shows both."""
+    """Save a row of images per class, spread evenly through the class so that a class of mixed content is visible."""
     import matplotlib  # slow to import, and needed only for its font
 
     font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 14)

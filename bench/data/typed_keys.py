@@ -16,7 +16,7 @@ TEXT_KEYS = ("path", "train", "test", "labels", "file_column", "label_column", "
 
 
 def typed_settings(path: str, overrides: Sequence[str], section: str) -> DatasetSettings:
-    """`path` may also name a standard dataset. Keys may be prefixed with `section`, as in dataset.labels."""
+    """Build dataset settings from a path or standard name, and KEY=VALUE overrides (optionally `section.KEY`)."""
     raw: dict[str, Any] = {"name": "custom", "path": path}
     if not os.path.lexists(path):
         with suppress(ValueError):  # not a standard dataset's name either, so the missing path is reported later

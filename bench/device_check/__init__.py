@@ -1,1 +1,1 @@
-"""Does a device compute correctly, can it hold a run, and how long will an experiment take on it?"""
+"""Check that a device computes correctly and has enough memory, and estimate how long an experiment takes on it."""

@@ -1,4 +1,4 @@
-"""What an experiment will cost in time and disk. Times come from doing a little of each kind of work on the device."""
+"""Estimate an experiment's time and disk use. Times are extrapolated from short trials on the device."""
 
 import math
 import os
@@ -26,18 +26,18 @@ from bench.evaluation.scorer import Scorer
 from bench.training.sampling import balanced_labels, evaluation_samples
 from bench.training.synthetic import random_images
 
-TIMED_SECONDS = 1.0  # a piece of work is doubled until it takes this long
-FEWEST_IMAGES, MOST_CLASSES = 40, 10  # of a miniature evaluation
+TIMED_SECONDS = 1.0  # a trial is doubled in size until it takes about this long
+FEWEST_IMAGES, MOST_CLASSES = 40, 10  # limits on the scaled-down evaluation that is timed
 
 
 class DataSize(NamedTuple):
     shape: Shape
-    train: int  # images
+    train: int  # the number of training images
     test: int
 
 
 class Cost(NamedTuple):
-    """Of one run."""
+    """The estimated time and disk use of one run."""
 
     training_seconds: float
     evaluation_seconds: float  # of one evaluation
@@ -51,14 +51,14 @@ class Cost(NamedTuple):
 
 @tf32(True)
 def step_seconds(take_step: Callable[[], object], spec: RunSpec, device: torch.device) -> float:
-    """The mean over whole cycles of a lazy penalty, unless the run is shorter than one."""
-    take_step()  # the first step includes cuDNN's search
+    """Measure the mean seconds per training step, over whole lazy-regularisation cycles if the run is long enough."""
+    take_step()  # warm up: the first step includes cuDNN's autotuning
     cycle = min(math.ceil(spec.train.penalty_every / spec.train.d_steps), spec.train.steps)
     return _seconds_each(lambda count: [take_step() for _ in range(count)], cycle, device)
 
 
 def classifier_seconds(settings: EvalSettings, data: DataSize, device: torch.device) -> float:
-    """To train the evaluation classifier."""
+    """Estimate the seconds needed to train the evaluation classifier."""
     images = random_images(data.shape, min(data.train, 4096))
 
     def train(steps: int) -> None:
@@ -72,13 +72,13 @@ def classifier_seconds(settings: EvalSettings, data: DataSize, device: torch.dev
 def scoring_seconds(
     spec: RunSpec, settings: EvalSettings, weights: PretrainedWeights | None, data: DataSize, device: torch.device
 ) -> tuple[float, float]:
-    """To score the real images, which happens once, and to make one evaluation. A miniature of each is timed."""
+    """Estimate the seconds for the real images' metrics (computed once) and for one evaluation, from small trials."""
     shape = data.shape._replace(num_classes=min(data.shape.num_classes, MOST_CLASSES))
     generator = build_generator(spec.model, spec.backbone_plugin, shape, spec.seed).eval()
     classifier = EvaluationClassifier(*shape, settings.judge.width).eval().requires_grad_(False)
     for network in (generator, classifier):
         channels_last(network, device)
-    metrics = [name for name in settings.metrics if name != "cas"]  # which is mostly a classifier's training
+    metrics = [name for name in settings.metrics if name != "cas"]  # the cost of CAS is mostly classifier training
     reference = min(getattr(data, settings.reference), settings.real_samples or math.inf)
     counts = {name: min(getattr(data, name), settings.samples) for name in ("train", "test")}
     counts |= {settings.reference: reference, "samples": settings.samples}
@@ -96,7 +96,7 @@ def scoring_seconds(
 
     with _scratch_cache():
         share = min(1.0, FEWEST_IMAGES / settings.samples)
-        miniature(share / 2)  # imports and cuDNN's search
+        miniature(share / 2)  # warm up: imports and cuDNN's autotuning
         while True:
             real, fake = miniature(share)
             if share == 1 or share * (real + fake) > 3 * TIMED_SECONDS:
@@ -109,7 +109,7 @@ def cost_sentences(
 ) -> list[str]:
     total, longest = sum(cost.seconds for cost in costs), max(cost.seconds for cost in costs)
     kept = sum(cost.evaluations * cost.weight_bytes for cost in costs)
-    checkpoints = 2 * 3 * max(cost.weight_bytes for cost in costs)  # two, each with Adam's two moments
+    checkpoints = 2 * 3 * max(cost.weight_bytes for cost in costs)  # 2 checkpoints × (weights + 2 Adam moments)
     here = preparation_seconds + max(longest, total / workers)
     gpu_hours = f", or {(total + preparation_seconds) / 3600:,.1f} GPU-hours" if device.type == "cuda" else ""
     sentences = [
@@ -131,7 +131,7 @@ def cost_sentences(
 
 
 def _seconds_each(work: Callable[[int], object], count: int, device: torch.device, most: float = math.inf) -> float:
-    """`work(n)` does n units of work."""
+    """Measure the seconds per unit of work. `work(n)` runs n units; n is doubled until the timing is reliable."""
     while (seconds := _seconds(lambda: work(count), device)) < TIMED_SECONDS / 2 and count < most:  # noqa: B023
         count *= 2
     return seconds / count
@@ -148,7 +148,7 @@ def _seconds(work: Callable[[], object], device: torch.device) -> float:
 
 @contextmanager
 def _scratch_cache() -> Iterator[None]:
-    """The features of random images are not worth keeping."""
+    """Use a temporary cache, so that the features of random images do not end up in the real one."""
     cache = cache_root()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["CGAN_BENCH_CACHE"] = scratch

@@ -1,4 +1,4 @@
-"""The checks that a GPU must pass before it trains or scores, and the cache that remembers what was measured."""
+"""The numerical checks that a GPU must pass before it trains or evaluates. Passed checks are cached."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -71,10 +71,10 @@ def remedy(finding: Finding, precision: str) -> str:
 
 
 def _unless_passed_before(subject: Any, device: torch.device, compare: Callable[[], Finding], afresh: bool) -> Finding:
-    """A pass holds for this model of device, this torch and this code. A failure may be one node's alone."""
+    """Run `compare`, unless it has passed with this device model, torch and code. Failures are always retried."""
     key = digest([device_name(device), torch.__version__, code_version()["hash"], subject])
     file = cache_root() / "checks" / f"{key}.json"
-    with suppress(FileNotFoundError, ValidationError):  # the check is then made again
+    with suppress(FileNotFoundError, ValidationError):  # without a valid record, run the check again
         earlier = TypeAdapter(Finding).validate_json(file.read_bytes())
         if earlier.passed and not afresh:
             return earlier

@@ -1,4 +1,4 @@
-"""How much memory a training step needs, counted on the meta device, and what to do when a device has less."""
+"""Estimate a training step's memory on PyTorch's meta device, and suggest a microbatch size if it does not fit."""
 
 import weakref
 from collections.abc import Iterator
@@ -22,17 +22,17 @@ from bench.training.synthetic import changed, random_images, workload
 from bench.training.trainer import Trainer
 
 META = torch.device("meta")
-USABLE_SHARE = 0.75  # advice leaves room for cuDNN's workspace and for fragmentation, which the count cannot see
+USABLE_SHARE = 0.75  # leaves room for cuDNN's workspace and for fragmentation, which the estimate omits
 
 
 def step_bytes(spec: RunSpec, shape: Shape) -> int | None:
-    """The most that a run's tensors hold at once in an eager step. None if its networks cannot run without values."""
+    """Return the peak tensor memory of an eager training step, or None if it cannot run on the meta device."""
     spec = workload(spec)
     file = cache_root() / "memory" / digest([torch.__version__, code_version()["hash"], spec.settings(), shape])
     with suppress(FileNotFoundError, ValueError):
         return int(file.read_bytes())
-    for countable in (spec, spec.without_design()):  # a design that calls .item() adds little to its trunk
-        with suppress(Exception, SystemExit):  # a fault in a user's code is for the real step to report
+    for countable in (spec, spec.without_design()):  # if the design calls .item(), measure its trunk alone
+        with suppress(Exception, SystemExit):  # the real training step will report errors in a user's code
             count = _count(countable, shape)
             break
     else:
@@ -68,7 +68,7 @@ def require_memory(spec: RunSpec, shape: Shape, device: torch.device) -> None:
 
 
 def fitting_microbatch(spec: RunSpec, shape: Shape, budget: float) -> int | None:
-    """The largest that fits, by repeated halving."""
+    """Halve the microbatch size until a step fits in `budget` bytes. Return None if no size fits."""
     size = spec.train.largest_pass
     while (size := (size + 1) // 2) >= 2:
         needed = step_bytes(changed(spec, train={"microbatch": size}), shape)
@@ -79,7 +79,7 @@ def fitting_microbatch(spec: RunSpec, shape: Shape, budget: float) -> int | None
 
 @contextmanager
 def explaining_out_of_memory(activity: str, key: str, size: int) -> Iterator[None]:
-    """`key` is the setting that limits how many images the activity processes at once, which is now `size`."""
+    """Turn an out-of-memory error into advice to halve the batch-size setting `key`, whose current value is `size`."""
     try:
         yield
     except (RuntimeError, MemoryError) as error:

@@ -1,4 +1,4 @@
-"""`bench.check`: every design of an experiment and its scoring, checked afresh, and then the experiment's cost."""
+"""The `bench.check` command: check each design's training step and the evaluation, then estimate the total cost."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -28,7 +28,7 @@ class CheckFailed(Exception):
 
 
 def check_experiment(parts: Sequence[tuple[LoadedExperiment, DataSize]], device: torch.device, workers: int) -> bool:
-    """`parts` are the experiment's scenarios, or the experiment alone. Returns whether every check ran and passed."""
+    """Check each of `parts` (the experiment, or its scenarios), and return whether every check ran and passed."""
     print(f"Checking {device_name(device)} with torch {torch.__version__}. Each line gives the worst gap found.")
     check, costs = _Check(device), []
     try:
@@ -51,7 +51,7 @@ def check_experiment(parts: Sequence[tuple[LoadedExperiment, DataSize]], device:
 def checked_step(
     spec: RunSpec, shape: Shape, device: torch.device, backend: str = "inductor"
 ) -> tuple[Trainer, Callable[[], Values]]:
-    """Print the findings about a run's steps. Returns the step that it would take, on random images."""
+    """Check a run's eager and compiled steps and print the results. Return its trainer and a step on random images."""
     try:
         eager = check_eager_step(spec, shape, device, afresh=True)
     except (Exception, SystemExit) as error:
@@ -94,7 +94,7 @@ class _Check:
         return Cost(spec.train.steps * seconds, self.evaluations[evaluation], evaluations, 4 * parameters)
 
     def _check_and_time_step(self, spec: RunSpec, data: DataSize) -> tuple[float, int]:
-        """The seconds of the step that the run would take, and the networks' number of parameters."""
+        """Check the run's training step. Return its duration in seconds, and the total parameter count of G and D."""
         device, train = self.device, spec.train
         check_precision(train.precision, device)
         try:

@@ -1,4 +1,4 @@
-"""Compares the features that a device computes with the CPU's."""
+"""Compare the evaluation features that a device computes with those that the CPU computes."""
 
 import copy
 
@@ -14,7 +14,7 @@ from bench.evaluation.feature_spaces import PretrainedWeights, load_extractor
 from bench.evaluation.frechet import frechet_distance
 
 IMAGES = 4
-LIMIT = 1e-3  # scoring is in full float32
+LIMIT = 1e-3  # the largest relative error allowed; evaluation runs in full float32
 
 
 @torch.no_grad()
@@ -22,7 +22,7 @@ LIMIT = 1e-3  # scoring is in full float32
 def feature_gaps(
     settings: EvalSettings, weights: PretrainedWeights | None, shape: tuple[int, int, int], device: torch.device
 ) -> dict[str, float]:
-    """The relative error of each result. `shape` is the number of classes, the resolution and the channels."""
+    """Return the relative errors of the features and the Fréchet distance. `shape` is (classes, size, channels)."""
     _, side, channels = shape
     random = stream(0, "check")
     pixels = torch.randint(256, (IMAGES, side, side, channels), generator=random, dtype=torch.uint8)

@@ -19,18 +19,18 @@ from bench.training.synthetic import changed, random_images, workload
 from bench.training.trainer import Trainer
 
 SMALL_BATCH = 8
-# Rounding flips some ReLUs and hinges, so correct gradients differ by far more than their last digits.
+# Rounding flips some ReLUs and hinge terms, so even correct gradients differ by much more than machine precision.
 # The limit for float32 allows for TF32. A gradient that is 40% off is beyond both limits.
 GRADIENT_LIMITS = {"float32": 0.2, "bf16": 0.3}
 LOSS_LIMITS = {"float32": 0.02, "bf16": 0.1}
 UPDATE_LR = 3e-5
-LAYER_FLOOR = 0.1  # of the layer's gradient norm; a bias that batch norm follows has no true gradient
-NETWORK_FLOOR = 1e-3  # of the network's gradient norm
-BATCHES = 3  # a fault shows on every batch, but a logit rounds across a hinge on few
+LAYER_FLOOR = 0.1  # a gradient's error is relative to at least this fraction of its layer's gradient norm,
+NETWORK_FLOOR = 1e-3  # and this of its network's, since a bias before batch norm has zero true gradient
+BATCHES = 3  # a real fault shows on every batch, whereas rounding flips a hinge term on only a few
 
 
 class Gap(NamedTuple):
-    """How far a computed quantity is from its reference."""
+    """The relative error of a computed quantity, and the largest error allowed."""
 
     what: str
     size: float  # as a share of the reference value
@@ -44,7 +44,7 @@ class Gap(NamedTuple):
 
 
 class NotRepeatable(Exception):
-    """The design draws random numbers or counts in Python, so no two devices would agree. Its step did run."""
+    """The design's step ran, but it uses random numbers or Python-side state, so devices cannot be compared."""
 
 
 class _StepResult(NamedTuple):
@@ -54,14 +54,14 @@ class _StepResult(NamedTuple):
 
 
 def small(spec: RunSpec) -> RunSpec:
-    """The run whose eager step is checked in this one's place."""
+    """Return a version of the run with small batches and one D update, which is cheap to repeat on the CPU."""
     batches = {"batch_size": SMALL_BATCH, "generator_batch_size": SMALL_BATCH, "microbatch": None}
     return changed(workload(spec), train=batches | {"d_steps": 1, "penalty_every": 1})
 
 
 @tf32(True)
 def eager_gap(spec: RunSpec, shape: Shape, device: torch.device) -> Gap:
-    """The worst gap between a small eager step on the device and the same step in float64 on the CPU."""
+    """Return the worst error of a small eager step on the device, against the same step in float64 on the CPU."""
     spec = small(spec)
     batches = Batches(random_images(shape, 8 * SMALL_BATCH), spec, CPU)
     trainer = Trainer(build_networks(spec, shape), spec.train, device)
@@ -72,7 +72,7 @@ def eager_gap(spec: RunSpec, shape: Shape, device: torch.device) -> Gap:
         for network in networks:
             network.to(dtype)
         reference = Trainer(networks, changed(spec, train={"precision": "float32"}).train, CPU)
-        seed_global(0, "check")  # as the step will
+        seed_global(0, "check")  # the step sets this seed too, so seeding is not mistaken for a change of state
         before = host_state(reference.discriminator)
         result = _measure(reference, reference.step, draw, start)
         if host_state(reference.discriminator) != before:
@@ -92,7 +92,7 @@ def eager_gap(spec: RunSpec, shape: Shape, device: torch.device) -> Gap:
 
 @tf32(True)
 def compile_and_compare(trainer: Trainer, batches: Batches, backend: str = "inductor") -> tuple[Step, Gap]:
-    """The compiled step that will train, and its worst gap from the eager step at the run's own batch size.
+    """Compile the training step. Return it, and its worst error against the eager step at the run's batch size.
 
     `trainer` must not have trained yet, and is left as it was.
     """
@@ -100,7 +100,7 @@ def compile_and_compare(trainer: Trainer, batches: Batches, backend: str = "indu
     start = _perturbed_state(trainer)
     # The eager steps come first, since a captured graph keeps its memory and both might not fit.
     eager = [_measure(trainer, trainer.step, batches.draw(index), start) for index in range(BATCHES)]
-    step = compiled_step(trainer, batches.draw(BATCHES), backend)  # captured on another batch, so stale inputs show
+    step = compiled_step(trainer, batches.draw(BATCHES), backend)  # capture on another batch to expose stale inputs
     compiled = (_measure(trainer, step, batches.draw(index), start) for index in range(BATCHES))
     gap = _worst_gap(zip(compiled, eager, strict=True), trainer.train.precision)
     trainer.load_state(initial)
@@ -108,7 +108,7 @@ def compile_and_compare(trainer: Trainer, batches: Batches, backend: str = "indu
 
 
 def _perturbed_state(trainer: Trainer) -> dict[str, Tensor]:
-    """A layer that starts at zero passes no gradient on, and would hide the faults of the layers before it."""
+    """Copy the state and add noise to the weights, since a zero-initialised layer would hide earlier layers' errors."""
     state, random = {name: tensor.clone() for name, tensor in trainer.state().items()}, stream(0, "check")
     for name in _parameters(trainer):
         weight = state[name]
@@ -125,10 +125,10 @@ def _parameters(trainer: Trainer) -> dict[str, Tensor]:
 
 
 def _measure(trainer: Trainer, step: Step, draw: Draw, start: Mapping[str, Tensor]) -> _StepResult:
-    """Two steps from `start`: one at a learning rate of zero for the gradients, and one that moves the weights."""
+    """Step twice from `start`: at a learning rate of zero to read the gradients, and at UPDATE_LR for the update."""
     values = {name: float(value) for name, value in _take(trainer, step, draw, start, lr=0.0).items()}
     state, parameters = trainer.state(), _parameters(trainer)
-    # Adam's first moment starts at zero, so it is now a fixed multiple of the gradient, or a sum of such.
+    # Adam's first moment starts at zero, so it is now a fixed linear combination of this step's gradients.
     gradients = {name: state[f"adam.{name}.exp_avg"].to(CPU, torch.float32, copy=True) for name in parameters}
     _take(trainer, step, draw, start, lr=UPDATE_LR)
     descents = dict.fromkeys(trainer.optimisers, 0.0)
@@ -141,8 +141,8 @@ def _measure(trainer: Trainer, step: Step, draw: Draw, start: Mapping[str, Tenso
 def _take(trainer: Trainer, step: Step, draw: Draw, start: Mapping[str, Tensor], lr: float) -> dict[str, Tensor]:
     trainer.load_state(start)
     ends_on_lazy_penalty = (trainer.train.d_steps - 1) % trainer.train.penalty_every == 0
-    trainer.schedule(int(ends_on_lazy_penalty))  # that update would replace the main loss's gradient in Adam
-    trainer.discriminator.set_progress(1, 3)  # a weight that is ramped up would be zero at first
+    trainer.schedule(int(ends_on_lazy_penalty))  # end on the main loss, so that Adam holds its gradient
+    trainer.discriminator.set_progress(1, 3)  # a loss weight with a warm-up would be zero at step 0
     for optimiser in trainer.optimisers.values():
         optimiser.set_rate(lr / optimiser.lr)
     seed_global(0, "check", device=trainer.device)
@@ -152,7 +152,7 @@ def _take(trainer: Trainer, step: Step, draw: Draw, start: Mapping[str, Tensor],
 
 
 def _worst_gap(results: Iterable[tuple[_StepResult, _StepResult]], precision: str) -> Gap:
-    """Each quantity counts with its smallest gap over the batches. It stops as soon as all are within their limits."""
+    """Take each quantity's smallest error over the batches, and return the worst. Stop once all are within limits."""
     least: dict[str, Gap] = {}
     for found, reference in results:
         for gap in _gaps(found, reference, precision):

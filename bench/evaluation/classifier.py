@@ -59,7 +59,7 @@ class EvaluationClassifier(nn.Module):
 
 
 def schedule(settings: JudgeSettings, images: int) -> tuple[int, int]:
-    """The number of steps and the batch size. A small dataset gets small batches, to have enough steps."""
+    """Return the number of steps and the batch size. A small dataset gets small batches, to have enough steps."""
     batch_size = max(8, min(BATCH_SIZE, images // 16))
     return min(settings.steps, math.ceil(MAX_EPOCHS * images / batch_size)), batch_size
 
@@ -86,7 +86,7 @@ def train_classifier(
             images = cut_out(images, uniform[:, 2:4], side // 4)
             if settings.flips:
                 images = torch.where(uniform[:, 4, None, None, None] < 0.5, images.flip(3), images)
-            share = (step + 0.5) / steps  # the rate rises for a fifth of the run, then falls to zero
+            share = (step + 0.5) / steps  # the learning rate rises for a fifth of training, then falls to zero
             optimiser.param_groups[0]["lr"] = (
                 PEAK_LR * math.sqrt(batch_size / BATCH_SIZE) * min(share / 0.2, (1 - share) / 0.8)
             )

@@ -17,7 +17,7 @@ from bench.config.settings import JudgeSettings
 from bench.data.dataset import Dataset, Split
 from bench.evaluation.classifier import EvaluationClassifier, train_classifier
 
-RECIPE = 1  # raise it whenever the same settings would train a different classifier
+RECIPE = 1  # increase it whenever the same settings would train a different classifier
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def classifier_key(dataset: Dataset, settings: JudgeSettings) -> str:
 def obtain_classifier(
     dataset: Dataset, settings: JudgeSettings, kept: Path, device: torch.device, progress: Progress
 ) -> TrainedClassifier:
-    """Load the classifier from `kept` or the cache, or train it. If it replaces a damaged one, it must be identical."""
+    """Load the classifier from `kept` or the cache, or train it. Replacing a corrupt file needs the same hash."""
     cached = cache_root() / "judges" / f"{classifier_key(dataset, settings)}.safetensors"
     hash_file = cached.with_suffix(".sha256")  # kept apart, so that it survives damage to `cached`
     for path in (kept, cached):
@@ -84,7 +84,7 @@ def _load(path: Path, dataset: Dataset, settings: JudgeSettings, device: torch.d
 
 @torch.no_grad()
 def accuracy(rank: Callable[[Tensor], Tensor], data: Split, device: torch.device, progress: Progress) -> float:
-    """The share of images for which `rank` gives the true label the highest logit."""
+    """Return top-1 accuracy, where `rank` maps a batch of images to class logits."""
     correct = 0
     with tf32(False):
         for start in range(0, len(data), 100):

@@ -1,6 +1,6 @@
-"""Copies among the real images: those with exactly the same pixels as an earlier one.
+"""Find duplicates among the real images: those with exactly the same pixels as an earlier image.
 
-A copy is its original's nearest neighbour at distance zero, so the nearest-neighbour metrics leave copies out.
+A duplicate is its original's nearest neighbour at distance zero, so the nearest-neighbour metrics exclude duplicates.
 """
 
 import hashlib
@@ -29,7 +29,7 @@ def distinct_rows(dataset: Dataset, split: str, count: int | None, *, unseen: bo
 
 
 def copies_left_out(dataset: Dataset, settings: EvalSettings) -> dict[str, int]:
-    """How many images of each set the chosen metrics leave out. It is empty if no value is affected."""
+    """Count the duplicates that the chosen metrics exclude from each set of real images. Zero counts are omitted."""
 
     def copies(split: str, count: int | None, unseen: bool = False) -> int:
         size = len(dataset.split(split))
@@ -45,7 +45,7 @@ def copies_left_out(dataset: Dataset, settings: EvalSettings) -> dict[str, int]:
 
 
 def _image_ids(dataset: Dataset) -> dict[str, Tensor]:
-    """For each split, a number for each image. Identical images have the same number, in either split."""
+    """Give every image of both splits an id. Identical images have the same id, also across splits."""
 
     def number() -> dict[str, Tensor]:
         splits = dataset.train, dataset.test

@@ -19,11 +19,11 @@ class Moments(NamedTuple):
 
 
 def moments(chunks: Iterable[Tensor], labels: Tensor, classes: int) -> Moments:
-    """Computed in one pass, and on the CPU, since a GPU adds by index in no fixed order."""
+    """Compute feature means and variances in one pass, on the CPU, because index_add_ is nondeterministic on a GPU."""
     labels, done = labels.cpu(), 0
     for chunk in chunks:
         if not done:
-            origin = chunk[0].cpu().double()  # measured from a sample, constant features have no variance at all
+            origin = chunk[0].cpu().double()  # subtracting a sample gives constant features exactly zero variance
             sums, squares = origin.new_zeros(2, classes, len(origin))
         rows, its_labels = chunk.cpu() - origin, labels[done : done + len(chunk)]
         sums.index_add_(0, its_labels, rows)
@@ -43,9 +43,9 @@ def thumbnails(pixels: Tensor) -> Tensor:
 def diagnose(
     fake: Moments, real: Moments, fake_pixels: Moments, real_pixels: Moments, confusion: Tensor
 ) -> dict[str, Any]:
-    """docs/metrics.md defines each value. A ratio is None if the real images do not vary."""
+    """Compute the diagnostics that docs/metrics.md defines. A ratio is None if the real images do not vary."""
     spread = real.variance.sum()  # tr Σ
-    # ‖μ_a − μ_b‖² + ‖σ_a − σ_b‖²: the FID of diagonal covariances, which is never more than the true one
+    # ‖μ_a − μ_b‖² + ‖σ_a − σ_b‖²: the FID with diagonal covariances, which is a lower bound on the full FID
     gap = (fake.mean - real.mean).square().sum() + (fake.variance.sqrt() - real.variance.sqrt()).square().sum()
     counts = confusion.numpy()
     classes, matched_labels = linear_sum_assignment(counts, maximize=True)
@@ -57,7 +57,7 @@ def diagnose(
         "accuracy": float(counts.trace() / counts.sum()),
         "matched_accuracy": float(counts[classes, matched_labels].sum() / counts.sum()),
         "separation_per_class": [_finite(ratio) for ratio in _separations(fake.class_means, real.class_means)],
-        # In pixels, because a classifier is trained to remove the variation within a class from its features.
+        # Measured in pixel space, because a classifier learns to remove within-class variation from its features.
         "pixel_variety_per_class": [_finite(ratio) for ratio in fake_pixels.within_class / real_pixels.within_class],
         "accuracy_per_class": rates.diagonal().tolist(),
         "matched_accuracy_per_class": rates[classes, matched_labels].tolist(),
@@ -65,7 +65,7 @@ def diagnose(
 
 
 def _separations(fake_means: Tensor, real_means: Tensor) -> Tensor:
-    """For each class i, the minimum over the other classes j of ‖μ_i − μ_j‖² for the samples over that for the data."""
+    """For each class i, the minimum over j ≠ i of the ratio ‖μ_i − μ_j‖² (generated) / ‖μ_i − μ_j‖² (real)."""
     ratios = (torch.cdist(fake_means, fake_means) / torch.cdist(real_means, real_means)).square()
     return ratios.fill_diagonal_(torch.inf).nan_to_num(torch.inf, torch.inf).amin(1)
 

@@ -1,4 +1,4 @@
-"""Pretrained feature spaces: finding their weights, and running them."""
+"""The pretrained feature extractors, Inception and DINOv2: finding their weights, and running them."""
 
 import importlib.util
 import io
@@ -23,7 +23,7 @@ DINOV2_MODEL = "facebook/dinov2-small"
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 STALL_SECONDS = 60  # a download that receives nothing for this long has failed
 
-# uint8 images (N, H, W, C) → features, and logits if the network has classes
+# Maps uint8 images (N, H, W, C) to features, and to logits if the network is a classifier.
 Extractor = Callable[[Tensor], tuple[Tensor, Tensor | None]]
 
 
@@ -63,7 +63,7 @@ def load_extractor(space: str, weights: PretrainedWeights, device: torch.device)
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost error, on one line. Libraries wrap a timeout or an HTTP status in advice of their own."""
+    """Format the root cause of an error on one line, since libraries bury timeouts and HTTP errors under advice."""
     while error.__cause__:
         error = error.__cause__
     return f"{type(error).__name__}: {' '.join(str(error).split()):.300}"
@@ -104,7 +104,7 @@ def _download_inception() -> Path:
 def _inception(path: Path, device: torch.device) -> Extractor:
     from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
 
-    # torch-fidelity would unpickle any file, so it is given a copy that holds tensors only.
+    # torch-fidelity would unpickle an untrusted file, so it is given a copy that contains only tensors.
     vetted = io.BytesIO()
     torch.save(torch.load(path, map_location="cpu", weights_only=True), vetted)
     vetted.seek(0)

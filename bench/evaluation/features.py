@@ -47,7 +47,7 @@ class FeatureFile:
     """
 
     def __init__(self, key: str, dimensions: int, logits: int, extract: Callable[[], Iterable[Features]]) -> None:
-        """`key` is hexadecimal. `extract` is called only if the cache lacks the file, or when damage is found."""
+        """Open the cached file for the hexadecimal `key`. `extract` is called only if it is missing or corrupt."""
         self.key, self.dimensions, self.extract = key, dimensions, extract
         self.folder = cache_root() / "features"
         self.record = np.dtype(
@@ -56,7 +56,7 @@ class FeatureFile:
         self.path = min(self.folder.glob(f"{key}-*.features"), default=None) or self._write(replacing=None)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        """The records of these images. A missing or damaged file is rebuilt first."""
+        """Read the records at these image indices. A missing or corrupt file is rebuilt first."""
         with suppress(FileNotFoundError, Damaged):
             return self._read(rows)
         self._write(replacing=self.path)
@@ -64,7 +64,7 @@ class FeatureFile:
 
     def _read(self, rows: np.ndarray) -> np.ndarray:
         records = np.zeros(len(rows), self.record)
-        starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()  # of each run of consecutive rows
+        starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()  # where each run of consecutive rows starts
         with self.path.open("rb") as file:
             for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
                 file.seek(int(rows[start]) * self.record.itemsize)
@@ -103,7 +103,7 @@ class FeatureFile:
         return records.tobytes()
 
     def _checksums(self, records: np.ndarray, rows: Iterable[int]) -> list[int]:
-        """Each checksum depends on the key and the row, so an intact record in the wrong place fails too."""
+        """Compute each record's CRC, seeded by the key and row so that an intact but misplaced record also fails."""
         seed = zlib.crc32(self.key.encode())
         contents = records.view(np.uint8).reshape(len(records), -1)[:, :-CHECKSUM_BYTES]
         return [zlib.crc32(content, seed ^ row) for content, row in zip(contents, rows, strict=True)]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 CHUNK = 4096  # rows turned into float64 at a time
-WIDE = 512  # shortcuts are used above this many dimensions; they round differently, and gain nothing below it
+WIDE = 512  # faster algorithms are used above this many dimensions; they round differently, and gain nothing below it
 
 Chunks = Callable[[], Iterable[Tensor]]  # a fresh pass over a set's features, CHUNK rows at a time
 
@@ -31,7 +31,7 @@ def fit(features: Tensor) -> Gaussian:
 
 
 def fit_chunks(chunks: Chunks, samples: int) -> Gaussian:
-    """With no more samples than dimensions, the centred samples are a factor, and smaller than the covariance."""
+    """Fit a Gaussian. With no more samples than dimensions, keep the centred samples as a factor instead of Σ."""
     mean = _mean(chunks(), samples)
     centred = ((chunk.double() - mean).div_((samples - 1) ** 0.5) for chunk in chunks())
     if samples <= len(mean):
@@ -67,7 +67,7 @@ def distance(a: Gaussian, b: Gaussian) -> float:
 
 
 def _mean(chunks: Iterable[Tensor], samples: int) -> Tensor:
-    # One table for all the sums: in a list, each would pin its chunk's freed memory in the heap.
+    # Preallocate the sums: small tensors in a list would fragment the heap and keep freed chunks resident.
     for index, chunk in enumerate(chunks):
         if index == 0:
             sums = chunk.new_empty(math.ceil(samples / CHUNK), chunk.shape[1], dtype=torch.float64)

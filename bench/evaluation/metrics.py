@@ -32,11 +32,11 @@ class MetricInputs:
 
     fake: Features
     labels: Tensor  # the labels that the generator was given, on the features' device
-    real: Callable[[str, int | None], RealImages]  # a split's name and a count of images; None means all
+    real: Callable[[str, int | None], RealImages]  # loads (split name, number of images or None for all)
     dataset: Dataset
     settings: EvalSettings
     progress: Progress
-    pixels: Sequence[Tensor] = ()  # the fakes themselves, kept only for the metrics in NEED_PIXELS
+    pixels: Sequence[Tensor] = ()  # the generated images, kept only for the metrics in NEED_PIXELS
     seen: np.ndarray | None = None  # the training images that the GAN saw; None means all
 
     @cached_property
@@ -45,7 +45,7 @@ class MetricInputs:
 
     @cached_property
     def confusion(self) -> Tensor:
-        """Counts on the CPU, with a row for each intended label and a column for each predicted label."""
+        """The confusion matrix, on the CPU: rows are the conditioning labels, and columns the predicted labels."""
         classes = self.dataset.num_classes
         cells = self.labels * classes + self.fake.predicted
         return torch.bincount(cells, minlength=classes**2).view(classes, -1).cpu()
@@ -81,7 +81,7 @@ def inception_score(given: MetricInputs) -> Scores:
 
 
 def inception_score_of(logits: Tensor, classes: int) -> float:
-    """A split of n images cannot score above n, so a small set gets fewer splits, each with room for every class."""
+    """Compute the Inception Score. It cannot exceed a split's size, so a small set gets fewer, large enough splits."""
     from torch_fidelity.metric_isc import KEY_METRIC_ISC_MEAN, isc_features_to_metric  # slow to import
 
     # A probability that underflows to 0 would make the score NaN; e^−200 changes no digit of it.

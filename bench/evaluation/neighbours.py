@@ -20,10 +20,10 @@ def radii_of_real(real: Tensor, progress: Progress = silent) -> Tensor:
 def manifold_metrics(
     fake: Tensor, real: Tensor, progress: Progress = silent, real_radii: Tensor | None = None
 ) -> dict[str, float]:
-    """A point's ball reaches its k-th nearest neighbour in its own set.
+    """Compute the k-NN manifold metrics. Each point has a ball that reaches its k-th nearest neighbour in its own set.
 
-    precision: the share of fakes in some real ball      recall: the share of reals in some fake ball
-    density: real balls a fake lies in, over k           coverage: the share of real balls that hold a fake
+    precision: the fraction of fakes in some real ball    recall: the fraction of reals in some fake ball
+    density: the mean number of real balls per fake / k   coverage: the fraction of real balls that contain a fake
     """
     fake_radius = _radii(fake, PRECISION_NEIGHBOURS, progress)[:, -1]
     real_radii = radii_of_real(real, progress) if real_radii is None else real_radii
@@ -46,13 +46,13 @@ def manifold_metrics(
 
 
 def memorisation(fake: Tensor, train: Tensor, held_out: Tensor, progress: Progress = silent) -> float:
-    """The share of fakes as near to a training image as the nearest 5% of held-out real images are."""
+    """The fraction of fakes whose distance to the training set is within the 5th percentile of held-out images'."""
     threshold = _nearest(held_out, train, progress).quantile(MEMORISATION_QUANTILE)
     return int((_nearest(fake, train, progress) <= threshold).sum()) / len(fake)
 
 
 def _nearest(queries: Tensor, points: Tensor, progress: Progress) -> Tensor:
-    # Measured again directly: the matrix form's rounding would hide that a copy's distance is zero.
+    # Recompute the nearest distance directly: rounding in ‖q‖² + ‖p‖² − 2 q·p would make an exact copy's nonzero.
     blocks = _blocks(queries, points, progress)
     return torch.cat([(queries[rows] - points[distances.argmin(1)]).norm(dim=1) for rows, distances in blocks])
 

@@ -1,4 +1,4 @@
-"""A protocol records how metrics were measured. Values of different protocols are never pooled."""
+"""An evaluation protocol records how metrics were measured. Metrics from different protocols are never pooled."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from bench.evaluation.feature_spaces import PretrainedWeights
 
 
 def check_counts(dataset: Dataset, settings: EvalSettings) -> None:
-    """Refuse counts of images that the dataset cannot support, and warn of copies among the real images."""
+    """Check eval.samples and eval.real_samples against the dataset, and warn about duplicates among the real images."""
     least, available = 2 * dataset.num_classes, len(dataset.split(settings.reference))
     for key, count in (("samples", settings.samples), ("real_samples", settings.real_samples)):
         if count is not None and count < least:
@@ -40,7 +40,7 @@ def requested(dataset: Dataset, settings: EvalSettings, weights: PretrainedWeigh
         "real_per_class": [int(counts.min()), int(counts.max())],
         "samples": settings.samples,
         "judge": settings.judge.model_dump(),
-        **({"copies_left_out": copies} if copies else {}),  # the key changes the id, so only where it changes a value
+        **({"copies_left_out": copies} if copies else {}),  # omitted if empty, since any key changes the protocol id
     }
 
 
@@ -50,6 +50,6 @@ def completed(request: dict[str, Any], judge: dict[str, Any], dimensions: int) -
 
 
 def amended(protocol: dict[str, Any], **changes: Any) -> dict[str, Any]:
-    """The protocol with these changes, and with the id of its new content."""
+    """Return the protocol with these changes applied and its id recomputed."""
     content = {key: value for key, value in protocol.items() if key != "id"} | changes
     return {"id": digest(content, 8), **content}

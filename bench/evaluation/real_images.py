@@ -1,4 +1,4 @@
-"""A set of real images as the metrics use it: its features, and their statistics, which are cached."""
+"""The features of a set of real images, and the cached statistics that the metrics compute from them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,7 +16,7 @@ from bench.evaluation import frechet, neighbours
 from bench.evaluation.diagnostics import Moments, moments
 from bench.evaluation.features import FeatureFile, Features, gathered
 
-RECIPE = 1  # raise it whenever the same features would give other statistics
+RECIPE = 1  # increase it whenever the same features would give different statistics
 
 
 def cached_tensors(kind: str, key: str, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
@@ -40,7 +40,7 @@ class RealImages:
         self.key = digest([RECIPE, file.path.name, torch.__version__, device_name(device), threads])
 
     def load(self, rows: np.ndarray | None = None) -> Features:
-        """The features of these images, or of all, loaded into memory."""
+        """Load the features of the images at these indices, or of all images, into memory."""
         rows = self.all_rows if rows is None else rows
         batches = (
             Features(*(self._tensor(records[name]) for name in Features._fields)) for records in self._records(rows)
@@ -50,7 +50,7 @@ class RealImages:
     def gaussian(self, label: int | None = None) -> frechet.Gaussian:
         """The Gaussian fitted to one class, or to all the images."""
         rows = self.all_rows if label is None else np.flatnonzero(self.labels == label)
-        if len(rows) <= self.file.dimensions:  # then the stored features, centred, are the factor
+        if len(rows) <= self.file.dimensions:  # the centred features are then smaller than Σ, so nothing is cached
             return frechet.fit(self.load(rows).features)
 
         def factorise() -> dict[str, Tensor]:
@@ -62,7 +62,7 @@ class RealImages:
         return frechet.Gaussian(len(rows), **{name: tensor.to(self.device) for name, tensor in stored.items()})
 
     def radii(self, features: Tensor) -> Tensor:
-        """The squared distances from each image to its nearest neighbours. `features` are the distinct images'."""
+        """Return each image's squared distances to its nearest neighbours. `features` must exclude duplicates."""
         name = f"radii-of-{len(features)}"
         stored = self._cached(name, lambda: {"radii": neighbours.radii_of_real(features, self.progress).double()})
         return stored["radii"].to(self.device, features.dtype)
@@ -80,7 +80,7 @@ class RealImages:
 
     def _records(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         for start in range(0, len(rows), frechet.CHUNK):
-            if start:  # a set of one chunk is quick, and would only disturb its caller's progress
+            if start:  # a single chunk is quick to read, so it does not interrupt the caller's progress bar
                 self.progress("Reading the real images' features", start, len(rows))
             yield self.file.read(rows[start : start + frechet.CHUNK])
 

@@ -24,7 +24,7 @@ from bench.evaluation.frechet import CHUNK
 from bench.evaluation.metrics import NEED_PIXELS, MetricInputs, Scores, measure
 from bench.evaluation.real_images import RealImages, cached_tensors
 
-THUMBNAILS_PER_CLASS = 500  # real images, which are enough to estimate a class's variance
+THUMBNAILS_PER_CLASS = 500  # enough real images to estimate a class's pixel variance
 
 
 class Scorer:
@@ -50,7 +50,7 @@ class Scorer:
     def score(
         self, batches: Iterable[Tensor], labels: Tensor, metrics: Collection[str], seen: np.ndarray | None = None
     ) -> Scores:
-        """`batches` are uint8 (N, H, W, C), and `labels` cover them all.
+        """Compute the metrics and diagnostics of `batches` of uint8 images (N, H, W, C). `labels` covers all batches.
 
         `seen` holds the sorted indices of the training images that the GAN saw, if it did not see them all.
         """
@@ -77,11 +77,11 @@ class Scorer:
 
     @tf32(False)
     def score_real(self, metrics: Collection[str]) -> Scores:
-        """The Real data row: real images scored as samples are. They come from the split that is not the reference."""
+        """Compute the report's Real data row, by evaluating the non-reference split as if it were generated."""
         name = "test" if self.settings.reference == "train" else "train"
         held_out = self._as_fakes("test")
         other = held_out if name == "test" else self._as_fakes(name)
-        other.reference.moments(self.dataset.num_classes)  # every run needs them, and will find them in the cache
+        other.reference.moments(self.dataset.num_classes)  # cache the moments now, since every run needs them
         asked = set(metrics)
         # The evaluation classifier was trained on the training split, so its accuracy needs the held-out images.
         classified = asked & {"class_accuracy", "confusion"}

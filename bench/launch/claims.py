@@ -1,8 +1,8 @@
-"""Claims make sure that one process or SLURM job at a time writes to a task's folder.
+"""A claim is a lock on a task's folder, so that only one process or SLURM job at a time writes to it.
 
 File locks may do nothing on a cluster's file system, so a claim is a numbered directory under .claims, and the highest
-number is the current claim. To take one, a contender renames a finished directory to the next number, which only one
-contender can do. Claims are never removed, so a slow contender cannot win a number that was already used.
+number is the current claim. To take one, a process renames a prepared directory to the next number; only one such
+rename can succeed. Claims are never removed, so a slow process cannot take a number that was already used.
 """
 
 import numbers
@@ -29,7 +29,7 @@ from bench.store.notes import CLAIMS_FOLDER, MALFORMED
 class Process:
     host: str
     pid: int
-    born: float  # its start time in seconds after boot, which tells apart processes that had the same id
+    born: float  # its start time in seconds after boot, which distinguishes processes that reuse a pid
 
     @classmethod
     def of(cls, pid: int) -> "Process":
@@ -110,7 +110,7 @@ def history(folder: Path) -> Iterator[Claim]:
 
 
 def _read_claim(file: Path) -> Claim | None:
-    """None if the file is missing or damaged. Claims are written whole, so damage suggests that the machine crashed."""
+    """Read a claim, or return None if it is missing or corrupt. Writes are atomic, so corruption implies a crash."""
     with suppress(FileNotFoundError, NotADirectoryError, *MALFORMED):
         content = verified(read_json(file))
         owner = (Job if "cluster" in content["owner"] else Process)(**content["owner"])

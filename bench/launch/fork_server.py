@@ -73,7 +73,7 @@ class ForkServer:
         _send(self._calls, _Call(key, function))
 
     def next_to_end(self, timeout: float) -> tuple[int, int] | None:
-        """The key and exit status of the next worker to end, or None on timeout. A signal gives a negative status."""
+        """Wait for a worker to exit. Return its key and exit status (negative for a signal), or None on timeout."""
         try:
             end = self._ends.get(timeout=timeout)
         except queue.Empty:
@@ -106,7 +106,7 @@ _idle: dict[tuple[int, tuple[str, ...]], ForkServer] = {}
 
 @contextmanager
 def fork_server(preload: Sequence[str]) -> Iterator[ForkServer]:
-    """An exception in the block stops the workers. Otherwise all must have ended, and the server is kept for reuse."""
+    """Provide a server, and keep it for reuse. The block must wait for its workers; an exception stops them."""
     key = os.getpid(), tuple(preload)  # a fork of the caller needs a server of its own
     server = _idle.pop(key, None)
     if server is None or server.process.poll() is not None:
@@ -135,7 +135,7 @@ def serve(preload: Sequence[str]) -> None:
     os.dup2(2, 1)
     for module in preload:
         importlib.import_module(module)
-    gc.freeze()  # otherwise each worker's first full garbage collection would copy every imported object
+    gc.freeze()  # otherwise a worker's first full garbage collection would copy the shared memory pages
     calls = _inbox(from_caller)
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     running: dict[int, BaseProcess] = {}

@@ -56,7 +56,7 @@ def run_locally(
             if fractions_done:
                 doing = "; ".join([f"{name} {s.activity or f'step {s.done}'}" for name, s in states.items()][:2])
                 progress(f"Runs: {ended}/{len(tasks)} ended; {doing}", sum(fractions_done.values()), len(tasks))
-            elif states:  # no task counts steps yet, and the preparation never does
+            elif states:  # no task reports steps (the preparation never does), so show an activity instead
                 _show_activity(*next(iter(states.items())), progress)
 
 

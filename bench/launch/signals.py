@@ -15,14 +15,14 @@ MAIN_PROCESS_ONLY = _available("SIGINT", "SIGHUP", "SIGUSR2")
 
 
 class HungUp(KeyboardInterrupt):
-    """The terminal has closed. Unlike a second Ctrl-C, this never cuts short the workers' time to save."""
+    """The terminal has closed. Unlike after a second Ctrl-C, the workers still get time to save a checkpoint."""
 
 
 def stop_as_on_ctrl_c() -> None:
     """Make the main process treat SIGTERM and SIGHUP like Ctrl-C, so that its workers save and exit."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for number in _available("SIGHUP"):
-        if signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it, and that must stay so
+        if signal.getsignal(number) != signal.SIG_IGN:  # keep ignoring SIGHUP under nohup
             signal.signal(number, _hang_up)
 
 
@@ -36,7 +36,7 @@ def _hang_up(number: int, _frame: object) -> None:
 
 @contextmanager
 def blocked() -> Iterator[None]:
-    """A process that is started in this block receives no stop signal until it calls `unblock`."""
+    """Block stop signals. A child process that is started meanwhile keeps them blocked until it calls `unblock`."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return

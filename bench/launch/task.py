@@ -28,7 +28,7 @@ from bench.store.notes import (
 PROGRESS_INTERVAL = 2.0  # seconds between writes of progress.json
 
 MAX_STARTS_WITHOUT_PROGRESS = 5
-MAX_STARTS_OUT_OF_MEMORY = 2  # not 1, because a kill in the job's log may have hit another of its tasks
+MAX_STARTS_OUT_OF_MEMORY = 2  # not 1, because an OOM kill in the job's log may belong to another of its tasks
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Stopped(BaseException):
 
 
 class Monitor:
-    """A task reports its progress through this. Any report raises Stopped once the task has been asked to stop."""
+    """A task's progress callback. Once the task has been asked to stop, the next call raises Stopped."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -135,9 +135,9 @@ def _cause(error: BaseException) -> str:
 
 
 def slurm_memory_kill(owner: claims.Owner | None) -> str | None:
-    """The message to show if SLURM killed any process of this job for using too much memory.
+    """Return an error message if SLURM killed any process of this job for using too much memory.
 
-    Without SLURM's accounting, only the job's log records that: after a cgroup's kill, srun exits with a plain 1.
+    Without SLURM accounting, only the job's log records this: after a cgroup OOM kill, srun just exits with status 1.
     """
     if isinstance(owner, claims.Job):
         with suppress(OSError):

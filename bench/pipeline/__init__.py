@@ -1,1 +1,1 @@
-"""Joins the parts: what an experiment still lacks, the tasks that supply it, and their launch."""
+"""Runs an experiment: plans the work that its results folder still lacks, and launches it locally or on SLURM."""

@@ -24,7 +24,7 @@ PRELOAD = ["bench.pipeline.worker.one_run", "bench.launch.local", "torch._dynamo
 
 
 def slots(settings: Experiment, device: torch.device, runs: int, jobs: int | None) -> list[Resources]:
-    """By default a worker for each GPU, or for each core. More jobs than GPUs share them."""
+    """Assign each worker a device and threads. By default there is one worker per GPU, or per core on a CPU."""
     cores, gpus = usable_cores(), torch.cuda.device_count() if device.type == "cuda" else 0
     count = min(runs, jobs or gpus or max(1, cores // (settings.threads or 1)))
     threads = settings.threads or max(1, cores // count)
@@ -32,7 +32,7 @@ def slots(settings: Experiment, device: torch.device, runs: int, jobs: int | Non
 
 
 def run_plan(work: ExperimentPlan, settings: Experiment, device: torch.device, jobs: int | None) -> int:
-    """Returns how many runs failed. All arithmetic is left to workers, so this process never opens a GPU."""
+    """Run the plan and return the number of failed runs. Only workers compute, so this process never opens a GPU."""
     tasks = work.run_tasks()
     workers = slots(settings, device, len(tasks), jobs)
     if device.type == "cpu" and (to_train := [spec for plan, _ in work.parts for spec in plan.to_train]):

@@ -20,7 +20,7 @@ from discriminators.contract import ADVERSARIAL, CannotPair
 
 MAX_PARAMETERS = 10**9
 PROBE_IMAGES = 8
-RELEASED_LOSSES = ("hinge", "logistic")  # a design may have written these out for itself
+RELEASED_LOSSES = ("hinge", "logistic")  # not checked, since designs written for earlier releases may hard-code them
 
 Sizes = dict[str, int]  # each network's number of parameters
 
@@ -54,7 +54,7 @@ def size_of(dataset: Dataset) -> DataSize:
 
 
 def likely_shape(settings: DatasetSettings) -> Shape:
-    """A guess from the settings alone, for when the data has not been read."""
+    """Guess the dataset's classes, resolution and channels from its settings, without reading the data."""
     chosen = len(settings.classes) if isinstance(settings.classes, list) else settings.classes
     channels = settings.channels or (1 if settings.name in ("digits", "mnist", "fashion_mnist") else 3)
     return Shape(chosen or (100 if settings.name == "cifar100" else 10), settings.resolution, channels)
@@ -73,13 +73,13 @@ class Datasets:
         return self._read[key]
 
     def local(self, settings: DatasetSettings) -> Dataset | None:
-        """The data, if it is here without a download."""
+        """Load the dataset if that needs no download; otherwise return None."""
         at_hand = Path(settings.path).exists() if settings.path else settings.name == "digits"
         return self.load(settings) if at_hand else None
 
 
 def try_networks(specs: list[RunSpec], shape: Shape) -> dict[str, Sizes]:
-    """Each row's parameter counts. They are empty if a user's code fails to build, which its own runs will report."""
+    """Count each variant's parameters. If a user's code fails to build, its counts are empty and its runs will fail."""
     tried: dict[str, Sizes] = {}
     sizes = {}
     for spec in specs:
@@ -94,7 +94,7 @@ def try_networks(specs: list[RunSpec], shape: Shape) -> dict[str, Sizes]:
 
 def _sizes(spec: RunSpec, shape: Shape) -> Sizes:
     try:
-        with torch.device("meta"):  # no memory is taken, however large they are
+        with torch.device("meta"):  # allocates no memory, however large the networks are
             sizes = build_networks(spec, shape).sizes()
     except (Exception, SystemExit) as error:
         if (spec.plugin or spec.backbone_plugin) and not isinstance(error, ValueError):
@@ -111,7 +111,7 @@ def _sizes(spec: RunSpec, shape: Shape) -> Sizes:
 
 
 def _require_its_loss(spec: RunSpec, shape: Shape) -> None:
-    """A design that writes A_D or A_G out for itself would silently ignore `train.loss`."""
+    """Reject a user's design that hard-codes its adversarial losses, since it would silently ignore `train.loss`."""
     design = spec.design_class()
     if spec.train.loss in RELEASED_LOSSES or design.replaces_adversarial_loss or not spec.plugin:
         return

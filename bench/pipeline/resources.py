@@ -1,4 +1,4 @@
-"""The cores and memory that a SLURM job asks for by default: generous for its runs, and no more."""
+"""Estimate the cores and memory that a SLURM job requests by default."""
 
 import math
 from collections.abc import Sequence
@@ -13,16 +13,16 @@ from bench.pipeline.resolve_specs import likely_shape, shape_of
 
 GB = 2**30
 LIBRARY_BYTES, CUDA_BYTES, COMPILER_BYTES = 1.5 * GB, 3 * GB, 2 * GB
-MAPPED_BYTES = 32 * GB  # of the images, at most: the rest can be read from disk again
+MAPPED_BYTES = 32 * GB  # the most memory requested for images; any more are read from disk again
 NUMBERS_AN_IMAGE = {"inception": 2048 + 1008, "dinov2": 384}  # features and logits
-EXTRACTOR_BYTES = 25e6  # of activations, for an image at 299 or 224 px
+EXTRACTOR_BYTES = 25e6  # activation memory per image, at 299 or 224 px
 FEATURE_COPIES = 3  # float32, and float64 for the statistics
-LIVE_ACTIVATIONS = 12  # tensors as large as the evaluation classifier's largest, for each image of its batch
+LIVE_ACTIVATIONS = 12  # how many of the evaluation classifier's largest activation are in memory at once, per image
 HEAP_OVERHEAD = 2  # a CPU's heap keeps freed activations, and convolutions need scratch space
 
 
 def job_resources(settings: Experiment, specs: Sequence[RunSpec], dataset: Dataset | None, gpu: bool) -> JobResources:
-    """The memory for the runs' steps and for the data is left out when `specs` or `dataset` is not given."""
+    """Estimate a job's CPUs and memory. Training memory counts only if `specs` is given, and data if `dataset` is."""
     runs: Sequence[RunSpec | Experiment] = specs or [settings]
     compiled = any(gpu if run.train.compile == "auto" else run.train.compile for run in runs)
     memory = LIBRARY_BYTES + CUDA_BYTES * gpu + COMPILER_BYTES * compiled + _data_bytes(settings.eval, dataset)
@@ -32,12 +32,12 @@ def job_resources(settings: Experiment, specs: Sequence[RunSpec], dataset: Datas
         steps = [step_bytes(spec, shape) or 0 for spec in {spec.variant: spec for spec in specs}.values()]
         memory += max(classifier, HEAP_OVERHEAD * max(steps, default=0))
         memory += EXTRACTOR_BYTES * settings.eval.batch_size * (settings.eval.features != "judge")
-    # One core drives a GPU, and another feeds it; training on the CPU and compiling use all that they get.
+    # Eager GPU training needs one core to launch kernels and one to load data; CPU training and compiling use more.
     return JobResources(cpus=settings.threads or (2 if gpu and not compiled else 4), mem_gb=math.ceil(memory / GB))
 
 
 def _data_bytes(settings: EvalSettings, dataset: Dataset | None) -> float:
-    """The images, and the features of the real and the generated ones."""
+    """Estimate the memory for the dataset's images, and for the features of the real and generated images."""
     splits = [dataset.train, dataset.test] if dataset else []
     pixels = sum(split.images.nbytes for split in splits)
     reals = sum(map(len, splits))

@@ -1,4 +1,4 @@
-"""The work of `bench.score`: read a user's images as the dataset was read, and score them as samples are scored."""
+"""The `bench.score` command: prepare a user's images like the dataset's, and evaluate them like generated ones."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ IMAGE_KEYS = (*READING_KEYS, "classes")
 def score_images(
     experiment: LoadedExperiment, images: str, progress: Progress, keys: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """`keys` say how the images are read, as the dataset's keys would: images.labels=labels.csv."""
+    """Compute the experiment's metrics for `images`. `keys` are overrides such as images.labels=labels.csv."""
     experiment = _one_protocol(experiment)
     path, settings = existing_path(images, "--images"), experiment.settings.eval
     reading = typed_settings(images, keys, "images")
@@ -79,7 +79,7 @@ def score_images(
 
 
 def _one_protocol(experiment: LoadedExperiment) -> LoadedExperiment:
-    """Choose a scenario, if all have the same protocol. Prefer one that has the evaluation classifier."""
+    """Choose a scenario to evaluate under; all must share a protocol. Prefer one whose classifier is trained."""
     first, *others = parts = experiment.parts
     for other in others:
         if (other.settings.dataset, other.settings.eval) != (first.settings.dataset, first.settings.eval):
@@ -89,7 +89,7 @@ def _one_protocol(experiment: LoadedExperiment) -> LoadedExperiment:
 
 
 def _renamed(message: str) -> str:
-    """The readers' messages suggest `dataset.` keys, but here the user needs the `images.` keys."""
+    """Replace `dataset.KEY` by `images.KEY` in a dataset reader's message, since those are the keys to set here."""
     return re.sub(rf"\bdataset\.(?=({'|'.join(IMAGE_KEYS)})\b)", "images.", message)
 
 
@@ -123,7 +123,7 @@ def _meant_classes(listing: Listing, names: list[str], path: object) -> list[int
 
 
 def _chosen(listing: Listing, names: list[str], limit: int, path: object) -> tuple[np.ndarray, np.ndarray]:
-    """The positions and labels of at most `limit` images, ordered so that the classes take turns."""
+    """Choose a class-balanced subset of at most `limit` images. Return their numbers and labels, interleaved."""
     if listing.test is not None:
         raise BadInput(f"--images: {path} holds train and test splits; name the one to be scored in images.train")
     meant = _meant_classes(listing, names, path)
@@ -138,5 +138,5 @@ def _chosen(listing: Listing, names: list[str], limit: int, path: object) -> tup
         console.print(f"note: scoring {limit:,} of the {len(labels):,} images, as eval.samples says")
     subset = balanced_subset(labels, limit)
     positions, labels = positions[subset], labels[subset]
-    order = np.lexsort((labels, class_ranks(labels)))  # a generator's order, on which KID's and IS's subsets depend
+    order = np.lexsort((labels, class_ranks(labels)))  # as for generated samples: KID and IS depend on the order
     return positions[order], labels[order]

@@ -50,7 +50,7 @@ def submit_plan(
         console.print(f"warning: {warning}")
     freeze_code(submitter.code)
     request = submitter.request()
-    # Naming cuda makes a job that was given no usable GPU fail at once, rather than crawl on the CPU.
+    # With device=cuda, a job without a usable GPU fails at once instead of training slowly on the CPU.
     device = "cuda" if settings.device == "auto" and request.has_gpu else settings.device
     resources = Resources(device, settings.threads or request.cpus)
     preparation, tasks = work.preparation(), work.run_tasks()
@@ -68,7 +68,7 @@ def submit_plan(
 
 
 def _preparation_job(preparation: PreparationInputs, resources: Resources, submitter: Submitter) -> claims.Job:
-    """A queued preparation job with the same settings, or else a newly submitted one."""
+    """Return a queued preparation job that has the same settings, or else submit one."""
     wanted = [
         each.model_dump(mode="json", include={"results", "data", "eval", "weights"}) for each in preparation.folders
     ]
@@ -86,7 +86,7 @@ def _preparation_job(preparation: PreparationInputs, resources: Resources, submi
     if task.folder in others:
         task = replace(task, folder=task.folder.with_name(f"preparation-{submitter.name}"))
     write_purpose(task.folder, purpose)
-    # One at a time: two jobs could each train the evaluation classifier, and on GPUs the two would differ.
+    # Preparations run one at a time, or two could each train the evaluation classifier, with different GPU results.
     [job] = submitter.submit([task], resources, after=list(others.values()))
     waits = "".join(f", after {other} for other settings" for other in others.values())
     console.print(f"Submitted the shared preparation as {job}{waits}")
@@ -94,7 +94,7 @@ def _preparation_job(preparation: PreparationInputs, resources: Resources, submi
 
 
 def wait_for_jobs(folder: ResultsFolder, runs: set[str]) -> int:
-    """Follow the folder's jobs to their end. Returns how many of the named runs did not finish."""
+    """Wait for the folder's jobs to end, showing progress. Return how many of the named runs did not finish."""
     pause = 1.0
     with terminal_progress() as progress:
         while True:

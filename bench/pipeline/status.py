@@ -27,13 +27,13 @@ class RunState(NamedTuple):
 
 
 def claimed_folders(folder: ResultsFolder) -> list[Path]:
-    """The folders that a job may hold. A single scenario has only its runs, since the other tasks are shared."""
+    """List the folders that a job may have claimed. For a single scenario, these are only its runs' folders."""
     runs = [part.run(*key).path for part in folder.parts() for key in part.run_keys()]
     return runs + (folder.task_folders() if folder.top == folder else [])
 
 
 def preparation_folders(folder: ResultsFolder) -> list[Path]:
-    """Oldest first. There are several if other settings were submitted while a preparation was still queued."""
+    """List the preparation tasks' folders, oldest first. Resubmitting with other settings can create several."""
 
     def last_claimed(path: Path) -> float:
         return max((claim.path.stat().st_mtime for claim in claims.history(path)), default=0)
@@ -42,7 +42,7 @@ def preparation_folders(folder: ResultsFolder) -> list[Path]:
 
 
 def shared_states(folder: ResultsFolder, queue: Queue) -> list[RunState]:
-    """The states of the tasks that belong to no run. Superseded preparations and interrupted reports are left out."""
+    """Return the states of the preparation and report tasks, except superseded preparations and interrupted reports."""
     preparations = preparation_folders(folder)
     shown = []
     for path in folder.task_folders():
@@ -67,7 +67,7 @@ def run_states(folder: ResultsFolder, queue: Queue, *, health: bool = False) -> 
 
 
 def health_note(folder: ResultsFolder, run: RunFolder) -> str:
-    """A finished run's health warnings, and any damage that prevented a check, to be appended to a line."""
+    """Format a finished run's health warnings, and any corrupt file that prevented a check, as a status suffix."""
     stored = read_run(folder, run)
     warnings = ", ".join(describe(warning, classes) for warning, classes in stored.health_classes.items())
     parts = [stored.problem.removesuffix("."), warnings and f"health warnings: {warnings}"]
@@ -121,7 +121,7 @@ def cancel_jobs(folder: ResultsFolder, queue: Queue) -> int:
             mark_cancelled(claim.path)
             jobs[claim.owner] = None
     for cluster in {job.cluster for job in jobs}:
-        ids = [job.id for job in reversed(jobs) if job.cluster == cluster]  # the report first, or it would start
+        ids = [job.id for job in reversed(jobs) if job.cluster == cluster]  # report job first, or it would start
         try:
             scheduler.call("scancel", *ids, cluster=cluster)
         except scheduler.SlurmError as error:
@@ -145,7 +145,7 @@ def _run_state(run: RunFolder, preparation: RunState | None, queue: Queue) -> Ru
     except Damaged as error:
         return RunState(run.name, "damaged", str(error))
     ended = record is not None and record.status in ("finished", "diverged")
-    # A finished run is busy again, and can fail, while it is scored under a new protocol.
+    # A finished run may be running again, or have failed, if it is being evaluated under a new protocol.
     if record and ended and (launcher is None or launcher.state not in ("pending", "running", "failed")):
         return RunState(run.name, record.status, f"at step {record.step:,}", 1.0)
     if preparation and preparation.state in ("failed", "lost") and (launcher is None or launcher.state == "lost"):

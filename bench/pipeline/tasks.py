@@ -1,4 +1,4 @@
-"""The three kinds of task that a launcher runs, and their inputs: plain data with absolute paths."""
+"""The inputs of the three kinds of task (preparation, run and report), as plain data with absolute paths."""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from bench.store.run_folder import RUN_OUTPUTS
 
 
 class TaskInputs(BaseModel, frozen=True):
-    """What the runs of one results folder share. A run's own task also has its `spec`."""
+    """The inputs that all runs of one results folder share. A training run's task also sets `spec`."""
 
     results: Path
     data: Path
@@ -23,7 +23,7 @@ class TaskInputs(BaseModel, frozen=True):
     evaluation: str  # the key of these eval settings in the results folder
     checkpoint_seconds: float
     code: dict[str, Any]
-    warnings: tuple[str, ...] = ()  # about how the data was read
+    warnings: tuple[str, ...] = ()  # warnings about how the dataset was read
     check: bool = True
     tensorboard: bool = False
     spec: RunSpec | None = None

@@ -20,15 +20,15 @@ from bench.pipeline.worker.preparation import is_prepared
 from bench.training.corruption import select
 from bench.training.synthetic import set_up, stepper
 
-INITIAL_SHARE = 0.01  # the most that the initial weights should count for in the generator's moving average
+INITIAL_SHARE = 0.01  # the largest acceptable weight of the initial parameters in the generator's EMA
 IMBALANCE_TOLERANCE = 1.25
-FEW_IMAGES = 10**6  # an experiment that trains on fewer, in the evaluation classifier's features, is not timed
+FEW_IMAGES = 10**6  # no time estimate is made below this many training images, unless pretrained features are used
 LONG_SECONDS = 3 * 3600
-BF16_WIDTH = 32  # narrower networks spend their time outside convolutions, and gain little
+BF16_WIDTH = 32  # narrower networks spend most of their time outside convolutions, and gain little from bf16
 
 
 def harmful_settings(specs: Sequence[RunSpec], dataset: Dataset | None) -> list[str]:
-    """Each warning once, after the names of the designs that it applies to unless it applies to all."""
+    """List warnings about harmful settings. Each names the designs that it applies to, unless it applies to all."""
     designs: dict[str, dict[str, None]] = {}
     for spec in specs:
         for warning in [*_about_training(spec), *(_about_data(spec, dataset) if dataset else [])]:
@@ -44,7 +44,7 @@ def _about_training(spec: RunSpec) -> Iterator[str]:
     train = spec.train
     if (share := train.ema**train.steps) > INITIAL_SHARE:
         span = 1 - INITIAL_SHARE ** (1 / train.steps)
-        digits = 1 - math.floor(math.log10(span))  # two significant ones, rounded so that the value fits
+        digits = 1 - math.floor(math.log10(span))  # two significant digits of 1 − ema
         fitting = math.floor((1 - span) * 10**digits) / 10**digits
         yield (
             f"with train.ema={train.ema}, {share:.0%} of the averaged generator is still its random initial weights "
@@ -77,13 +77,13 @@ def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
 
 
 def warn_if_slow_on_cpu(specs: Sequence[RunSpec], inputs: TaskInputs, workers: int, threads: int) -> None:
-    """Every run is taken to cost as much as the first, without its design's own heads."""
+    """Warn if the runs would take hours on this CPU. The estimate times the first run's generator and trunk."""
     spec, settings, data = specs[0].without_design(), inputs.eval, size_of(Dataset.open(inputs.data))
     images = sum(each.train.steps * each.train.d_steps * each.train.batch_size for each in specs)
     if images < FEW_IMAGES and settings.features == "judge":
         return
     needed = step_bytes(spec, data.shape)
-    if needed is None or needed > available_bytes(CPU):  # the runs themselves will say what is wrong
+    if needed is None or needed > available_bytes(CPU):  # the runs themselves will report the problem
         return
     console.print("Timing a few steps, to estimate how long this will take on the CPU")
     before = torch.get_num_threads()

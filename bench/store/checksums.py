@@ -1,4 +1,4 @@
-"""A checksum inside each stored row of numbers, so that a changed digit is noticed. Format 1 wrote none."""
+"""Add and verify a checksum in each stored JSON row, to detect corruption. Rows of results format 1 have none."""
 
 import json
 import zlib

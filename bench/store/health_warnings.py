@@ -1,4 +1,4 @@
-"""Health warnings: signs that a run failed to train, from its stored values. docs/health.md explains each limit."""
+"""Health warnings: signs of failed training in a run's losses and metrics. docs/health.md explains each threshold."""
 
 import math
 from collections.abc import Callable
@@ -8,13 +8,13 @@ from statistics import median
 
 from bench.store.run_folder import JsonObject, RunRecord
 
-# The lowest adversarial loss that a constant logit can reach. The Wasserstein loss has no scale, so it has no entry.
+# D's lowest adversarial loss with a constant logit, that is, at chance. The Wasserstein loss has no such scale.
 CHANCE_LOSS = {"hinge": 2.0, "logistic": 2 * math.log(2), "least_squares": 0.25, "relativistic": math.log(2)}
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """A finished run's values under one protocol. Older runs lack some diagnostics, so each rule uses what exists."""
+    """A finished run's losses, and its metrics under one protocol. Older runs lack some diagnostics."""
 
     record: RunRecord
     curve: list[JsonObject]
@@ -47,17 +47,17 @@ class Evidence:
         return [label for label, value in enumerate(values) if value is not None and value < limit]
 
     def late(self, name: str, share: float) -> list[float]:
-        """The values of a logged loss or diagnostic in the last `share` of the run."""
+        """Return the values of a logged loss or diagnostic in the last `share` (a fraction) of training."""
         rows = (row for row in self.losses if row["step"] > (1 - share) * self.record.steps)
         return [row[name] for row in rows if row.get(name) is not None]
 
     def required_accuracy(self, real_accuracy: float, share: float) -> float:
-        """The accuracy that lies `share` of the way from chance to the best that the GAN's labels allow."""
+        """Return the accuracy that is `share` of the way from chance to `real_accuracy`, discounted for label noise."""
         return 1 / self.classes + share * self.clean_labels * (real_accuracy - 1 / self.classes)
 
     @property
     def clean_labels(self) -> float:
-        """The share of the GAN's labels that label noise leaves alone."""
+        """The fraction of training labels that label noise does not resample."""
         return 1 - self.record.settings["train"].get("label_noise", 0)
 
     @property
@@ -66,7 +66,7 @@ class Evidence:
 
     @property
     def relative_fid(self) -> float | None:
-        """(FID − the real data's FID) / tr Σ_real, and at least `distance`, which is a lower bound of FID / tr Σ."""
+        """(FID − the real data's FID) / tr Σ_real, but at least `distance`, which is a lower bound on FID / tr Σ."""
         distance = self.diagnostics.get("distance")
         if distance is None or self.final.get("fid") is None or self.real.get("fid") is None:
             return distance
@@ -74,7 +74,7 @@ class Evidence:
 
     @property
     def poor_samples(self) -> bool:
-        """Whether the images are poor, whatever their labels, by each of the two measures that is known."""
+        """Whether FID is over 10 times the real data's and `relative_fid` is over 0.1. An unknown one is skipped."""
         name = next((name for name in ("fid", "intra_fid") if self.final.get(name) and self.real.get(name)), None)
         signs = [self.final[name] > 10 * self.real[name]] if name else []
         signs += [] if self.relative_fid is None else [self.relative_fid > 0.1]
@@ -86,7 +86,7 @@ def far_from_the_data(run: Evidence) -> bool:
 
 
 def dead_discriminator(run: Evidence) -> bool:
-    """A generator that has matched the data also leaves D at chance, so the samples must be poor too."""
+    """Whether D is at chance and the samples are poor. D is also at chance when G has matched the data."""
     chance, adversarial = run.chance_loss, run.late("discriminator.adversarial", 0.5)
     if chance is None:  # a working Wasserstein critic gives real images the higher mean logit nearly always
         means = zip(run.late("real_score", 0.5), run.late("fake_score", 0.5), strict=False)
@@ -133,7 +133,7 @@ def permuted_classes(run: Evidence) -> list[int]:
     limit = 0.3 + 2 / math.sqrt(run.samples_per_class)
     accuracies = run.diagnostics["accuracy_per_class"]
     gaining = [label for label, accuracy in enumerate(accuracies) if matched[label] - accuracy > limit]
-    return gaining if len(gaining) > 1 else []  # a permutation moves at least two
+    return gaining if len(gaining) > 1 else []  # a permutation moves at least two classes
 
 
 def classes_permuted(run: Evidence) -> bool:
@@ -152,7 +152,7 @@ def label_ignored(run: Evidence) -> bool:
 def merged_classes(run: Evidence) -> list[int]:
     if not run.record.uses_labels or label_ignored(run):
         return []
-    return run.classes_below("separation_per_class", 0.03 * run.clean_labels**2)  # noise draws the means together
+    return run.classes_below("separation_per_class", 0.03 * run.clean_labels**2)  # label noise shrinks class separation
 
 
 def unlearned_classes(run: Evidence) -> list[int]:
@@ -167,7 +167,7 @@ def unlearned_classes(run: Evidence) -> list[int]:
         standard_error = math.sqrt(required * (1 - required) / run.samples_per_class)
         if accuracy < required - 2 * standard_error and real[label] > 1 / run.classes and label not in explained:
             unlearned.append(label)
-    return unlearned if len(unlearned) >= run.classes / 20 else []  # among hundreds, a few are always hard
+    return unlearned if len(unlearned) >= run.classes / 20 else []  # with many classes, a few are always hard
 
 
 def ended_worse(run: Evidence) -> bool:
@@ -181,7 +181,7 @@ def copies_training_images(run: Evidence) -> bool:
     return (run.final.get("memorisation") or 0) > 0.25
 
 
-# A warning is given if its rule returns True or any class.
+# A warning is raised if its rule returns True or a non-empty list of the classes affected.
 RULES: dict[str, Callable[[Evidence], bool | list[int]]] = {
     "dead discriminator": dead_discriminator,
     "overpowering discriminator": overpowering_discriminator,
@@ -205,9 +205,9 @@ def check_health(
     protocol: JsonObject | None,
     real: dict[str, JsonObject],
 ) -> dict[str, list[str]]:
-    """A run's warnings, each with the names of the classes that it concerns, or none if it concerns the whole run.
+    """Map each of a run's health warnings to the names of the classes affected, or to [] if it concerns the whole run.
 
-    The run is judged under `protocol` if it was scored that way, and otherwise under another. `real` is by protocol id.
+    It uses the run's metrics under `protocol` if there are any, or else under another. `real` is keyed by protocol id.
     """
     scored = [row["protocol"] for row in scores if row["step"] == record.steps]
     if record.status != "finished" or not scored:
@@ -228,7 +228,7 @@ def describe(warning: str, classes: list[str], most: int = 6) -> str:
 
 
 def _accuracies(confusion: list[list[int]]) -> JsonObject:
-    """The accuracies that newer runs store as diagnostics."""
+    """Derive from a confusion matrix the accuracies that newer runs store as diagnostics."""
     right = matched = [row[label] for label, row in enumerate(confusion)]
     if right != [max(row) for row in confusion]:  # otherwise no relabelling is better, and SciPy is slow to import
         from scipy.optimize import linear_sum_assignment

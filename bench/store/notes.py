@@ -70,7 +70,7 @@ def write_failure(folder: Path, failure: Failure) -> None:
 
 
 def read_purpose(folder: Path) -> bytes | None:
-    """A hash of the settings that a queued preparation job is for."""
+    """Read the hash of the settings that a queued preparation job was submitted with."""
     with suppress(FileNotFoundError):
         return (folder / "purpose").read_bytes()
     return None

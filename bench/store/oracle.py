@@ -13,7 +13,7 @@ SECTIONS = ("designs", "settings", "environment", "fits", "mixtures", "generator
 
 
 def oracles_in(path: Path) -> list[Path]:
-    """The oracle's folder at `path`, and any directly inside it."""
+    """Find the folders of oracle results: `path` itself, and its immediate subfolders."""
     return [file.parent for file in (*path.glob(ORACLE_FILE), *path.glob(f"*/{ORACLE_FILE}"))]
 
 

@@ -1,4 +1,4 @@
-"""One run's folder. Only the process that holds the run's claim writes to it."""
+"""Read and write the files of one run. Only the process that holds the run's claim (its lock) writes them."""
 
 import json
 import math
@@ -47,15 +47,15 @@ class RunRecord:
     swept: dict[str, Any]
     dataset: Annotated[JsonObject, with_keys("fingerprint", "class_names", "resolution")]
     status: Status = "pending"
-    step: int = 0  # the last one saved
+    step: int = 0  # the last step that was saved
     threads: int | None = None
     training_seconds: float = 0.0
     parameters: dict[str, int] = field(default_factory=dict)
     environments: list[Environment] = field(default_factory=list)  # each combination of code, libraries and device
     started: str | None = None
     ended: str | None = None
-    title: str = ""  # the design's name in a paper
-    uses_labels: bool | None = True  # False for a control; None for a user's design in format 1
+    title: str = ""  # the design's display name in tables
+    uses_labels: bool | None = True  # False for an unconditional design; None (unknown) for a user's design in format 1
     backbone_file: str | None = None  # for a user's backbone, the file under backbone/ that holds its class
     format: int = FORMAT
 
@@ -65,7 +65,7 @@ class RunRecord:
 
 
 _RECORD = TypeAdapter(RunRecord)
-# A new record has defaults for these, but a stored one must state them.
+# A new RunRecord has defaults for these keys, but run.json must contain them.
 _STATE_KEYS = {"status", "step", "threads", "training_seconds", "parameters", "environments", "started", "ended"}
 
 
@@ -145,7 +145,7 @@ class RunFolder:
         return next((row for row in self.scores() if row["step"] == step and row["protocol"] == protocol), {})
 
     def add_scores(self, step: int, protocol: JsonObject, scores: JsonObject) -> None:
-        """Add to the row of this step and protocol, of which there is only ever one."""
+        """Merge metrics into the single row of scores.jsonl for this step and protocol."""
         row = {"step": step, **self.scores_at(step, protocol), **scores}
         row.pop("protocol", None)
         rows = [old for old in self.scores() if (old["step"], old["protocol"]) != (step, protocol)]

@@ -1,4 +1,4 @@
-"""A step's random inputs. They depend on the seed and the step alone, so every design gets the same ones."""
+"""The inputs of each training step. They depend only on the seed and the step, so every design gets the same ones."""
 
 import math
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from bench.training.corruption import select
 from bench.training.regularisers.registry import Uniform, switched_on
 from discriminators.losses import LOSSES
 
-RESIDENT_SHARE = 0.25  # of a GPU's free memory; larger data stays memory-mapped on the host
+RESIDENT_SHARE = 0.25  # data is kept on the GPU if it needs less than this fraction of the free memory
 UPLOAD_CHUNK = 4096  # images
 
 
@@ -30,7 +30,7 @@ class Inputs(NamedTuple):
     fake_uniform: Uniform
 
     def parts(self, microbatch: int | None) -> list["Inputs"]:
-        """The fewest microbatches of at most that size, as equal as can be. Each real image stays with its fake."""
+        """Split into the fewest near-equal microbatches of at most `microbatch` images, keeping real–fake pairs."""
         count = math.ceil(len(self.latents) / microbatch) if microbatch else 1
         if count == 1:
             return [self]
@@ -85,7 +85,7 @@ class Batches:
         return Draw(inputs, real_counts, fake_counts)
 
     def fakes(self, purpose: str, step: int, count: int) -> tuple[Tensor, Tensor]:
-        """Latents, and labels drawn at the real class frequencies, so that a label alone does not reveal a fake."""
+        """Sample latents, and labels at the real class frequencies so that a label alone cannot reveal a fake."""
         random = stream(self.seed, purpose, step, self.device)
         latents = torch.randn(count, self.z_dim, generator=random, device=self.device)
         return latents, self.labels[torch.randint(len(self.labels), (count,), generator=random, device=self.device)]
@@ -119,4 +119,4 @@ class Batches:
 
     def _upload(self, tensor: Tensor) -> Tensor:
         pinned = tensor.pin_memory() if tensor.is_cpu and self.device.type == "cuda" else tensor
-        return pinned.to(self.device, non_blocking=True)  # from pinned memory, the host does not wait
+        return pinned.to(self.device, non_blocking=True)  # a copy from pinned memory does not block the CPU

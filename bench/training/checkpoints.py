@@ -1,4 +1,4 @@
-"""Checkpoints: the last two are kept, so that a damaged one costs only the steps since the one before."""
+"""Save and restore checkpoints. The last two are kept, so that a run can resume even if the latest is corrupt."""
 
 import warnings
 from dataclasses import asdict, dataclass, field
@@ -13,7 +13,7 @@ KEPT = 2
 
 @dataclass
 class Position:
-    """How far training has got. It is stored with the tensors."""
+    """The training progress and loss history that a checkpoint stores beside its tensors."""
 
     step: int = 0  # steps done
     seconds: float = 0.0  # spent training

@@ -1,4 +1,4 @@
-"""The compiled step: both losses compiled, and on CUDA the whole step replayed as one graph."""
+"""The compiled training step: torch.compile on G's and D's losses, and on a GPU one CUDA graph for the whole step."""
 
 import random
 import warnings
@@ -22,23 +22,23 @@ Step = Callable[[Draw], Values]
 def compiled_step(trainer: Trainer, example: Draw, backend: str = "inductor") -> Step:
     import torch._inductor.config
 
-    # Every design is another specialisation of the same two methods, and at 8 torch would quietly stop compiling.
+    # Each design recompiles the same two methods, and after 8 recompilations torch would fall back to eager mode.
     torch._dynamo.config.recompile_limit = 128
-    torch._inductor.config.fallback_random = True  # so that a design's dropout draws what it draws in the eager step
+    torch._inductor.config.fallback_random = True  # so that a design's dropout masks match the eager step's
     for name in ("generator_loss", "discriminator_loss"):
         setattr(trainer, name, torch.compile(getattr(trainer, name), backend=backend, dynamic=False))
     return _capture(trainer, example) if is_replayed(trainer) else trainer.step
 
 
 def is_replayed(trainer: Trainer) -> bool:
-    """Lazy penalties make one step unlike the next, and a graph repeats one."""
+    """Whether the step can be a CUDA graph. Lazy penalties rule that out, since they make steps differ."""
     return trainer.device.type == "cuda" and not trainer.regularisers.lazy
 
 
 def _capture(trainer: Trainer, example: Draw) -> Step:
     static_draw = example._replace(inputs=tree_map(torch.clone, example.inputs))
     before = {name: tensor.clone() for name, tensor in trainer.state().items()}
-    # Compiling and cuDNN's search cannot be captured, so they happen first, and their updates are undone.
+    # Compilation and cuDNN autotuning cannot be captured, so warm-up steps run first. Their updates are undone below.
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
@@ -48,7 +48,7 @@ def _capture(trainer: Trainer, example: Draw) -> Step:
     torch.cuda.current_stream().wait_stream(side)
     for optimiser in trainer.optimisers.values():
         for group in optimiser.adam.param_groups:
-            group["capturable"] = True  # only now: outside a capture, Adam warns of it
+            group["capturable"] = True  # set only now, because Adam warns about it outside a capture
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         values = trainer.step(static_draw)
@@ -64,9 +64,9 @@ def _capture(trainer: Trainer, example: Draw) -> Step:
 
 
 def _require_replayable(trainer: Trainer, static_draw: Draw) -> None:
-    """A replayed graph repeats only what happens on the device, so a design must change nothing on the host."""
+    """Raise if a step changes CPU-side state or rebinds a tensor, since a CUDA graph replays only GPU work."""
     before = host_state(trainer.discriminator), tensor_addresses(trainer.discriminator)
-    with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
+    with warnings.catch_warnings(action="ignore"):  # torch warns that this mode is a prototype
         torch.cuda.set_sync_debug_mode("error")
     try:
         trainer.step(static_draw)

@@ -11,12 +11,12 @@ from bench.data.dataset import class_ranks
 
 
 class Selection(NamedTuple):
-    rows: np.ndarray  # of the training split, ascending
-    labels: np.ndarray  # one for each, after label noise
+    rows: np.ndarray  # indices into the training split, ascending
+    labels: np.ndarray  # each selected image's label, after label noise
 
 
 def select(labels: np.ndarray, train: TrainSettings, seed: int) -> Selection:
-    """Within a seed, a harsher setting keeps a subset of a milder one's images, and relabels a superset."""
+    """Select and relabel training images. For one seed, stronger corruption drops or relabels a superset of images."""
     rows = np.arange(len(labels))
     if train.data_fraction < 1 or train.imbalance > 1:
         shuffled = torch.randperm(len(labels), generator=stream(seed, "kept images")).numpy()
@@ -26,11 +26,11 @@ def select(labels: np.ndarray, train: TrainSettings, seed: int) -> Selection:
         random = stream(seed, "label noise")
         redrawn = torch.rand(len(labels), generator=random).numpy() < train.label_noise
         others = torch.randint(int(labels.max()) + 1, (len(labels),), generator=random).numpy()
-        labels = np.where(redrawn, others, labels)  # from all K classes, so ε(K − 1)/K end up wrong
+        labels = np.where(redrawn, others, labels)  # resampled from all K classes, so a fraction ε(K − 1)/K is wrong
     return Selection(rows, labels[rows])
 
 
 def class_sizes(counts: np.ndarray, train: TrainSettings) -> np.ndarray:
-    """Class k keeps ⌊n · fraction · ρ^(−k/(K − 1))⌋ of its n images, and at least one."""
+    """Class k keeps ⌊n · fraction · ρ^(−k/(K − 1))⌋ of its n images, and at least one. ρ is `train.imbalance`."""
     shares = train.data_fraction * train.imbalance ** -np.linspace(0, 1, len(counts))
     return np.maximum(1, np.floor(counts * shares + 1e-9)).astype(np.int64)

@@ -1,4 +1,4 @@
-"""The named values that a step returns, and their means between two lines of the losses file."""
+"""The losses and diagnostics that a training step returns, and their means over each logging interval."""
 
 import math
 from collections.abc import ItemsView, Sequence
@@ -9,7 +9,7 @@ from torch import Tensor
 from bench.store.run_folder import JsonObject
 from discriminators.losses import LOSSES
 
-Values = dict[str, Tensor]  # one number each, on the device
+Values = dict[str, Tensor]  # scalar tensors, on the training device
 
 
 def mean_of_each(updates: Sequence[Values]) -> Values:
@@ -41,7 +41,7 @@ def logit_diagnostics(real: Tensor, fake: Tensor, loss: str) -> Values:
 
 
 class RunningMeans:
-    """Keeps the steps' values on the device until they are asked for, so that no step waits for it."""
+    """Accumulates each step's values on the device until they are read, so that steps need no GPU synchronisation."""
 
     def __init__(self, totals: dict[str, list[float]]) -> None:
         self._totals = totals  # each name's sum and count

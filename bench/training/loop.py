@@ -17,10 +17,8 @@ from bench.training.weights import save_weights
 
 
 class Callbacks(NamedTuple):
-    before_step: Callable[[int, int], None]  # with the steps done and their total; it may raise, to stop training
-    after_weights: Callable[
-        [int], JsonObject
-    ]  # with an evaluation's step; what it returns joins that line of the losses
+    before_step: Callable[[int, int], None]  # called with (steps done, total steps); it may raise to stop training
+    after_weights: Callable[[int], JsonObject]  # called with a step once its weights are saved; returns values to log
     after_losses: Callable[[JsonObject], None]
 
 
@@ -41,9 +39,9 @@ def train(
     evaluate_every: int,
     checkpoint_seconds: float,
 ) -> Iterator[int]:
-    """Train to the end, yielding the step whenever the folder may hold weights that await scoring.
+    """Train to the last step. Yields the current step on starting, and whenever weights were saved for evaluation.
 
-    Training that a callback stops is saved first. Raises Diverged at a non-finite loss.
+    If `before_step` raises, a checkpoint is saved first. Raises Diverged if a loss is not finite.
     """
     steps = trainer.train.steps
     position = restore_checkpoint(folder, trainer)
@@ -79,7 +77,7 @@ def train(
 
             evaluating = position.step % evaluate_every == 0 or position.step == steps
             logging = evaluating or position.step % log_interval(steps) == 0
-            means = running.take_means() if logging else None  # the only wait for the device
+            means = running.take_means() if logging else None  # the only GPU synchronisation
             position.seconds += time.perf_counter() - began
             if means is not None:
                 if means["generator"] is None or means["discriminator"] is None:

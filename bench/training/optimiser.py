@@ -1,4 +1,4 @@
-"""Adam for one network: its schedule, its state, and a step that reports its gradient's norm."""
+"""Adam for one network, with per-layer learning rates, state for checkpoints, and gradient-norm logging."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ class Optimiser:
         by_scale: dict[float, list[nn.Parameter]] = {}
         for parameter in self.parameters.values():
             by_scale.setdefault(scale_of.get(parameter, 1.0), []).append(parameter)
-        # On a GPU the rate is a tensor, since a graph would freeze a Python number.
+        # On a GPU the learning rate is a tensor, since a CUDA graph would freeze a Python number.
         groups = [
             {"params": members, "scale": scale, "lr": torch.zeros((), device=device) if device.type == "cuda" else 0.0}
             for scale, members in by_scale.items()
@@ -38,7 +38,7 @@ class Optimiser:
             weight_decay=train.of_network(name, "weight_decay"),
             fused=fused,
         )
-        for parameter in self.parameters.values():  # now rather than lazily, so that `state` is always whole
+        for parameter in self.parameters.values():  # create Adam's state now, so that `state` is always complete
             self.adam.state[parameter] = {
                 "step": torch.zeros((), device=device if fused else "cpu"),
                 "exp_avg": torch.zeros_like(parameter),
@@ -53,7 +53,7 @@ class Optimiser:
 
     @contextmanager
     def subtotal(self) -> Iterator[None]:
-        """Gradients from inside are summed on their own, then added to those from before. The order fixes rounding."""
+        """Accumulate the block's gradients separately, then add the earlier ones. The order determines rounding."""
         before = {parameter: parameter.grad for parameter in self.parameters.values() if parameter.grad is not None}
         self.adam.zero_grad()
         yield

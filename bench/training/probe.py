@@ -18,14 +18,16 @@ IMAGES, BATCH = 512, 64
 
 @torch.no_grad()
 def probe(discriminator: Discriminator, dataset: Dataset, seen: Selection, device: torch.device) -> JsonObject:
-    """held_out_score: the mean logit of held-out images
-    label_effect:   how far a wrong label moves a logit, relative to the logits' spread; 0 if labels are ignored
-    seen_advantage: the chance that a training image's logit exceeds a held-out one's; 0.5 without overfitting
+    """Compute three diagnostics of the discriminator.
+
+    held_out_score: the mean logit of held-out images
+    label_effect:   how much a wrong label changes a logit, relative to the logits' spread; 0 if labels are ignored
+    seen_advantage: the probability that a training image's logit exceeds a held-out one's; 0.5 without overfitting
     """
-    seed_global(0, "probe", device=device)  # every step seeds itself again
+    seed_global(0, "probe", device=device)  # training is unaffected, since every step sets its own seed
     chosen = balanced_subset(dataset.test.labels, IMAGES)
     labels = dataset.test.labels[chosen]
-    # As many training images of each label, where there are that many.
+    # Take as many training images of each class as there are held-out ones, if the class has enough.
     matched = shuffled_ranks(seen.labels) < np.bincount(labels, minlength=dataset.num_classes)[seen.labels]
     wrong_labels = (labels + 1 + np.arange(len(labels)) % (dataset.num_classes - 1)) % dataset.num_classes
 

@@ -1,4 +1,4 @@
-"""Images from a trained generator. Latents depend on the seed alone, so every design gets the same ones."""
+"""Sample from a trained generator. Latents depend only on the seed, so all designs are compared on the same ones."""
 
 from collections.abc import Iterator, Sequence
 
@@ -21,7 +21,7 @@ def balanced_labels(count: int, num_classes: int) -> Tensor:
 
 
 def evaluation_samples(generator: Generator, seed: int, count: int, batch_size: int = 100) -> Iterator[Tensor]:
-    """Batches of uint8 images, whose labels are `balanced_labels`."""
+    """Generate `count` uint8 images in batches, with the labels that `balanced_labels` gives."""
     latents = torch.randn(count, generator.z_dim, generator=stream(seed, "evaluation"))
     return _render(generator, latents, balanced_labels(count, generator.num_classes), batch_size)
 

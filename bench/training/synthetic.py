@@ -27,7 +27,7 @@ def changed(spec: RunSpec, **sections: dict[str, Any]) -> RunSpec:
 
 
 def workload(spec: RunSpec) -> RunSpec:
-    """The run, less the settings that do not affect which operations a step performs. Many runs share one workload."""
+    """Reset the settings that do not affect a step's operations, so that similar runs share one check and timing."""
     rates = {"lr", "generator_lr", "discriminator_lr", "betas", "decay_start"}
     weight_decays = {"weight_decay", "generator_weight_decay", "discriminator_weight_decay"}
     corruption = {"data_fraction", "imbalance", "label_noise"}
@@ -47,7 +47,7 @@ def set_up(spec: RunSpec, device: torch.device, shape: Shape = CIFAR) -> tuple[T
 
 
 def stepper(trainer: Trainer, batches: Batches, backend: Any = None, step: Step | None = None) -> Callable[[], Values]:
-    """Each call draws the next batches and trains on them: with `step`, or compiled by `backend`, or else eagerly."""
+    """Return a function that trains one step per call: with `step` if given, else compiled by `backend`, else eager."""
     take_step = step or (compiled_step(trainer, batches.draw(0), backend) if backend else trainer.step)
     counter = itertools.count()
     return lambda: advance(trainer, batches, take_step, next(counter))

@@ -18,7 +18,7 @@ from bench.training.optimiser import Optimiser
 from bench.training.regularisers.registry import Regularisers, Uniform
 from discriminators import Batch
 
-BatchTensors = tuple[Tensor, Tensor, Tensor, Tensor]  # a Batch's fields and its images, in a form that compiles
+BatchTensors = tuple[Tensor, Tensor, Tensor, Tensor]  # a Batch's fields and images, as a tuple for torch.compile
 
 
 class Microbatch(NamedTuple):
@@ -27,7 +27,7 @@ class Microbatch(NamedTuple):
     real: Batch
     fake: Batch
     uniform: Uniform
-    share: float  # of the whole batch
+    share: float  # its fraction of the whole batch
 
 
 class Trainer:
@@ -37,7 +37,7 @@ class Trainer:
         self.regularisers = Regularisers(train).to(device, next(self.generator.parameters()).dtype)
         for network in networks:
             channels_last(network, device)
-        # Lazy regularisation scales the discriminator's rate by k / (k + 1) (arXiv 1912.04958).
+        # Lazy regularisation every k updates scales D's learning rate by k / (k + 1) (arXiv 1912.04958).
         lazy_ratio = train.penalty_every / (train.penalty_every + 1) if self.regularisers.lazy else 1.0
         scales = self.discriminator.learning_rate_scales()
         self.optimisers = {
@@ -47,7 +47,7 @@ class Trainer:
         self.average = copy.deepcopy(self.generator).requires_grad_(False) if train.ema else None
         self.bf16 = train.precision == "bf16"
         self._trainable = [parameter for parameter in self.discriminator.parameters() if parameter.requires_grad]
-        self._updates_done = 0  # of the discriminator, before this step
+        self._updates_done = 0  # the number of D updates before this step
 
     def schedule(self, step: int) -> None:
         """Prepare for the step with this index. The learning rates are constant, then fall linearly to zero."""
@@ -144,7 +144,7 @@ class Trainer:
             [self._backward_penalty(key, part, weight) for part in parts for key in self.regularisers.lazy]
         )
         self.optimisers["discriminator"].step()
-        del losses["discriminator"]  # that name is for the main loss
+        del losses["discriminator"]  # that name is logged for the main loss only
         return losses
 
     def _forward(self, inputs: Inputs, share: float) -> tuple[Tensor, Values, Microbatch]:
@@ -158,7 +158,7 @@ class Trainer:
         return self.regularisers.augment(images.to(inputs.latents.dtype), inputs.fake_uniform)
 
     def _penalties(self, keys: list[str], part: Microbatch) -> tuple[list[Tensor], Values]:
-        """Penalties are computed outside the compiled losses, since the compiler cannot take second derivatives."""
+        """Compute and log these penalties. They are never compiled, as torch.compile cannot take second derivatives."""
         if not keys:
             return [], {}
         with self.discriminator.one_pass(self.bf16, iterate=False) as current:
@@ -166,12 +166,12 @@ class Trainer:
         return penalties, current.logged
 
     def _backward_penalty(self, key: str, part: Microbatch, weight: int = 1) -> Values:
-        """One penalty at a time, so that its graph is freed before the next is built."""
+        """Backpropagate a single penalty, so that its autograd graph is freed before the next one is built."""
         [penalty], terms = self._penalties([key], part)
         return _backward("discriminator", weight * penalty, terms, part.share)
 
     def _split(self, inputs: Inputs) -> Iterator[tuple[Inputs, float]]:
-        """Each microbatch with its share. All start from the same buffers, so the power iteration moves only once."""
+        """Yield each microbatch and its fraction of the batch. Buffers (spectral norm, batch norm) update only once."""
         *earlier, last = inputs.parts(self.train.microbatch)
         for part in earlier:
             with self._buffers_restored():
@@ -192,7 +192,7 @@ class Trainer:
 
 
 def _backward(network: str, loss: Tensor, terms: Values, share: float) -> Values:
-    """Add a microbatch's share of the gradient, and return its share of the logged values."""
+    """Backpropagate a microbatch's loss, weighted by `share`, and return its logged values, weighted likewise."""
     (share * loss).backward()
     values = {network: loss.detach(), **with_prefix(network, terms)}
     return values if share == 1 else {name: share * value for name, value in values.items()}

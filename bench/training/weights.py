@@ -27,7 +27,7 @@ def save_weights(path: Path, trainer: Trainer, batches: Batches, step: int) -> N
 
 @torch.no_grad()
 def matched_average(average: Generator, batches: Batches, step: int) -> Generator:
-    """Averaged weights have activations of their own, so their batch-norm statistics are measured afresh."""
+    """Copy the EMA generator and recompute its batch-norm statistics, which differ from the trained generator's."""
     generator = copy.deepcopy(average).train()
     size = min(batches.train.generator_batch_size, batches.train.largest_pass)
     for count in range(STATISTICS_BATCHES):

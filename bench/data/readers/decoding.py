@@ -1,4 +1,4 @@
-"""Decode an image file to its stored values, turned upright, or say why it cannot be read."""
+"""Decode an image file to its raw pixel values, with EXIF orientation applied, or report why it cannot be read."""
 
 import io
 import re
@@ -28,7 +28,7 @@ PngImagePlugin.MAX_TEXT_CHUNK = MAX_PROFILE_BYTES  # scanners' colour profiles e
 
 class StoredImage(NamedTuple):
     values: np.ndarray  # (height, width) or (height, width, 1 to 4 bands), in the source's own type
-    from_file: bool = False  # an image file says what its bands mean, and an array does not
+    from_file: bool = False  # an image file declares what its channels mean; an array does not
     more_frames: bool = False
 
 
@@ -76,13 +76,13 @@ def _open(content: bytes) -> ImageFile.ImageFile:
 
 def _upright(image: Image.Image) -> Image.Image:
     image.load()
-    with suppress(Exception):  # Pillow turns the image first, and may then fail to rewrite a corrupt EXIF tag
+    with suppress(Exception):  # Pillow rotates the image first, and may then fail to rewrite a corrupt EXIF tag
         ImageOps.exif_transpose(image, in_place=True)
     return image
 
 
 def _open_low_bytes(content: bytes) -> Image.Image:
-    """Pillow keeps the high byte of 16-bit colour. Given the opposite byte order, it keeps the low one."""
+    """Read the low bytes of a 16-bit colour image. Pillow keeps only high bytes, so the byte order is swapped."""
     opposite = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
     file = _open(content)
     for index, tile in enumerate(file.tile):

@@ -23,12 +23,12 @@ from bench.data.readers.decoding import Unreadable
 MAX_FILES = 5_000_000
 MAX_DEPTH = 64
 MAX_FILE_BYTES = 256 * 2**20
-MAX_NAME_BYTES = 256 * 2**20  # of all files together
+MAX_NAME_BYTES = 256 * 2**20  # the total length of all file names
 MAX_ARCHIVE_BYTES = 256 * 2**30  # unpacked
 MAX_HEADER_BYTES = 32 * 2**10  # a tar member's long name and attributes
 ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError, OSError, RuntimeError)
 SYSTEM_FILES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
-# By the signature at the start of the file.
+# Keyed by a regular expression for the file's magic bytes.
 DECOMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ|\]\0\0\x80": lzma.open}
 
 Parts = tuple[str, ...]  # a path, split at its slashes
@@ -37,7 +37,7 @@ Parts = tuple[str, ...]  # a path, split at its slashes
 class File(NamedTuple):
     size: int
     offset: int  # files are read in this order, since seeking backwards in a compressed archive is slow
-    read: Callable[[Any], bytes | Unreadable]  # one function for all files, of which there may be millions
+    read: Callable[[Any], bytes | Unreadable]  # shared by all files, since a closure per file would waste memory
     handle: Any  # the argument of `read`
 
 
@@ -225,7 +225,7 @@ def _tar_members(path: Path, open_files: ExitStack) -> Members:
 
 
 class _TarStream:
-    """A decompressed tar file that limits the size of a header. tarfile itself would read any size into memory."""
+    """A decompressed tar stream that limits header sizes, since tarfile would read a header of any size into memory."""
 
     def __init__(self, path: Path, open_files: ExitStack) -> None:
         with path.open("rb") as file:

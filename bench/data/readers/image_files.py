@@ -17,7 +17,7 @@ ARCHIVES = {".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar"}
 
 
 def image_paths(contents: Contents) -> list[Parts]:
-    """Sorted by name, so that a folder and its archive give the same dataset."""
+    """List the image files, sorted by name so that a folder and its archive give the same dataset."""
     return sorted(parts for parts in contents.files if suffix(parts[-1]) in decoding.IMAGE_SUFFIXES)
 
 

@@ -1,4 +1,4 @@
-"""Find the image that a table's cell names. The cell may lack the extension, or have other folders before it."""
+"""Match the cells of a label table to image files. A cell may omit the extension, or have extra leading folders."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ Scope = Callable[[int], bool]  # whether a table may refer to the image with thi
 
 
 class Matches(NamedTuple):
-    """How many different images a column names. Sorts by strength of evidence, since any number may name a file."""
+    """Counts of the distinct images that a column names, strongest evidence first, as numbers can match by chance."""
 
     with_suffix: int
     by_name: int
@@ -29,7 +29,7 @@ class ImageIndex:
         self._deepest = max(map(len, files))
 
     def name_in(self, cell: str) -> str:
-        """The cell's file name in a normal form, or "" if no image has that name."""
+        """Return the normalised file name in a cell, or "" if no image has that name."""
         path = path_parts(cell)
         # In "great auk images/1.png", the words before the real folder belong to another cell.
         if (
@@ -42,11 +42,11 @@ class ImageIndex:
         return _normal_form(path[-1:])[0] if self._ending_in(path[-1:]) else ""
 
     def is_path(self, cell: str) -> bool:
-        """Whether an image has the cell's folders as well as its file name."""
+        """Whether some image's path ends with the cell's whole path, folders included."""
         return bool(self._ending_in(path_parts(cell)))
 
     def same_image(self, cell: str, shorter: str) -> bool:
-        """Whether two cells agree. Their folders are compared only if several images have that file name."""
+        """Whether two cells name the same image. Folders are compared only if several images share the file name."""
         path, tail = path_parts(cell), path_parts(shorter)
         tail = tail if len(self._ending_in(tail[-1:])) > 1 else tail[-1:]
         return not (path and tail) or _normal_form(path[-len(tail) :]) == _normal_form(tail)
@@ -59,16 +59,16 @@ class ImageIndex:
         return matches
 
     def find(self, rows: Sequence[list[str]], column: int, folder: Parts, scopes: list[Scope]) -> list[list[int]]:
-        """The images that each row may name. Images within `folder`, and then within each scope, are preferred."""
+        """List the images that each row may refer to, preferring images within `folder`, and then within each scope."""
         paths = [path_parts(row[column]) for row in rows]
-        # Paths from another machine begin with folders that are not here: the same number of them in every row.
+        # Paths written on another machine have extra leading folders. Drop the same number of them from every row.
         drops = range(max(map(len, paths), default=0))
         drop = next((drop for drop in drops if any(self._ending_in(path[drop:]) for path in paths)), 0)
         paths = [path[drop:] or path[-1:] for path in paths]
         found = [self._candidates(path, folder, row) for path, row in zip(paths, rows, strict=True)]
         for scope in [lambda number: self.files[number][: len(folder)] == folder, *scopes]:
             within = [each if len(each) > MAX_NAMESAKES else list(filter(scope, each)) for each in found]
-            if 2 * sum(map(bool, within)) > sum(map(bool, found)):  # what holds for most rows is required of all
+            if 2 * sum(map(bool, within)) > sum(map(bool, found)):  # if most rows match within this scope, all must
                 found = within
         spellings: list[Callable[[Parts, Parts], bool]] = [
             lambda file, path: file[-1] == path[-1],
@@ -80,14 +80,14 @@ class ImageIndex:
                 each if len(each) > MAX_NAMESAKES else [number for number in each if same(self.files[number], path)]
                 for each, path in zip(found, paths, strict=True)
             ]
-            # If most rows rely on the spelling to tell 1.jpg from its mask 1.png, no row may fall back on a mask.
+            # If most rows need the exact spelling to tell 1.jpg from its mask 1.png, require it of every row.
             required = 2 * sum(0 < len(new) < len(old) for new, old in zip(exact, found, strict=True)) > len(found)
             found = [new if new or required else old for new, old in zip(exact, found, strict=True)]
         return found
 
     def _candidates(self, path: Parts, folder: Parts, row: list[str]) -> list[int]:
         found = self._ending_in(path)
-        if len(found) > 1:  # the image's folder may be the table's own, or stand in another column
+        if len(found) > 1:  # the image's folder may be the table's folder, or be given in another column
             starts = [folder, *map(path_parts, row)]
             narrower = (self._ending_in((*start, *path)) for start in starts if start)
             found = next((each for each in narrower if each), found)

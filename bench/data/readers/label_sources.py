@@ -19,7 +19,7 @@ from bench.data.readers.unsupported_formats import UNSUPPORTED_FORMATS, how_to_c
 CLS_FILES = "*.cls"  # WebDataset keeps each image's label in a file beside it. Together they are read as one table.
 SHARDED = ("dataset.json", CLS_FILES)  # StyleGAN's and WebDataset's labels, for images in numbered folders
 CONVENTIONAL = (*SHARDED, "metadata.csv", "metadata.jsonl")  # these are read without dataset.labels
-MAX_PROBED, MAX_PROBED_BYTES = 50, 32 * 2**20  # other tables are parsed only to warn of them, shallowest first
+MAX_PROBED, MAX_PROBED_BYTES = 50, 32 * 2**20  # limits on other tables, which are parsed only to warn about them
 _LABEL_FILE_NAME = re.compile("label|metadata|annot|class|categor|target|truth", re.IGNORECASE)
 
 
@@ -30,7 +30,7 @@ def outside_tables(settings: DatasetSettings) -> dict[str, Path]:
 
 
 class LabelSources:
-    """The tables of a folder or archive, and which of them have been used. The training split comes first."""
+    """The label tables of a folder or archive, and which of them were used. `splits[0]` is the training split."""
 
     def __init__(self, contents: Contents, files: list[Parts], splits: list[SplitFiles], settings: DatasetSettings):
         self.contents, self.files, self.settings, self.account = contents, files, settings, Account()
@@ -79,7 +79,7 @@ class LabelSources:
         return LabelledSplit(split.name, dict(sorted(labels.items())), few(map(joined, tables)))
 
     def divide(self, whole: LabelledSplit) -> list[LabelledSplit]:
-        """Divide the images into the training split and held-out ones, if the tables say which is which."""
+        """Divide the images into a training split and held-out splits, if the tables give each image's split."""
         names: dict[int, str] = {}
         for parts in self.used:
             for number, name in self.tables[parts].splits().items():
@@ -125,7 +125,7 @@ class LabelSources:
             if suffix(parts[-1]) not in TABLE_SUFFIXES | UNSUPPORTED_FORMATS.keys():
                 continue
             error = self.failed.get(parts)
-            # Labels take at least two bytes for each image, which a list of class names seldom reaches.
+            # A label file needs at least two bytes per image. A mere list of class names is usually smaller.
             large = self.contents.size(parts) >= 2 * len(self.train.members)
             if (*parts[:-1], parts[-1].rpartition(".")[0]) in images:
                 beside_images.append(joined(parts))
@@ -139,7 +139,7 @@ class LabelSources:
         return few(found, 3, "; ") or None
 
     def record(self) -> None:
-        """Add to the account the rows with no image, the images with no row, and the keys that give this reading."""
+        """Record in `account` the rows without an image, the images without a row, and the dataset keys inferred."""
         if self.settings.labels and not self.used:
             raise BadInput(f"dataset.labels: {few(self.settings.labels)} names none of the images in the splits")
         if (self.settings.file_column or self.settings.label_column) and not self.used:
@@ -168,13 +168,13 @@ class LabelSources:
         return self.used[parts]
 
     def _conventional(self, split: SplitFiles, tables: list[Parts]) -> list[Parts]:
-        """Choose the tables to use without dataset.labels: conventional ones, unless the folders are the classes."""
+        """Without dataset.labels, choose tables with standard names (metadata.csv), unless the folders are classes."""
         tables = [parts for parts in tables if parts[-1].lower() in CONVENTIONAL]
         folders = split.classes
         if split.classes_given or not split.members:
             return []
         if not split.has_classes or unlike_classes(set(folders.values())):
-            for parts, error in self.failed.items():  # never fall back on such folders because their table is faulty
+            for parts, error in self.failed.items():  # these folders are not classes, so a faulty table is an error
                 expected = parts[-1].lower() in (SHARDED if isinstance(error, NamesNoImage) else CONVENTIONAL)
                 above = self.files[min(split.members)][: len(parts) - 1] == parts[:-1]
                 if expected and above and (split is self.train or parts[:-1]):
@@ -190,7 +190,7 @@ class LabelSources:
                 except BadInput as error:  # the folders are used, with a warning that gives this cause
                     self.failed[parts] = error
                     del self.tables[parts]
-        # Folders that each hold several labels, and share them, are batches of files, whatever they are called.
+        # If each folder holds several labels and each label spans several folders, the folders are shards, not classes.
         pairs = {(folders[number], label) for number, label in labels.items() if number in folders}
         names, values = {name for name, _ in pairs}, {label for _, label in pairs}
         batches = len(pairs) >= 1.5 * max(len(names), len(values)) and not values <= names
@@ -219,7 +219,7 @@ class LabelSources:
         return list(dict.fromkeys(conventional + sorted(small, key=lambda parts: (len(parts), parts))[:MAX_PROBED]))
 
     def _given(self) -> Iterator[tuple[Parts, bytes | Unreadable]]:
-        """Read dataset.labels. Each name is the file at that path or, failing that, every file whose path ends so."""
+        """Read the tables in dataset.labels. A name that is not an exact path selects all paths that end in it."""
         outside, inside = outside_tables(self.settings), []
         for name in self.settings.labels or []:
             wanted = path_parts(name)

@@ -1,4 +1,4 @@
-"""Recognise splits and class folders by their names, and the signs that the folders are not classes."""
+"""Infer splits and class folders from folder names, and detect signs that the folders are not classes."""
 
 import re
 from collections import defaultdict
@@ -32,7 +32,7 @@ _SPLIT_WORD = re.compile(rf"{_STARTS}(?ai:({'|'.join(SPLIT_WORDS)})(?:[ _-]?set|
 
 
 class SplitName(NamedTuple):
-    """Sorts with the preferred split first."""
+    """A name that contains a word such as train or val. Sorting puts the preferred split first."""
 
     rest: str  # the name without its split word: seg in seg_train
     rank: int
@@ -51,7 +51,7 @@ def split_name(name: str) -> SplitName | None:
 
 
 def sort_splits(names: Iterable[str]) -> tuple[list[SplitName], list[SplitName]]:
-    """The names of training splits and those of held-out splits, each in order of preference."""
+    """Return the names of the training splits and of the held-out splits, each in order of preference."""
     found = sorted(filter(None, map(split_name, set(names))), key=lambda split: (bool(split.rest), split[1:]))
     return [split for split in found if split.is_train], [split for split in found if not split.is_train]
 
@@ -108,7 +108,7 @@ class Layout:
         return train, tests or found
 
     def select(self, patterns: list[str], key: str) -> SplitFiles:
-        """`*` stands for any part of one name. An archive's own top folder may be left out."""
+        """Select the images that match a pattern. `*` matches within one name; an archive's top folder is optional."""
         images = SplitFiles(patterns, classes_given=True)
         wrapper = self._unwrapped((), range(len(self.files)))
         for pattern in patterns:
@@ -157,7 +157,7 @@ class Layout:
         return SplitFiles([joined(folder)], members, {name: (*folder, name) for name in names})
 
     def _unwrapped(self, folder: Parts, numbers: Iterable[int]) -> Parts:
-        """Descend through folders that only wrap the rest."""
+        """Descend while a single subfolder contains all the images, as an archive's top folder often does."""
         paths = [self.files[number] for number in numbers]
         while True:
             depth = len(folder)
@@ -179,7 +179,7 @@ class Layout:
 
         train = files_in(trains[0])
         classes, rests = set(train.class_folders), {split.rest.lower() for split in trains}
-        # Among other names, train_station and test_tube are classes, unless they hold the same class folders.
+        # Beside other folders, train_station and test_tube are classes, unless both contain the same class folders.
         related = [
             split
             for split in tests
@@ -211,7 +211,7 @@ class Layout:
 
 
 def _with_class(folder: Parts, name: str) -> str:
-    """trainA → trainCLASS."""
+    """Replace the class name in a folder's name by the placeholder: trainA → trainCLASS."""
     before, _, after = folder[-1].rpartition(name) if folder[-1].endswith(name) else folder[-1].partition(name)
     return joined((*folder[:-1], before + CLASS + after))
 
@@ -249,7 +249,7 @@ def unlike_classes(names: Collection[str]) -> str | None:
 def folder_doubts(contents: Contents, files: list[Parts], images: SplitFiles, names: list[str]) -> list[str]:
     """The signs that the folders of the classes in `names` are not really classes."""
     used = set(names)
-    inner: dict[str, dict[Parts, int]] = defaultdict(dict)  # class → each folder of images below it → an image
+    inner: dict[str, dict[Parts, int]] = defaultdict(dict)  # class → subfolder → one example image
     for number, parts in images.members.items():
         if len(parts) > 2 and parts[0] in used:
             inner[parts[0]].setdefault(parts[1:-1], number)

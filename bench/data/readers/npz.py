@@ -28,7 +28,7 @@ class Header(NamedTuple):
 
 
 class Arrays:
-    """The file's arrays. Nothing is unpickled, and images are read one at a time to save memory."""
+    """The arrays of an .npz file. Nothing is unpickled, and images are read one at a time to save memory."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -116,7 +116,7 @@ def list_npz(path: Path, settings: DatasetSettings) -> Listing:
 
 
 def _pairs(arrays: Arrays, settings: DatasetSettings) -> list[tuple[str, str | None]]:
-    """The names of the images and labels for training, and then of each candidate for the held-out split."""
+    """Return (images, labels) array names: for the training split, then for each candidate held-out split."""
     for key in ("train", "test", "labels"):
         names = getattr(settings, key) or []
         if len(names) > 2 or not set(names) <= arrays.headers.keys():
@@ -137,7 +137,7 @@ def _pairs(arrays: Arrays, settings: DatasetSettings) -> list[tuple[str, str | N
         problem = "which array holds the images is unclear" if stacks else "no array has the shape of images"
         raise arrays.refusal(f"{problem}; name them in dataset.train and dataset.test, and theirs in dataset.labels")
     images = [images[0], settings.test[0]] if settings.test else images
-    # The labels are named beside the images, as in train: [x, y], or in dataset.labels, or left to be found.
+    # A label array is named with its images (train: [x, y]), named in dataset.labels, or inferred.
     named = dict(zip(images, settings.labels or [], strict=False))
     named |= {pair[0]: pair[1] for pair in (settings.train, settings.test) if pair and len(pair) == 2}
     pairs = [(name, named.get(name) or _labels_of(arrays, name)) for name in images]
@@ -147,7 +147,7 @@ def _pairs(arrays: Arrays, settings: DatasetSettings) -> list[tuple[str, str | N
 
 
 def _labels_of(arrays: Arrays, images: str) -> str | None:
-    """The same split's array with a name such as labels or y; failing that, the only one with a value per image."""
+    """Find the label array for `images`: by a name such as labels or y, or as the only one with a value per image."""
 
     def parsed(name: str) -> tuple[int | None, str]:
         split = split_name(name)

@@ -21,7 +21,7 @@ _SHARD = re.compile(r"[-_]?\d+(-of-(\d+))?(-\w{16})?\.parquet$|\.parquet$", re.I
 
 
 def list_parquet(folder: Path, names: list[str], settings: DatasetSettings) -> Listing:
-    """`names` are the files' paths within `folder`."""
+    """List the images and labels of Parquet files. `names` are the files' paths within `folder`."""
     account = Account()
     groups = _splits(folder, names, settings, account)
     with _opened(folder / groups[0][1][0]) as file:
@@ -118,7 +118,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _columns(file: Any, settings: DatasetSettings) -> tuple[str, str, list[str]]:
-    """The images' column, the labels' column, and the names that its numbers stand for."""
+    """Return the name of the image column, the name of the label column, and the class names in the metadata."""
     schema = file.schema_arrow
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]

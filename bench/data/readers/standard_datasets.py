@@ -33,7 +33,7 @@ Arrays = tuple[list[str], list[tuple[np.ndarray, np.ndarray]]]  # class names; t
 
 
 def list_standard(settings: DatasetSettings, scratch: Path) -> Listing:
-    """Each process downloads to its own `scratch` folder, since torchvision's downloads collide in a shared one."""
+    """List a standard dataset. Downloads go to a private `scratch` folder, as concurrent downloads would collide."""
     name, path = settings.name, Path(settings.path) if settings.path else None
     if name == "digits":
         from sklearn.datasets import load_digits
@@ -63,7 +63,7 @@ def list_standard(settings: DatasetSettings, scratch: Path) -> Listing:
 
 
 def list_arrays(settings: DatasetSettings, names: list[str], arrays: list[tuple[np.ndarray, np.ndarray]]) -> Listing:
-    """`arrays` holds the training images and labels, followed by the test ones if there are any."""
+    """List in-memory arrays. `arrays` holds (images, labels) for the training split, then for any test split."""
     first_test = len(arrays[0][0])
     titles = ["its own training split", "its own test split"] if arrays[1:] else ["one set of images"]
     train, *tests = (
@@ -126,7 +126,7 @@ def _mnist(name: str, path: Path | None, scratch: Path) -> Arrays:
 
 
 def _read_idx(path: Path, dimensions: int) -> np.ndarray:
-    """Four bytes of magic, a big-endian size for each dimension, then the bytes."""
+    """Read an IDX file: four magic bytes, a big-endian size for each dimension, then the uint8 data."""
     content = path.read_bytes() if path.exists() else gzip.decompress(path.with_suffix(".gz").read_bytes())
     shape = np.frombuffer(content, ">u4", dimensions, offset=4)
     return np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions).reshape(shape)

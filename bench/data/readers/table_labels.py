@@ -16,7 +16,7 @@ from bench.data.readers.tables import LABEL_HEADERS, NamesNoImage, ParsedTable, 
 
 SPLIT_HEADERS = {"split", "splits", "set", "subset", "dataset", "partition", "usage", "phase", "mode"}
 NO_LABEL = {"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "[]"}
-ONE_HOT_SHARE = 0.75  # of rows with exactly one 1. Independent binary attributes reach one half.
+ONE_HOT_SHARE = 0.75  # labels are one-hot if more rows than this have one 1; independent attributes reach 0.5
 _FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
 _WHOLE_NUMBER = re.compile(r"-?\d+[.,]00?|-?\d(\.\d+)?[eE]\+\d\d")
 
@@ -37,7 +37,7 @@ class LabelTable:
 
     @cached_property
     def images(self) -> set[int]:
-        """The images that the table names. For an ambiguous row, two of its candidates stand for all."""
+        """The images that the table names. An ambiguous row contributes only its first two candidates."""
         return {number for numbers in self.candidates.values() for number in numbers[:2]}
 
     @cached_property
@@ -47,7 +47,7 @@ class LabelTable:
 
     @cached_property
     def other_columns(self) -> list[int]:
-        """The columns that could hold labels. An empty column counts only if its name says so."""
+        """The columns that could hold labels. An empty column counts only if it has a name such as label or class."""
         header = self.table.header
         others = (index for index in range(len(header)) if index not in (self.file_column, self.split_column))
         return [index for index in others if any(self.table.column(index)) or plain(header[index]) in LABEL_HEADERS]
@@ -78,7 +78,7 @@ class LabelTable:
         return few((f"{self.table.header[i]} ({few(dict.fromkeys(self.table.column(i)))})" for i in shown), 8)
 
     def default_columns(self, folder_classes: Collection[str]) -> list[int] | None:
-        """The label column; several, if labels are one-hot; [] for a plain list of files; or None, if it is unclear."""
+        """Infer the label column: several if labels are one-hot, [] for a plain list of files, or None if unclear."""
         others, column = self.other_columns, self.table.column
         like_folders = [index for index in others if folder_classes and set(column(index)) <= set(folder_classes)]
         measurement = any(_FRACTION.fullmatch(cell) for index in others[:1] for cell in column(index))
@@ -147,13 +147,13 @@ class LabelTable:
 def match_table(
     parts: Parts, table: ParsedTable, images: ImageIndex, file_column: str | None, selected: Scope, per_folder: bool
 ) -> LabelTable:
-    """`selected` accepts the images of the splits. `per_folder` says that other folders have tables of their own."""
+    """Match rows to images. `selected` accepts the splits' images; `per_folder` means that each folder has a table."""
     column = table.find(file_column, "file_column") if file_column else _file_column(table, images)
     scopes = [selected]
     if own := split_name(path_parts(table.name)[-1]):  # train.csv means train/0.png, not test/0.png
         for same in (lambda split: split.is_train == own.is_train, lambda split: split.rank == own.rank):
             scopes.append(_in_split(images.files, same))
-    # Images in the table's folder are preferred only if it describes that folder: Oxford Pets keeps masks there.
+    # Prefer images in the table's folder only if the table describes that folder: Oxford Pets keeps masks beside it.
     folder, cells = parts[:-1], sample(table.column(column))
     if folder and not per_folder and not any(map(split_name, folder)):
         relative_paths = {(*folder, *path_parts(cell)) for cell in cells}.intersection(images.files)
@@ -169,7 +169,7 @@ def _in_split(files: list[Parts], is_same: Callable[[SplitName], bool]) -> Scope
 
 
 def _file_column(table: ParsedTable, images: ImageIndex) -> int:
-    """The one column that names the images. Row numbers and masks' names may do so too, and then the user is asked."""
+    """Find the column that names the images. If columns disagree (row numbers, masks), ask for dataset.file_column."""
     rows = sample(list(table.rows.values()))
     matches = images.matches_by_column(rows)
     if not matches:

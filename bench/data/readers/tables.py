@@ -1,7 +1,7 @@
 """Parse a table of labels into a header and rows. It may be delimited text, JSON or JSON Lines.
 
-Text is split by the separator under which one column names the images. The header and every row must then have the
-same columns, or the table is refused.
+The separator is the one that yields a column of image names. The header and every row must then have the
+same columns, or the table is rejected.
 """
 
 import csv
@@ -34,7 +34,7 @@ Rows = dict[int, Row]  # by their line in the file
 
 
 class NamesNoImage(BadInput):
-    """The table is about something other than the images."""
+    """The table names none of the dataset's images, so it is probably not a table of labels."""
 
 
 @dataclass
@@ -103,7 +103,7 @@ def _extent(row: Row) -> int:
 
 
 def _separator_and_file_column(name: str, text: str, images: ImageIndex) -> tuple[str, int]:
-    """The first separator under which one column names about as many images as any column does."""
+    """Return the first separator that yields a nearly best-matching column of image names, and that column's index."""
     lines = sample(text.splitlines())
     scores: dict[tuple[str, int], int] = {}
     for separator in SEPARATORS:
@@ -139,12 +139,12 @@ def _text_table(name: str, text: str, images: ImageIndex, label_column: str) -> 
     body = {line: row for line, row in body.items() if line > header_line}
 
     width, most = len(header or data[first]), _extent(header or data[first])
-    # Under a header, a CSV row may omit its last cells. Anywhere else, any cell could be the missing one.
+    # A CSV row may omit its last cells if there is a header. Otherwise we could not tell which cell is missing.
     fewest = 0 if header and separator != " " else most
     misfits = {n for n, row in body.items() if len(row) != width and (_extent(row) > most or 1 < len(row) < fewest)}
     misfits |= {line for line in body.keys() & above.keys() if len(rows[line]) > 1}
     listed = {images.name_in(files[line]) for line in files.keys() - misfits} if misfits else set()
-    for line in sorted(misfits):  # a misfit that names no further image is a title or a footer
+    for line in sorted(misfits):  # a row of the wrong width that names no new image is a title or a footer
         if (line in files and line >= first) or set(map(images.name_in, rows[line])) - listed - {""}:
             fix = _SPACES_ADVICE if separator == " " else f"put double quotes around any cell that holds {separator!r}"
             fix += "; if none does, set dataset.label_column to a column's number" * (line == first)
@@ -165,7 +165,7 @@ def _like_data(row: Row, column: int, data: Rows, label_column: str) -> bool:
 
 
 def _header(above: Rows, data: Rows, column: int, separator: str, quoted: bool, wanted: str) -> tuple[int, Row]:
-    """The nearest row above the data that fits it or names the label column, with its line; or 0 and no names."""
+    """Find the header above the data: a row that fits it or names the label column. Return (line, cells) or (0, [])."""
     width = _extent(data[min(data)])
     candidates: list[tuple[bool, int, Row]] = [(False, 0, [])]
     for line, row in above.items():
@@ -177,12 +177,12 @@ def _header(above: Rows, data: Rows, column: int, separator: str, quoted: bool, 
         if _extent(row) < min(2, width) or (comment and not (names_files or (has_wanted and len(row) == width))):
             continue
         counted = "".join(above.get(line - 1, [])).isdecimal()  # CelebA states the number of rows first
-        # Words that fit by chance may be a title's, or CelebA's header with a space in one of its names.
+        # A title may have the right number of words by chance, as may CelebA's header if a name has a space in it.
         doubtful = (counted and not column) or any(cell.endswith((",", ":", ";")) for cell in row)
         if separator == " " and len(row) == width and doubtful and not names_files:
             continue
-        # R and CelebA leave the first column unnamed. A header is also one name short if every label holds the
-        # separator, so this is accepted only where something rules that out.
+        # R and CelebA leave the first column unnamed. But a header also looks one name short if every label contains
+        # the separator, so assume an unnamed column only if that is ruled out.
         if len(row) == width - 1 and len({cells[0] for cells in data.values()}) == len(data):
             numbers = all(_NUMBER.fullmatch(cell) for cells in sample(list(data.values())) for cell in cells[1:width])
             unsplit = counted or quoted or numbers or separator == "\t"
@@ -224,7 +224,7 @@ def _json(name: str, text: str, first_line: int) -> Any:
 
 
 def _without_conflicts(name: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """json.loads would keep only the last label of a file that is listed twice."""
+    """Build a JSON object, rejecting a key with two different values. json.loads would silently keep the last."""
     mapping = dict(pairs)
     for key, value in pairs:
         if mapping[key] is not value and mapping[key] != value:

@@ -53,5 +53,5 @@ def _ended_before_a_requeue(task: Task, job: claims.Job) -> bool:
 
 def _stop(received: int, _frame: object) -> None:
     for number in (signal.SIGUSR2, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)  # a second signal must not cut the saving short
+        signal.signal(number, signal.SIG_IGN)  # a second signal must not interrupt checkpointing
     raise Stopped(received)

@@ -1,6 +1,6 @@
 """The resources that a job requests from SLURM.
 
-Each kind of request (GPUs, CPUs, memory and so on) is taken whole from the last of these sources that sets it: our
+Each kind of resource (GPUs, CPUs, memory and so on) comes entirely from the last of these sources that sets it: our
 defaults, the SBATCH_* environment variables, the named `slurm` keys, and `slurm.options`.
 """
 
@@ -13,7 +13,7 @@ from bench.config.settings import SlurmSettings
 
 Options = dict[str, Any]  # keyed by sbatch's long option names; False leaves the option out
 
-# Options of one kind conflict or add up, so they must all come from the same source.
+# Options for the same resource conflict or add up, so they must all come from the same source.
 KINDS = {
     "gpus": ("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"),
     "cpus": ("cpus-per-task", "cpus-per-gpu"),
@@ -43,7 +43,7 @@ LIGHT_NEEDS = JobResources(cpus=1, mem_gb=2)
 class Request:
     options: Options  # written into the sbatch script
     variables: dict[str, str]  # the SBATCH_* variables to keep; the others would override the script
-    overruled: list[str]  # a warning for each named key that slurm.options replaced
+    overruled: list[str]  # a warning for each `slurm` key that slurm.options overrides
 
     @property
     def has_gpu(self) -> bool:
@@ -60,7 +60,7 @@ class Request:
 
 
 def make_request(settings: SlurmSettings, needs: JobResources | None, light: bool = False) -> Request:
-    """A `light` job, such as the report's, is short and has no GPU."""
+    """Merge all sources of sbatch options. A `light` job, such as the one for the report, is short and has no GPU."""
     site = {name: value for name, value in os.environ.items() if name.startswith("SBATCH_") and value}
     site = {name: value for name, value in site.items() if _option_of(name) not in OWN_VARIABLES}
     options = {name.lstrip("-").replace("_", "-"): value for name, value in settings.options.items()}
@@ -112,7 +112,7 @@ def _named_options(settings: SlurmSettings, needs: JobResources | None, light: b
 
 
 def _without(options: Options, others: Options) -> Options:
-    """The options that `others` do not replace. False removes only its own option, but `gpus: 0` removes all GPUs."""
+    """Drop the options that `others` override. False drops only the same option, but `gpus: 0` drops all GPU ones."""
     names = set(map(_option_of, others))
     kinds = {_kind(name, value) for name, value in others.items() if value is not False or name == "gpus-per-node"}
     return {
@@ -123,7 +123,7 @@ def _without(options: Options, others: Options) -> Options:
 
 
 def _option_of(name: str) -> str:
-    """The sbatch option that an option's name or an SBATCH_* variable's name stands for."""
+    """Convert an SBATCH_* variable's name, or an option's name, to sbatch's long option name."""
     name = name.removeprefix("SBATCH_").lower().replace("_", "-")
     return OPTION_OF_VARIABLE.get(name, name)
 

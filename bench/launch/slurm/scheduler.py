@@ -42,13 +42,13 @@ def config(cluster: str | None = None) -> dict[str, str]:
 
 
 def chosen_cluster() -> str:
-    """The cluster to submit to. If several are allowed it is the first, because dependent jobs must share one."""
+    """Choose the cluster to submit to. If several are listed, take the first: dependent jobs must share a cluster."""
     first = (os.environ.get("SLURM_CLUSTERS") or os.environ.get("SBATCH_CLUSTERS") or "all").partition(",")[0]
     return config().get("ClusterName", "") if first == "all" else first
 
 
 def variables_for(cluster: str) -> dict[str, str]:
-    """The variables that direct SLURM's commands to a cluster. Ours gets none, as naming one needs accounting."""
+    """Return the environment that selects a cluster. The local one is not named, since that needs SLURM accounting."""
     return {} if cluster == config().get("ClusterName", "") else {"SLURM_CLUSTERS": cluster}
 
 
@@ -60,7 +60,7 @@ def has_nodes_out_of_service() -> bool:
 
 
 class Queue:
-    """A snapshot of squeue's answers. Jobs are looked up by their submission's unique name, because ids get reused."""
+    """A cached snapshot of squeue. Jobs are looked up by their submission's unique name, because ids get reused."""
 
     def __init__(self) -> None:
         self._answers: dict[tuple[str, str], dict[str, JobState] | SlurmError] = {}

@@ -35,7 +35,7 @@ class Submitter:
     folder: Path  # an absolute path, for logs and submitit's own files
     title: str
     environment: dict[str, str]  # exported in every job
-    code: Path  # the frozen copy of the code, which goes first on every job's import path
+    code: Path  # a snapshot of the source code, which goes first on every job's import path
     needs: JobResources | None
 
     def __post_init__(self) -> None:
@@ -47,7 +47,7 @@ class Submitter:
         return make_request(self.settings, self.needs, light)
 
     def script(self, tasks: int) -> str:
-        """The sbatch script for that many tasks."""
+        """Return the sbatch script that would be submitted for this number of tasks."""
         command = f"{shlex.quote(sys.executable)} -u -m submitit.core._submit {shlex.quote(str(self.folder))}"
         jobs = self._job_count(tasks)
         parameters = self._parameters(self.request())
@@ -64,7 +64,7 @@ class Submitter:
         refusal = self._refusal(script)
         if refusal is None or re.search(r"not available now|down, drained|are busy", refusal):  # the job would wait
             return warnings
-        # --test-only says this of drained nodes too. Only a real submission tells them from nodes that do not exist.
+        # --test-only gives this error for drained nodes too, so it does not prove that the request is impossible.
         if "node configuration is not available" in refusal and scheduler.has_nodes_out_of_service():
             return [*warnings, "no node that suits the jobs is in service now, so they may wait long"]
         needs, self.needs = self.needs, None
@@ -80,13 +80,13 @@ class Submitter:
         given: Sequence[claims.Job] = (),
         after: Sequence[claims.Job] = (),
     ) -> list[claims.Job]:
-        """Submit as few arrays as possible. They start once the jobs `given` have succeeded and `after` have ended."""
+        """Submit the tasks as job arrays, which start once the `given` jobs succeed and the `after` jobs end."""
         count = self._job_count(len(tasks))
         packs = [tasks[first::count] for first in range(count)]
         size = max(1, int(scheduler.config(scheduler.chosen_cluster()).get("MaxArraySize", 1001)))
         jobs: list[claims.Job] = []
         for start in range(0, count, size):
-            earlier = jobs[-1:] if self.settings.throttle else []  # a throttle holds within one array only
+            earlier = jobs[-1:] if self.settings.throttle else []  # a throttle applies per array, so chain the arrays
             waits = _dependencies("afterok", given) + _dependencies("afterany", [*after, *earlier])
             jobs += self._submit(packs[start : start + size], resources, waits, self.request())
         return jobs
@@ -112,7 +112,7 @@ class Submitter:
     def _submit(
         self, packs: Sequence[Sequence[Task]], resources: Resources, waits: list[str], request: Request
     ) -> list[claims.Job]:
-        """Submit one array. Each of its jobs runs one pack of tasks, in turn."""
+        """Submit one job array. Each job runs the tasks of one element of `packs`, one after another."""
         cluster, queue = scheduler.chosen_cluster(), scheduler.Queue()
         executor = submitit.SlurmExecutor(self.folder)
         executor.update_parameters(dependency=",".join(waits) or None, **self._parameters(request))
@@ -120,7 +120,7 @@ class Submitter:
         for folder in before:
             clear_notes(folder)
         try:
-            # submitit would print a refusal as well as raise it.
+            # submitit would print sbatch's error as well as raise it.
             with _submitting(request, cluster), redirect_stderr(io.StringIO()), executor.batch():
                 handles = [executor.submit(inside_job.run_job, pack, resources, cluster, self.name) for pack in packs]
         except FailedJobError as error:
@@ -169,7 +169,7 @@ def _refused(reason: str, request: Request) -> BadInput:
 
 @contextmanager
 def _submitting(request: Request, cluster: str) -> Iterator[None]:
-    """A job submitted from inside another must not inherit its allocation, but does need the site's variables."""
+    """Set the environment for sbatch: drop any enclosing job's allocation, but keep the site's SLURM variables."""
     site = {name: os.environ[name] for name in ("SLURM_CONF", "SLURM_CONF_SERVER") if name in os.environ}
     wanted = site | request.variables | scheduler.variables_for(cluster)
     with submitit.helpers.clean_env():

@@ -1,7 +1,7 @@
-"""Which step a run takes, and how `train.compile: auto` falls back to the eager step when compilation fails.
+"""Choose between the compiled and the eager training step. `train.compile: auto` falls back to eager on failure.
 
-A failed capture can leave CUDA unusable, and a compiler can take its process down with it. So the failure is noted in
-the run's folder and the worker is started again; it finds the note, and trains eagerly from the same checkpoint.
+A failed CUDA graph capture can leave CUDA unusable, and the compiler can crash its process. So the failure is recorded
+in the run's folder and the worker restarts; it finds the record, and trains eagerly from the same checkpoint.
 """
 
 import warnings
@@ -23,13 +23,13 @@ from bench.training.trainer import Trainer
 
 
 class _Failure(BaseModel):
-    checkpoint: int  # a run that resumes from a later one, perhaps on another node, tries to compile again
+    checkpoint: int  # a run that resumes from a later checkpoint, perhaps on another node, tries to compile again
     cause: str
 
 
 @contextmanager
 def chosen_step(trainer: Trainer, batches: Batches, folder: RunFolder, checking: bool) -> Iterator[tuple[Step, bool]]:
-    """The step to train with, and whether it is compiled. `trainer` must not have trained yet."""
+    """Yield the training step function, and whether it is compiled. `trainer` must not have trained yet."""
     wanted, note = trainer.train.compile, folder.compile_failure_file
 
     def checkpoint() -> int:

@@ -1,4 +1,4 @@
-"""One run: train from its latest checkpoint, and score each generator that it has stored."""
+"""The task for one run: train from the latest checkpoint, and evaluate each stored generator."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -42,7 +42,7 @@ def run_task(payload: str, resources: Resources, monitor: Monitor) -> None:
     if record is None or differences(record, spec, inputs.data.name):
         raise BadInput("another command has replaced this run with different settings")
     device = choose_device(resources.device)
-    record.threads = record.threads or resources.threads  # a resumed run keeps its own, to stay bit-identical
+    record.threads = record.threads or resources.threads  # resuming with the same threads keeps it bit-identical
     set_up_process(device, record.threads)
     scorer = make_scorer(inputs, device, monitor)
     seen = select(scorer.dataset.train.labels, spec.train, spec.seed)
@@ -124,7 +124,7 @@ class _Run:
             self.board.add("scores", step, scores)
 
     def _stored_networks(self, step: int) -> Networks:
-        """Measurements use the stored weights, never the live networks, so they cannot disturb training."""
+        """Load a step's stored weights into new networks, so that evaluation cannot disturb the ones in training."""
         networks = build_networks(self.spec, shape_of(self.scorer.dataset))
         load_into(self.folder.weights_file(step), networks.named())
         for network in networks:

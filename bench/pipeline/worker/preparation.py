@@ -1,4 +1,4 @@
-"""The work that all runs share: training the evaluation classifier, and scoring the real images."""
+"""The preparation that all runs share: training the evaluation classifier, and computing the real images' metrics."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -86,7 +86,7 @@ def make_scorer(inputs: TaskInputs, device: torch.device, progress: Progress) ->
 
 
 def _has_scores(folder: ResultsFolder, protocol: JsonObject) -> bool:
-    """If `--redo` has set aside every run that a classifier scored, it can be replaced with no loss."""
+    """Whether any run has metrics under this protocol. If none has, its classifier can safely be replaced."""
     return any(run.curve(protocol) for run in read_results(folder).runs)
 
 
@@ -95,7 +95,7 @@ def _classifier_file(inputs: TaskInputs) -> Path:
 
 
 def _cache_marker(inputs: TaskInputs) -> Path:
-    """A file which says that this cache holds the real features. A copied results folder cannot tell that."""
+    """Return the marker file which shows that this machine's cache holds the real images' features."""
     protocol = (inputs.folder.evaluation(inputs.evaluation) or {}).get("protocol")
     needs = [protocol, file_sha256(_classifier_file(inputs)), "memorisation" in inputs.eval.metrics]
     return cache_root() / "features" / f"{digest(needs)}.done"

@@ -1,4 +1,4 @@
-"""`tensorboard: true`: a run's losses, scores and samples, as they come."""
+"""Log a run's losses, metrics and samples to TensorBoard during training, if `tensorboard: true`."""
 
 import importlib.util
 from pathlib import Path

@@ -11,7 +11,7 @@ import discriminators
 from bench.common.randomness import seed_global, stream
 from bench.config.specs import RunSpec
 
-SPREAD = 0.5  # the standard deviation of the class means; each class has one near 1, so they overlap heavily
+SPREAD = 0.5  # the standard deviation of the class means; within a class it is near 1, so classes overlap heavily
 SHIFT = 1.2  # the distance from a real class's mean to the fake class's
 SHAPE = 0.15  # the standard deviation of each axis's log scale
 STEPS, BATCH, LR, WIDTH, DEPTH = 800, 128, 2e-2, 48, 2
@@ -51,17 +51,17 @@ class MixturePair(NamedTuple):
         return cls(Mixture(means, scales[0]), Mixture(moved, scales[1]))
 
     def optimum(self, points: Tensor, labels: Tensor) -> Tensor:
-        """f*(x, y) = log q(x, y) / p(x, y); the labels are uniform under both."""
+        """The optimal logit f*(x, y) = log q(x, y) / p(x, y), with q real and p fake. Labels are uniform under both."""
         ratios = self.real.log_densities(points) - self.fake.log_densities(points)
         return ratios.gather(1, labels[:, None]).squeeze(1)
 
     def label_free_optimum(self, points: Tensor) -> Tensor:
-        """log q(x) / p(x)"""
+        """The optimal logit of a discriminator that ignores the label: log q(x) / p(x)."""
         return self.real.log_densities(points).logsumexp(1) - self.fake.log_densities(points).logsumexp(1)
 
 
 def toy_discriminator(spec: RunSpec, inputs: int, classes: int, seed: int) -> discriminators.Discriminator:
-    """The design on a small MLP. It has no spectral norm, whose Lipschitz bound would exclude the optimum."""
+    """Build the design on a small MLP, without spectral norm, whose Lipschitz bound would exclude the optimum."""
     seed_global(seed, "discriminator")
     trunk = discriminators.MLPTrunk(inputs, WIDTH, DEPTH)
     design = spec.design_class()

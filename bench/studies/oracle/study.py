@@ -61,6 +61,6 @@ def run_study(
 
 def _set_up_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the pool stops its workers itself
-    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # or Adam may open a context on a GPU
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # otherwise Adam may open a CUDA context
     set_up_process(CPU, threads=1)
     torch.set_flush_denormal(True)

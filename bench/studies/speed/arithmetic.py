@@ -1,4 +1,4 @@
-"""How much arithmetic a function does, and how fast a device can do it."""
+"""Count a function's FLOPs, and measure a device's peak FLOP/s."""
 
 import time
 from collections.abc import Callable
@@ -20,7 +20,7 @@ def matmul_peak(
     dtype: torch.dtype = torch.float32,
     clock: Callable[[], float] = time.perf_counter,
 ) -> float:
-    """FLOP/s, at best. Also as a 1×1 convolution, since on some CPUs that library is much the faster."""
+    """Measure peak FLOP/s: the faster of a matmul and the equivalent 1×1 convolution, which wins on some CPUs."""
     matrix, seconds = torch.ones(size, size, device=device, dtype=dtype), []
     image, kernel = matrix.view(1, -1, 8, size).permute(0, 3, 1, 2), matrix.view(size, 1, 1, size).permute(0, 3, 1, 2)
     for product in [lambda: matrix @ matrix, lambda: torch.conv2d(image, kernel)] * repeats:

@@ -1,4 +1,4 @@
-"""The baseline training step: Mimicry's cGAN-PD if it is installed, or else the textbook networks."""
+"""The baseline training step: Mimicry's cGAN-PD if it is installed, or else the plain networks of textbook.py."""
 
 import importlib
 import importlib.util
@@ -77,7 +77,7 @@ def _batch(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def _import_mimicry() -> Any:
-    """Mimicry's `__init__` files import TensorFlow, so they are replaced by empty packages."""
+    """Import Mimicry's cGAN-PD networks, bypassing its `__init__` files, which import TensorFlow."""
     found = importlib.util.find_spec("torch_mimicry")
     assert found and found.origin
     root = Path(found.origin).parent

@@ -49,7 +49,7 @@ class RandomFeatures(EvaluationClassifier):
 
 
 def numbered_images(first: int, classes: int, per_class: int) -> Split:
-    """Each image's bytes are its index. The classes alternate, so each is scattered over the file of features."""
+    """Make dummy images whose bytes are their index. Classes are interleaved, to scatter them in the feature file."""
     numbers = np.arange(first, first + classes * per_class)
     return Split(numbers.view(np.uint8).reshape(-1, 1, 8, 1), np.arange(len(numbers)) % classes)
 

@@ -18,7 +18,7 @@ from bench.studies.speed.arithmetic import count_flops
 from bench.studies.speed.baseline import baseline_step
 from bench.training.synthetic import CIFAR, changed, set_up, stepper
 
-# Changes to the default recipe, whose full batches would take a CPU almost a minute per step.
+# Overrides of the default training settings, whose full batches would take a CPU almost a minute per step.
 WORKLOADS: dict[str, dict[str, dict[str, Any]]] = {
     "recipe": {},
     "wide": {"train": {"batch_size": 16, "generator_batch_size": 32}},
@@ -40,12 +40,12 @@ class StepTime(NamedTuple):
 
 
 def at_workload(spec: RunSpec, workload: str) -> RunSpec:
-    """Apply a workload and then the backbone's defaults, which `spec` must not yet have."""
+    """Apply a workload's overrides, then the backbone's defaults. `spec` must not have those defaults filled in yet."""
     return with_recipe(changed(spec, **WORKLOADS[workload]), CIFAR.resolution)
 
 
 def time_steps(specs: Sequence[RunSpec], device: torch.device, rounds: int, progress: Progress) -> list[StepTime]:
-    """The first result is the baseline's. It runs with torch's default settings, as its users would run it."""
+    """Time the baseline's step, then each design's. The baseline runs with torch's defaults, as its users would."""
     name, baseline = baseline_step(specs[0], device)
     steps: dict[str, Callable[[], object]] = {name: baseline}
     flops: dict[str, int] = {}
@@ -58,8 +58,8 @@ def time_steps(specs: Sequence[RunSpec], device: torch.device, rounds: int, prog
     for label, step in steps.items():
         progress(f"Warming up: {label}", len(peaks), len(steps))
         peaks[label] = peak_bytes(step, device)
-        step()  # the profiler has disturbed the heap
-    repeats = 20 if device.type == "cuda" else 1  # so that the host can run ahead, as it does in training
+        step()  # warm up again, since the profiler has disturbed the heap
+    repeats = 20 if device.type == "cuda" else 1  # so that the CPU can queue GPU work ahead, as it does in training
     times = _interleaved(steps, device, rounds, repeats, progress)
     ratios = {label: statistics.median(np.divide(times[name], own)) for label, own in times.items()}
     return [StepTime(key, statistics.median(times[key]), ratios[key], flops.get(key), peaks[key]) for key in steps]
@@ -70,7 +70,7 @@ def time_lazy_r1(spec: RunSpec, device: torch.device, rounds: int, progress: Pro
     lazy = changed(spec, train=LAZY_R1)
     steps = {"without R1": _our_step(spec, device), "with R1": _our_step(lazy, device)}
     for step in steps.values():
-        step()  # the first step has a penalty, so that is warmed up too
+        step()  # warm up; the first step includes the penalty
     plain, penalised = _interleaved(steps, device, rounds, lazy.train.penalty_every, progress).values()
     return statistics.median(plain), statistics.median(np.divide(penalised, plain)) - 1
 
@@ -80,7 +80,7 @@ def clock_of(device: torch.device) -> Callable[[], float]:
 
 
 def counts_cpu_time(device: torch.device) -> bool:
-    """With one thread, CPU time gives an idle machine's wall-clock time even on a busy machine."""
+    """Whether to measure CPU time, which for one thread equals an idle machine's wall-clock time even under load."""
     return device.type == "cpu" and torch.get_num_threads() == 1
 
 

@@ -1,1 +1,1 @@
-"""What is added to the training of every design alike: augmentations of D's inputs, and penalties on D."""
+"""Regularisers that work with every design: augmentations of D's inputs, and penalties on D."""

@@ -1,9 +1,9 @@
 """Adaptive discriminator augmentation. Karras et al., NeurIPS 2020, arXiv 2006.06676.
 
-r = mean_r sign(s), over four batches
+r = mean sign(s), over the logits s of four real batches
 p ← clamp(p + sign(r − target) · 4 · batch / 500,000, 0, 1)
 
-A random mirror (unless `train.mirror` is off) and DiffAugment's three transformations are each applied with
+A random horizontal flip (unless `train.mirror` is off) and DiffAugment's three transformations are each applied with
 probability p. The authors use eighteen transformations.
 """
 
@@ -23,7 +23,7 @@ KINDS = ("color", "translation", "cutout")
 class Ada(Regulariser):
     draws = 1 + len(KINDS) + DRAWS_PER_IMAGE
     probability: Tensor
-    signs: Tensor  # the sum of the batches' mean signs since p last moved
+    signs: Tensor  # the sum of the batches' mean signs since p was last updated
     batches: Tensor
 
     def __init__(self, train: TrainSettings) -> None:
@@ -35,7 +35,7 @@ class Ada(Regulariser):
     def augment(self, images: Tensor, uniform: Tensor) -> Tensor:
         chances = uniform[:, : 1 + len(KINDS), None, None, None]
         if self.settings.mirror:
-            # A random mirror flips half of its images. Flipping them all would hide a mirrored fake at p = ½.
+            # Flip with probability p / 2. With probability p, D could not detect mirrored fakes at p = ½.
             images = torch.where(chances[:, 0] < self.probability / 2, images.flip(3), images)
         for index, kind in enumerate(KINDS, start=1):
             changed = augment(images, uniform[:, -DRAWS_PER_IMAGE:], [kind])

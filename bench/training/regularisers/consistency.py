@@ -14,7 +14,7 @@ from discriminators import Batch, Discriminator
 
 
 class Consistency(Regulariser):
-    draws = 6  # a mirror and two shifts, for a real and a fake image
+    draws = 6  # a flip and an x and y shift, for a real and for a fake image
 
     def penalty(self, discriminator: Discriminator, real: Batch, fake: Batch, uniform: Tensor) -> Tensor:
         gaps = []

@@ -1,4 +1,4 @@
-"""What a regulariser may do. It is switched on by the `train` key that it is registered under."""
+"""The base class of regularisers. Each is enabled by the `train` key that it is registered under."""
 
 from typing import ClassVar
 
@@ -9,11 +9,11 @@ from discriminators import Batch, Discriminator
 
 
 class Regulariser(nn.Module):
-    """Its state lives in buffers, so that checkpoints keep it. It must not synchronise with the host."""
+    """A regulariser keeps its state in buffers, so that checkpoints include it, and never synchronises with the CPU."""
 
-    draws: ClassVar[int] = 0  # how many U(0, 1) numbers it needs for each image; every design gets the same ones
-    stream: ClassVar[str | None] = None  # the name of their random stream; by default its key
-    own_pass: ClassVar[bool] = False  # its penalty needs only the images, and follows `penalty_every`
+    draws: ClassVar[int] = 0  # how many U(0, 1) samples it needs per image; every design gets the same ones
+    stream: ClassVar[str | None] = None  # the name of the random stream for those samples; by default its `train` key
+    own_pass: ClassVar[bool] = False  # its penalty runs its own forward pass, and is lazy if `penalty_every` > 1
     observes_first: ClassVar[bool] = False  # its penalty depends on what `observe` saw in the same update
 
     def __init__(self, train: TrainSettings) -> None:
@@ -25,9 +25,9 @@ class Regulariser(nn.Module):
         return images
 
     def observe(self, real_logits: Tensor, fake_logits: Tensor) -> dict[str, Tensor]:
-        """Change its state, once an update, from the whole batch's logits. Returns values to log."""
+        """Update the regulariser's state from the whole batch's logits, once per D update. Return values to log."""
         return {}
 
     def penalty(self, discriminator: Discriminator, real: Batch, fake: Batch, uniform: Tensor) -> Tensor:
-        """A term of the discriminator's loss, for one microbatch. It is logged under the regulariser's key."""
+        """Return the term to add to D's loss for one microbatch. It is logged under the regulariser's key."""
         raise NotImplementedError

@@ -8,7 +8,7 @@ from discriminators import Batch, Discriminator
 
 
 def slope(discriminator: Discriminator, images: Tensor, labels: Tensor) -> Tensor:
-    """∇ₓs, a row for each image, as a function of the weights."""
+    """Return ∇ₓs, the logit's gradient with respect to each image, flattened and differentiable in D's weights."""
     images = images.detach().requires_grad_()
     [gradient] = torch.autograd.grad(discriminator.score(images, labels).sum(), images, create_graph=True)
     return gradient.flatten(1)
@@ -24,7 +24,7 @@ class R1(Regulariser):
 
 
 class R2(Regulariser):
-    """(γ/2) mean_g ‖∇ₓs‖², from the same paper."""
+    """(γ/2) mean_g ‖∇ₓs‖²: R1's penalty, on generated images. Mescheder et al., arXiv 1801.04406."""
 
     own_pass = True
 

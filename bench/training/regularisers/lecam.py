@@ -1,6 +1,6 @@
 """LeCam regularisation. Tseng et al., CVPR 2021, arXiv 2104.03310.
 
-λ [mean_r relu(s − α_g)² + mean_g relu(α_r − s)²], where each α is a moving average of the mean logit
+λ [mean_r relu(s − α_g)² + mean_g relu(α_r − s)²], where α_r and α_g are EMAs of the mean real and fake logits
 """
 
 import torch
@@ -11,7 +11,7 @@ from bench.training.regularisers.contract import Regulariser
 from discriminators import Batch, Discriminator
 
 DECAY = 0.9
-FIRST_STEP = 1000  # or a tenth of the way through a shorter run, in which it would otherwise never start
+FIRST_STEP = 1000  # the penalty starts at this step, or after a tenth of training if that is earlier
 
 
 class LeCam(Regulariser):
