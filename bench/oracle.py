@@ -22,7 +22,7 @@ def main(argv: list[str] | None = None) -> int:
     if args.seeds < 1 or (args.steps is not None and args.steps < 1):
         raise BadInput("--seeds and --steps: should be 1 or more")
     if args.out.is_file() or ResultsFolder(args.out).exists():
-        raise BadInput(f"--out: {args.out} is a file, or an experiment's folder; choose another")
+        raise BadInput(f"--out: {args.out} is a file, or an experiment's folder; choose another folder")
 
     from bench.common.progress import terminal_progress
     from bench.config.load import named_designs

@@ -23,7 +23,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--no-figures", action="store_true", help="leave the figures out of the report")
     args = parser.parse_intermixed_args(argv)
     if args.wait and not args.slurm:
-        raise BadInput("--wait goes with --slurm")
+        raise BadInput("--wait: only applies to SLURM jobs; add --slurm, or remove --wait")
     if args.jobs is not None and (args.jobs < 1 or args.slurm):
         raise BadInput("--jobs: should be 1 or more, and is for local runs; on SLURM, set slurm.throttle")
 

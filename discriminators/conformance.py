@@ -107,5 +107,5 @@ def _check_meta_device(model: Discriminator) -> None:
         images, labels = _batch(device="meta")
         torch.stack(_losses(model, images.requires_grad_(), labels)).sum().backward()
     except (RuntimeError, NotImplementedError) as error:
-        rule = "a step must not wait for the host (.item(), boolean indexing) or use CPU tensors"
+        rule = "a step must not synchronise with the CPU (.item(), boolean indexing) or use CPU tensors"
         raise AssertionError(f"{rule}: {error}") from error

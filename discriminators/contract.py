@@ -69,7 +69,7 @@ class Discriminator(nn.Module):
         if LOSSES[self.loss].paired and current is not None and current.real is not None:
             if current.fake is not None and fake.score is not current.fake.score:
                 raise CannotPair(
-                    "it gives super().generator_loss a score of its own, which has no real image to pair with"
+                    "the design passes super().generator_loss modified logits, which have no real logits to pair with"
                 )
             real_score = current.real.score
         return Discriminator.log(self, ADVERSARIAL, LOSSES[self.loss].generator(real_score, fake.score))

@@ -89,7 +89,7 @@ def build(
     checked = dict(options_model(design)(**options))
     discriminator = design(trunk, num_classes, **checked)
     if "loss" in checked and discriminator.loss != "hinge":
-        raise ValueError("self.loss names the adversarial loss; keep the option `loss` in another attribute")
+        raise ValueError("self.loss is reserved for the adversarial loss; keep the option `loss` in another attribute")
     discriminator.configure(loss=loss, spectral_norm=spectral_norm)
     return discriminator
 

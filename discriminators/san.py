@@ -1,7 +1,7 @@
 """Slicing adversarial network. Takida et al., ICLR 2024, arXiv 2301.12811.
 
 Projection, with ψ's weight and each class's embedding split into a scale a and a unit direction ω. With sg for
-stop-gradient, s₁ = Σ a sg(ω)·h and s₂ = Σ sg(a) ω·sg(h), summed over ψ and the label's embedding. They are equal.
+stop-gradient, s₁ = Σ a sg(ω)·h and s₂ = Σ sg(a) ω·sg(h), summed over those two, differ only in their gradients.
 D = A_D(s₁) + mean_g s₂ − mean_r s₂, G = A_G(s₁)
 """
 

@@ -68,7 +68,7 @@ class BigGenerator(Generator):
         widths = [width * multiple for multiple in WIDTHS[resolution]]
         chunk, spare = divmod(z_dim, len(widths))
         if not chunk:
-            raise ValueError(f"model.z_dim: biggan splits it into {len(widths)} chunks at {resolution} px; raise it")
+            raise ValueError(f"model.z_dim: too small for biggan's {len(widths)} chunks at {resolution} px; raise it")
         self.chunks = [chunk + spare] + [chunk] * (len(widths) - 1)
         self.embedding = nn.Parameter(torch.empty(num_classes, EMBEDDING_WIDTH))
         self.linear = Linear(self.chunks[0], 4 * 4 * widths[0])
@@ -91,7 +91,7 @@ class BigGenerator(Generator):
 
 
 class DownBlock(ResidualBlock):
-    """A discriminator block that widens in its first convolution. `forward`, not the base class, applies x's ReLU."""
+    """A discriminator block that widens in its first convolution. The first block ends in self-attention."""
 
     def __init__(self, inputs: int, outputs: int, *, pool: bool, sees_pixels: bool) -> None:
         super().__init__(inputs, outputs, pool=pool, first=True)

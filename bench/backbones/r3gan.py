@@ -30,7 +30,7 @@ def _plain(layer: Layer, gain: float = 1.0) -> Layer:
 def _widths(resolution: int, width: int, key: str) -> list[int]:
     unit = GROUP_WIDTH // EXPANSION
     if width > unit and width % unit:
-        raise ValueError(f"{key}: r3gan's grouped convolutions need a multiple of {unit}, or less, not {width}")
+        raise ValueError(f"{key}: r3gan needs a width that is below {unit} or a multiple of {unit}, not {width}")
     return [width * multiple for multiple in WIDTHS[resolution]]
 
 

@@ -49,7 +49,7 @@ def lacks_kernels(name: str, capability: tuple[int, int]) -> str | None:
         return None
     return (
         f"torch {torch.__version__} has no kernels for the {name} (compute capability {capability[0]}.{capability[1]}; "
-        f"it has {' '.join(match[0] for match in built)}); install a build that has, from pytorch.org, {OTHERWISE}"
+        f"it has {' '.join(match[0] for match in built)}); install a matching build from pytorch.org, {OTHERWISE}"
     )
 
 

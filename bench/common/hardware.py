@@ -36,7 +36,7 @@ def check_precision(precision: str, device: torch.device) -> None:
     else:
         supported = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     if not supported:
-        raise BadInput(f"train.precision: {device_name(device)} lacks bf16; use float32")
+        raise BadInput(f"train.precision: {device_name(device)} does not support bf16; use float32")
 
 
 def device_name(device: torch.device) -> str:

@@ -114,7 +114,7 @@ def assign_class_indices(
                 raise BadInput(f"{source}: {split.empty_classes[name]}")
     if test and (odd := [name for name in names if (name in present[0]) != (name in present[1])]):
         has, lacks = splits if odd[0] in present[0] else splits[::-1]
-        others = f" (and {len(odd) - 1:,} more are in one alone: {few(odd[1:])})" if odd[1:] else ""
+        others = f" (and {len(odd) - 1:,} more are in only one split: {few(odd[1:])})" if odd[1:] else ""
         raise BadInput(
             f"{source}: the class {odd[0]} is in {has.name} but not in {lacks.name}{others}; the splits must agree, "
             f"so choose the classes with dataset.classes, or set dataset.train alone to hold out a fifth of it"

@@ -43,8 +43,8 @@ def obtain_dataset(settings: DatasetSettings, progress: Progress) -> tuple[Datas
             raise Damaged(f"{damaged} is missing or damaged, and cannot be made again: {error}") from None
         if record.fingerprint != expected:
             raise Damaged(
-                f"{damaged} is missing or damaged, and its source now gives other pixels; copy it from another "
-                f"cache, or delete {record_file} to go on with those as a new dataset"
+                f"{damaged} is missing or damaged, and its source now gives different images; copy it from another "
+                f"cache, or delete {record_file} to use the changed images as a new dataset"
             )
         record.save(record_file)
     return replace(Dataset.open(record.folder), warnings=record.account.warnings), record.account

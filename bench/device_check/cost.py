@@ -126,7 +126,7 @@ def cost_sentences(
     elif evaluation < seconds:
         fit = f"A run does not fit {limit}; it will save and requeue itself about {longest // seconds:,.0f} times."
     else:
-        fit = f"One evaluation ({duration(evaluation)}) does not fit {limit}, so no run could end: raise it."
+        fit = f"One evaluation ({duration(evaluation)}) does not fit {limit}, so no run could finish; raise the limit."
     return [*sentences, fit]
 
 

@@ -29,7 +29,7 @@ class CheckFailed(Exception):
 
 def check_experiment(parts: Sequence[tuple[LoadedExperiment, DataSize]], device: torch.device, workers: int) -> bool:
     """Check each of `parts` (the experiment, or its scenarios), and return whether every check ran and passed."""
-    print(f"Checking {device_name(device)} with torch {torch.__version__}. Each line gives the worst gap found.")
+    print(f"Checking {device_name(device)} with torch {torch.__version__}. Each line gives the worst error found.")
     check, costs = _Check(device), []
     try:
         for experiment, data in parts:

@@ -56,7 +56,7 @@ def obtain_classifier(
     judge = _train(dataset, settings, device, progress)
     if replacing and not (hash_file.exists() and hash_file.read_bytes() == judge.description["sha256"].encode()):
         raise Damaged(
-            f"{cached}: damaged, and an evaluation classifier trained here cannot be shown to be the same; "
+            f"{cached}: damaged, and the retrained evaluation classifier could not be verified as identical; "
             "copy a results folder's judge-*.safetensors over it, or delete it to go on with a new classifier, "
             "whose metrics have another protocol id"
         )

@@ -87,8 +87,8 @@ class FeatureFile:
             path = self.folder / f"{self.key}-{hasher.hexdigest()[:16]}.features"
             if replacing and path != replacing:
                 raise Damaged(
-                    f"{replacing}: damaged, and features extracted here round differently from those it held; "
-                    "delete it to go on with new ones"
+                    f"{replacing}: damaged, and features extracted here round differently from the originals; "
+                    "delete the file to continue with new features"
                 )
             return partial.replace(path)
         finally:

@@ -90,7 +90,7 @@ class Claim:
         except LookupError as error:
             raise BadInput(
                 f"{self.path.parents[1]} is claimed by {self.owner}, and whether that is still running cannot be known "
-                f"({error}); run the command there, or if it has ended, remove {self.path.parent}"
+                f"({error}); run the command where it was started, or if it has ended, remove {self.path.parent}"
             ) from None
 
     def release(self) -> None:

@@ -129,11 +129,11 @@ def _require_its_loss(spec: RunSpec, shape: Shape) -> None:
             used["generator_loss"] = ADVERSARIAL in current.logged
     except (Exception, SystemExit) as error:
         raise BadInput(
-            f"train.loss: could not check that {spec.label} follows the {spec.train.loss} loss, because on "
+            f"train.loss: could not check that {spec.label} uses the {spec.train.loss} loss, because on "
             f"{PROBE_IMAGES} images it raises {first_line(error)}"
         ) from None
     for method in (method for method, follows in used.items() if not follows):
         raise BadInput(
             f"train.loss: {spec.label}'s {method} does not call super().{method} on its own logits, so it cannot "
-            f"follow the {spec.train.loss} loss; call it, or set designs.{spec.label}.train.loss to hinge or logistic"
+            f"use the {spec.train.loss} loss; call it, or set designs.{spec.label}.train.loss to hinge or logistic"
         )

@@ -39,7 +39,7 @@ def score_images(
     path, settings = existing_path(images, "--images"), experiment.settings.eval
     reading = typed_settings(images, keys, "images")
     for key in reading.model_fields_set - {"name", "path", *IMAGE_KEYS}:
-        raise BadInput(f"images.{key}: the images are prepared as the dataset is; choose from {', '.join(IMAGE_KEYS)}")
+        raise BadInput(f"images.{key}: this key cannot be set for --images; choose from {', '.join(IMAGE_KEYS)}")
     device = choose_device(experiment.settings.device)
     set_up_process(device, experiment.settings.threads or usable_cores())
     dataset = load_dataset(experiment.settings.dataset, progress)
@@ -69,7 +69,7 @@ def score_images(
         console.print(f"note: the classes are unbalanced ({counts.min():,} to {counts.max():,} images)")
     if len(labels) < settings.samples:
         console.print(
-            f"note: {len(labels):,} images, where eval.samples is {settings.samples:,}; fewer give larger distances, "
+            f"note: {len(labels):,} images, where eval.samples is {settings.samples:,}; fewer images inflate FID, "
             "so compare these metrics only with others of the same protocol id"
         )
     if counts.min() < used["dimensions"]:
@@ -135,7 +135,7 @@ def _chosen(listing: Listing, names: list[str], limit: int, path: object) -> tup
         name = names[counts.argmin()]
         raise BadInput(f"{path}: the class {name} has {counts.min()} images; every class needs {MIN_PER_SPLIT} or more")
     if len(labels) > limit:
-        console.print(f"note: scoring {limit:,} of the {len(labels):,} images, as eval.samples says")
+        console.print(f"note: scoring {limit:,} of the {len(labels):,} images, the limit set by eval.samples")
     subset = balanced_subset(labels, limit)
     positions, labels = positions[subset], labels[subset]
     order = np.lexsort((labels, class_ranks(labels)))  # as for generated samples: KID and IS depend on the order

@@ -88,7 +88,7 @@ def _preparation_job(preparation: PreparationInputs, resources: Resources, submi
     write_purpose(task.folder, purpose)
     # Preparations run one at a time, or two could each train the evaluation classifier, with different GPU results.
     [job] = submitter.submit([task], resources, after=list(others.values()))
-    waits = "".join(f", after {other} for other settings" for other in others.values())
+    waits = "".join(f", to start after {other}, which has other settings" for other in others.values())
     console.print(f"Submitted the shared preparation as {job}{waits}")
     return job
 

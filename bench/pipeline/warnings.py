@@ -22,7 +22,7 @@ from bench.training.synthetic import set_up, stepper
 
 INITIAL_SHARE = 0.01  # the largest acceptable weight of the initial parameters in the generator's EMA
 IMBALANCE_TOLERANCE = 1.25
-FEW_IMAGES = 10**6  # no time estimate is made below this many training images, unless pretrained features are used
+FEW_IMAGES = 10**6  # skip the time estimate if all runs together see fewer images, and use no pretrained features
 LONG_SECONDS = 3 * 3600
 BF16_WIDTH = 32  # narrower networks spend most of their time outside convolutions, and gain little from bf16
 
@@ -72,7 +72,7 @@ def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
     if empty := [name for label, name in enumerate(dataset.class_names) if label not in kept.labels]:
         yield (
             f"with seed {spec.seed}, label noise leaves no training image of class {', '.join(empty[:10])}, which is "
-            "scored all the same; raise train.data_fraction, or lower train.imbalance or train.label_noise"
+            "still evaluated; raise train.data_fraction, or lower train.imbalance or train.label_noise"
         )
 
 

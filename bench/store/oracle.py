@@ -27,6 +27,6 @@ def read_oracle(folder: Path) -> JsonObject:
         content = read_json(path)
         study = {name: content[name] for name in ("format", *SECTIONS)}
     except (ValueError, TypeError, KeyError):
-        raise Damaged(f"{path}: damaged; python -m bench.oracle makes it again") from None
+        raise Damaged(f"{path}: damaged; run python -m bench.oracle to recreate it") from None
     check_format(study, path)
     return study

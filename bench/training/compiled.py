@@ -74,11 +74,11 @@ def _require_replayable(trainer: Trainer, static_draw: Draw) -> None:
         torch.cuda.set_sync_debug_mode("default")
     if host_state(trainer.discriminator) != before[0]:
         raise ValueError(
-            "the design counts or draws numbers on the host, which a graph would freeze; use self.progress"
+            "the design uses a Python counter or CPU random numbers, which a CUDA graph would freeze; use self.progress"
         )
     if tensor_addresses(trainer.discriminator) != before[1]:
         raise ValueError(
-            "the design rebinds a tensor, whose old memory a graph would go on reading; change it in place"
+            "the design rebinds a tensor, whose old memory a CUDA graph would keep reading; change it in place"
         )
 
 

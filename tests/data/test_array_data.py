@@ -126,7 +126,7 @@ def test_parquet_with_a_choice_of_files_or_columns_asks():
 def test_parquet_that_cannot_be_read_gives_the_cause(monkeypatch):
     write_parquet("data.parquet", 6)
     Path("data.parquet").write_bytes(Path("data.parquet").read_bytes()[:-100])
-    with pytest.raises(BadInput, match="not a whole Parquet file"):
+    with pytest.raises(BadInput, match="not a complete Parquet file"):
         load("data.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(BadInput, match=r"cgan-bench\[parquet\]"):

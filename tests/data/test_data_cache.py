@@ -66,7 +66,7 @@ def test_what_cannot_be_mended_to_the_same_bits_stops_with_its_name(prepared, mo
     with pytest.raises(Damaged, match=r"test-labels\.npy"):
         Dataset.open(prepared.folder)
     monkeypatch.setattr(conversion, "fit", lambda pixels, _: pixels // 2)  # as another JPEG library might
-    with pytest.raises(Damaged, match=r"test-labels\.npy.*other pixels"):
+    with pytest.raises(Damaged, match=r"test-labels\.npy.*different images"):
         load()
 
 

@@ -150,7 +150,7 @@ def test_the_cost_counts_hours_disk_and_requeues():
     each = cost.Cost(training_seconds=3600, evaluation_seconds=360, evaluations=10, weight_bytes=10**8)
     hours, disk, fit = cost.cost_sentences([each] * 5, 3600, torch.device("cuda"), workers=2, timeout_min=50)
     assert "about 6.0 h here" in hours and "11.0 GPU-hours" in hours and "5.0 GB" in disk and "about 2 times" in fit
-    assert "no run could end" in cost.cost_sentences([each], 0, CPU, workers=1, timeout_min=5)[-1]
+    assert "no run could finish" in cost.cost_sentences([each], 0, CPU, workers=1, timeout_min=5)[-1]
 
 
 @pytest.mark.parametrize(("size", "checks"), [(0.01, 1), (0.4, 2)])

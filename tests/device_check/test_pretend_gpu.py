@@ -100,7 +100,7 @@ def test_a_whole_experiment_runs_and_its_graph_trains_as_the_eager_step_does(pyt
     opened = {int(file.name) for file in Path("gpu/contexts").iterdir()}
     assert len(opened) == 1 + 4 + 1 and parent not in opened
     [warning] = [line for line in said.splitlines() if "warning" in line.lower()]
-    assert "Counting/seed-0: taking the eager step" in warning and "self.progress" in warning
+    assert "Counting/seed-0: training in eager mode" in warning and "self.progress" in warning
     assert "of training, compiled)" in said and "of training, eager)" in said
 
 
@@ -123,7 +123,7 @@ def test_auto_always_ends_up_training_to_the_bits_of_the_eager_step(python):
     }.items():
         said, _ = python("-m", "bench.run", file, "--no-figures", "--out", cause, **node)
         [warning] = [line for line in said.splitlines() if line.startswith("warning: projection")]
-        assert "taking the eager step" in warning and cause in warning and "of training, eager)" in said
+        assert "training in eager mode" in warning and cause in warning and "of training, eager)" in said
         assert outputs(cause) == outputs("results/tiny") and not list(Path(cause).rglob("compile-failure*"))
     said, _ = python("-m", "bench.run", file, "train.compile=true", "--out", "insisting", status=1, **LARGE)
     assert "fails the check of the compiled step" in said and "train.compile=false" in said

@@ -180,5 +180,5 @@ def test_a_second_score_is_not_paired_with_the_first():
         def generator_loss(self, fake):
             return super().generator_loss(fake._replace(score=self.psi(fake.features).squeeze(1)))
 
-    with pytest.raises(ValueError, match="a score of its own"):
+    with pytest.raises(ValueError, match="modified logits"):
         discriminators.check(TwoScores, loss="relativistic")

@@ -75,7 +75,7 @@ class WrongShape(Projection):
     [
         (IgnoresLabels, "must depend on the labels"),
         (SpareLayer, "no gradient to spare"),
-        (WaitsForHost, "wait for the host"),
+        (WaitsForHost, "synchronise with the CPU"),
         (HiddenState, "reloaded copy differs"),
         (WrongShape, "shape"),
     ],

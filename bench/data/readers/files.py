@@ -104,7 +104,7 @@ def open_contents(path: Path) -> Iterator[Contents]:
                 if count >= MAX_FILES:
                     raise BadInput(f"{path}: more than {MAX_FILES:,} files, the limit")
                 if len(parts) > MAX_DEPTH or name_bytes > MAX_NAME_BYTES:
-                    raise BadInput(f"{path}: its paths are longer or deeper than the limit, as {joined(parts):.60}… is")
+                    raise BadInput(f"{path}: its paths are longer or deeper than the limit, at {joined(parts):.60}…")
                 if not parts or any(map(_is_hidden, parts)):
                     continue
                 if member is None:

@@ -86,7 +86,7 @@ def _why_no_images(contents: Contents) -> str:
         return f"it holds no image files, but archives ({archives}); unpack each into a folder of its own"
     if unread := [f"{joined(parts)}: {advice}" for parts in paths if (advice := how_to_convert(parts[-1]))]:
         return f"it holds no image files. {unread[0]}"
-    found = f"only {few(map(joined, paths))}" if paths else "nor any others"
+    found = f"only {few(map(joined, paths))}" if paths else "and no other files"
     return f"it holds no image files, {found}; convert the images to PNG, JPEG or TIFF, or save them with {SAVE_ARRAYS}"
 
 

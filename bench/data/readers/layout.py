@@ -192,7 +192,7 @@ class Layout:
                 others = few(sorted(set(numbers) - {trains[0].name}))
                 raise BadInput(
                     f"{self.contents.path}: {train.name} holds class folders, but no test or val folder lies beside "
-                    f"it, only {others}; set dataset.train to {train.name}, and dataset.test to a held-out one"
+                    f"it, only {others}; set dataset.train to {train.name}, and dataset.test to the held-out folder"
                 )
             return root, []
         if len(trains) == 1 or not trains[0].rest:

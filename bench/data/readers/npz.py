@@ -69,7 +69,7 @@ class Arrays:
         except BadInput:
             raise
         except (*ARCHIVE_ERRORS, ValueError, MemoryError, SyntaxError, tokenize.TokenError) as error:
-            raise BadInput(f"{self.path}: not a whole .npz file of plain number or text arrays ({error})") from None
+            raise BadInput(f"{self.path}: not a complete .npz file of plain number or text arrays ({error})") from None
 
 
 def _read_header(file: IO[bytes]) -> Header:
@@ -135,7 +135,7 @@ def _pairs(arrays: Arrays, settings: DatasetSettings) -> list[tuple[str, str | N
         images = stacks
     else:
         problem = "which array holds the images is unclear" if stacks else "no array has the shape of images"
-        raise arrays.refusal(f"{problem}; name them in dataset.train and dataset.test, and theirs in dataset.labels")
+        raise arrays.refusal(f"{problem}; name the images in dataset.train and dataset.test, labels in dataset.labels")
     images = [images[0], settings.test[0]] if settings.test else images
     # A label array is named with its images (train: [x, y]), named in dataset.labels, or inferred.
     named = dict(zip(images, settings.labels or [], strict=False))

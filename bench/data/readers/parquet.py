@@ -75,7 +75,7 @@ def _splits(folder: Path, names: list[str], settings: DatasetSettings, account: 
     def selected(key: str, patterns: list[str]) -> tuple[str, list[str]]:
         for pattern in patterns:
             if not any(_matches(name, pattern) for name in names):
-                raise BadInput(f"dataset.{key}: {pattern} is none of the Parquet files; {nearest(pattern, groups)}")
+                raise BadInput(f"dataset.{key}: {pattern} matches no Parquet file; {nearest(pattern, groups)}")
         return few(patterns), [name for name in names if any(_matches(name, pattern) for pattern in patterns)]
 
     tests = [selected("test", settings.test)] if settings.test else []
@@ -114,7 +114,7 @@ def _opened(path: Path) -> Iterator[Any]:
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             yield file
     except (pyarrow.ArrowException, OSError) as error:
-        raise BadInput(f"{path}: not a whole Parquet file ({error}); download it again") from None
+        raise BadInput(f"{path}: not a complete Parquet file ({error}); download it again") from None
 
 
 def _columns(file: Any, settings: DatasetSettings) -> tuple[str, str, list[str]]:

@@ -53,14 +53,14 @@ def chosen_step(trainer: Trainer, batches: Batches, folder: RunFolder, checking:
     elif wanted is False or not checking:
         yield trainer.step, False
     elif earlier and earlier.checkpoint == checkpoint():
-        warnings.warn(f"taking the eager step, as the compiled step failed: {earlier.cause}", stacklevel=1)
+        warnings.warn(f"training in eager mode, as the compiled step failed: {earlier.cause}", stacklevel=1)
         yield trainer.step, False
     else:
         note_failure("its process died while compiling, as happens when the node's memory runs out")
         try:
             step, gap = compile_and_compare(trainer, batches)
             if gap.severity() >= 1:
-                raise ArithmeticError(f"against the eager step it is {gap}")
+                raise ArithmeticError(f"compared with the eager step, it is {gap}")
             note.unlink()
             yield step, True
         except Exception as error:  # if compilation is not to blame, the eager step will raise it again
