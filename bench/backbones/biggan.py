@@ -40,7 +40,7 @@ class SelfAttention(nn.Module):
         values = F.max_pool2d(self.values(x), 2).flatten(2).mT
         # W_o and γ commute with the weighted sum, so they are applied to a quarter of the positions.
         values = F.linear(values, self.gain * self.out.normalised_weight().flatten(1))
-        weights = (queries @ keys.mT).softmax(2)  # torch's fused attention lacks the second derivative that R1 needs
+        weights = (queries @ keys.mT).softmax(2)  # torch's fused attention has no second derivative, which R1 needs
         return x + (weights @ values).mT.unflatten(2, x.shape[2:])
 
 
@@ -51,7 +51,7 @@ def _orthogonalise(network: nn.Module) -> None:
 
 
 class LinearNormReLU(NormReLU):
-    """γ = 1 + W₁c and β = W₂c, where c is the label's embedding joined to a chunk of the latent."""
+    """BigGAN's conditional batch norm: γ = 1 + W₁c and β = W₂c, where c is the class embedding and a latent chunk."""
 
     def __init__(self, width: int, condition_width: int) -> None:
         super().__init__(width, EPS)
@@ -68,7 +68,7 @@ class BigGenerator(Generator):
         widths = [width * multiple for multiple in WIDTHS[resolution]]
         chunk, spare = divmod(z_dim, len(widths))
         if not chunk:
-            raise ValueError(f"model.z_dim: biggan splits it into {len(widths)} chunks at {resolution} px; raise it")
+            raise ValueError(f"model.z_dim: too small for biggan's {len(widths)} chunks at {resolution} px; raise it")
         self.chunks = [chunk + spare] + [chunk] * (len(widths) - 1)
         self.embedding = nn.Parameter(torch.empty(num_classes, EMBEDDING_WIDTH))
         self.linear = Linear(self.chunks[0], 4 * 4 * widths[0])
@@ -91,7 +91,7 @@ class BigGenerator(Generator):
 
 
 class DownBlock(ResidualBlock):
-    """Like the ResNet's first block, it widens in its first convolution and applies no ReLU of its own to x."""
+    """A discriminator block that widens in its first convolution. The first block ends in self-attention."""
 
     def __init__(self, inputs: int, outputs: int, *, pool: bool, sees_pixels: bool) -> None:
         super().__init__(inputs, outputs, pool=pool, first=True)

@@ -18,7 +18,7 @@ from bench.data.sources import MIN_PER_SPLIT, open_listing, source_key
 from bench.data.summary import print_warnings, summary
 
 HELD_OUT_SHARE = 0.2
-COPIED_SHARE = 0.5  # a class may be a copy if more than this share of its images is also in other classes
+COPIED_SHARE = 0.5  # a class is a suspected duplicate if more than this fraction of its images is in other classes
 
 
 def load_dataset(settings: DatasetSettings, progress: Progress = silent) -> Dataset:
@@ -43,8 +43,8 @@ def obtain_dataset(settings: DatasetSettings, progress: Progress) -> tuple[Datas
             raise Damaged(f"{damaged} is missing or damaged, and cannot be made again: {error}") from None
         if record.fingerprint != expected:
             raise Damaged(
-                f"{damaged} is missing or damaged, and its source now gives other pixels; copy it from another "
-                f"cache, or delete {record_file} to go on with those as a new dataset"
+                f"{damaged} is missing or damaged, and its source now gives different images; copy it from another "
+                f"cache, or delete {record_file} to use the changed images as a new dataset"
             )
         record.save(record_file)
     return replace(Dataset.open(record.folder), warnings=record.account.warnings), record.account
@@ -55,7 +55,7 @@ def dataset_title(settings: DatasetSettings) -> str:
 
 
 def _weigh_doubts(listing: Listing, source: object, *, final: bool) -> None:
-    """Warn of one sign of wrong classes, since correct datasets can show one too. Refuse two."""
+    """Warn if there is one sign that the classes were misread (correct datasets can show one), and raise if more."""
     account = listing.account
     text = f"the classes read ({few(listing.class_names, 5)}) may be wrong: {'; and '.join(account.doubts)}"
     text += account.remedy and f"; {account.remedy}"

@@ -13,7 +13,7 @@ SECTIONS = ("designs", "settings", "environment", "fits", "mixtures", "generator
 
 
 def oracles_in(path: Path) -> list[Path]:
-    """The oracle's folder at `path`, and any directly inside it."""
+    """Find the folders of oracle results: `path` itself, and its immediate subfolders."""
     return [file.parent for file in (*path.glob(ORACLE_FILE), *path.glob(f"*/{ORACLE_FILE}"))]
 
 
@@ -27,6 +27,6 @@ def read_oracle(folder: Path) -> JsonObject:
         content = read_json(path)
         study = {name: content[name] for name in ("format", *SECTIONS)}
     except (ValueError, TypeError, KeyError):
-        raise Damaged(f"{path}: damaged; python -m bench.oracle makes it again") from None
+        raise Damaged(f"{path}: damaged; run python -m bench.oracle to recreate it") from None
     check_format(study, path)
     return study

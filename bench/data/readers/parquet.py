@@ -21,7 +21,7 @@ _SHARD = re.compile(r"[-_]?\d+(-of-(\d+))?(-\w{16})?\.parquet$|\.parquet$", re.I
 
 
 def list_parquet(folder: Path, names: list[str], settings: DatasetSettings) -> Listing:
-    """`names` are the files' paths within `folder`."""
+    """List the images and labels of Parquet files. `names` are the files' paths within `folder`."""
     account = Account()
     groups = _splits(folder, names, settings, account)
     with _opened(folder / groups[0][1][0]) as file:
@@ -75,7 +75,7 @@ def _splits(folder: Path, names: list[str], settings: DatasetSettings, account: 
     def selected(key: str, patterns: list[str]) -> tuple[str, list[str]]:
         for pattern in patterns:
             if not any(_matches(name, pattern) for name in names):
-                raise BadInput(f"dataset.{key}: {pattern} is none of the Parquet files; {nearest(pattern, groups)}")
+                raise BadInput(f"dataset.{key}: {pattern} matches no Parquet file; {nearest(pattern, groups)}")
         return few(patterns), [name for name in names if any(_matches(name, pattern) for pattern in patterns)]
 
     tests = [selected("test", settings.test)] if settings.test else []
@@ -109,16 +109,16 @@ def _opened(path: Path) -> Iterator[Any]:
     try:
         import pyarrow.parquet
     except ImportError:
-        raise BadInput(f"{path}: reading Parquet needs pyarrow; pip install 'cgan-bench[parquet]'") from None
+        raise BadInput(f"{path}: reading Parquet needs pyarrow; pip install pyarrow") from None
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             yield file
     except (pyarrow.ArrowException, OSError) as error:
-        raise BadInput(f"{path}: not a whole Parquet file ({error}); download it again") from None
+        raise BadInput(f"{path}: not a complete Parquet file ({error}); download it again") from None
 
 
 def _columns(file: Any, settings: DatasetSettings) -> tuple[str, str, list[str]]:
-    """The images' column, the labels' column, and the names that its numbers stand for."""
+    """Return the name of the image column, the name of the label column, and the class names in the metadata."""
     schema = file.schema_arrow
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
