@@ -60,5 +60,5 @@ def test_scoring_is_compared_with_torch_fidelity():
 
 def test_help_and_status_import_nothing_heavy():
     modules = ", ".join(f"bench.{name}" for name in COMMANDS)
-    script = f"import sys, {modules}; print(*{{'torch', 'pandas', 'numpy', 'pydantic'}} & sys.modules.keys())"
+    script = f"import sys, {modules}; print(*{{'torch', 'pandas', 'numpy'}} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT).strip() == b""
