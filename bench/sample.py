@@ -35,7 +35,7 @@ def main(argv: list[str] | None = None) -> int:
         raise BadInput(f"--out: {args.out} is not an empty folder; old and new images would mix")
 
     from bench.common.gpus import why_unusable
-    from bench.common.hardware import choose_device, tf32
+    from bench.common.hardware import choose_device, set_up_process, tf32, usable_cores
     from bench.common.progress import terminal_progress
     from bench.data.images import save_grid, write_class_folders
     from bench.data.listing import class_index
@@ -44,6 +44,7 @@ def main(argv: list[str] | None = None) -> int:
     from bench.training.weights import load_generator
 
     device = choose_device("cpu" if why_unusable() else "auto")  # a CPU is fast enough for sampling
+    set_up_process(device, usable_cores())
     record, generator = find_run(args.run)[1], load_generator(args.run, args.step).to(device)
     names, seed = record.dataset["class_names"], record.seed if args.seed is None else args.seed
     classes = [class_index(word, names, args.run) for word in args.morph or args.classes or names[:100]]

@@ -69,7 +69,7 @@ def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
             f"train.imbalance={train.imbalance:g} comes to only {sizes.max() / sizes.min():.3g} to 1, as the classes "
             f"keep from {sizes.max():,} images down to {sizes.min():,}"
         )
-    if empty := [name for label, name in enumerate(dataset.class_names) if label not in kept.labels]:
+    if empty := [dataset.class_names[label] for label in np.setdiff1d(np.arange(dataset.num_classes), kept.labels)]:
         yield (
             f"with seed {spec.seed}, label noise leaves no training image of class {', '.join(empty[:10])}, which is "
             "still evaluated; raise train.data_fraction, or lower train.imbalance or train.label_noise"
