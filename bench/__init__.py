@@ -4,9 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
-__all__ = ["load_curves", "load_generator", "load_losses", "load_per_class", "load_results", "run_experiment"]
+__all__ = [
+    "compare",
+    "load_curves",
+    "load_generator",
+    "load_losses",
+    "load_per_class",
+    "load_results",
+    "run_experiment",
+]
 
 if TYPE_CHECKING:
+    from bench.analysis.any_results import compare
     from bench.pipeline.command import run_experiment
     from bench.store.frames import load_curves, load_losses, load_per_class, load_results
     from bench.training.weights import load_generator
@@ -16,5 +25,9 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that commands which need neither pandas nor torch start at once.
     if name not in __all__:
         raise AttributeError(f"module 'bench' has no attribute {name!r}")
-    homes = {"load_generator": "bench.training.weights", "run_experiment": "bench.pipeline.command"}
+    homes = {
+        "compare": "bench.analysis.any_results",
+        "load_generator": "bench.training.weights",
+        "run_experiment": "bench.pipeline.command",
+    }
     return getattr(import_module(homes.get(name, "bench.store.frames")), name)

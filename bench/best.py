@@ -16,7 +16,7 @@ def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.best", description=__doc__)
     parser.add_argument("results", help="the sweep's or the search's results folder")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the experiment file to write")
-    parser.add_argument("--metric", metavar="M", default="intra_fid", help="the metric to pick by (default: intra_fid)")
+    parser.add_argument("--metric", metavar="M", help="the metric to pick by (default: the primary metric)")
     parser.add_argument("--seeds", type=int, default=5, metavar="N", help="how many new seeds (default: 5)")
     args = parser.parse_args(argv)
     if not 1 <= args.seeds <= 1000:

@@ -2,7 +2,8 @@
 
 import csv
 import json
-from dataclasses import asdict
+import random
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from helpers import command
 from bench.common.metric_catalog import INCEPTION_SHA256
 from bench.config.load import Scenario
 from bench.data.images import save_grid
+from bench.pipeline.plan import differences
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.run_folder import RunRecord
 
@@ -32,14 +34,24 @@ PROTOCOL = {
 }
 
 
-def results(path, intra_fid, *, name="custom", title="Toys", classes=("a", "b", "c"), protocol=None, pictures=False):
+def results(
+    path,
+    intra_fid,
+    *,
+    name="custom",
+    title="Toys",
+    classes=("a", "b", "c"),
+    protocol=None,
+    pictures=False,
+    test="paired",
+):
     """`intra_fid` gives each design's final value by seed, or a status. The first design is the baseline."""
     folder, protocol = ResultsFolder(Path(path)), PROTOCOL | (protocol or {})
     dataset = {"name": name, "title": title, "resolution": 32, "class_names": list(classes), "fingerprint": "d" * 16}
     variants = {f"v{index}": {"label": label, "swept": {}} for index, label in enumerate(intra_fid)}
     planned = {variant: list(range(len(intra_fid[each["label"]]))) for variant, each in variants.items()}
     metrics = ["fid", "intra_fid", "class_accuracy", "confusion"]
-    folder.write_manifest(Manifest(dataset, "e", metrics, next(iter(intra_fid)), variants, planned))
+    folder.write_manifest(Manifest(dataset, "e", metrics, next(iter(intra_fid)), variants, planned, test=test))
     real = {"split": "test", "count": 600, "held_out": 600, "fid": 0.5, "intra_fid": 1.5, "class_accuracy": 0.9}
     folder.write_evaluation("e", protocol, real)
     tiles = np.random.default_rng(0).integers(256, size=(len(classes), 8, 8, 8, 3), dtype=np.uint8)
@@ -88,6 +100,23 @@ def scenario_results(path, intra_fid, key="label_noise", values=(0, 0.2, 0.4), p
     return Path(path)
 
 
+def pretend_to_train(work, *_):
+    """Stands in for `run_plan`: each planned run ends at once, with metrics that follow from its name and settings."""
+    for plan, inputs in work.parts:
+        protocol = PROTOCOL | {"id": inputs.evaluation[:8]}
+        inputs.folder.write_evaluation(inputs.evaluation, protocol, {"split": "test", "count": 600})
+        for spec in plan.to_do:
+            run = inputs.folder.run(spec.variant, spec.seed)
+            record = run.record()
+            assert differences(record, spec, inputs.data.name) == []
+            run.write_record(replace(record, status="finished", step=record.steps))
+            run.write_sources("design", spec.plugin.sources if spec.plugin else {})
+            run.weights_file(record.steps).touch()
+            value = random.Random(f"{spec.variant}{spec.seed}{spec.settings()}").uniform(1, 2)
+            run.add_scores(record.steps, protocol, {"fid": value / 2, "intra_fid": value, "class_accuracy": 1 / value})
+    return 0
+
+
 def edit(folder, pattern, change):
     """Calls `change` on the content of each JSON file that matches, or on each row of a JSONL file."""
     files = list(Path(folder).glob(pattern))
@@ -105,6 +134,13 @@ def report(*arguments):
     """Writes the report to out/, and returns its Markdown."""
     assert command("report", *arguments, "--out", "out", "--no-figures") == 0
     return Path("out/table.md").read_text()
+
+
+def table_in(text, title):
+    """The cells of the Markdown table whose title starts so, by the first cell of each line and then by heading."""
+    lines = text.partition(f"### {title}")[2].split("\n\n")[1].splitlines() if f"### {title}" in text else ["", ""]
+    header, _, *body = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    return {cells[0]: dict(zip(header[1:], cells[1:], strict=True)) for cells in body}
 
 
 def csv_rows(name="table"):

@@ -1,15 +1,19 @@
 """Builds the comparisons that stored results allow: which runs, which metrics and which checkpoint of each run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bench.analysis.comparison import Comparison
+from bench.analysis.differences import versions
+from bench.analysis.pooling import pooled
 from bench.analysis.rows import Names, Row, best_setting, by_design
 from bench.analysis.tuning import best_checkpoints
 from bench.common.errors import BadInput, nearest
-from bench.common.metric_catalog import METRICS, SCALAR_METRICS, meaningful, ranking_metric
+from bench.common.metric_catalog import METRICS, SCALAR_METRICS, TestName, meaningful, ranking_metric
 from bench.store.reading import Results, StoredRun
+
+RUN_COLUMNS = ("seeds", "parameters", "time", "health")  # the columns that a table can have besides metrics
 
 
 @dataclass(frozen=True)
@@ -23,18 +27,30 @@ class Choices:
     figures: bool = True
     baseline: str | None = None  # a design's name or title; by default the experiment's baseline
     all_pairs: bool = False  # test every row against every other, not only against the baseline
+    test: TestName | None = None  # by default the folder's
+    step: int | None = None  # take each run at this step instead of its last
+    rows: Sequence[str] | None = None  # the designs or rows to show, by name or title
+    columns: Sequence[str] | None = None  # the main table's: metrics, and any of RUN_COLUMNS
+    rename: Mapping[str, str] = field(default_factory=dict)  # new titles for designs and metrics
+    deviations: bool = False
+    pool: bool = False
+
+    @property
+    def metric_columns(self) -> list[str]:
+        return [name for name in self.columns or [] if name not in RUN_COLUMNS]
 
 
 def build_comparisons(folders: Sequence[Results], choices: Choices) -> list[Comparison]:
     """One comparison for each folder, and one more for each earlier protocol that some runs were last evaluated by."""
+    if choices.pool:
+        folders = pooled(folders, choices.test is not None)
     runs = [run for results in folders for run in _without_duplicates(results)]
     names = Names.of(runs)
+    designs = {name: run.label for run in runs for name in (run.label, names.title(run.label))}
+    names = _renamed(names, choices.rename, designs)
+    designs |= {names.title(run.label): run.label for run in runs}
     if choices.baseline is not None:
-        designs = {name: run.label for run in runs for name in (run.label, names.title(run.label))}
-        if choices.baseline not in designs:
-            hint = nearest(choices.baseline, list(dict.fromkeys(designs.values())))
-            raise BadInput(f"--baseline: these results have no design called {choices.baseline!r}; {hint}")
-        choices = replace(choices, baseline=designs[choices.baseline])
+        choices = replace(choices, baseline=_named(choices.baseline, designs, "--baseline"))
     comparisons = []
     for results in folders:
         protocols = [results.protocol]
@@ -42,12 +58,37 @@ def build_comparisons(folders: Sequence[Results], choices: Choices) -> list[Comp
             if any(run.final(protocol) and not any(map(run.final, protocols)) for run in results.runs):
                 protocols.append(protocol)
         comparisons += [_comparison(results, protocol, choices, names) for protocol in protocols]
-    for name in [*(choices.metrics or []), *filter(None, [choices.primary])]:
+    for name in [*(choices.metrics or []), *choices.metric_columns, *filter(None, [choices.primary])]:
         if name not in SCALAR_METRICS:
-            raise BadInput(f"{name} is not a scalar metric; {nearest(name, SCALAR_METRICS)}")
+            known = [*SCALAR_METRICS, *(RUN_COLUMNS if name in choices.metric_columns else ())]
+            raise BadInput(f"{name} is not a scalar metric; {nearest(name, known)}")
         if not any(name in comparison.metrics for comparison in comparisons):
             raise BadInput(f"{name} was not measured; add it to eval.metrics, and run the experiment again")
+    if choices.step is not None and not any(comparison.records for comparison in comparisons):
+        steps = ", ".join(map(str, sorted({each["step"] for run in runs for each in run.scores})))
+        raise BadInput(f"--step: no run was evaluated at step {choices.step}; the steps are {steps or 'none yet'}")
+    if choices.rows is not None:
+        rows = {name: row.name for each in comparisons for row in each.rows for name in (row.name, row.title)}
+        shown = [_named(name, rows | designs, "--rows") for name in choices.rows]
+        comparisons = [replace(comparison, shown=shown) for comparison in comparisons]
     return _with_distinct_titles(comparisons)
+
+
+def _named(word: str, known: Mapping[str, str], option: str) -> str:
+    if word not in known:
+        hint = nearest(word, dict.fromkeys(known.values()))
+        raise BadInput(f"{option}: these results have no design called {word!r}; {hint}")
+    return known[word]
+
+
+def _renamed(names: Names, rename: Mapping[str, str], designs: Mapping[str, str]) -> Names:
+    headings = {name: title for name, title in rename.items() if name in SCALAR_METRICS and name not in designs}
+    titles = {_named(name, designs, "--rename"): title for name, title in rename.items() if name not in headings}
+    names = replace(names, titles={**names.titles, **titles}, headings=headings)
+    for design, title in titles.items():
+        if any(title == names.title(other) for other in designs.values() if other != design):
+            raise BadInput(f"--rename: two designs would be called {title!r}")
+    return names
 
 
 def _without_duplicates(results: Results) -> list[StoredRun]:
@@ -57,24 +98,30 @@ def _without_duplicates(results: Results) -> list[StoredRun]:
 
 
 def _comparison(results: Results, protocol: dict[str, Any] | None, choices: Choices, names: Names) -> Comparison:
-    manifest = results.manifest
+    manifest, results = results.manifest, results.under(protocol)
     stored = {name for run in results.runs for name in run.final(protocol)}
     available = [name for name in SCALAR_METRICS if name in stored or name in manifest.metrics]
-    wanted = [*(choices.metrics or manifest.metrics), choices.primary and ranking_metric(choices.primary)]
+    asked = choices.primary and ranking_metric(choices.primary)
+    wanted = [*(choices.metrics or manifest.metrics), *choices.metric_columns, asked or manifest.primary_metric]
     metrics = [name for name in dict.fromkeys(wanted) if name and name in available]
-    candidates = [choices.primary] if choices.primary else ["intra_fid", *metrics]
-    primary = next((name for name in candidates if name in metrics and METRICS[name].better), None)
+    candidates = [asked] if asked else [manifest.primary_metric, "intra_fid", *metrics]
+    primary = next((name for name in candidates if name and name in metrics and METRICS[name].better), None)
 
     evaluations = {run.folder: run.final(protocol) for run in results.runs if run.final(protocol)}
-    if choices.best_checkpoint and primary:
+    if choices.step is not None:
+        curves = ((run.folder, each) for run in results.runs for each in run.curve(protocol))
+        evaluations = {folder: each for folder, each in curves if each["step"] == choices.step}
+    elif choices.best_checkpoint and primary:
         evaluations |= best_checkpoints(results.runs, protocol, primary)
-    by_name: dict[str, Row] = {}
+    by_variant: dict[str, list[StoredRun]] = {}
     for run in _without_duplicates(results):
-        row = by_name.setdefault(run.variant, Row(run.label, run.swept, [], {}, names))
-        row.runs.append(run)
-        if protocol and run.folder in evaluations:
-            row.by_seed[run.seed] = meaningful(evaluations[run.folder], protocol["samples"])
-    rows = all_rows = list(by_name.values())
+        by_variant.setdefault(run.variant, []).append(run)
+    all_rows = []
+    for version, runs in (group for own in by_variant.values() for group in versions(own)):
+        evaluated = [run for run in runs if run.folder in evaluations]
+        by_seed = {run.seed: meaningful(evaluations[run.folder], protocol["samples"]) for run in evaluated if protocol}
+        all_rows.append(Row(runs[0].label, runs[0].swept, runs, by_seed, names, version))
+    rows = all_rows
     if manifest.searched:  # each design's best trial, under the design's name alone
         rows = [replace(best_setting(trials, primary), swept={}) for trials in by_design(all_rows).values()]
     return Comparison(
@@ -89,6 +136,11 @@ def _comparison(results: Results, protocol: dict[str, Any] | None, choices: Choi
         baseline=choices.baseline or manifest.baseline,
         all_pairs=choices.all_pairs,
         names=names,
+        test=choices.test or manifest.test,
+        step=choices.step,
+        shown=None,
+        columns=choices.columns,
+        deviations=choices.deviations,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bench.analysis.rows import Names, Row, best_setting, by_design
-from bench.common.metric_catalog import METRICS, meaningful
+from bench.common.metric_catalog import METRICS, TestName, meaningful
 from bench.store.reading import Results
 from bench.store.run_folder import RunRecord
 
@@ -27,6 +27,20 @@ class Comparison:
     baseline: str  # a design's name
     all_pairs: bool
     names: Names
+    test: TestName
+    step: int | None  # set if each run is taken at this step instead of its last
+    shown: Sequence[str] | None  # the names of the designs or rows to show, in order; by default all
+    columns: Sequence[str] | None  # the main table's columns; by default the metrics
+    deviations: bool  # whether cells show the standard deviation instead of the confidence interval
+
+    @property
+    def shown_rows(self) -> list[Row]:
+        """Hidden rows still take part in every test."""
+        if self.shown is None:
+            return self.rows
+        return list(
+            {row.name: row for name in self.shown for row in self.rows if name in (row.design, row.name)}.values()
+        )
 
     @property
     def baseline_title(self) -> str:
@@ -77,8 +91,8 @@ class Comparison:
 
     @property
     def best_rows(self) -> list[Row]:
-        """One row for each design that has results: its best setting by the primary metric."""
-        evaluated = by_design(row for row in self.rows if row.by_seed)
+        """One row for each shown design that has results: its best setting by the primary metric."""
+        evaluated = by_design(row for row in self.shown_rows if row.by_seed)
         return [best_setting(rows, self.primary) for rows in evaluated.values()]
 
     def history(self, row: Row, metric: str) -> list[tuple[int, float]]:

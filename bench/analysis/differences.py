@@ -1,7 +1,6 @@
-"""What differs between the runs of a comparison, or between scenarios, according to the settings that they stored."""
+"""What differs between runs, rows, trials or scenarios. It always comes from the settings that the runs stored."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -9,12 +8,141 @@ from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row
 from bench.common.settings_text import flatten, show
 from bench.config.settings import ModelSettings, TrainSettings
+from bench.store.reading import StoredRun
 from bench.store.run_folder import RunRecord
 
+Settings = dict[str, Any]  # by dotted key
 
-def run_settings(record: RunRecord) -> dict[str, Any]:
-    """A run's `model` and `train` settings, by dotted key. A key that is newer than the run has its default value."""
-    return _defaults() | flatten({section: record.settings[section] for section in ("model", "train")})
+DATA = "dataset fingerprint"
+SOURCES = ("source", "backbone_source")  # the hashes of a user's own design and backbone
+_PER_NETWORK = {
+    f"train.{key}": (f"train.generator_{key}", f"train.discriminator_{key}") for key in ("lr", "weight_decay")
+}
+
+
+def identity(settings: Mapping[str, Any], fingerprint: str) -> Settings:
+    """All that defines a run, apart from its seed. A key that is newer than the run has its default value."""
+    return _defaults() | flatten(settings) | {DATA: fingerprint}
+
+
+def run_settings(record: RunRecord) -> Settings:
+    return identity(record.settings, record.dataset["fingerprint"])
+
+
+def in_effect(record: RunRecord) -> Settings:
+    """The run's settings, with the learning rate and weight decay that each network really had, and short hashes."""
+    settings = run_settings(record)
+    for shared, keys in _PER_NETWORK.items():
+        default = settings.pop(shared)
+        settings |= {key: default for key in keys if settings[key] is None}
+        if settings[keys[0]] == settings[keys[1]]:
+            settings[shared] = settings[keys[0]]
+    return settings | {key: settings[key][:8] for key in (*SOURCES, DATA) if key in settings}
+
+
+def differing(runs: Sequence[Settings]) -> list[str]:
+    """The keys on which the runs do not all agree. An option is compared only among the runs that have it."""
+    keys = []
+    for key in dict.fromkeys(key for run in runs for key in run):
+        values = [run.get(key) for run in runs if key in run or not key.startswith("options.")]
+        if any(value != values[0] for value in values):
+            keys.append(key)
+    return keys
+
+
+def differing_in_effect(runs: Sequence[Settings]) -> list[str]:
+    """As `differing`, for results of `in_effect`. A rate is named once if both networks share it in every run."""
+    repeated: list[str] = []
+    for shared, keys in _PER_NETWORK.items():
+        repeated += keys if all(shared in run for run in runs) else [shared]
+    return [key for key in differing(runs) if key not in repeated]
+
+
+def versions(runs: Sequence[StoredRun]) -> list[tuple[Settings, list[StoredRun]]]:
+    """Splits the runs of one name into groups that differ only in their seed, each with what sets it apart."""
+    started = {run.folder: in_effect(run.record) for run in runs if run.record and run.status != "pending"}
+    keys = differing_in_effect(list(started.values()))
+    first = next(iter(started.values()), {})
+    groups: dict[str, tuple[Settings, list[StoredRun]]] = {}
+    for run in runs:
+        version = {key: started.get(run.folder, first).get(key, "unset") for key in keys}
+        groups.setdefault(repr(version), (version, []))[1].append(run)
+    return list(groups.values())
+
+
+def between_rows(rows: Sequence[Row]) -> list[str]:
+    """The keys that differ between the rows, apart from the design itself and what every row's title shows."""
+    evaluated = [row for row in rows if row.records]
+    keys = [key for key in differing_in_effect(_settings_of(evaluated)) if not is_of_design(key)]
+    return [key for key in keys if not all(key in row.swept for row in evaluated)]
+
+
+def between_trials(trials: Sequence[Row]) -> list[str]:
+    """What differs between one design's trials without having been tuned: keys, and perhaps "seeds"."""
+    tuned = {name for row in trials for key in row.swept for name in (key, f"options.{key}")}
+    by_backbone: dict[Any, list[Settings]] = {}  # a tuned backbone brings its own defaults
+    for row in trials:
+        by_backbone.setdefault(row.swept.get("model.backbone"), []).extend(map(run_settings, row.records))
+    keys = [key for runs in by_backbone.values() for key in differing(runs) if key not in tuned]
+    keys += [key for row in trials for key in row.version]
+    seeds = {frozenset(run.seed for run in row.runs) for row in trials}
+    return list(dict.fromkeys(keys)) + ["seeds"] * (len(seeds) > 1)
+
+
+def between_comparisons(comparisons: Sequence[Comparison]) -> dict[str, set[str]]:
+    """Each key that differs between scenarios or folders, with the names of the rows for which it does."""
+    rows = [row for comparison in comparisons for row in comparison.rows]
+    by_name: dict[str, list[Row]] = {}
+    for row in rows:
+        by_name.setdefault(row.name, []).append(row)
+    found: dict[str, set[str]] = {}
+    for name, own in by_name.items():
+        for key in differing_in_effect(_settings_of(own)):
+            found.setdefault(key, set()).add(name)
+    # A row that only one of them has cannot be compared with itself, so it is compared with the other rows.
+    for key in between_rows(rows):
+        if key not in found and not any(key in between_rows(each.rows) for each in comparisons):
+            found[key] = set(by_name)
+    return found
+
+
+def varied_number(scenarios: Sequence[Comparison]) -> tuple[str, list[float]] | None:
+    """If the scenarios' runs differ in one numeric key and nothing else: that key, and its value in each scenario."""
+    if len(keys := between_comparisons(scenarios)) != 1:
+        return None
+    [(key, names)] = keys.items()
+    found = [
+        [run.get(key) for run in _settings_of(row for row in each.rows if row.name in names)] for each in scenarios
+    ]
+    numbers = [own[0] for own in found if len(set(map(repr, own))) == 1 and isinstance(own[0], int | float)]
+    numbers = [number for number in numbers if not isinstance(number, bool)]
+    return (key, numbers) if len(set(numbers)) == len(scenarios) else None
+
+
+def values_of(rows: Iterable[Row], key: str) -> list[str]:
+    """The distinct values that the rows' runs have for a key, as text."""
+    return list(dict.fromkeys(show(run.get(key, "unset")) for run in _settings_of(rows)))
+
+
+def is_of_design(key: str) -> bool:
+    return key in ("design", "source") or key.startswith("options.")
+
+
+def code_of(record: RunRecord) -> str:
+    """Identifies the user's own code in a run. It is empty for a built-in design on a built-in backbone."""
+    return "+".join(record.settings[key] for key in SOURCES if key in record.settings)
+
+
+def untuned_designs(comparison: Comparison) -> dict[str, bool]:
+    """The designs that the experiment's tuning does not cover, each with whether that is because its code changed."""
+    tuning = comparison.results.manifest.tuning
+    found = {}
+    for row in comparison.rows if tuning.get("settings") else []:
+        tuned_code = tuning.get("code", {}).get(row.design)
+        changed = tuned_code is not None and any(code_of(record) != tuned_code for record in row.records)
+        if changed or row.design not in tuning["settings"]:
+            found[row.design] = changed
+    return found
 
 
 def environments(record: RunRecord) -> list[dict[str, str]]:
@@ -33,64 +161,14 @@ def environments(record: RunRecord) -> list[dict[str, str]]:
 def unequal_environments(rows: Sequence[Row]) -> dict[str, list[str]]:
     """Each part of the environment that differs between the runs, with its values."""
     used = [each for row in rows for record in row.records for each in environments(record)]
-    values = {key: sorted({each[key] for each in used}) for key in (used[0] if used else [])}
-    return {key: found for key, found in values.items() if len(found) > 1}
+    return {key: sorted({each[key] for each in used}) for key in differing(used)}
 
 
-def design_options(rows: Sequence[Row]) -> list[tuple[str, str]]:
-    """Each row's title, with whatever that title does not show of its design: its class, source code and options."""
-    found = []
-    for row in rows:
-        for settings in (record.settings for record in row.records):
-            parts = [] if settings["design"] == row.design else [settings["design"]]
-            parts += [f"source {settings['source'][:8]}"] if "source" in settings else []
-            options = {key: value for key, value in settings["options"].items() if key not in row.swept}
-            parts += [f"{key}={show(value)}" for key, value in options.items() if value is not None]
-            found.append((row, ", ".join(parts)))
-    return [(title, options) for title, options in _by_title(found) if options]
-
-
-def unequal_settings(rows: Sequence[Row]) -> dict[str, dict[str, list[str]]]:
-    """For each key that differs between the runs and is not in the rows' titles: the titles that have each value."""
-    runs = [(row, run_settings(record)) for row in rows for record in row.records]
-    unequal: dict[str, dict[str, list[str]]] = {}
-    for key in dict.fromkeys(key for _, settings in runs for key in settings):
-        found = [(row, show(settings.get(key, "unset"))) for row, settings in runs]
-        if len({value for _, value in found}) > 1:
-            for title, value in _by_title([(row, value) for row, value in found if key not in row.swept]):
-                unequal.setdefault(key, {}).setdefault(value, []).append(title)
-    return unequal
-
-
-def varied_number(scenarios: Sequence[Comparison]) -> tuple[str, list[float]] | None:
-    """If the scenarios override one numeric key and nothing else: that key, and its value in each scenario."""
-    keys = {key for scenario in scenarios for key in scenario.overrides}
-    if len(keys) != 1 or len(scenarios) < 2:
-        return None
-    [key] = keys
-    found = [_trained_values(scenario, key) for scenario in scenarios]
-    values = [own[0] for own in found if len(set(map(repr, own))) == 1 and type(own[0]) in (int, float)]
-    return (key, values) if len(set(values)) == len(scenarios) else None
-
-
-def _trained_values(scenario: Comparison, key: str) -> list[Any]:
-    """The values are read from the runs, because a scenario that does not override the key does not record it."""
-    found = []
-    for record in (run.record for run in scenario.results.runs if run.record):
-        settings, prefix = run_settings(record), f"designs.{record.label}."
-        settings |= {prefix + name: value for name, value in (settings | record.settings["options"]).items()}
-        found += [settings[key]] if key in settings else []
-    return found
-
-
-def _by_title(found: Sequence[tuple[Row, str]]) -> list[tuple[str, str]]:
-    """The distinct pairs of row title and value. The design's title stands for all its rows if they agree."""
-    values = Counter(design for design, _ in {(row.design, value) for row, value in found})
-    titled = ((row.design_title if values[row.design] == 1 else row.title, value) for row, value in found)
-    return list(dict.fromkeys(titled))
+def _settings_of(rows: Iterable[Row]) -> list[Settings]:
+    return [in_effect(record) for row in rows for record in row.records]
 
 
 @cache
-def _defaults() -> dict[str, Any]:
+def _defaults() -> Settings:
     train = TrainSettings().model_dump(mode="json", exclude={"compile"})  # which runs do not store
     return flatten({"model": ModelSettings().model_dump(mode="json"), "train": train})

@@ -1,5 +1,7 @@
 """A row of a table: the runs of one design at one setting, which differ only in their seed."""
 
+import math
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.analysis.statistics import Estimate, estimate
+from bench.analysis.statistics import ROUNDING, Estimate, estimate
 from bench.common.metric_catalog import METRICS, as_cost
 from bench.common.settings_text import show
 from bench.store.reading import StoredRun
@@ -22,6 +24,7 @@ class Names:
 
     titles: Mapping[str, str] = field(default_factory=dict)  # by design name
     ambiguous: frozenset[str] = frozenset()  # short forms, such as "lr", that could stand for two different keys
+    headings: Mapping[str, str] = field(default_factory=dict)  # the user's own titles for metrics
 
     @classmethod
     def of(cls, runs: Sequence[StoredRun]) -> "Names":
@@ -55,14 +58,15 @@ class Row:
     runs: list[StoredRun]
     by_seed: dict[int, dict[str, Any]]  # the metrics of each run that has a result
     names: Names = field(default_factory=Names)
+    version: dict[str, Any] = field(default_factory=dict)  # what sets it apart from other runs of the same name
 
     @property
     def name(self) -> str:
-        return self.names.at_setting(self.design, self.swept)
+        return self.names.at_setting(self.design, self.swept | self.version)
 
     @property
     def title(self) -> str:
-        return self.names.at_setting(self.design_title, self.swept)
+        return self.names.at_setting(self.design_title, self.swept | self.version)
 
     @property
     def design_title(self) -> str:
@@ -102,7 +106,8 @@ class Row:
     def is_missing_seeds(self, others: Iterable["Row"]) -> bool:
         """Whether the mean may have survivorship bias: a run was lost, or is unfinished where another row's is not."""
         finished = {seed for other in others for seed in other.by_seed}
-        return any(run.status in LOST or (run.status != "finished" and run.seed in finished) for run in self.runs)
+        absent = (run for run in self.runs if run.seed not in self.by_seed)
+        return any(run.status in LOST or (run.status != "finished" and run.seed in finished) for run in absent)
 
     def values(self, metric: str) -> dict[int, float]:
         return {seed: metrics[metric] for seed, metrics in self.by_seed.items() if metrics.get(metric) is not None}
@@ -124,8 +129,10 @@ class Row:
 
 
 def complete(rows: Sequence[Row], metric: str) -> list[Row]:
-    """The rows that have this metric and are missing no seed. Only they can be ranked."""
-    return [row for row in rows if row.values(metric) and not row.is_missing_seeds(rows)]
+    """The rows that can be ranked: they have lost no run, and no other such row has this metric on more seeds."""
+    whole = [row for row in rows if row.values(metric) and not row.is_missing_seeds(rows)]
+    most = max((len(row.values(metric)) for row in whole), default=0)
+    return [row for row in whole if len(row.values(metric)) == most]
 
 
 def leaders(rows: Sequence[Row], metric: str | None) -> list[Row]:
@@ -133,8 +140,19 @@ def leaders(rows: Sequence[Row], metric: str | None) -> list[Row]:
     if not (metric and METRICS[metric].better):
         return []
     costs = [(row, as_cost(metric, row.mean(metric))) for row in complete(rows, metric)]
-    lowest = min((cost for _, cost in costs), default=None)
-    return [row for row, cost in costs if cost == lowest]
+    lowest = min((cost for _, cost in costs), default=0)
+    return [row for row, cost in costs if math.isclose(cost, lowest, rel_tol=ROUNDING)]
+
+
+def telling_median(row: Row, rows: Sequence[Row], metric: str) -> float | None:
+    """The row's median, if some of its runs have health warnings and the median would give it another rank."""
+    values = row.values(metric).values()
+    if not (METRICS[metric].better and 0 < sum(bool(run.health) for run in row.evaluated_runs) < len(values)):
+        return None
+    median = statistics.median(values)
+    low, high = sorted([median, row.mean(metric)])
+    others = (other.mean(metric) for other in rows if other is not row and other.values(metric))
+    return median if any(low < mean < high for mean in others) else None
 
 
 def best_setting(rows: Sequence[Row], metric: str | None) -> Row:

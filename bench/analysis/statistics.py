@@ -6,22 +6,33 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import nctdtr, stdtr, stdtrit
+from scipy.special import digamma, nctdtr, stdtr, stdtrit
 
 ALPHA = 0.05
 POWER = 0.8
 MOST_SEEDS = 1000
+ROUNDING = 1e-7  # a relative difference this small is within the rounding error of float32
+PRIOR_DEGREES = 4  # the most degrees of freedom that a row's variance borrows from the other rows
 
 
 class Estimate(NamedTuple):
     mean: float
     error: float | None  # the standard error, s / √n; None for one value
     seeds: int
+    welch_degrees: float | None = None  # set for the difference between two independent samples
+
+    @property
+    def degrees(self) -> float:
+        return self.welch_degrees or self.seeds - 1
+
+    @property
+    def deviation(self) -> float | None:
+        return None if self.error is None else self.error * math.sqrt(self.seeds)
 
     @property
     def half_width(self) -> float | None:
         """Half the width of the 95% confidence interval: t_{0.975, n−1} · s / √n"""
-        return None if self.error is None else float(stdtrit(self.seeds - 1, 1 - ALPHA / 2)) * self.error
+        return None if self.error is None else float(stdtrit(self.degrees, 1 - ALPHA / 2)) * self.error
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -33,7 +44,7 @@ class Estimate(NamedTuple):
         """The two-sided p-value for a true mean of zero."""
         if self.error is None or self.mean == 0:
             return 1.0
-        return 2 * float(stdtr(self.seeds - 1, -abs(self.mean) / self.error)) if self.error else 0.0
+        return 2 * float(stdtr(self.degrees, -abs(self.mean) / self.error)) if self.error else 0.0
 
 
 def estimate(values: Collection[float]) -> Estimate:
@@ -62,15 +73,54 @@ def paired_difference(by_seed: Mapping[int, float], baseline: Mapping[int, float
     return estimate(differences) if len(differences) > 1 else None
 
 
+def moderated_estimates(samples: Sequence[Collection[float]], units: Sequence[float] | None = None) -> list[Estimate]:
+    """Each sample's mean, with a variance that borrows from the other samples, after Smyth's moderated t (2004).
+
+    With d = n − 1, the digamma function ψ, and the k samples whose variance s² is not zero:
+
+        typical = exp(mean of log s² − ψ(d/2) + log(d/2))
+        d₀ = min(4, (k − 2) · mean of d)
+        v = max(s², (d₀ · typical + d · s²) / (d₀ + d)),  on d₀ + d degrees of freedom
+
+    A variance is never lowered, because a noisy design would then get false verdicts. A sample without any variance
+    gets the typical one. `units` are the variances' expected relative sizes, which are divided out beforehand.
+    """
+    units = units or [1.0] * len(samples)
+    means = [math.fsum(sample) / len(sample) for sample in samples]
+    degrees = [len(sample) - 1 for sample in samples]
+    variances = []
+    for sample, mean, d, unit in zip(samples, means, degrees, units, strict=True):
+        variance = math.fsum((value - mean) ** 2 for value in sample) / d
+        variances.append(variance / unit if variance > (ROUNDING * mean) ** 2 else 0.0)
+    varying = [(s2, d) for s2, d in zip(variances, degrees, strict=True) if s2]
+    typical = prior = 0.0
+    if k := len(varying):
+        typical = math.exp(sum(math.log(s2) - digamma(d / 2) + math.log(d / 2) for s2, d in varying) / k)
+        prior = min(PRIOR_DEGREES, max(0, k - 2) * sum(d for _, d in varying) / k)
+    estimates = []
+    for mean, s2, d, unit in zip(means, variances, degrees, units, strict=True):
+        v = max(s2, (prior * typical + d * s2) / (prior + d)) if s2 else typical
+        estimates.append(Estimate(mean, math.sqrt(unit * v / (d + 1)), d + 1, prior + d))
+    return estimates
+
+
+def welch_difference(first: Estimate, second: Estimate) -> Estimate:
+    """first − second, with the Welch–Satterthwaite degrees of freedom (a + b)² / (a²/d_a + b²/d_b)."""
+    a, b = (first.error or 0) ** 2, (second.error or 0) ** 2
+    degrees = (a + b) ** 2 / (a**2 / first.degrees + b**2 / second.degrees) if a + b else first.degrees
+    return Estimate(first.mean - second.mean, math.sqrt(a + b), min(first.seeds, second.seeds), degrees)
+
+
 def seeds_for_power(difference: Estimate, level: float) -> float:
-    """The seeds that a paired test at `level` needs to reach POWER at the observed effect; inf above MOST_SEEDS."""
+    """The seeds that a test at `level` needs to reach POWER at the observed effect; inf above MOST_SEEDS."""
     if not (difference.mean and difference.error):
         return math.inf
     effect = abs(difference.mean) / (difference.error * math.sqrt(difference.seeds))  # d = |mean| / s
 
     def enough(seeds: int) -> bool:
-        # The statistic is a noncentral t, with n − 1 degrees of freedom and noncentrality d √n.
-        miss = nctdtr(seeds - 1, effect * math.sqrt(seeds), stdtrit(seeds - 1, 1 - level / 2))
+        # The statistic is a noncentral t with noncentrality d √n. A further seed adds a degree of freedom per sample.
+        degrees = difference.degrees + (seeds - difference.seeds) * (2 if difference.welch_degrees else 1)
+        miss = nctdtr(degrees, effect * math.sqrt(seeds), stdtrit(degrees, 1 - level / 2))
         return not miss > 1 - POWER  # SciPy gives NaN where it underflows
 
     counts = range(difference.seeds + 1, MOST_SEEDS + 1)

@@ -16,14 +16,15 @@ class Metric(NamedTuple):
     uses_features: bool = True
     last_step_only: bool = False
     least_images: int = 0  # a value from fewer images is not reported
+    distance: bool = False  # its variation between seeds grows with its size, so it is compared by ratios
 
 
 METRICS = {
-    "fid": Metric("FID", "lower"),
-    "intra_fid": Metric("Intra-FID", "lower"),
+    "fid": Metric("FID", "lower", distance=True),
+    "intra_fid": Metric("Intra-FID", "lower", distance=True),
     "class_accuracy": Metric("Class accuracy", "higher", share=True, uses_features=False),
     "inception_score": Metric("IS", "higher", least_images=100),  # a split of n images scores at most n
-    "kid": Metric("KID", "lower"),
+    "kid": Metric("KID", "lower", distance=True),
     "precision": Metric("Precision", "higher", share=True),
     "recall": Metric("Recall", "higher", share=True),
     "density": Metric("Density", "higher"),
@@ -35,6 +36,8 @@ METRICS = {
 }
 SCALAR_METRICS = [name for name in METRICS if name != "confusion"]
 HEADLINE_METRICS = ["fid", "intra_fid", "class_accuracy"]
+RANKING_METRICS = [name for name, metric in METRICS.items() if metric.better]
+TestName = Literal["moderated", "paired"]  # the significance tests
 
 
 def due(metrics: Iterable[str], *, last_step: bool) -> list[str]:
@@ -43,9 +46,8 @@ def due(metrics: Iterable[str], *, last_step: bool) -> list[str]:
 
 def ranking_metric(name: str) -> str:
     """Return `name`, or refuse it if designs cannot be ranked by that metric."""
-    choices = [choice for choice, metric in METRICS.items() if metric.better]
-    if name not in choices:
-        raise BadInput(f"--metric: cannot rank by {name!r}; {nearest(name, choices)}")
+    if name not in RANKING_METRICS:
+        raise BadInput(f"--metric: cannot rank by {name!r}; {nearest(name, RANKING_METRICS)}")
     return name
 
 

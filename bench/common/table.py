@@ -1,15 +1,19 @@
 """A table as plain text cells, before any markup."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 ABSENT = "–"
+HEALTH = "Health warnings"  # the heading of that column
 
 
 class Cell(NamedTuple):
     text: str
     bold: bool = False
     dagger: bool = False
+    remark: str = ""  # it follows the text, or stands under it where width is scarce
 
 
 @dataclass
@@ -29,3 +33,21 @@ class Table:
         """The title of each column's group. The first column belongs to no group."""
         titles = [title for title, width in self.spans for _ in range(width)]
         return ["", *titles] if titles else [""] * len(self.header)
+
+    @property
+    def name_columns(self) -> list[int]:
+        """The leading columns of text, which identify a row and are repeated in every block."""
+        return list(itertools.takewhile(self.text_columns.__contains__, range(len(self.header) - 1)))
+
+    def blocks(self, widths: Sequence[float], room: float) -> list[list[int]]:
+        """Splits the columns into blocks that fit. A block mixes column groups only if the whole table fits in it."""
+        if sum(widths) <= room:
+            return [list(range(len(widths)))]
+        names = self.name_columns
+        blocks = [[*names, len(names)]]
+        for column in range(len(names) + 1, len(widths)):
+            new_group = self.group_titles[column] != self.group_titles[column - 1]
+            if new_group or sum(widths[each] for each in [*blocks[-1], column]) > room:
+                blocks.append([*names])
+            blocks[-1].append(column)
+        return blocks

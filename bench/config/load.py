@@ -5,13 +5,14 @@ import json
 import os
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import discriminators
 from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
+from bench.common.metric_catalog import TestName
 from bench.common.settings_text import flatten, show
 from bench.config import yaml_files
 from bench.config.dataset_settings import READING_KEYS
@@ -19,7 +20,7 @@ from bench.config.overrides import Raw, apply_override, expand, find_entries, se
 from bench.config.schema import validate
 from bench.config.settings import Experiment
 from bench.config.specs import MAX_RUNS, RunSpec, run_specs, safe_name
-from bench.store.folder import RESERVED_NAMES, default_folder
+from bench.store.folder import RESERVED_NAMES, default_folder, is_saved_experiment
 
 # The list of designs, the baseline and the launch settings are the same in every scenario.
 SCENARIO_KEYS = ("dataset", "model", "train", "eval", "seeds", "sweep", "search", "tuning")
@@ -64,11 +65,16 @@ class LoadedExperiment:
     given: Raw = field(compare=False)  # only the keys that the file and the overrides set
     scenarios: list["LoadedExperiment"] = field(default_factory=list)
     scenario: Scenario | None = None  # set if this is one scenario of a larger experiment
+    is_saved: bool = False  # whether it is a results folder's own file, with no override that changes training
 
     @property
     def parts(self) -> list["LoadedExperiment"]:
         """One experiment for each results folder: the scenarios, or else this experiment itself."""
         return self.scenarios or [self]
+
+    def with_test(self, test: TestName) -> "LoadedExperiment":
+        settings = self.settings.model_copy(update={"test": test})
+        return replace(self, settings=settings, scenarios=[each.with_test(test) for each in self.scenarios])
 
     def folder_in(self, results: Path) -> Path:
         """This part's folder, when the whole experiment is written to `results`."""
@@ -82,18 +88,20 @@ def load_experiment(name: str | Path | Mapping[str, Any], overrides: Sequence[st
     else:
         path = _find(Path(name))
         written = yaml_files.read_mapping(path)
+    if is_saved := is_saved_experiment(path):
+        written.setdefault("test", "paired")  # releases that saved no test had only this one
     try:
         raw = copy.deepcopy(expand(written, path.parent))
         for override in overrides:
             apply_override(raw, override)
         settings = _validated(raw, written)
-        folder = default_folder(path)
-        folder = folder.with_name(folder.name + _suffix(settings, written))
-        scenarios = _scenarios(settings, raw, folder)
+        folder, suffix = default_folder(path), _suffix(settings, written)
+        folder, is_saved = folder.with_name(folder.name + suffix), is_saved and not suffix
+        scenarios = [replace(scenario, is_saved=is_saved) for scenario in _scenarios(settings, raw, folder)]
         specs = [spec for scenario in scenarios for spec in scenario.specs] or run_specs(settings)
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None
-    return LoadedExperiment(settings, specs, folder, raw, scenarios)
+    return LoadedExperiment(settings, specs, folder, raw, scenarios, is_saved=is_saved)
 
 
 def named_designs(names: Sequence[str] | None) -> list[RunSpec]:

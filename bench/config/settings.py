@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from bench.common.metric_catalog import HEADLINE_METRICS, METRICS
+from bench.common.metric_catalog import HEADLINE_METRICS, METRICS, RANKING_METRICS, TestName
 from bench.config.dataset_settings import DatasetSettings
 from bench.config.schema import (
     BatchSize,
@@ -224,6 +224,7 @@ class Tuning(Section):
     seeds: Annotated[list[int], Listed] = key([], "written by bench.best: the tuning seeds, which `seeds` may not use")
     settings: dict[str, Count] = key({}, "for each design, how many settings were tried; tables state it")
     runs: dict[str, Count] = key({}, "for each design, how many runs that took")
+    code: dict[str, str] = key({}, "for each design of your own, a hash of the source code that was tuned")
 
 
 class Experiment(Section):
@@ -236,6 +237,12 @@ class Experiment(Section):
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
+    primary_metric: Annotated[str, one_of(RANKING_METRICS)] | None = key(
+        None, "the metric on which the report answers and `bench.best` picks; by default `intra_fid`"
+    )
+    test: Annotated[TestName, one_of(TestName)] | None = key(
+        None, "the significance test, moderated or paired; by default the folder's own, and moderated in a new folder"
+    )
     sweep: Grid = key({}, "a grid over train and model keys, as in {train.lr: [1e-4, 2e-4]}")
     search: dict[str, Any] = key(
         {}, "equal random search, as in {trials: 12, train.lr: {log: [1e-4, 4e-3]}, train.d_steps: [1, 2]}"
@@ -250,6 +257,13 @@ class Experiment(Section):
     tensorboard: bool = key(False, "also write losses, metrics and samples for TensorBoard")
     threads: Size | None = key(None, "CPU threads for each run; by default its share of the cores")
     checkpoint_seconds: NotNegative = key(120.0, "time between checkpoints")
+
+    @field_validator("primary_metric")
+    @classmethod
+    def _is_measured(cls, metric: str | None, others: ValidationInfo) -> str | None:
+        if metric and "eval" in others.data and metric not in others.data["eval"].metrics:
+            raise ValueError(f"{metric} is not measured; add it to eval.metrics")
+        return metric
 
     @field_validator("tuning")
     @classmethod

@@ -16,7 +16,7 @@ from bench.data.dataset import Dataset
 from bench.device_check.cost import DataSize
 from bench.device_check.report import check_experiment
 from bench.launch import claims
-from bench.pipeline.commit import commit, commit_scenarios
+from bench.pipeline.commit import commit, commit_scenarios, folders_test
 from bench.pipeline.dry_run import preview
 from bench.pipeline.local import run_plan, slots
 from bench.pipeline.plan import ExperimentPlan, gather, make_plan
@@ -57,7 +57,7 @@ def run(
     """Returns how many runs failed. Whatever can be refused is refused before the folder is touched."""
     settings, folder = experiment.settings, ResultsFolder(results)
     _require_folder(experiment, folder)
-    experiment = resolved(experiment)
+    experiment = resolved(experiment.with_test(settings.test or folders_test(folder)))
     if slurm:
         submitter = make_submitter(settings, results)
         submitter.check()
@@ -82,7 +82,7 @@ def run(
         for (plan, inputs), (_, place) in zip(work.parts, parts, strict=True):
             commit(plan, inputs)
             warnings = harmful_settings(plan.to_train, Dataset.open(inputs.data))
-            console.print(f"{place.path}: {plan.summary()}", *plan.damage, *warnings, sep="\n")
+            console.print(f"{place.path}: {plan.summary()}", *plan.damage, *plan.notes, *warnings, sep="\n")
         if slurm and work.has_work:
             submit_plan(work, folder, settings, submitter, figures=figures)
 

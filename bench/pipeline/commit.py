@@ -6,6 +6,7 @@ import numpy as np
 
 from bench.common.errors import BadInput
 from bench.common.files import write_file
+from bench.common.metric_catalog import TestName
 from bench.common.progress import console
 from bench.config import yaml_files
 from bench.config.load import LoadedExperiment
@@ -18,6 +19,15 @@ from bench.pipeline.plan import Action, Plan, differences
 from bench.pipeline.tasks import TaskInputs
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.run_folder import RunRecord
+
+
+def folders_test(folder: ResultsFolder) -> TestName:
+    """The test for an experiment that names none. A folder keeps its own, so that its tables regenerate."""
+    for part in filter(ResultsFolder.exists, [folder, *folder.top.parts()]):
+        return part.manifest().test
+    if folder.experiment_file.exists() and folder.run_keys():  # its manifest was removed
+        return "moderated" if yaml_files.read_mapping(folder.experiment_file).get("test") == "moderated" else "paired"
+    return "moderated"
 
 
 def commit_scenarios(experiment: LoadedExperiment, top: ResultsFolder) -> None:
@@ -42,7 +52,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
     planned: dict[str, list[int]] = {}
     for spec in experiment.specs:
         planned.setdefault(spec.variant, []).append(spec.seed)
-    assert settings.baseline is not None
+    assert settings.baseline is not None and settings.test is not None
     described = {"name": settings.dataset.name, "title": dataset_title(settings.dataset), **dataset.description()}
     described["train_class_sizes"] = np.bincount(dataset.train.labels).tolist()
     scenario = earlier.scenario if earlier and folder.top != folder else {}  # when its own experiment.yaml is run
@@ -61,6 +71,8 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
             searched=searched,
             tuning=settings.tuning.model_dump(exclude_defaults=True),
             scenario=scenario,
+            test=settings.test,
+            primary_metric=settings.primary_metric,
         )
     )
     for spec in plan.runs(Action.TRAIN):

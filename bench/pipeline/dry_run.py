@@ -46,7 +46,7 @@ def _preview_part(
     width = max(len(spec.variant) for spec in experiment.specs)
     for spec, action in plan.actions:
         own = flatten({name: spec.settings()[name] for name in shared}).items()
-        notes = spec.options | {key: value for key, value in own if flatten(shared)[key] != value}
+        notes = spec.options | {key: value for key, value in own if flatten(shared).get(key) != value}
         counts = ", ".join(f"{network[0].upper()} {count:,}" for network, count in sizes[spec.variant].items())
         cells = [f"{spec.variant:{width}}", f"seed {spec.seed}", action, counts or "size not counted"]
         lines.append("  ".join([*cells, memory[spec.variant], _keys(notes)]).rstrip())
@@ -54,6 +54,7 @@ def _preview_part(
         "",
         f"{plan.summary()}. G and D are the networks' parameters, at {shape.num_classes} classes. "
         "After them comes the memory that a training step needs.",
+        *plan.notes,
         *harmful_settings(plan.to_train, dataset),
     ]
     lines += [f"To be set aside first: {', '.join(plan.set_aside)}."] if plan.set_aside else []

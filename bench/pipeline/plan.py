@@ -10,11 +10,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bench.analysis.differences import DATA, identity, run_settings
 from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.files import digest
 from bench.common.provenance import code_version
 from bench.common.settings_text import flatten, show
 from bench.config.load import LoadedExperiment
+from bench.config.plugins import Plugin
+from bench.config.schema import validate
 from bench.config.settings import ModelSettings, TrainSettings
 from bench.config.specs import RunSpec
 from bench.evaluation import protocol
@@ -51,6 +54,7 @@ class Plan:
     actions: list[tuple[RunSpec, Action]]
     set_aside: list[str]  # variants
     damage: list[str]  # for each damaged run, the cause and the remedy
+    notes: list[str]  # where the runs keep stored settings that the experiment no longer gives
 
     def runs(self, *wanted: Action) -> list[RunSpec]:
         return [spec for kind in wanted for spec, action in self.actions if action == kind]
@@ -133,22 +137,24 @@ def make_plan(
     set_aside = _variants_to_redo(experiment, folder, redo, queue)
     stored: dict[Key, RunRecord] = {}
     damage: dict[Key, str] = {}
-    current = None
+    specs, notes, current = experiment.specs, list[str](), None
     if folder.path.is_dir() and (inputs or folder.exists()):
         fingerprint = inputs.data.name if inputs else folder.manifest().dataset["fingerprint"]
         evaluation = inputs.evaluation if inputs else folder.manifest().evaluation
         current = (folder.evaluation(evaluation) or {}).get("protocol")
         records, damage = _read_records(folder, set_aside)
-        stored = _matching_records(experiment.specs, folder, records, fingerprint, queue)
+        if experiment.is_saved:
+            specs, notes = _as_stored(specs, folder, records)
+        stored = _matching_records(specs, folder, records, fingerprint, queue, experiment.is_saved)
     actions, metrics = [], experiment.settings.eval.metrics
-    for spec in experiment.specs:
+    for spec in specs:
         key = spec.variant, spec.seed
         if key in stored:
             actions.append((spec, _action(folder.run(*key), stored[key], metrics, current, queue)))
         else:
             actions.append((spec, Action.DAMAGED if key in damage else Action.TRAIN))
     asked = [damage[spec.variant, spec.seed] for spec, action in actions if action == Action.DAMAGED]
-    return Plan(experiment, actions, set_aside, asked)
+    return Plan(experiment, actions, set_aside, asked, notes)
 
 
 def _read_records(folder: ResultsFolder, set_aside: list[str]) -> tuple[dict[Key, RunRecord], dict[Key, str]]:
@@ -169,27 +175,70 @@ def _read_records(folder: ResultsFolder, set_aside: list[str]) -> tuple[dict[Key
     return records, damage
 
 
+def _as_stored(
+    specs: list[RunSpec], folder: ResultsFolder, records: dict[Key, RunRecord]
+) -> tuple[list[RunSpec], list[str]]:
+    """A folder's own file resumes its runs as they were started, even if a design's source has been edited since.
+
+    A run that has not started follows a run of its row that has. Returns the specs, and a note for each change.
+    """
+    started = {key: record for key, record in records.items() if record.step}
+    kept, notes = [], []
+    for spec in specs:
+        row = [key for key in started if key[0] == spec.variant]
+        unlike = {key: differences(started[key], spec, started[key].dataset["fingerprint"]) for key in row}
+        own = (spec.variant, spec.seed)
+        key = own if own in started else min(row, key=lambda key: bool(unlike[key]), default=None)
+        if key and unlike[key]:
+            notes.append(
+                f"warning: {spec.variant} goes on with what its runs stored ({'; '.join(unlike[key][:6])}); "
+                f"--redo {shlex.quote(spec.label)} trains it as it is now"
+            )
+            spec = _stored_spec(spec, folder.run(*key), started[key])
+        kept.append(spec)
+    return kept, list(dict.fromkeys(notes))
+
+
+def _stored_spec(spec: RunSpec, run: RunFolder, record: RunRecord) -> RunSpec:
+    stored = record.settings
+    update = {"design": stored["design"], "options": stored["options"]}
+    update["model"] = validate(ModelSettings, stored["model"], f"{run.path}: model")
+    update["train"] = validate(TrainSettings, stored["train"] | {"compile": spec.train.compile}, f"{run.path}: train")
+    if spec.plugin and spec.plugin.file in (sources := run.sources("design")):
+        update["plugin"] = Plugin(file=spec.plugin.file, class_name=stored["design"], sources=sources)
+    if record.backbone_file in (sources := run.sources("backbone")):
+        name = stored["model"]["backbone"]
+        update["backbone_plugin"] = Plugin(file=record.backbone_file, class_name=name, sources=sources)
+    return spec.model_copy(update=update)
+
+
 def _matching_records(
-    specs: list[RunSpec], folder: ResultsFolder, records: dict[Key, RunRecord], fingerprint: str, queue: Queue
+    specs: list[RunSpec],
+    folder: ResultsFolder,
+    records: dict[Key, RunRecord],
+    fingerprint: str,
+    queue: Queue,
+    is_saved: bool,
 ) -> dict[Key, RunRecord]:
     """The stored runs whose settings match the experiment's. A run that differs and has started is an error."""
     matching = {}
-    by_variant = {spec.variant: spec for spec in specs}
+    by_run = {(spec.variant, spec.seed): spec for spec in specs}
+    # Seeds that the experiment does not list are checked too, so that it does not add unlike runs to their row.
+    by_variant = {} if is_saved else {spec.variant: spec for spec in specs}
     for (variant, seed), record in records.items():
         run = folder.run(variant, seed)
-        # Seeds that the experiment does not list are checked too, as they share a row with those it does.
-        if variant in by_variant:
-            changes = differences(record, by_variant[variant], fingerprint)
+        if spec := by_run.get((variant, seed)) or by_variant.get(variant):
+            changes = differences(record, spec, fingerprint)
         else:
-            changes = [] if record.dataset["fingerprint"] == fingerprint else ["dataset fingerprint"]
+            changes = [] if record.dataset["fingerprint"] == fingerprint else [DATA]
         if not changes:
             matching[variant, seed] = record
         elif record.step or claims.holder(run.path, queue):
+            saved = shlex.quote(str(folder.experiment_file))
+            resume = f"to go on with those, even if a bundled experiment has changed since, run {saved}; otherwise "
             raise BadInput(
-                f"{run.path} was made with other settings ({'; '.join(changes[:6])}); to go on with those, even if a "
-                f"bundled experiment has changed since, run {shlex.quote(str(folder.experiment_file))}; "
-                "otherwise use --out for another folder, or "
-                f"--redo {shlex.quote(record.label)} to set its runs aside"
+                f"{run.path} was made with other settings ({'; '.join(changes[:6])}); {resume * (not is_saved)}"
+                f"use --out for another folder, or --redo {shlex.quote(record.label)} to set its runs aside"
             )
     return matching
 
@@ -234,18 +283,11 @@ def _require_weights(run: RunFolder, record: RunRecord) -> None:
 
 def differences(record: RunRecord, spec: RunSpec, fingerprint: str) -> list[str]:
     """How a stored run differs from a spec in its identity: training settings, data and any user's source code."""
-    # A setting that the stored run lacks is newer than the run, and its default is the older behaviour.
-    train = TrainSettings().model_dump(mode="json", exclude={"compile"})
-    defaults = {"model": ModelSettings().model_dump(mode="json"), "train": train}
-    if not spec.plugin:
-        defaults["options"] = _default_options(spec.design)
-    asked = flatten(spec.settings()) | {"dataset fingerprint": fingerprint}
-    stored = flatten(defaults) | flatten(record.settings) | {"dataset fingerprint": record.dataset["fingerprint"]}
-    return [
-        f"{key}: stored {show(stored.get(key))}, asked {show(asked.get(key))}"
-        for key in asked | stored
-        if stored.get(key) != asked.get(key)
-    ]
+    # An option that the stored run lacks is newer than the run, and its default is the older behaviour.
+    defaults = {} if spec.plugin else flatten(_default_options(spec.design), "options.")
+    stored, asked = defaults | run_settings(record), defaults | identity(spec.settings(), fingerprint)
+    keys = [key for key in asked | stored if stored.get(key) != asked.get(key)]
+    return [f"{key}: stored {show(stored.get(key))}, asked {show(asked.get(key))}" for key in keys]
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.comparison import Comparison
-from bench.analysis.differences import run_settings
+from bench.analysis.differences import between_trials, code_of, run_settings, untuned_designs, values_of
 from bench.analysis.rows import Row, leaders
 from bench.analysis.tuning import values_at_an_edge
 from bench.common.errors import BadInput
@@ -24,10 +24,11 @@ from bench.store.reading import read_results
 Raw = dict[str, Any]  # an experiment file's content, or a part of it
 
 
-def choose_winners(folder: ResultsFolder, metric: str, seeds: int, home: Path) -> tuple[Raw, list[str]]:
+def choose_winners(folder: ResultsFolder, metric: str | None, seeds: int, home: Path) -> tuple[Raw, list[str]]:
     """The content of the experiment file, whose relative paths start from `home`, and notes for the user."""
     experiment, notes, chosen = _experiment_file(folder, home), [], {}
     for part in folder.parts():
+        metric = metric or part.manifest().primary_metric or "intra_fid"
         comparison = _finished(part, metric)
         chosen[comparison.scenario], own_notes = _winners(comparison, _experiment_file(part, home), metric)
         notes += own_notes
@@ -73,10 +74,11 @@ def _winners(comparison: Comparison, experiment: Raw, metric: str) -> tuple[Raw,
     """One results folder's `designs`, by name, and its `tuning` key, with notes for the user."""
     folder_name = comparison.results.folder.full_name
     notes = [f"Chosen by mean {metric_title(comparison, metric)} at the last step of {folder_name}:"]
-    designs, settings, runs = {}, {}, {}
+    designs, settings, runs, code = {}, {}, {}, dict[str, str]()
     for design in experiment["designs"]:
         name = design["label"]
         tried = [row for row in comparison.all_rows if row.design == name and (row.values(metric) or row.diverged)]
+        _require_comparable(name, tried)
         if not (best := leaders(tried, metric)):
             raise BadInput(f"{name} diverged at every setting; add more stable settings to the sweep or search")
         notes.append(f"  {best[0].name}: {best[0].mean(metric):.4g}, the best of {counted(len(tried), 'setting')}")
@@ -84,6 +86,11 @@ def _winners(comparison: Comparison, experiment: Raw, metric: str) -> tuple[Raw,
             notes.append(f"    Its runs have health warnings: {health_text(best[0])}.")
         for edge in values_at_an_edge(comparison, best[0]):
             notes.append(f"    {edge_text(edge)} is at the edge, so a better value may lie outside the range.")
+        if len(lengths := values_of(tried, "train.steps")) > 1:
+            notes.append(
+                f"    Its trials differ in length ({', '.join(lengths)} steps), which favours the longer ones."
+            )
+        code |= {name: source} if (source := code_of(best[0].records[0])) else {}
         designs[name] = _at_setting(design, best[0], experiment)
         settings[name], runs[name] = len(tried), sum(len(row.by_seed) + row.diverged for row in tried)
     if len(set(runs.values())) > 1 or len(set(settings.values())) > 1:
@@ -91,11 +98,25 @@ def _winners(comparison: Comparison, experiment: Raw, metric: str) -> tuple[Raw,
         notes.append(f"The designs had unequal numbers of trials, which favours those with more: {counts}.")
     earlier = comparison.results.manifest.tuning  # a second round of tuning adds to the first
     used = {run.seed for run in comparison.results.runs} | set(earlier.get("seeds", []))
-    budgets = {
-        kind: {name: count + earlier.get(kind, {}).get(name, 0) for name, count in counts.items()}
-        for kind, counts in (("settings", settings), ("runs", runs))
-    }
-    return {"designs": designs, "tuning": {"seeds": sorted(used), **budgets}}, notes
+    untuned = untuned_designs(comparison)  # the earlier trials of code that has changed since do not count
+    tuning: Raw = {"seeds": sorted(used)}
+    for kind, spent in (("settings", settings), ("runs", runs)):
+        before = {name: count for name, count in earlier.get(kind, {}).items() if name not in untuned}
+        tuning[kind] = {name: count + before.get(name, 0) for name, count in spent.items()}
+    return {"designs": designs, "tuning": tuning | ({"code": code} if code else {})}, notes
+
+
+def _require_comparable(design: str, trials: list[Row]) -> None:
+    if keys := between_trials(trials):
+        by_value: dict[str, list[str]] = {}
+        for row in trials:
+            values = [str(run.seed) for run in row.runs] if keys[0] == "seeds" else values_of([row], keys[0])
+            by_value.setdefault(", ".join(values), []).append(row.runs[0].variant)
+        found = "; ".join(f"{value} in {', '.join(variants)}" for value, variants in by_value.items() if value)
+        raise BadInput(
+            f"the trials of {design} cannot be ranked, because they also differ in {', '.join(keys)} ({found}); "
+            "run them all alike, or move the odd ones out of the folder's runs/"
+        )
 
 
 def _finished(folder: ResultsFolder, metric: str) -> Comparison:
@@ -132,6 +153,8 @@ def _at_setting(design: Raw, winner: Row, experiment: Raw) -> Raw:
         entry |= named_like_keys if "options" in options else {"options": named_like_keys}
     for dotted, value in trained.items():
         section, _, key = dotted.partition(".")
+        if section not in ("model", "train"):
+            continue
         differs = experiment[section].get(key) not in (None, value)
         if differs or dotted in winner.swept or key in design.get(section, {}):
             entry.setdefault(section, {})[key] = value

@@ -1,70 +1,89 @@
-"""A table's caption: how to read it, how the metrics were measured, what differs between rows and what is left out."""
+"""The short note under the main table, and the appendix's account of how the metrics were measured."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bench.analysis.comparison import Comparison
+from bench.analysis.comparison import Comparison, by_protocol
 from bench.analysis.corruption import kept_images
-from bench.analysis.differences import design_options, run_settings, unequal_environments, unequal_settings
-from bench.analysis.rows import by_design
+from bench.analysis.differences import (
+    between_comparisons,
+    between_rows,
+    run_settings,
+    unequal_environments,
+    untuned_designs,
+)
+from bench.analysis.rows import by_design, complete
 from bench.analysis.significance import families
 from bench.analysis.tuning import evaluations
 from bench.common.metric_catalog import METRICS, feature_space, is_standard_inception
 from bench.common.settings_text import show
 from bench.reporting.tables.published import real_references
-from bench.reporting.wording import classes_concerned, counted, health_by_row, listing, metric_title, why_left_out
+from bench.reporting.wording import (
+    TESTS,
+    counted,
+    health_by_row,
+    listing,
+    metric_title,
+    spread_name,
+    why_left_out,
+)
 
 UNBALANCED = 1.25  # the size of the largest class over that of the smallest
 INCEPTION_SCORE_SPLITS = 10
-UNHEALTHY_RUNS_STAY = "Runs with health warnings (signs of failed training) stay in the means and the tests."
+MOST_LISTED = 2  # the note names this many keys or designs, and only counts more
 
 
-def caption(comparisons: Sequence[Comparison]) -> list[str]:
-    """A paragraph on how to read the table, and then one for each comparison."""
-    text = _legend(comparisons)
-    if unhealthy := dict.fromkeys(row.title for each in comparisons for row in each.rows if row.health):
-        text += f" {UNHEALTHY_RUNS_STAY} There are such runs in {listing(unhealthy)}."
-    return [text, *(" ".join(_facts(comparison)) for comparison in comparisons)]
+def note(comparisons: Sequence[Comparison], seeds: str) -> str:
+    """How to read the main table, in three lines of a paper. `seeds` says how many seeds the cells have."""
+    first = comparisons[0]
+    text = f"Mean ± {spread_name(first)} over {seeds}."
+    if tested := [each for each in comparisons if not each.is_search and each.primary]:
+        partial = any(len(complete(each.rows, each.primary or "")) < len(each.rows) for each in tested)
+        baselines = {each.baseline_title for each in tested}
+        tests = listing(dict.fromkeys(TESTS[each.test] for each in tested), "or")
+        text += f" Bold: best mean{' with all seeds' * partial}."
+        baseline = baselines.pop() if len(baselines) == 1 else "the baseline"
+        text += f" †: differs from {baseline} ({tests}, Holm-corrected, 5%)."
+    shown = {row.name for each in comparisons for row in each.shown_rows}
+    if hidden := len({row.name for each in comparisons for row in each.rows} - shown):
+        text += f" {counted(hidden, 'hidden row')} took part in the tests."
+    if unhealthy := [row.title for each in comparisons for row in each.shown_rows if row.health]:
+        text += f" Runs with health warnings are included ({_few(unhealthy, 'row')})."
+    if any(each.protocol and not is_standard_inception(each.protocol) for each in comparisons):
+        text += " Not comparable with published FID."
+    if untuned := [each.names.title(design) for each in comparisons for design in untuned_designs(each)]:
+        text += f" Not tuned: {_few(untuned, 'design')}."
+    keys = [key for each in comparisons for key in between_rows(each.rows)]
+    keys += [key for group in by_protocol(comparisons) for key in between_comparisons(group)]
+    return text + (f" The runs differ in {_few(keys, 'setting')}." if keys else "")
 
 
-def scenario_caption(scenarios: Sequence[Comparison]) -> list[str]:
-    """How to read the table, what holds in every scenario, and then a paragraph for each scenario."""
-    rows = [row for comparison in scenarios for row in comparison.rows]
-    seeds = listing(map(str, sorted({len(row.runs) for row in rows})), "or")
-    legend = f"{_legend(scenarios)} Marks apply within a column. Seeds per cell, unless it says otherwise: {seeds}."
+def provenance_caption(comparisons: Sequence[Comparison]) -> list[str]:
+    return [" ".join(_facts(comparison)) for comparison in comparisons]
+
+
+def scenario_provenance(scenarios: Sequence[Comparison]) -> tuple[str, list[str]]:
+    """What holds in every scenario, and what else holds in each."""
     facts = [_facts(replace(comparison, title=comparison.dataset["title"])) for comparison in scenarios]
     evaluated = [own for own, comparison in zip(facts, scenarios, strict=True) if comparison.records]
     common = [sentence for sentence in (evaluated or facts)[0] if all(sentence in own for own in evaluated)]
-    paragraphs = [legend + f" {UNHEALTHY_RUNS_STAY}" * any(row.health for row in rows), " ".join(common)]
-    for comparison, own in zip(scenarios, facts, strict=True):
-        keys = [f"{key}={show(value)}" for key, value in comparison.overrides.items() if not key.startswith("tuning")]
-        sentences = [f"Scenario {comparison.scenario}: {', '.join(keys) or 'no overrides'}."]
-        sentences += [sentence for sentence in own if sentence not in common]
-        if warnings := health_by_row(comparison.rows):
-            sentences.append(f"Health warnings: {warnings}.")
-        paragraphs.append(" ".join(sentences))
-    return paragraphs
+    return " ".join(common), [" ".join(sentence for sentence in own if sentence not in common) for own in facts]
 
 
-def _legend(comparisons: Sequence[Comparison]) -> str:
-    text = "Cells show the mean over seeds ± its 95% confidence interval (Student's t)."
-    if tested := [comparison for comparison in comparisons if not comparison.is_search]:
-        incomplete = any(row.is_missing_seeds(each.rows) for each in tested for row in each.rows)
-        text += f" Bold marks the best mean{' among the rows that have all their seeds' * incomplete}."
-    if any(comparison.primary for comparison in tested):
-        text += " † marks a significant difference from the baseline (t-test paired by seed, 5% level)."
-    return text
+def _few(names: Sequence[str], noun: str) -> str:
+    distinct = list(dict.fromkeys(names))
+    return listing(distinct) if len(distinct) <= MOST_LISTED else counted(len(distinct), noun)
 
 
 def _facts(comparison: Comparison) -> list[str]:
-    parts = (_data_and_steps, _corruption, _tests, _protocol, _sample_sizes, _differences, _tuning, _left_out)
-    return [sentence for part in (*parts, _unhealthy_classes) for sentence in part(comparison)]
+    parts = (_data_and_steps, _corruption, _tests, _protocol, _sample_sizes, _environments, _tuning, _left_out, _health)
+    return [sentence for part in parts for sentence in part(comparison)]
 
 
-def _unhealthy_classes(comparison: Comparison) -> list[str]:
-    classes = classes_concerned(comparison.rows)
-    return [f"Health warnings about particular classes: {classes}."] if classes else []
+def _health(comparison: Comparison) -> Iterator[str]:
+    if warnings := health_by_row(comparison.rows):
+        yield f"These health warnings (signs of failed training) are from the runs' last step: {warnings}."
 
 
 def _data_and_steps(comparison: Comparison) -> Iterator[str]:
@@ -72,10 +91,14 @@ def _data_and_steps(comparison: Comparison) -> Iterator[str]:
     if steps := sorted({record.steps for record in comparison.records}):
         length = listing([f"{count:,}" for count in steps], "or")
         when = f"metrics are measured after the last of {length} steps"
-        if comparison.best_checkpoint and comparison.primary:
+        if comparison.step is not None:
+            when = f"metrics are measured at step {comparison.step:,} of {length}"
+        elif comparison.best_checkpoint and comparison.primary:
             by = metric_title(comparison, comparison.primary)
             when = f"metrics are from each run's BEST checkpoint by {by} in {length} steps, so they are optimistic"
     yield f"{comparison.title} at {comparison.dataset['resolution']} px, {len(comparison.class_names)} classes; {when}."
+    if folders := comparison.results.pooled:
+        yield f"The seeds are pooled from {listing(folders)}."
 
 
 def _corruption(comparison: Comparison) -> Iterator[str]:
@@ -110,6 +133,10 @@ def _tests(comparison: Comparison) -> Iterator[str]:
         yield f"These are tuning runs, which do not rank the designs: each row is a design's best trial by {by}."
     elif comparison.primary:
         yield f"The baseline is {comparison.baseline_title}."
+    if fixed := comparison.results.manifest.primary_metric:
+        yield f"The experiment names {METRICS[fixed].title} as its primary metric."
+    if comparison.test != (stored := comparison.results.manifest.test):
+        yield f"The experiment's own test is the {TESTS[stored]}."
     if sizes := {len(tests) for tests in families(comparison).values()}:
         size = "up to " * (len(sizes) > 1) + counted(max(sizes), "comparison")
         whom = "between all pairs of rows" if comparison.all_pairs else "with the baseline"
@@ -164,11 +191,7 @@ def _sample_sizes(comparison: Comparison) -> Iterator[str]:
             yield f"{metric.title} describes a design, and does not rank it."
 
 
-def _differences(comparison: Comparison) -> Iterator[str]:
-    if options := design_options(comparison.rows):
-        yield f"The design options are {'; '.join(f'{text} for {title}' for title, text in options)}."
-    for key, titles in unequal_settings(comparison.rows).items():
-        yield f"{key} is {'; '.join(f'{value} for {listing(titles[value])}' for value in titles)}."
+def _environments(comparison: Comparison) -> Iterator[str]:
     for key, values in unequal_environments(comparison.rows).items():
         yield f"The runs differ in {key}: {listing(values)}."
 
@@ -189,21 +212,23 @@ def _tuning(comparison: Comparison) -> Iterator[str]:
     earlier = comparison.results.manifest.tuning
     settings, runs = earlier.get("settings", {}), earlier.get("runs", {})
     budgets: dict[str, list[str]] = {}
-    for design in sorted(by_design(comparison.rows), key=lambda design: -settings.get(design, 0)):
+    untuned = untuned_designs(comparison)
+    for design in sorted(
+        (name for name in by_design(comparison.rows) if name not in untuned), key=lambda name: -settings.get(name, 0)
+    ):
         budget = counted(settings.get(design, 0), "setting")
         budget += f" in {counted(runs[design], 'run')}" if design in runs else ""
         budgets.setdefault(budget, []).append(comparison.names.title(design))
-    if settings and len(budgets) == 1:
+    if settings and len(budgets) == 1 and not untuned:
         yield f"Each design was tuned beforehand, over {next(iter(budgets))}."
     elif settings:
-        text = "; ".join(f"{budget} for {listing(titles)}" for budget, titles in budgets.items())
-        yield f"The designs were tuned unequally: {text}."
+        parts = [f"{budget} for {listing(titles)}" for budget, titles in budgets.items()]
+        for design, changed in untuned.items():
+            parts.append(f"none for {comparison.names.title(design)}" + ", whose code has changed since" * changed)
+        yield f"The designs were tuned unequally: {'; '.join(parts)}."
 
 
 def _left_out(comparison: Comparison) -> Iterator[str]:
     reasons = {row.title: [f"{count} {why}" for why, count in why_left_out(row).items()] for row in comparison.rows}
     if text := "; ".join(f"{title}: {', '.join(why)}" for title, why in reasons.items() if why):
         yield f"These seeds are left out of the means: {text}."
-    for run in comparison.results.runs:
-        if kind := {"damaged": "damaged", "copy": "duplicated"}.get(run.status):
-            yield f"The {kind} run folder {run.folder.name} is skipped ({run.problem})."

@@ -2,70 +2,118 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from bench.analysis.comparison import Comparison, all_metrics
+from bench.analysis.differences import between_trials
 from bench.analysis.rows import LOST, by_design, leaders
-from bench.analysis.significance import PairedTest, across_scenarios, families, pairs_to_test, rank_reversals
+from bench.analysis.significance import RowTest, across_scenarios, best_group, pairs_to_test, rank_reversals, tests_on
 from bench.analysis.tuning import values_at_an_edge
 from bench.common.metric_catalog import METRICS
+from bench.reporting import wording
 from bench.reporting.wording import at_checkpoint, counted, edge_text, health_by_row, listing, metric_title, seeds_text
 
-_CLAIMS = {
-    "better": "{rows} {be} better than {against}",
-    "worse": "{rows} {be} worse than {against}",
-    "withheld": "there is no verdict on {rows} against {against}, because the row that is ahead is missing seeds",
-    "cannot tell": "{rows} {show} no significant difference from {against}",
-}
+MOST_DETAILED = 3  # a claim about more rows than this gives only the range of their effects
+MOST_NAMED = 8  # more undecided rows than this are only counted
 
 
-def paragraphs(comparison: Comparison) -> list[str]:
-    """A paragraph for each metric, followed by what limits the verdicts."""
-    tests = families(comparison)
-    parts = [_on_one_metric(comparison, family) for family in tests.values()]
-    texts = [" ".join(sentences) for sentences in parts] or [f"No verdict: {_why_no_test(comparison)}."]
-    texts += [" ".join(_winners_at_an_edge(comparison)), " ".join(_missing_runs(comparison, tests))]
-    return list(filter(None, texts))
+def answer(comparison: Comparison, metric: str | None) -> str:
+    """At most three sentences: the best group, the significant differences, and what is undecided."""
+    if not (metric and (tests := tests_on(comparison, metric))):
+        return f"No verdict: {_why_no_test(comparison, metric)}."
+    subject = metric_title(comparison, metric) + at_checkpoint(comparison)
+    group = [row.title for row in best_group(comparison, tests)]
+    first = leaders(comparison.rows, metric)
+    if len(group) > 1:
+        opening = f"the best group is {listing(group)}, in order of their means"
+    elif group and all(test.significant and test.ahead.title == group[0] for test in tests):
+        opening = f"{group[0]} is the best"
+    else:
+        opening = f"{listing(row.title for row in first)} has the best mean" if first else "no row has all its seeds"
+    places = wording.decimal_places(comparison, metric)
+    decided, undecided = [test for test in tests if test.significant], [test for test in tests if not test.significant]
+    sentences = [f"On {subject}, {opening}", _claims(decided, places), _claims(undecided, places)]
+    for index, own in ((1, decided), (2, undecided)):
+        if any(test.unhealthy_rows for test in own):
+            sentences[index] += ", but some runs have health warnings"
+            break
+    if needed := [(seeds, test.row.title) for test in undecided if (seeds := test.seeds_needed)]:
+        seeds, title = min(needed)
+        sentences[2] += f"; it would take {seeds_text(seeds)} seeds to detect the difference observed for {title}"
+    return ". ".join(filter(None, sentences)) + "."
 
 
-def scenario_paragraphs(scenarios: Sequence[Comparison]) -> list[str]:
-    """Where the ranking changes on each metric, followed by each scenario's verdicts on the primary metric."""
+def cautions(comparisons: Sequence[Comparison]) -> list[str]:
+    """What a reader must know beside the answer: health warnings, mixed rows, and runs that are lost or damaged."""
+    alike: dict[str, list[str]] = {}
+    for comparison in comparisons:
+        parts = (_health, _versions, _winners_at_an_edge, _missing_runs)
+        if text := " ".join(sentence for part in parts for sentence in part(comparison)):
+            alike.setdefault(text, []).append(comparison.scenario or comparison.title)
+    return [f"{listing(names)}: " * (len(comparisons) > 1) + text for text, names in alike.items()]
+
+
+def on_other_metrics(comparison: Comparison) -> list[str]:
+    others = [metric for metric in comparison.ranked_metrics if metric != comparison.primary]
+    return [answer(comparison, metric) for metric in others if tests_on(comparison, metric)]
+
+
+def scenario_verdicts(scenarios: Sequence[Comparison]) -> tuple[list[str], list[str]]:
+    """Whether the ranking changes on the primary metric; and then on the others, with each scenario's own answer."""
     tests = {metric: across_scenarios(scenarios, metric) for metric in all_metrics(scenarios) if METRICS[metric].better}
     tests = {metric: family for metric, family in tests.items() if len({test.scenario for test in family}) > 1}
-    texts = [_ranking(scenarios, metric, family) for metric, family in tests.items()]
-    if tests:
-        texts.append(
-            "The ranking changes if each of two designs is significantly better than the other in some scenario. "
-            "Holm's correction covers all pairs of designs in all scenarios "
-            f"({counted(len(next(iter(tests.values()))), 'comparison')} per metric). "
-            "This test is stricter than †, so with few seeds it detects only large changes."
-        )
+    rankings = [_ranking(scenarios, metric, family) for metric, family in tests.items()]
     alike: dict[str, list[str]] = {}
     for comparison in scenarios:
-        text = " ".join(paragraphs(replace(comparison, metrics=comparison.ranked_metrics[:1])))
-        alike.setdefault(text, []).append(comparison.scenario)
-    return texts + [f"{listing(names)}: {text}" for text, names in alike.items()]
+        alike.setdefault(answer(comparison, comparison.primary), []).append(comparison.scenario)
+    answers = [f"{listing(names)}: {text}" for text, names in alike.items()]
+    if not tests:
+        return answers, []
+    method = (
+        "The ranking changes if each of two designs is significantly better than the other in some scenario. "
+        "Holm's correction covers all pairs of designs in all scenarios "
+        f"({counted(len(next(iter(tests.values()))), 'comparison')} per metric). "
+        "This test is stricter than †, so with few seeds it detects only large changes."
+    )
+    return rankings[:1], [*rankings[1:], method, *answers]
 
 
-def _on_one_metric(comparison: Comparison, family: Sequence[PairedTest]) -> Iterator[str]:
-    metric = metric_title(comparison, family[0].metric) + at_checkpoint(comparison)
-    for against in dict.fromkeys(test.against.title for test in family):
-        tests = [test for test in family if test.against.title == against]
-        for kind, claim in _CLAIMS.items():
-            alike = [test for test in tests if kind == ("withheld" if test.withheld else test.verdict)]
-            for unhealthy in (False, True):
-                if part := [test for test in alike if bool(test.unhealthy_rows) == unhealthy]:
-                    yield f"On {metric}, {_claim(claim, part)}."
-        if needed := [f"{seeds_text(seeds)} seeds for {t.row.title}" for t in tests if (seeds := t.seeds_needed)]:
-            yield f"Detecting a difference of the observed size would take {listing(needed)}."
+def _claims(tests: Sequence[RowTest], places: int) -> str:
+    alike: dict[tuple[str, str], list[RowTest]] = {}
+    for test in tests:
+        alike.setdefault(("withheld" if test.withheld else test.verdict, test.against.title), []).append(test)
+    return "; ".join(_claim(kind, alike[kind, against], places) for kind, against in sorted(alike))
 
 
-def _claim(template: str, tests: Sequence[PairedTest]) -> str:
-    be, show = ("is", "shows") if len(tests) == 1 else ("are", "show")
+def _claim(kind: str, tests: Sequence[RowTest], places: int) -> str:
+    be, s = ("is", "s") if len(tests) == 1 else ("are", "")
     rows, against = listing(test.row.title for test in tests), tests[0].against.title
-    text = template.format(rows=rows, against=against, be=be, show=show)
-    warnings = health_by_row(row for test in tests for row in test.unhealthy_rows)
-    return f"{text}, but some runs have health warnings ({warnings})" if warnings else text
+    if kind == "withheld":
+        return f"{rows} get{s} no verdict against {against}, because the row that is ahead is missing seeds"
+    if kind == "cannot tell":
+        rows = rows if len(tests) <= MOST_NAMED else f"{len(tests)} other rows"
+        bounds = ([wording.change_text(t, end, places, "+") for end in wording.changes(t, places)[1:]] for t in tests)
+        intervals = f" ({listing(f'{low} to {high}' for low, high in bounds)})" * (len(tests) <= MOST_DETAILED)
+        return f"{rows} show{s} no significant difference from {against}{intervals}"
+    sizes = []
+    for test in sorted(tests, key=lambda test: abs(test.tested.mean)) if len(tests) > MOST_DETAILED else tests:
+        size, *ends = map(abs, wording.changes(test, places))
+        sizes.append([wording.change_text(test, change, places) for change in (size, *sorted(ends))])
+    by = listing(f"{size} (from {low} to {high})" for size, low, high in sizes)
+    by = by if len(tests) <= MOST_DETAILED else f"between {sizes[0][0]} and {sizes[-1][0]}"
+    return f"{rows} {be} {kind} than {against} by {by}"
+
+
+def _health(comparison: Comparison) -> Iterator[str]:
+    if warnings := health_by_row(comparison.rows):
+        yield f"Health warnings: {warnings}."
+
+
+def _versions(comparison: Comparison) -> Iterator[str]:
+    for title, keys in {row.design_title: row.version for row in comparison.all_rows if row.version}.items():
+        yield f"Runs of {title} differ in {listing(keys)}, so they are in separate rows."
+    for trials in by_design(comparison.all_rows).values() if comparison.is_search else []:
+        if keys_of_trials := between_trials(trials):
+            yield f"The trials of {trials[0].design_title} also differ in {listing(keys_of_trials)}."
 
 
 def _winners_at_an_edge(comparison: Comparison) -> Iterator[str]:
@@ -78,11 +126,12 @@ def _winners_at_an_edge(comparison: Comparison) -> Iterator[str]:
                 )
 
 
-def _missing_runs(comparison: Comparison, tests: dict[str, list[PairedTest]]) -> Iterator[str]:
-    tested = {(test.row.name, test.against.name) for family in tests.values() for test in family}
+def _missing_runs(comparison: Comparison) -> Iterator[str]:
+    tests = tests_on(comparison, comparison.primary) if comparison.primary else []
+    tested = {(test.row.name, test.against.name) for test in tests}
     untested = [f"{a.title} against {b.title}" for a, b in pairs_to_test(comparison) if (a.name, b.name) not in tested]
     if tested and untested:
-        yield f"These pairs were not tested, because they share fewer than two finished seeds: {listing(untested)}."
+        yield f"These pairs were not tested, because they have too few finished seeds: {listing(untested)}."
     for status in LOST:
         rows = [row for row in comparison.all_rows if row.left_out[status]]
         lost = [f"{row.title} ({row.left_out[status]} of {len(row.runs)} seeds)" for row in rows]
@@ -92,47 +141,58 @@ def _missing_runs(comparison: Comparison, tests: dict[str, list[PairedTest]]) ->
         if lost:
             yield f"Rows with {status} runs cannot be ranked first: {listing(lost)}."
     runs = [run for row in comparison.all_rows for run in row.runs]
-    if waiting := sum(run.status in ("pending", "unfinished", "missing") for run in runs):
+    if waiting := sum(
+        row.left_out[status] for row in comparison.all_rows for status in ("pending", "unfinished", "missing")
+    ):
         verb = "has" if waiting == 1 else "have"
         yield f"These results may change: {waiting} of {counted(len(runs), 'run')} {verb} not finished."
+    for run in comparison.results.runs:
+        if kind := {"damaged": "damaged", "copy": "duplicated"}.get(run.status):
+            yield f"The {kind} run folder {run.folder.name} is skipped ({run.problem})."
 
 
-def _why_no_test(comparison: Comparison) -> str:
+def _why_no_test(comparison: Comparison, metric: str | None) -> str:
     rows, baseline = comparison.rows, f"the baseline, {comparison.baseline_title}"
     if comparison.is_search:
         return (
             "these are tuning runs, and the best trial's result is biased by selection. "
             "To compare the winners on new seeds, write their experiment with python -m bench.best"
         )
-    if not comparison.ranked_metrics:
+    if metric is None:
         return "none of these metrics ranks designs"
     if not any(row.by_seed for row in rows):
         return "no run has finished"
-    if not any(row.values(metric) for row in rows for metric in comparison.ranked_metrics):
-        return "no run has a value for a metric that ranks designs"
+    if not any(row.values(metric) for row in rows):
+        return f"no run has a value for {METRICS[metric].title}"
     if max(len(row.by_seed) for row in rows) == 1:
         return "one seed gives no estimate of the variation between seeds"
     if not comparison.all_pairs and not any(row.by_seed for row in rows if row.design == comparison.baseline):
         return f"{baseline}, has no finished run"
     if not pairs_to_test(comparison):
         return "there is only one design"
+    if comparison.test == "moderated":
+        return "a test needs two finished seeds of each of its two rows"
     return f"no design shares two finished seeds with {'another' if comparison.all_pairs else baseline}"
 
 
-def _ranking(scenarios: Sequence[Comparison], metric: str, tests: Sequence[PairedTest]) -> str:
-    if changes := [_reversal(*sides) for sides in rank_reversals(tests)]:
-        return f"On {METRICS[metric].title}, the ranking changes significantly: {'; '.join(changes)}."
+def _ranking(scenarios: Sequence[Comparison], metric: str, tests: Sequence[RowTest]) -> str:
     leading: dict[str, list[str]] = {}
     for comparison in scenarios:
         for row in leaders(comparison.rows, metric):
             leading.setdefault(row.title, []).append(comparison.scenario)
     text = f"On {METRICS[metric].title}, there is no significant change of ranking between the scenarios."
-    best = "; ".join(f"{title} in {listing(names)}" for title, names in leading.items())
+    if changes := [_reversal(*sides) for sides in rank_reversals(tests)]:
+        text = f"On {METRICS[metric].title}, the ranking changes significantly: {'; '.join(changes)}."
+    best = "; ".join(f"{title} in {_scenarios(names)}" for title, names in leading.items())
     return text + (f" The best means, which need not be significantly best, are: {best}." if best else "")
 
 
-def _reversal(wins: list[PairedTest], losses: list[PairedTest]) -> str:
-    better_in, worse_in = (listing(test.scenario for test in side) for side in (wins, losses))
+def _reversal(wins: list[RowTest], losses: list[RowTest]) -> str:
+    better_in, worse_in = (_scenarios([test.scenario for test in side]) for side in (wins, losses))
     text = f"{wins[0].ahead.title} is better than {losses[0].ahead.title} in {better_in}, but worse in {worse_in}"
     unhealthy = [test.scenario for test in wins + losses if test.unhealthy_rows]
-    return text + (f" (some runs in {listing(unhealthy)} have health warnings)" if unhealthy else "")
+    return text + (f" (some runs in {_scenarios(unhealthy)} have health warnings)" if unhealthy else "")
+
+
+def _scenarios(names: Sequence[str]) -> str:
+    return listing(names) if len(names) <= MOST_NAMED else counted(len(names), "scenario")

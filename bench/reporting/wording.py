@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row
+from bench.analysis.significance import RowTest
 from bench.analysis.statistics import MOST_SEEDS, Estimate
 from bench.analysis.tuning import ValueAtEdge
 from bench.common.metric_catalog import METRICS, heading
@@ -13,7 +14,12 @@ from bench.common.settings_text import show
 from bench.store.health import describe
 
 REAL_DATA = "Real data"
-_WHY_LEFT_OUT = {"finished": "evaluated under another protocol", "pending": "missing", "copy": "duplicated"}
+TESTS = {"moderated": "moderated t-test", "paired": "t-test paired by seed"}
+_WHY_LEFT_OUT = {
+    "finished": "not evaluated at this step under this protocol",
+    "pending": "missing",
+    "copy": "duplicated",
+}
 
 
 def listing(words: Iterable[str], conjunction: str = "and") -> str:
@@ -28,17 +34,43 @@ def counted(count: int, noun: str) -> str:
 def metric_title(comparison: Comparison, metric: str, arrow: bool = False) -> str:
     """The metric with its feature space. The CSV files call the evaluation classifier "judge", after its key."""
     direction = {"lower": " ↓", "higher": " ↑", None: ""}[METRICS[metric].better if arrow else None]
-    return heading(metric, comparison.protocol).replace("(judge)", "(classifier)") + direction
+    title = heading(metric, comparison.protocol).replace("(judge)", "(classifier)")
+    return comparison.names.headings.get(metric, title) + direction
 
 
 def at_checkpoint(comparison: Comparison) -> str:
+    if comparison.step is not None:
+        return f" at step {comparison.step:,}"
     return " at each run's best checkpoint" if comparison.best_checkpoint else ""
 
 
-def estimate_text(value: Estimate, places: int, percent: bool = False, sign: str = "") -> str:
-    scale = 100 if percent else 1
-    spread = "" if value.half_width is None else f" ± {scale * value.half_width:.{places}f}"
+def spread_name(comparison: Comparison) -> str:
+    return "standard deviation" if comparison.deviations else "95% confidence interval"
+
+
+def decimal_places(comparison: Comparison, metric: str) -> int:
+    """One for a percentage, and otherwise enough for three significant digits of the smallest mean."""
+    means = [abs(row.mean(metric)) for row in comparison.rows if row.values(metric)]
+    smallest = min(filter(None, means), default=1)
+    return 1 if METRICS[metric].share else min(5, max(1, 2 - math.floor(math.log10(smallest))))
+
+
+def estimate_text(value: Estimate, places: int, percent: bool = False, sign: str = "", deviation: bool = False) -> str:
+    scale, width = 100 if percent else 1, value.deviation if deviation else value.half_width
+    spread = "" if width is None else f" ± {scale * width:.{places}f}"
     return f"{scale * value.mean:{sign}.{places}f}{spread}{'%' if percent else ''}".replace("-", "−")
+
+
+def changes(test: RowTest, places: int) -> list[float]:
+    """A test's effect and the ends of its interval: in percent for a ratio, and in percentage points for a share."""
+    if test.log_ratio:
+        return [round(100 * (ratio - 1), 0) for ratio in test.effect]
+    return [round(value * (100 if METRICS[test.metric].share else 1), places) for value in test.effect]
+
+
+def change_text(test: RowTest, change: float, places: int, sign: str = "") -> str:
+    unit = " points" if METRICS[test.metric].share else ""
+    return (f"{change:{sign}z,.0f}%" if test.log_ratio else f"{change:{sign}z.{places}f}{unit}").replace("-", "−")
 
 
 def seeds_text(seeds: float) -> str:
@@ -49,21 +81,17 @@ def edge_text(edge: ValueAtEdge) -> str:
     return f"{edge.key}={show(edge.value)} (range {show(edge.low)} to {show(edge.high)})"
 
 
-def health_text(row: Row) -> str:
-    return ", ".join(f"{warning} {count}/{len(row.runs)}" for warning, count in row.health.most_common())
+def health_text(row: Row, with_classes: bool = False) -> str:
+    """Each warning with the share of the runs that have it, and perhaps the classes it concerns in any of them."""
+    texts = []
+    for warning, count in row.health.most_common():
+        classes = {name for run in row.runs for name in run.health_classes.get(warning, []) if with_classes}
+        texts.append(describe(f"{warning} {count}/{len(row.runs)}", sorted(classes)))
+    return ", ".join(texts)
 
 
 def health_by_row(rows: Iterable[Row]) -> str:
-    return "; ".join(dict.fromkeys(f"{row.title}: {health_text(row)}" for row in rows if row.health))
-
-
-def classes_concerned(rows: Iterable[Row]) -> str:
-    """The health warnings that concern particular classes, with those classes' names in any of a row's runs."""
-    classes: dict[tuple[str, str], list[str]] = {}
-    for row in rows:
-        for warning, names in (item for run in row.runs for item in run.health_classes.items() if item[1]):
-            classes.setdefault((row.title, warning), []).extend(names)
-    return "; ".join(f"{title}: {describe(warning, sorted(set(names)))}" for (title, warning), names in classes.items())
+    return "; ".join(f"{row.title}: {health_text(row, with_classes=True)}" for row in rows if row.health)
 
 
 def why_left_out(row: Row) -> Counter[str]:

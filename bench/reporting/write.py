@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,11 +15,12 @@ from bench.common.progress import Progress, console, silent, terminal_progress
 from bench.common.table import Table
 from bench.reporting.render import latex, markdown, page
 from bench.reporting.render.terminal import print_table
+from bench.reporting.tables.appendix import appendix_tables, scenario_appendix_tables
 from bench.reporting.tables.csv_files import difference_csv, main_csv, scenario_csv
 from bench.reporting.tables.details import difference_tables, long_tail_tables, trial_tables
 from bench.reporting.tables.main import dataset_titles, main_table, scenario_tables
 from bench.reporting.tables.published import published_tables
-from bench.reporting.verdicts import paragraphs, scenario_paragraphs
+from bench.reporting.verdicts import answer, cautions, on_other_metrics, scenario_verdicts
 from bench.reporting.wording import listing
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
@@ -27,7 +28,9 @@ from bench.store.reading import read_results
 if TYPE_CHECKING:
     from bench.reporting.figures.plotting import Picture
 
+MOST_SCENARIOS_DRAWN = 5  # in a larger study, the scenarios' own reports have no figures, which take seconds each
 FIGURE_NAMES = (
+    "ratios",
     *("scores", "sensitivity", "samples", "curves", "training-time", "accuracy-against-intra-fid", "per-class"),
     *("confusion", "losses", "diagnostics", "explained", "heat-maps", "densities", "expected-best", "trials"),
     *(f"scenarios-{metric}" for metric in METRICS),
@@ -35,7 +38,7 @@ FIGURE_NAMES = (
 # The files that only some reports have. Any other file in a report's folder may be the user's own, and is kept.
 _OPTIONAL_FILE = re.compile(
     rf"figures/(\d+-)?({'|'.join(FIGURE_NAMES)})(-\d+)?\.(png|pdf)"
-    rf"|differences(-\d+)?(-({'|'.join(METRICS)}))?\.(tex|csv)|(published|overlap|(trials|long-tail)(-\d+)?)\.tex"
+    rf"|differences(-\d+)?(-({'|'.join(METRICS)}))?\.(tex|csv)|(published|overlap|provenance|(trials|long-tail|(scenario-)?settings)(-\d+)?)\.tex"
     rf"|table-({'|'.join(METRICS)})\.tex"
 )
 
@@ -44,14 +47,18 @@ _OPTIONAL_FILE = re.compile(
 class Report:
     name: str  # the prefix of its LaTeX labels, so that one paper can include several reports
     title: str
-    verdicts: list[str]
+    verdicts: list[str]  # the answer, which follows the main table
     tables: list[Table]  # the main table first
     csv_files: Mapping[str, str]  # the text of each file, by its name
     pictures: Sequence["Picture"]
     provenance: Mapping[str, Mapping[str, str]]  # lists of keys and values, by heading
+    cautions: Sequence[str] = ()  # health warnings, and runs that are lost or damaged
+    details: Sequence[str] = ()  # further verdicts, which are not printed
 
     def write(self, out: Path) -> None:
-        files: dict[str, str | bytes] = {"table.md": markdown.render(self.tables, self.verdicts)}
+        files: dict[str, str | bytes] = {
+            "table.md": markdown.render(self.tables, [*self.verdicts, *self.cautions], self.details)
+        }
         files |= {f"{name}.csv": text for name, text in self.csv_files.items() if text}
         files |= {f"{table.name}.tex": latex.render(table, self.name) for table in self.tables}
         for picture in self.pictures:
@@ -67,13 +74,14 @@ class Report:
     def publish(self, out: Path) -> None:
         """Writes the report, and prints its main table and verdicts."""
         self.write(out)
-        print_table(self.tables[0], self.verdicts)
+        print_table(self.tables[0], [*self.verdicts, *self.cautions])
         console.print(f"Report: {out / 'index.html'}")
 
 
 def publish_reports(experiment: ResultsFolder, choices: Choices, out: Path | None = None) -> None:
     """Writes and prints the experiment's report, and writes that of each of its scenarios."""
     scenarios = experiment.parts() if experiment.has_scenarios() else []
+    many = choices.figures and len(scenarios) > MOST_SCENARIOS_DRAWN
     with terminal_progress() as overall:
 
         def progress_of(index: int) -> Progress:
@@ -82,12 +90,14 @@ def publish_reports(experiment: ResultsFolder, choices: Choices, out: Path | Non
         report = make_report(experiment.parts(), choices, progress_of(0))
         for index, folder in enumerate(scenarios, start=1):
             try:
-                own = make_report([folder], choices, progress_of(index))
+                own = make_report([folder], replace(choices, figures=False) if many else choices, progress_of(index))
             except BadInput as error:  # the options may name a metric or design that only other scenarios have
                 console.print(f"warning: the report of scenario {folder.name} was not updated: {error}")
             else:
                 own.write(out / folder.name if out else folder.report_folder)
     report.publish(out or experiment.report_folder)
+    if many:
+        console.print("For one scenario's own figures, run python -m bench.report on its folder.")
 
 
 def make_report(folders: Sequence[ResultsFolder], choices: Choices, progress: Progress = silent) -> Report:
@@ -97,7 +107,11 @@ def make_report(folders: Sequence[ResultsFolder], choices: Choices, progress: Pr
         results.append(read_results(folder, choices.protocol))
     comparisons = build_comparisons(results, choices)
     of_one_experiment = len({folder.top.path.resolve() for folder in folders}) == 1
-    are_scenarios = len(folders) > 1 and of_one_experiment and all(each.scenario for each in comparisons)
+    are_scenarios = (
+        len({each.scenario for each in comparisons}) > 1
+        and (of_one_experiment or choices.pool)
+        and all(each.scenario for each in comparisons)
+    )
     if are_scenarios and all_metrics(comparisons):
         current = [each for each in comparisons if each.protocol == each.results.protocol]
         return _report_across_scenarios(current, choices.figures, progress)
@@ -110,12 +124,18 @@ def report_on(comparisons: Sequence[Comparison], figures: bool, progress: Progre
         from bench.reporting.figures.draw import draw_comparisons
 
         pictures = draw_comparisons(comparisons, progress)
-    details = (difference_tables, trial_tables, long_tail_tables, published_tables)
+    details = (difference_tables, appendix_tables, trial_tables, long_tail_tables, published_tables)
     several = len(comparisons) > 1
     return Report(
-        name="-".join(dict.fromkeys(each.results.folder.full_name for each in comparisons)),
+        name="-".join(
+            dict.fromkeys(
+                name for each in comparisons for name in each.results.pooled or [each.results.folder.full_name]
+            )
+        ),
         title=f"Conditional GAN discriminators on {listing(each.title for each in comparisons)}",
-        verdicts=[f"{each.title}: " * several + text for each in comparisons for text in paragraphs(each)],
+        verdicts=[f"{each.title}: " * several + answer(each, each.primary) for each in comparisons],
+        cautions=cautions(comparisons),
+        details=[f"{each.title}: " * several + text for each in comparisons for text in on_other_metrics(each)],
         tables=[main_table(comparisons), *(table for tables in details for table in tables(comparisons))],
         csv_files={"table": main_csv(comparisons), "differences": difference_csv(comparisons)},
         pictures=pictures,
@@ -129,11 +149,14 @@ def _report_across_scenarios(scenarios: Sequence[Comparison], figures: bool, pro
         from bench.reporting.figures.scenarios import draw_scenarios
 
         pictures = draw_scenarios(scenarios, progress)
+    answers, details = scenario_verdicts(scenarios)
     return Report(
         name=scenarios[0].results.folder.top.name,
         title=f"Conditional GAN discriminators in {len(scenarios)} scenarios on {dataset_titles(scenarios)}",
-        verdicts=scenario_paragraphs(scenarios),
-        tables=[*scenario_tables(scenarios), *long_tail_tables(scenarios)],
+        verdicts=answers,
+        cautions=cautions(scenarios),
+        details=details,
+        tables=[*scenario_tables(scenarios), *scenario_appendix_tables(scenarios), *long_tail_tables(scenarios)],
         csv_files={"table": scenario_csv(scenarios), "differences": difference_csv(scenarios)},
         pictures=pictures,
         provenance={each.scenario: page.provenance(each) for each in scenarios},

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.files import read_json, write_json
-from bench.common.metric_catalog import METRICS
+from bench.common.metric_catalog import METRICS, RANKING_METRICS, TestName
 from bench.store.checksums import verified, with_checksum
 from bench.store.migrations import FORMAT, check_format
 from bench.store.notes import MALFORMED
@@ -36,6 +36,8 @@ class Manifest:
     searched: dict[str, dict[str, Any]] = field(default_factory=dict)  # by label and key: a range's scale and values
     tuning: dict[str, Any] = field(default_factory=dict)  # the experiment's key of that name
     scenario: dict[str, Any] = field(default_factory=dict)  # its name and overrides, if the folder is one's
+    test: TestName = "paired"  # a folder that stores no test is from a release that had only this one
+    primary_metric: str | None = None
 
 
 _MANIFEST = TypeAdapter(Manifest)
@@ -127,6 +129,8 @@ class ResultsFolder:
             manifest = _MANIFEST.validate_python(content)
             if set(manifest.metrics) - METRICS.keys() or manifest.planned.keys() - manifest.variants.keys():
                 raise KeyError
+            if manifest.primary_metric not in (None, *RANKING_METRICS):
+                raise KeyError
             return manifest
         except BadInput:
             raise
@@ -192,11 +196,16 @@ class ResultsFolder:
         return [file.parent.name for file in sorted(self.path.glob("*/manifest.json")) if is_ours]
 
 
+def is_saved_experiment(experiment_file: Path) -> bool:
+    """Whether the file is the copy that a results folder keeps of its experiment."""
+    folder = ResultsFolder(experiment_file.resolve().parent)
+    return experiment_file.name == folder.experiment_file.name and (folder.exists() or folder.has_scenarios())
+
+
 def default_folder(experiment_file: Path) -> Path:
     """Where an experiment's results go. The copy of the file inside a results folder refers to that folder."""
-    folder = ResultsFolder(experiment_file.resolve().parent)
-    is_copy = experiment_file.name == folder.experiment_file.name and (folder.exists() or folder.has_scenarios())
-    return folder.path if is_copy else Path("results", experiment_file.stem)
+    saved = is_saved_experiment(experiment_file)
+    return experiment_file.resolve().parent if saved else Path("results", experiment_file.stem)
 
 
 def experiments_in(path: Path) -> list[ResultsFolder]:

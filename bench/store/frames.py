@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from bench.common.metric_catalog import HEADLINE_METRICS, SCALAR_METRICS
+from bench.common.settings_text import flatten
 from bench.store.folder import find_folders
 from bench.store.reading import Results, StoredRun, read_results
 from bench.store.run_folder import JsonObject
@@ -90,9 +91,15 @@ def _frame(
             "protocol": results.protocol and results.protocol["id"],
             "features": results.protocol and results.protocol["features"],
         }
+        first_of_variant: dict[str, JsonObject] = {}
         for run in results.runs:
             if run.status == "damaged":
                 warnings.warn(f"{run.folder.path}: {run.problem}; its metrics are left out", stacklevel=3)
+            if run.record and run.status != "pending":
+                own = flatten(run.record.settings)
+                first = first_of_variant.setdefault(run.variant, own)
+                if unlike := ", ".join(key for key in own if first.get(key, own[key]) != own[key]):
+                    warnings.warn(f"{run.folder.path} differs from the other seeds in {unlike}", stacklevel=3)
             swept = {f"options.{key}" if key in OWN_COLUMNS else key: value for key, value in run.swept.items()}
             keys = {"design": run.label, "variant": run.variant, "seed": run.seed, **swept}
             table += [keys | row | shared for row in rows(results, run)]

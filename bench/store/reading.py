@@ -49,6 +49,13 @@ class Results:
     protocol: JsonObject | None  # the chosen one; None until the shared preparation has run
     real: dict[str, JsonObject]  # the real data's metrics, by protocol id
     notes: list[str] = field(default_factory=list)  # warnings about damaged files and copies among real images
+    pooled: list[str] = field(default_factory=list)  # the names of the folders, if the runs are from several
+
+    def under(self, protocol: JsonObject | None) -> "Results":
+        """The same runs, with only the health warnings that their metrics under this protocol give."""
+        runs = self.runs if protocol == self.protocol else [_with_health(run, protocol, self.real) for run in self.runs]
+        runs = [run if run.final(protocol) else replace(run, health=[], health_classes={}) for run in runs]
+        return replace(self, runs=runs)
 
 
 def read_results(folder: ResultsFolder, protocol_id: str | None = None) -> Results:

@@ -10,6 +10,7 @@ from bench.reporting.figures.plotting import Picture, paper_style
 
 OF_EVERY_SETTING = (tuning.expected_best, tuning.trials, tuning.sensitivity)
 FIGURES = (
+    metrics.ratios,
     metrics.by_seed,
     *OF_EVERY_SETTING,
     classes.samples,
@@ -32,7 +33,7 @@ def draw_comparisons(comparisons: Sequence[Comparison], progress: Progress) -> l
                 position = index + done / len(FIGURES)
                 progress(f"Writing the report: drawing {comparison.title}", position, len(comparisons))
                 for name, caption, png, pdf in figure(comparison, palette):
-                    caption += "" if figure in OF_EVERY_SETTING else which_settings(comparison)
+                    caption += "" if figure in (metrics.ratios, *OF_EVERY_SETTING) else which_settings(comparison)
                     if len(comparisons) > 1:
                         name, caption = f"{index + 1}-{name}", f"{comparison.title}. {caption}"
                     pictures.append(Picture(name, caption, png, pdf))
@@ -43,5 +44,5 @@ def which_settings(comparison: Comparison) -> str:
     """The end of the caption of a figure that shows each design at only one of its settings."""
     if comparison.is_search:
         return " These are tuning runs, and each design is shown at its best trial."
-    chosen = ", ".join(row.title for row in comparison.best_rows if row.swept)
+    chosen = ", ".join(row.title for row in comparison.best_rows if row.swept or row.version)
     return f" Designs are shown at their best setting: {chosen}." if chosen else ""

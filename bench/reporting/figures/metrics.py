@@ -1,15 +1,54 @@
-"""Figures of the designs' metrics: by seed, against training time, and against each other."""
+"""Figures of the designs' metrics: against the baseline, by seed, against training time, and against each other."""
 
 from collections.abc import Iterator
 
+from matplotlib import ticker
+
 from bench.analysis.comparison import Comparison
 from bench.analysis.differences import unequal_environments
+from bench.analysis.significance import against_baseline
 from bench.analysis.statistics import estimates_by_x
+from bench.common.metric_catalog import METRICS
 from bench.reporting.figures import plotting
 from bench.reporting.figures.palette import Palette
 from bench.reporting.figures.plotting import DOTS, Picture, all_values, drawable, export, pages, panels
+from bench.reporting.wording import TESTS, at_checkpoint, metric_title
 
 TIME_UNITS = {"h": 3600, "min": 60, "s": 1}
+
+
+def ratios(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
+    """Each row's effect against the baseline, the best first: a ratio if the test is on ratios, else a difference."""
+    by_name = against_baseline(comparison, comparison.primary)
+    if not (tests := [by_name[row.name] for row in comparison.shown_rows if row.name in by_name]):
+        return
+    tests.sort(key=lambda test: test.tested.mean, reverse=not tests[0].lower_is_better)
+    metric, is_ratio = tests[0].metric, bool(tests[0].log_ratio)
+    effect = "Ratio to" if is_ratio else "Difference from"
+    caption = (
+        f"{metric_title(comparison, metric)}{at_checkpoint(comparison)} against {comparison.baseline_title}, "
+        f"with its 95% confidence interval ({TESTS[comparison.test]}). A filled point is significant after Holm's "
+        "correction, which the intervals do not include."
+    )
+    for name, page in pages("ratios", tests, 0.17):
+        figure, [panel] = panels(1, 1, 0.17 * len(page), 0.6)
+        for y, test in enumerate(page):
+            (value, low, high), colour = test.effect, palette[test.row.design]["color"]
+            panel.plot([low, high], [y, y], color=colour)
+            panel.plot(value, y, "o", ms=4, color=colour, mfc=colour if test.significant else "white")
+        panel.axvline(1 if is_ratio else 0, **plotting.REFERENCE_LINE)
+        if is_ratio:
+            panel.set_xscale("log")
+            low, high = panel.get_xlim()
+            steps = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]) if high < 3 * low else ticker.LogLocator(2, numticks=7)
+            panel.xaxis.set(major_locator=steps, major_formatter="{x:g}×", minor_locator=ticker.NullLocator())
+        elif METRICS[metric].share:
+            panel.xaxis.set_major_formatter(ticker.PercentFormatter(1))
+        panel.set_yticks(range(len(page)), [drawable(test.row.title) for test in page])
+        panel.set_ylim(len(page) - 0.4, -0.6)
+        label = drawable(metric_title(comparison, metric, arrow=True), width=40)
+        panel.set_xlabel(f"{label}\n{effect} {drawable(comparison.baseline_title)}")
+        yield export(name, caption, figure)
 
 
 def by_seed(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
@@ -18,7 +57,7 @@ def by_seed(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
     height = 0.5 + 0.17 * len(rows)
     columns = 1 if len(measured) * height < 5 else 2
     caption = (
-        f"Metrics at the {'best checkpoint' if comparison.best_checkpoint else 'last step'}. Each dot is a seed, and "
+        f"Metrics{at_checkpoint(comparison) or ' at the last step'}. Each dot is a seed, and "
         "the bar below it is the mean with its 95% confidence interval. The dotted line, if in range, is real data."
     )
     for name, metrics in pages("scores", measured, height, columns):

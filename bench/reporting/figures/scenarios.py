@@ -14,7 +14,7 @@ from bench.reporting.figures.palette import Palette, palette_for
 from bench.reporting.figures.plotting import Picture, drawable
 from bench.reporting.wording import at_checkpoint, metric_title
 
-AXIS_WIDTH = 44  # the characters that fit side by side under a panel
+POINT_HEIGHT = 0.05  # inches for each design in each scenario
 
 
 def draw_scenarios(scenarios: Sequence[Comparison], progress: Progress) -> list[Picture]:
@@ -36,14 +36,16 @@ def draw_scenarios(scenarios: Sequence[Comparison], progress: Progress) -> list[
 
 def _picture(name: str, scenarios: Sequence[Comparison], palette: Palette, metric: str) -> Picture:
     first, rows = scenarios[0], [row for comparison in scenarios for row in comparison.best_rows]
-    figure, [panel] = plotting.panels_under_legend(rows, palette)
-    if number := varied_number(scenarios):
+    number = varied_number(scenarios)
+    height = min(plotting.PAGE_HEIGHT, 0.6 + len(scenarios) * max(0.17, POINT_HEIGHT * len(palette)))
+    figure, [panel] = plotting.panels_under_legend(rows, palette, height=2.2 if number else height)
+    if number:
         _as_curves(panel, scenarios, palette, metric, *number)
     else:
         _as_categories(panel, scenarios, palette, metric)
     if (real := first.real.get(metric)) is not None:
-        panel.axhline(real, **plotting.REFERENCE_LINE)
-    plotting.metric_axis(panel, "y", first, metric, plotting.all_values(rows, metric))
+        (panel.axhline if number else panel.axvline)(real, **plotting.REFERENCE_LINE)
+    plotting.metric_axis(panel, "y" if number else "x", first, metric, plotting.all_values(rows, metric))
     caption = (
         f"{metric_title(first, metric)}{at_checkpoint(first)} against {number[0] if number else 'the scenario'}: the "
         "mean over seeds and its 95% confidence interval. The dotted line, if in range, is real data."
@@ -70,16 +72,17 @@ def _as_curves(
 
 def _as_categories(panel: Axes, scenarios: Sequence[Comparison], palette: Palette, metric: str) -> None:
     offsets = {design: 0.8 * ((index + 0.5) / len(palette) - 0.5) for index, design in enumerate(palette)}
-    for x, comparison in enumerate(scenarios):
+    for y, comparison in enumerate(scenarios):
         for row in comparison.best_rows:
             if row.values(metric):
                 mean, style = row.estimate(metric), palette[row.design]
-                panel.errorbar(x + offsets[row.design], mean.mean, mean.half_width, ms=3.5, elinewidth=0.7, **style)
+                panel.errorbar(
+                    mean.mean, y + offsets[row.design], xerr=mean.half_width, ms=3.5, elinewidth=0.7, **style
+                )
     names = [drawable(each.scenario, f"scenario {number}") for number, each in enumerate(scenarios, start=1)]
-    slanted = len(names) * max(map(len, names)) > AXIS_WIDTH
-    panel.set_xticks(range(len(names)), names, rotation=35 * slanted, ha="right" if slanted else "center")
-    panel.set_xticks([x + 0.5 for x in range(len(names) - 1)], minor=True)
-    panel.tick_params("x", which="both", length=0)
-    panel.grid(False, axis="x")
-    panel.grid(True, "minor", axis="x", color="0.8")
-    panel.set_xlim(-0.5, len(names) - 0.5)
+    panel.set_yticks(range(len(names)), names)
+    panel.set_yticks([y + 0.5 for y in range(len(names) - 1)], minor=True)
+    panel.tick_params("y", which="both", length=0)
+    panel.grid(False, axis="y")
+    panel.grid(True, "minor", axis="y", color="0.8")
+    panel.set_ylim(len(names) - 0.5, -0.5)

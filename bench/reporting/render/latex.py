@@ -1,6 +1,5 @@
 """A table as a LaTeX float that spans a two-column page. It needs booktabs, and graphicx to fit a narrower page."""
 
-import itertools
 import re
 import textwrap
 import unicodedata
@@ -8,8 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from bench.common.table import Cell, Table
 
-# Widths are in characters of the table's font, which are up to 4.8 pt wide. A two-column page is at least 460 pt.
-PAGE_WIDTH, COLUMN_GAP, HEADING_WIDTH, PROSE_WIDTH = 96, 2, 11, 26
+PAGE_WIDTH = 465  # points: a two-column page is at least this wide
+# For each font size: the width of its text relative to the first size, and the space beside a cell in points.
+SIZES = {"small": (1.0, 4), "footnotesize": (0.92, 3), "scriptsize": (0.87, 2)}
+# The widths of Computer Modern's characters in points, at the size small. Any other character is a digit's width.
+DIGIT_WIDTH, CHARACTER_WIDTHS = 4.7, {" .,;:!'fijl": 2.9, "()[]-Irst": 3.7, "%±−=+mwABCDEFGHJKLMNOPQRTUVWXYZ": 7.3}
+BOLD = 1.15  # how much wider bold text is
+HEADING_WIDTH, PROSE_WIDTH = 11, 26  # characters
 PAGE_LINES, HEADER_LINES, NOTE_WIDTH = 46, 4, 130
 _SHRINK = r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
 
@@ -17,7 +21,16 @@ _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon "
     "phi chi psi omega"
 )
-_MATH = {"±": "pm", "↓": "downarrow", "↑": "uparrow", "†": "dagger", "×": "times", "≤": "leq", "≥": "geq"}
+_MATH = {
+    "±": "pm",
+    "↓": "downarrow",
+    "↑": "uparrow",
+    "†": "dagger",
+    "‡": "ddagger",
+    "×": "times",
+    "≤": "leq",
+    "≥": "geq",
+}
 _MATH |= {chr(ord("α") + index): name for index, name in enumerate(_GREEK.split()) if name != "o"}
 _COMMANDS = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -39,13 +52,14 @@ _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|
 
 
 def render(table: Table, experiment: str) -> str:
-    """A table that is too wide is split into blocks of columns. One that is too long continues in further floats."""
+    """A wide table is set in smaller type, or else in blocks of columns. A long one continues in further floats."""
     label = re.sub(r"[^A-Za-z0-9_]+", "-", f"{experiment}-{table.name}").strip("-")
     notes = [f"\\textbf{{Warning: {escape(warning)}}}" for warning in table.warnings] + list(map(escape, table.caption))
     room = max(PAGE_LINES - len("".join(notes)) // NOTE_WIDTH, PAGE_LINES // 3)
     floats: list[list[str]] = [[]]
     used = 0
-    for tabular, height in _tabulars(table, room):
+    size, blocks = _layout(table)
+    for tabular, height in _tabulars(table, blocks, room):
         if floats[-1] and used + height > room:
             floats.append([])
             used = 0
@@ -55,7 +69,7 @@ def render(table: Table, experiment: str) -> str:
     for number, tabulars in enumerate(floats):
         caption = f"\\caption{{{escape(table.title)}{', continued' if number else ''}.}}"
         lines += [r"\begin{table*}[tp]", r"\centering", caption + ("" if number else f"\\label{{tab:{label}}}")]
-        lines += [r"\smallskip\small\setlength{\tabcolsep}{4pt}", *tabulars]
+        lines += [rf"\smallskip\{size}\setlength{{\tabcolsep}}{{{SIZES[size][1]}pt}}", *tabulars]
         lines += [] if number else [r"\parbox{\linewidth}{\footnotesize\raggedright", *notes, "}"]
         lines += [r"\end{table*}"]
     return "\n".join([*lines, ""])
@@ -74,14 +88,14 @@ def _character(character: str) -> str:
     return f"\\ifdefined\\Umathcode {character}\\else{{[}}U+{ord(character):04X}{{]}}\\fi{{}}"
 
 
-def _tabulars(table: Table, room: int) -> Iterator[tuple[str, int]]:
+def _tabulars(table: Table, blocks: list[list[int]], room: int) -> Iterator[tuple[str, int]]:
     """The table's `tabular` environments, each with its height in lines, which is at most `room`."""
-    for columns in _blocks(table):
-        values = columns[len(_name_columns(table)) :]
+    for columns in blocks:
+        values = columns[len(table.name_columns) :]
         rows, below_rule = _not_empty(table.rows, values), _not_empty(table.below_rule, values)
         start, height = 0, HEADER_LINES
         for index, row in enumerate(rows):
-            needed = max(len(_cell_lines(row[column].text)) for column in columns)
+            needed = max(len(_cell_lines(row[column])) for column in columns)
             if index > start and height + needed > room:
                 yield _tabular(table, columns, rows[start:index], []), height
                 start, height = index, HEADER_LINES
@@ -93,29 +107,23 @@ def _not_empty(rows: list[list[Cell]], columns: Sequence[int]) -> list[list[Cell
     return [row for row in rows if any(row[column].text for column in columns)]
 
 
-def _name_columns(table: Table) -> list[int]:
-    """The leading columns of text, which identify a row and are repeated in every block."""
-    return list(itertools.takewhile(table.text_columns.__contains__, range(len(table.header))))
+def _layout(table: Table) -> tuple[str, list[list[int]]]:
+    """The largest font size at which the table is one block, or else the largest of all; and each block's columns."""
+    natural = [_width(table, column) for column in range(len(table.header))]
+    layouts = [
+        (size, table.blocks([scale * width + 2 * padding for width in natural], PAGE_WIDTH))
+        for size, (scale, padding) in SIZES.items()
+    ]
+    return next((layout for layout in layouts if len(layout[1]) == 1), layouts[0])
 
 
-def _blocks(table: Table) -> list[list[int]]:
-    """The columns of each block. A block mixes column groups only if the whole table fits in it."""
-    widths = [_width(table, column) + COLUMN_GAP for column in range(len(table.header))]
-    if sum(widths) <= PAGE_WIDTH:
-        return [list(range(len(widths)))]
-    names = _name_columns(table)
-    blocks = [[*names, len(names)]]
-    for column in range(len(names) + 1, len(widths)):
-        new_group = table.group_titles[column] != table.group_titles[column - 1]
-        if new_group or sum(widths[each] for each in [*blocks[-1], column]) > PAGE_WIDTH:
-            blocks.append([*names])
-        blocks[-1].append(column)
-    return blocks
+def _width(table: Table, column: int) -> float:
+    def points(line: str) -> float:
+        return sum(next((width for group, width in CHARACTER_WIDTHS.items() if c in group), DIGIT_WIDTH) for c in line)
 
-
-def _width(table: Table, column: int) -> int:
-    lines = [line for row in table.rows + table.below_rule for line in _cell_lines(row[column].text)]
-    return max(map(len, [*lines, *_heading_lines(table.header[column])]))
+    cells = (row[column] for row in table.rows + table.below_rule)
+    widths = [points(line) * (BOLD if cell.bold else 1) for cell in cells for line in _cell_lines(cell)]
+    return max([*widths, *map(points, _heading_lines(table.header[column]))])
 
 
 def _tabular(table: Table, columns: Sequence[int], rows: list[list[Cell]], below_rule: list[list[Cell]]) -> str:
@@ -126,7 +134,9 @@ def _tabular(table: Table, columns: Sequence[int], rows: list[list[Cell]], below
         spans = {title: (titles.index(title) + 2, titles.count(title)) for title in titles}
         lines.append(_line(["", *(f"\\multicolumn{{{n}}}{{c}}{{{escape(title)}}}" for title, (_, n) in spans.items())]))
         lines += [f"\\cmidrule(lr){{{first}-{first + count - 1}}}" for first, count in spans.values()]
-    lines.append(_line([_stack(_heading_lines(table.header[c]), side, "b") for c, side in sides.items()]))
+    lines.append(
+        _line([_stack([*map(escape, _heading_lines(table.header[c]))], side, "b") for c, side in sides.items()])
+    )
     for part in filter(None, (rows, below_rule)):
         lines += [r"\midrule", *(_line([_cell(row[c], side) for c, side in sides.items()]) for row in part)]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", _SHRINK, r"\usebox0\par\medskip"])
@@ -141,20 +151,18 @@ def _heading_lines(text: str) -> list[str]:
     return [text[:middle], text[middle + 1 :]]
 
 
-def _cell_lines(text: str) -> list[str]:
-    """A remark on a number goes under it, so that it does not widen the column."""
-    remarked = re.fullmatch(r"([−\d][\d.,±% ]*) (\(.*\))", text)
-    parts = remarked.groups() if remarked else [text]
-    return [line for part in parts for line in textwrap.wrap(part, PROSE_WIDTH)] or [""]
+def _cell_lines(cell: Cell) -> list[str]:
+    return (textwrap.wrap(cell.text, PROSE_WIDTH) or [""]) + textwrap.wrap(cell.remark, PROSE_WIDTH)
 
 
 def _cell(cell: Cell, side: str) -> str:
-    text = _stack(_cell_lines(cell.text), side, "t")
-    return (f"\\textbf{{{text}}}" if cell.bold else text) + (r"\rlap{$^\dagger$}" if cell.dagger else "")
+    first, *others = map(escape, _cell_lines(cell))
+    first = (f"\\textbf{{{first}}}" if cell.bold else first) + (r"\rlap{$^\dagger$}" if cell.dagger else "")
+    return _stack([first, *others], side, "t")
 
 
 def _stack(lines: Sequence[str], side: str, anchor: str) -> str:
-    text = r"\\".join(map(escape, lines))
+    text = r"\\".join(lines)
     return f"\\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{text}\\end{{tabular}}" if len(lines) > 1 else text
 
 

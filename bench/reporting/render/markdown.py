@@ -10,9 +10,11 @@ from bench.common.table import Cell, Table
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?!\d)|(?<=^\d)[.)](?= )|:(?=//)|(?<=www)\.")
 
 
-def render(tables: Sequence[Table], verdicts: Sequence[str]) -> str:
+def render(tables: Sequence[Table], verdicts: Sequence[str], details: Sequence[str]) -> str:
     main, *others = tables
-    parts = [_table(main), *map(escape, verdicts), *(f"### {escape(each.title)}\n\n{_table(each)}" for each in others)]
+    parts = [_table(main), *map(escape, verdicts)]
+    parts += ["### Further verdicts", *map(escape, details)] if details else []
+    parts += [f"### {escape(each.title)}\n\n{_table(each)}" for each in others]
     return "\n\n".join(parts) + "\n"
 
 
@@ -33,4 +35,5 @@ def _table(table: Table) -> str:
 
 
 def _cell(cell: Cell) -> str:
-    return (f"**{escape(cell.text)}**" if cell.bold else escape(cell.text)) + (" †" if cell.dagger else "")
+    text = f"**{escape(cell.text)}**" if cell.bold else escape(cell.text)
+    return " ".join(filter(None, [text, "†" * cell.dagger, escape(cell.remark)]))

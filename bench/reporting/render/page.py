@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 def render(report: "Report") -> str:
     source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    images = [(picture.caption, base64.b64encode(picture.png).decode()) for picture in report.pictures]
-    return template.render(vars(report), images=images)
+    images: dict[bool, list[tuple[str, str]]] = {True: [], False: []}
+    for picture in report.pictures:
+        images[picture.name.endswith("ratios")].append((picture.caption, base64.b64encode(picture.png).decode()))
+    return template.render(vars(report), leading_images=images[True], images=images[False])
 
 
 def provenance(comparison: Comparison) -> dict[str, str]:
@@ -34,7 +36,7 @@ def provenance(comparison: Comparison) -> dict[str, str]:
                     found.setdefault(key, {})[show(value)] = None
     times = sorted(time for record in comparison.records for time in (record.started, record.ended) if time)
     return {
-        "experiment": comparison.results.folder.full_name,
+        "experiment": ", ".join(comparison.results.pooled) or comparison.results.folder.full_name,
         **({"trained": f"{times[0]} to {times[-1]}"} if times else {}),
         **{key: ", ".join(values) for key, values in found.items()},
         **{f"protocol.{key}": show(value) for key, value in flatten(comparison.protocol or {}).items()},

@@ -4,28 +4,50 @@ from collections.abc import Iterable
 
 from rich import box
 from rich import table as rich_table
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from bench.common.table import Table
+from bench.common.table import HEALTH, Cell, Table
 
+WIDTH = 100  # columns
+GAP = 2
 UNLIMITED = 10_000
 
 
 def print_table(table: Table, paragraphs: Iterable[str] = ()) -> None:
-    """Headings wrap to the width of their column. Numbers are never truncated, even in a narrow terminal."""
+    """A table that is too wide is split into blocks of columns. Numbers are never truncated, even in a narrow terminal.
+
+    A column of health warnings is left out, because a report's paragraphs give them with the classes concerned.
+    """
     console = Console(markup=False, highlight=False, emoji=False)
-    groups = ["", *(title if index == 0 else "" for title, width in table.spans for index in range(width))]
-    body = [[Text(c.text + " †" * c.dagger, "bold" * c.bold) for c in row] for row in table.rows + table.below_rule]
-    shown = rich_table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for index, heading in enumerate(table.header):
-        heading = f"{groups[index]}\n{heading}" if table.spans else heading
-        width = max(text.cell_len for text in [*map(Text, heading.split()), *(row[index] for row in body)])
-        shown.add_column(Text(heading), justify="left" if index in table.text_columns else "right", width=width + 1)
-    for number, row in enumerate(body, start=1):
-        shown.add_row(*row, end_section=number == len(table.rows))
+    console.width = min(console.width, WIDTH) if console.is_terminal else WIDTH
     for warning in table.warnings:
-        console.print(f"\nWarning: {warning}", style="bold yellow", soft_wrap=not console.is_terminal)
-    Console(width=UNLIMITED).print("", shown, "")
-    for paragraph in [*table.caption, *paragraphs]:
-        console.print(paragraph, soft_wrap=not console.is_terminal, end="\n\n")
+        console.print(f"\nWarning: {warning}", style="bold yellow")
+    body = [[_text(cell) for cell in row] for row in table.rows + table.below_rule]
+    widths = []
+    for index, heading in enumerate(table.header):
+        lines = [*heading.split(), *(line for row in body for line in row[index].plain.splitlines())]
+        widths.append(0 if heading == HEALTH else max(map(cell_len, lines), default=1))
+    for block in table.blocks([width and width + GAP for width in widths], WIDTH + GAP):
+        columns = [index for index in block if widths[index]]
+        if columns == table.name_columns != list(range(len(widths) - 1)):  # the block held only health warnings
+            continue
+        shown = rich_table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, GAP - 1))
+        for index in columns:
+            shown.add_column(
+                Text(table.header[index]),
+                justify="left" if index in table.text_columns else "right",
+                width=widths[index],
+            )
+        for row in body:
+            shown.add_row(*(row[index] for index in columns))
+        groups = " | ".join(filter(None, dict.fromkeys(table.group_titles[index] for index in columns)))
+        console.print(f"\n{groups}" if groups else "")
+        Console(width=UNLIMITED).print(shown)
+    for paragraph in [*paragraphs, *table.caption]:
+        console.print(f"\n{paragraph}")
+
+
+def _text(cell: Cell) -> Text:
+    return Text(cell.text + " †" * cell.dagger + f"\n{cell.remark}" * bool(cell.remark), "bold" * cell.bold)

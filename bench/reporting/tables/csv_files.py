@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.significance import against_baseline, families
+from bench.analysis.significance import RowTest, against_baseline, families
 from bench.common.metric_catalog import column_name, feature_space
 from bench.reporting.wording import REAL_DATA, health_text
 
@@ -52,6 +52,7 @@ def difference_csv(comparisons: Sequence[Comparison]) -> str:
             "verdict": test.verdict,
             "seeds_needed": test.seeds_needed,
             "flagged": bool(test.unhealthy_rows),
+            **_of_moderated_test(comparison, test),
         }
         for comparison in comparisons
         for metric, tests in families(comparison).items()
@@ -92,18 +93,27 @@ def _lines(comparison: Comparison) -> dict[str | None, Line]:
             "difference_ci95": test and test.difference.half_width,
             "p_holm": test and test.p_value,
             "verdict": "tuning" if comparison.is_search else verdict,
-            "checkpoint": "best" if comparison.best_checkpoint else "last",
+            "checkpoint": comparison.step or ("best" if comparison.best_checkpoint else "last"),
             "images": protocol and protocol["samples"],
             "protocol": protocol and protocol["id"],
             "features": protocol and feature_space(protocol),
             "against": test and test.against.name,
             "health": health_text(row),
             "warnings": " ".join(comparison.warnings),
+            **_of_moderated_test(comparison, test),
         }
     if protocol and (real := comparison.real):
         values = {name: real.get(metric) for metric, name in names.items()}
         lines[None] = values | {"images": real["count"], "protocol": protocol["id"]}
     return lines
+
+
+def _of_moderated_test(comparison: Comparison, test: RowTest | None) -> Line:
+    """The columns that only the moderated test adds, so that the files of a paired folder stay as they were."""
+    if comparison.test == "paired":
+        return {}
+    ratio, low, high = test.effect if test and test.log_ratio else (None, None, None)
+    return {"test": comparison.test, "ratio": ratio, "ratio_low": low, "ratio_high": high}
 
 
 def _field(value: Any) -> Any:

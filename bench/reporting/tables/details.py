@@ -7,15 +7,15 @@ from bench.analysis.comparison import PER_CLASS_METRICS, Comparison
 from bench.analysis.corruption import thirds
 from bench.analysis.differences import run_settings
 from bench.analysis.rows import by_design
-from bench.analysis.significance import PairedTest, families
+from bench.analysis.significance import RowTest, families
 from bench.analysis.statistics import POWER
 from bench.analysis.tuning import best_first
 from bench.common.metric_catalog import METRICS
 from bench.common.settings_text import show
 from bench.common.table import ABSENT, Cell, Table
 from bench.reporting import wording
-from bench.reporting.tables.main import decimal_places, design_table, metric_column, run_remarks
-from bench.reporting.wording import REAL_DATA, counted, listing
+from bench.reporting.tables.main import SEED_COUNTS, design_table, metric_column, seed_counts
+from bench.reporting.wording import REAL_DATA, TESTS, counted, decimal_places, listing
 
 MOST_CLASSES_NAMED = 4
 
@@ -24,14 +24,18 @@ def difference_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
     """One table for each family of tests, that is, for each metric of each comparison."""
     for number, comparison in enumerate(comparisons, start=1):
         for metric, tests in families(comparison).items():
-            name = _numbered("differences", number) + f"-{metric}" * (metric != comparison.primary)
+            name = numbered("differences", number) + f"-{metric}" * (metric != comparison.primary)
             subject = wording.metric_title(comparison, metric) + wording.at_checkpoint(comparison)
             title = f"Differences in {subject} on {comparison.title}"
-            header = ["Design", "Against", "Difference", "Paired seeds", "p (Holm)", "Verdict", "Seeds needed"]
-            places = decimal_places(comparison, metric)
-            rows = [list(map(Cell, _test_texts(test, places))) for test in tests]
+            effect = "Ratio" if tests[0].log_ratio else "Difference"
+            seeds = "Paired seeds" if comparison.test == "paired" else "Seeds"
+            header = ["Design", "Against", effect, seeds, "p (Holm)", "Verdict", "Seeds needed"]
+            places, shown = decimal_places(comparison, metric), {row.name for row in comparison.shown_rows}
+            rows = [list(map(Cell, _test_texts(test, places))) for test in tests if test.row.name in shown]
+            what = "ratio of the geometric means" if tests[0].log_ratio else "difference of the means"
             note = (
-                "The difference is the mean over paired seeds ± its 95% confidence interval. The p-values are "
+                f"Each line gives the {what} with its 95% confidence interval ({TESTS[comparison.test]}). "
+                "The p-values are "
                 f"Holm-corrected for the {counted(len(tests), 'comparison')} on this metric and the intervals are not, "
                 "so an interval may exclude zero without a significant difference. The seeds needed would give "
                 f"{POWER:.0%} power at the observed difference and standard deviation."
@@ -56,7 +60,7 @@ def trial_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
         header = ["Design", *map(comparison.names.short_key, keys), column.heading, "Remarks"]
         note = "Each design's best trial comes first. Designs that search the same key were tried at the same values."
         title = f"All tuning trials on {comparison.title}"
-        yield Table(_numbered("trials", number), title, header, rows, [note], text_columns=(0, len(header) - 1))
+        yield Table(numbered("trials", number), title, header, rows, [note], text_columns=(0, len(header) - 1))
 
 
 def long_tail_tables(comparisons: Sequence[Comparison]) -> list[Table]:
@@ -64,16 +68,17 @@ def long_tail_tables(comparisons: Sequence[Comparison]) -> list[Table]:
     tables: list[Table] = []
     for comparison in comparisons:
         if any(run_settings(record)["train.imbalance"] > 1 for record in comparison.records):
-            tables += filter(None, [_long_tail_table(_numbered("long-tail", len(tables) + 1), comparison)])
+            tables += filter(None, [_long_tail_table(numbered("long-tail", len(tables) + 1), comparison)])
     return tables
 
 
-def _test_texts(test: PairedTest, places: int) -> list[str]:
+def _test_texts(test: RowTest, places: int) -> list[str]:
     verdict = test.verdict if test.significant else "not significant"
+    effect = wording.estimate_text(test.difference, places, METRICS[test.metric].share, sign="+")
     return [
         test.row.title,
         test.against.title,
-        wording.estimate_text(test.difference, places, METRICS[test.metric].share, sign="+"),
+        "{:.2f} ({:.2f} to {:.2f})".format(*test.effect) if test.log_ratio else effect,
         str(test.difference.seeds),
         f"{test.p_value:.3f}" if test.p_value >= 0.001 else "< 0.001",
         ("withheld: seeds missing" if test.withheld else verdict) + " (health warning)" * bool(test.unhealthy_rows),
@@ -92,14 +97,15 @@ def _long_tail_table(name: str, comparison: Comparison) -> Table | None:
             spans.append((own["Head"].heading, len(own)))
     if not columns:
         return None
-    note = "Each run is averaged over a third of the classes. Cells show the mean over seeds ± its 95% interval."
+    note = "Each run is averaged over a third of the classes. "
+    note += f"Cells show the mean ± {wording.spread_name(comparison)} over {SEED_COUNTS}."
     if not comparison.is_search:
         note += (
             f" Bold marks the best mean, and † a significant difference from {comparison.baseline_title} "
-            "(t-test paired by seed, 5% level, with Holm's correction within the column)."
+            f"({TESTS[comparison.test]}, 5% level, with Holm's correction within the column)."
         )
     note += "".join(f" {title}: {_class_list(comparison.class_names, own)}." for title, own in labels.items())
-    titles = {row.name: row.title + run_remarks(row) for row in comparison.rows}
+    titles = {row.name: f"{row.title} {seed_counts(row)}" for row in comparison.shown_rows}
     references = [REAL_DATA] if any(column.below_rule[REAL_DATA] != ABSENT for column in columns) else []
     table = design_table(name, f"Head, middle and tail classes on {comparison.title}", titles, columns, references)
     return replace(table, caption=[note], spans=spans)
@@ -111,5 +117,5 @@ def _class_list(names: Sequence[str], labels: list[int]) -> str:
     return listing(names[label] for label in labels)
 
 
-def _numbered(name: str, number: int) -> str:
+def numbered(name: str, number: int) -> str:
     return f"{name}-{number}" if number > 1 else name

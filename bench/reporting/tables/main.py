@@ -1,22 +1,31 @@
 """The main table of a report: the designs by their metrics, or the designs by scenarios."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from bench.analysis.comparison import Comparison, all_metrics, by_protocol
-from bench.analysis.rows import Row, leaders
+from bench.analysis.rows import Row, leaders, telling_median
 from bench.analysis.significance import against_baseline
 from bench.analysis.statistics import Estimate
 from bench.common.metric_catalog import METRICS
 from bench.common.progress import duration
-from bench.common.table import ABSENT, Cell, Table
-from bench.reporting.captions import caption, scenario_caption
+from bench.common.table import ABSENT, HEALTH, Cell, Table
+from bench.reporting.captions import note
 from bench.reporting.tables.published import real_references
-from bench.reporting.wording import REAL_DATA, estimate_text, health_text, listing, metric_title
+from bench.reporting.wording import (
+    REAL_DATA,
+    at_checkpoint,
+    counted,
+    decimal_places,
+    estimate_text,
+    health_text,
+    listing,
+    metric_title,
+)
 
-HEALTH = "Health warnings"
+SEED_COUNTS = "the seeds in brackets (‡: how many have health warnings)"
+MOST_SCENARIO_COLUMNS = 6  # more scenarios than this become rows, unless there are still more designs
 
 
 class Column(NamedTuple):
@@ -26,23 +35,47 @@ class Column(NamedTuple):
 
 
 def main_table(comparisons: Sequence[Comparison]) -> Table:
-    """Several comparisons stand side by side, each under its title."""
-    groups = [[metric_column(each, metric) for metric in each.metrics] + _run_columns(each) for each in comparisons]
-    columns = [column for group in groups for column in group]
+    """By default it has the metrics and any health warnings, and the seeds unless every row has the same number."""
+    rows = [row for each in comparisons for row in each.shown_rows]
+    counts = {len(row.by_seed) for row in rows}
+    same_seeds = len(counts) == 1 and not any(row.left_out for row in rows)
+    groups = []
+    for each in comparisons:
+        default = [
+            *each.metrics,
+            *["seeds"] * (not same_seeds),
+            *["health"] * any(row.health for row in each.shown_rows),
+        ]
+        columns = run_columns(each) | {metric: metric_column(each, metric) for metric in each.metrics}
+        groups.append([columns[name] for name in dict.fromkeys(each.columns or default) if name in columns])
     references = [REAL_DATA] if any(each.real for each in comparisons) else []
     references += dict.fromkeys(published.design for each in comparisons for published in real_references(each))
     title = "Best tuning trials" if all(each.is_search for each in comparisons) else "Results"
-    title += " at the best checkpoint" if any(each.best_checkpoint for each in comparisons) else ""
-    title += f" on {listing(each.title for each in comparisons)}"
-    table = design_table("table", title, row_titles(comparisons), columns, references)
-    several = len(comparisons) > 1
-    return replace(
-        table,
-        caption=caption(comparisons),
-        spans=[(each.title, len(group)) for each, group in zip(comparisons, groups, strict=True) if several],
-        text_columns=(0, *(index for index, heading in enumerate(table.header) if heading == HEALTH)),
-        warnings=[f"{each.title}: " * several + warning for each in comparisons for warning in each.warnings],
+    title += f"{at_checkpoint(comparisons[0])} on {listing(each.title for each in comparisons)}"
+    seeds = (
+        counted(max(counts), "seed")
+        if len(counts) == 1
+        else f"{min(counts, default=0)} to {max(counts, default=0)} seeds"
     )
+    return replace(
+        side_by_side("table", title, comparisons, groups, references),
+        caption=[note(comparisons, seeds)],
+        warnings=[f"{each.title}: " * (len(comparisons) > 1) + text for each in comparisons for text in each.warnings],
+    )
+
+
+def side_by_side(
+    name: str,
+    title: str,
+    comparisons: Sequence[Comparison],
+    groups: Sequence[Sequence[Column]],
+    references: Iterable[str],
+) -> Table:
+    """A table with a group of columns for each comparison. If there are several, each is under its title."""
+    table = design_table(name, title, row_titles(comparisons), [each for group in groups for each in group], references)
+    spans = [(each.title, len(group)) for each, group in zip(comparisons, groups, strict=True) if group]
+    text_columns = (0, *(index for index, heading in enumerate(table.header) if heading == HEALTH))
+    return replace(table, spans=spans if len(comparisons) > 1 else [], text_columns=text_columns)
 
 
 def dataset_titles(scenarios: Sequence[Comparison]) -> str:
@@ -50,9 +83,10 @@ def dataset_titles(scenarios: Sequence[Comparison]) -> str:
 
 
 def scenario_tables(scenarios: Sequence[Comparison]) -> list[Table]:
-    """A table of designs by scenarios for each metric. Only the first has the full caption."""
-    first, *others = (_scenario_table(scenarios, metric) for metric in all_metrics(scenarios))
-    return [replace(first, name="table", caption=scenario_caption(scenarios)), *others]
+    """A table of designs and scenarios for each metric. The first is the main table."""
+    chosen = [name for name in scenarios[0].columns or [] if name in METRICS]
+    first, *others = (_scenario_table(scenarios, metric) for metric in chosen or all_metrics(scenarios))
+    return [replace(first, name="table"), *others]
 
 
 def design_table(
@@ -65,7 +99,7 @@ def design_table(
 
 
 def row_titles(comparisons: Sequence[Comparison]) -> dict[str, str]:
-    return {row.name: row.title for comparison in comparisons for row in comparison.rows}
+    return {row.name: row.title for comparison in comparisons for row in comparison.shown_rows}
 
 
 def metric_column(comparison: Comparison, metric: str) -> Column:
@@ -76,8 +110,11 @@ def metric_column(comparison: Comparison, metric: str) -> Column:
     cells = {}
     for row in comparison.rows:
         if seeds := len(row.values(metric)):
-            text = estimate_text(row.estimate(metric), places, percent) + f" (n = {seeds})" * (seeds < len(row.by_seed))
-            cells[row.name] = Cell(text, bold=row.name in best, dagger=row.name in significant)
+            text = estimate_text(row.estimate(metric), places, percent, deviation=comparison.deviations)
+            remarks = [f"(n = {seeds})"] * (seeds < len(row.by_seed))
+            if metric == comparison.primary and (median := telling_median(row, comparison.rows, metric)) is not None:
+                remarks.append(f"(median {estimate_text(Estimate(median, None, 1), places, percent)})")
+            cells[row.name] = Cell(text, row.name in best, row.name in significant, " ".join(remarks))
     real = comparison.real.get(metric)
     below_rule = {REAL_DATA: ABSENT if real is None else estimate_text(Estimate(real, None, 1), places, percent)}
     below_rule |= {published.design: published.value(metric) for published in real_references(comparison)}
@@ -85,34 +122,32 @@ def metric_column(comparison: Comparison, metric: str) -> Column:
     return Column(heading, cells, below_rule)
 
 
-def decimal_places(comparison: Comparison, metric: str) -> int:
-    """One for a percentage, and otherwise enough for three significant digits of the smallest mean."""
-    means = [abs(row.mean(metric)) for row in comparison.rows if row.values(metric)]
-    smallest = min(filter(None, means), default=1)
-    return 1 if METRICS[metric].share else min(5, max(1, 2 - math.floor(math.log10(smallest))))
+def seed_counts(row: Row) -> str:
+    """What a table without those columns says of seeds and health warnings. SEED_COUNTS explains it."""
+    unhealthy = sum(bool(run.health) for run in row.runs)
+    return f"({_seeds(row)}{f', {unhealthy}‡' * bool(unhealthy)})"
 
 
-def run_remarks(row: Row) -> str:
-    """What follows a cell in a table that has no columns for seeds and health warnings."""
-    remarks = [f"{len(row.by_seed)}/{len(row.runs)} seeds"] if row.left_out else []
-    if unhealthy := sum(bool(run.health) for run in row.runs):
-        remarks.append(f"{unhealthy} with warnings")
-    return f" ({', '.join(remarks)})" if remarks else ""
-
-
-def _run_columns(comparison: Comparison) -> list[Column]:
+def run_columns(comparison: Comparison) -> dict[str, Column]:
+    """The columns that are not metrics, by their names in `--columns`."""
     seeds, sizes, times = {}, {}, {}
     for row in comparison.rows:
-        seeds[row.name] = Cell(f"{len(row.by_seed)}/{len(row.runs)}" if row.left_out else str(len(row.by_seed)))
+        seeds[row.name] = Cell(_seeds(row))
         if row.discriminator_parameters is not None:
             sizes[row.name] = Cell(f"{row.discriminator_parameters:,}")
         if row.training_seconds is not None:
             times[row.name] = Cell(duration(row.training_seconds))
     images = {REAL_DATA: f"{comparison.real['count']:,} images"} if comparison.real else {}
-    columns = [Column("Seeds", seeds, images), Column("D parameters", sizes), Column("Training time", times)]
-    if any(row.health for row in comparison.rows):
-        columns.append(Column(HEALTH, {row.name: Cell(health_text(row)) for row in comparison.rows}))
-    return columns
+    return {
+        "seeds": Column("Seeds", seeds, images),
+        "parameters": Column("D parameters", sizes),
+        "time": Column("Training time", times),
+        "health": Column(HEALTH, {row.name: Cell(health_text(row)) for row in comparison.rows}),
+    }
+
+
+def _seeds(row: Row) -> str:
+    return f"{len(row.by_seed)}/{len(row.runs)}" if row.left_out else str(len(row.by_seed))
 
 
 def _scenario_table(scenarios: Sequence[Comparison], metric: str) -> Table:
@@ -122,7 +157,7 @@ def _scenario_table(scenarios: Sequence[Comparison], metric: str) -> Table:
         remarked = {}
         for row in comparison.rows:
             cell = cells.get(row.name, Cell(ABSENT))
-            remarked[row.name] = cell._replace(text=cell.text + run_remarks(row))
+            remarked[row.name] = cell._replace(text=f"{cell.text} {seed_counts(row)}")
         protocol = comparison.protocol["id"] if comparison.protocol else ABSENT
         columns.append(Column(comparison.scenario, remarked, {**below_rule, "Protocol": protocol}))
         headings += [heading] if comparison.protocol else []
@@ -130,11 +165,16 @@ def _scenario_table(scenarios: Sequence[Comparison], metric: str) -> Table:
     warnings = list(dict.fromkeys(warning for comparison in scenarios for warning in comparison.warnings))
     if len(by_protocol(scenarios)) > 1:
         references.append("Protocol")
-        warnings.append("The scenarios differ in protocol. Compare two columns only if their protocols are the same.")
+        warnings.append("The scenarios differ in protocol. Compare two scenarios only if their protocols are the same.")
     title = "Best tuning trials: " * any(comparison.is_search for comparison in scenarios)
     title += listing(dict.fromkeys(headings or [METRICS[metric].title]), "or")
+    title += at_checkpoint(scenarios[0]) * (scenarios[0].step is not None)
     title += f" by scenario on {dataset_titles(scenarios)}"
     table = design_table(f"table-{metric}", title, row_titles(scenarios), columns, references)
-    return replace(
-        table, caption=["The first table's caption explains the marks and the scenarios."], warnings=warnings
-    )
+    if len(scenarios) > max(MOST_SCENARIO_COLUMNS, len(table.rows)):
+        titles, *rows = zip(*table.rows, *table.below_rule, strict=True)
+        rows_by_scenario = [[Cell(name), *row] for name, row in zip(table.header[1:], rows, strict=True)]
+        table = replace(
+            table, header=["Scenario", *(cell.text for cell in titles)], rows=rows_by_scenario, below_rule=[]
+        )
+    return replace(table, caption=[note(scenarios, SEED_COUNTS) + " Marks apply within a scenario."], warnings=warnings)
