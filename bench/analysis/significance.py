@@ -20,7 +20,7 @@ from bench.analysis.statistics import (
 )
 from bench.common.metric_catalog import METRICS, Metric, TestName, as_cost
 
-SMALLEST_SHARE = 0.005  # a share that is nearer to 0 or 1 is expected to vary as much as this one
+SMALLEST_SHARE = 0.001  # a share that is nearer to 0 or 1 is expected to vary as much as this one
 
 Verdict = Literal["better", "worse", "cannot tell"]  # as the CSV files spell them
 

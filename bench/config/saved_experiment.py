@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from bench.common.settings_text import flatten
-from bench.config.load import LoadedExperiment
+from bench.config.dataset_settings import DatasetSettings
+from bench.config.load import LoadedExperiment, Scenario
 from bench.config.overrides import TUNING_SECTIONS, Raw, set_key
-from bench.config.settings import ModelSettings, TrainSettings
+from bench.config.schema import validate
+from bench.config.settings import ModelSettings, TrainSettings, Tuning
 from bench.config.yaml_files import with_paths_moved
 
 SECTIONS = ("model", "train")
@@ -86,15 +88,32 @@ def _join(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int
     entries = {entry["label"]: entry for entry in earlier["designs"] if entry["label"] in labels}
     entries |= {entry["label"]: entry for entry in raw["designs"]}
     dropped = tuple(f"designs.{entry['label']}." for entry in earlier["designs"] if entry["label"] not in entries)
-    scenarios = {
-        name: {key: value for key, value in overrides.items() if not key.startswith(dropped)}
-        for name, overrides in earlier.get("scenarios", {}).items()
-    }
+    folders = {Scenario(name, {}).folder_name.lower() for name in raw["scenarios"]}
+    scenarios = {}
+    for name, overrides in earlier.get("scenarios", {}).items():
+        own = {key: value for key, value in overrides.items() if not key.startswith(dropped)}
+        if name in raw["scenarios"]:
+            scenarios[name] = own
+        elif Scenario(name, {}).folder_name.lower() not in folders:  # a file may not list both "clean" and "Clean"
+            scenarios[name] = _earlier_data_and_tuning(raw, earlier, own) | own
+    taken = {*raw["seeds"], *raw["tuning"]["seeds"]}
     return raw | {
         "designs": list(entries.values()),
-        "seeds": [seed for seed in earlier["seeds"] if seed in seeds and seed not in raw["seeds"]] + raw["seeds"],
+        "seeds": [seed for seed in earlier["seeds"] if seed in seeds and seed not in taken] + raw["seeds"],
         "scenarios": scenarios | raw["scenarios"] if scenarios.keys() - raw["scenarios"].keys() else raw["scenarios"],
     }
+
+
+def _earlier_data_and_tuning(raw: Raw, earlier: Raw, overrides: Raw) -> Raw:
+    """The overrides that keep a scenario which is no longer listed as it was, though the shared keys have changed."""
+    kept = {}
+    if raw["dataset"] != earlier["dataset"] and "dataset" not in overrides:
+        own = {key.removeprefix("dataset."): value for key, value in overrides.items() if key.startswith("dataset.")}
+        before = validate(DatasetSettings, earlier["dataset"] | own).model_dump(mode="json")
+        kept |= {f"dataset.{key}": before[key] for key in earlier["dataset"] | raw["dataset"]}
+    if (tuning := validate(Tuning, earlier.get("tuning")).model_dump()) != raw["tuning"]:
+        kept |= {"seeds": earlier["seeds"]} | {f"tuning.{key}": value for key, value in tuning.items()}
+    return kept
 
 
 def _declarations(raw: Raw) -> dict[tuple[str | None, str], Declared]:

@@ -101,6 +101,8 @@ def _write_experiment(folder: ResultsFolder, experiment: LoadedExperiment) -> No
                 f"warning: {folder.experiment_file} was damaged, and is now {kept.name}; the new file lists only "
                 "the designs and seeds of this command"
             )
+    if raw["baseline"] not in [entry["label"] for entry in raw["designs"]]:  # it was left out, and has no runs here
+        raw["baseline"] = None
     write_file(folder.experiment_file, yaml_files.dump(raw))
 
 

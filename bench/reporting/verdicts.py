@@ -23,7 +23,9 @@ def answer(comparison: Comparison, metric: str | None) -> str:
     subject = metric_title(comparison, metric) + at_checkpoint(comparison)
     group = [row.title for row in best_group(comparison, tests)]
     first = leaders(comparison.rows, metric)
-    if len(group) > 1:
+    if len(group) == len(comparison.rows):
+        opening = f"{group[0]} has the best mean, but all {len(group)} rows are in the best group"
+    elif len(group) > 1:
         opening = f"the best group is {listing(group)}, in order of their means"
     elif group and all(test.significant and test.ahead.title == group[0] for test in tests):
         opening = f"{group[0]} is the best"
@@ -90,14 +92,15 @@ def _claim(kind: str, tests: Sequence[RowTest], places: int) -> str:
     if kind == "withheld":
         return f"{rows} get{s} no verdict against {against}, because the row that is ahead is missing seeds"
     if kind == "cannot tell":
-        rows = rows if len(tests) <= MOST_NAMED else f"{len(tests)} other rows"
-        bounds = ([wording.change_text(t, end, places, "+") for end in wording.changes(t, places)[1:]] for t in tests)
-        intervals = f" ({listing(f'{low} to {high}' for low, high in bounds)})" * (len(tests) <= MOST_DETAILED)
-        return f"{rows} show{s} no significant difference from {against}{intervals}"
+        if len(tests) <= MOST_DETAILED:
+            rows = listing(f"{test.row.title} ({wording.interval_text(test, places)})" for test in tests)
+        elif len(tests) > MOST_NAMED:
+            rows = f"{len(tests)} other rows"
+        return f"{rows} show{s} no significant difference from {against}"
     sizes = []
     for test in sorted(tests, key=lambda test: abs(test.tested.mean)) if len(tests) > MOST_DETAILED else tests:
-        size, *ends = map(abs, wording.changes(test, places))
-        sizes.append([wording.change_text(test, change, places) for change in (size, *sorted(ends))])
+        effect, *ends = wording.changes(test)
+        sizes.append([wording.size_text(test, change, places) for change in (effect, *sorted(ends, key=abs))])
     by = listing(f"{size} (from {low} to {high})" for size, low, high in sizes)
     by = by if len(tests) <= MOST_DETAILED else f"between {sizes[0][0]} and {sizes[-1][0]}"
     return f"{rows} {be} {kind} than {against} by {by}"

@@ -9,7 +9,7 @@ from bench.analysis.rows import Row
 from bench.analysis.significance import RowTest
 from bench.analysis.statistics import MOST_SEEDS, Estimate
 from bench.analysis.tuning import ValueAtEdge
-from bench.common.metric_catalog import METRICS, heading
+from bench.common.metric_catalog import METRICS, as_cost, heading
 from bench.common.settings_text import show
 from bench.store.health import describe
 
@@ -61,16 +61,22 @@ def estimate_text(value: Estimate, places: int, percent: bool = False, sign: str
     return f"{scale * value.mean:{sign}.{places}f}{spread}{'%' if percent else ''}".replace("-", "−")
 
 
-def changes(test: RowTest, places: int) -> list[float]:
-    """A test's effect and the ends of its interval: in percent for a ratio, and in percentage points for a share."""
+def changes(test: RowTest) -> list[float]:
+    """A test's effect and the ends of its interval, as changes from zero. A ratio of 1.3 is a change of 0.3."""
+    return [value - 1 if test.log_ratio else value for value in test.effect]
+
+
+def size_text(test: RowTest, change: float, places: int) -> str:
     if test.log_ratio:
-        return [round(100 * (ratio - 1), 0) for ratio in test.effect]
-    return [round(value * (100 if METRICS[test.metric].share else 1), places) for value in test.effect]
+        return f"{abs(change):,.0%}"
+    return f"{100 * abs(change):.{places}f} points" if METRICS[test.metric].share else f"{abs(change):.{places}f}"
 
 
-def change_text(test: RowTest, change: float, places: int, sign: str = "") -> str:
-    unit = " points" if METRICS[test.metric].share else ""
-    return (f"{change:{sign}z,.0f}%" if test.log_ratio else f"{change:{sign}z.{places}f}{unit}").replace("-", "−")
+def interval_text(test: RowTest, places: int) -> str:
+    """The confidence interval in words, such as "from 21% better to 124% worse"."""
+    costs = sorted(as_cost(test.metric, end) for end in changes(test)[1:])
+    best, worst = (f"{size_text(test, cost, places)} {'better' if cost < 0 else 'worse'}" for cost in costs)
+    return f"from {best} to {worst}"
 
 
 def seeds_text(seeds: float) -> str:

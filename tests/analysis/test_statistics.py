@@ -22,7 +22,7 @@ def verdicts(scores, all_pairs=False):
         for index, row in enumerate(scores)
     ]
     pairs = itertools.combinations(rows, 2) if all_pairs else [(row, rows[0]) for row in rows[1:]]
-    return [test.verdict for test in family_of_tests(pairs, "intra_fid")]
+    return [test.verdict for test in family_of_tests(rows, pairs, "intra_fid", "paired")]
 
 
 def test_intervals_and_paired_tests_equal_scipys():

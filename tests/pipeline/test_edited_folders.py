@@ -12,7 +12,11 @@ from helpers import TINY, command, refusal, run, tiny_experiment
 from made_up import csv_rows, edit, pretend_to_train, report, rows, table_in
 
 import bench
+from bench.analysis.build import Choices, build_comparisons
+from bench.analysis.differences import varied_number
 from bench.config.load import load_experiment
+from bench.store.folder import find_folders
+from bench.store.reading import read_results
 
 FOLDER = Path("results/tiny")
 SAVED = FOLDER / "experiment.yaml"
@@ -69,8 +73,8 @@ def test_a_scenario_added_at_another_learning_rate_says_so():
     text = report(FOLDER)
     assert [line["train.lr"] for line in table_in(text, SCENARIOS).values()] == ["0.002", "0.002", "0.01"]
     assert "The runs differ in train.label_noise and train.lr." in text
-    assert command("report", FOLDER / "clean", FOLDER / "some", FOLDER / "much", "--metrics", "fid") == 0
-    assert "against the scenario:" in Path(FOLDER / "report/index.html").read_text()
+    scenarios = build_comparisons(list(map(read_results, find_folders(FOLDER))), Choices())
+    assert varied_number(scenarios) is None and varied_number(scenarios[:2]) == ("train.label_noise", [0, 0.2])
 
 
 @pytest.mark.parametrize(
@@ -113,7 +117,10 @@ def test_tuning_is_claimed_only_for_the_designs_and_the_code_that_were_tuned():
 def test_the_saved_file_runs_after_scenarios_are_renamed_or_dropped(later):
     assert run(tiny_experiment(scenarios={"clean": {}, "weak": {"designs.acgan.class_weight": 0.1}})) == 0
     assert run(tiny_experiment(**later)) == 0
+    before = (FOLDER / "weak/manifest.json").read_text()
     assert run(SAVED) == 0
+    after = (FOLDER / "weak/manifest.json").read_text()
+    assert all(json.loads(before)[key] == json.loads(after)[key] for key in ("dataset", "tuning"))
 
 
 def test_the_saved_file_runs_without_its_baseline():
@@ -132,7 +139,7 @@ def test_after_editing_a_design_the_advice_works_and_new_seeds_get_the_stored_co
 
 def stored_test(folder):
     in_file = yaml.safe_load(Path(folder, "experiment.yaml").read_text())["test"]
-    [in_manifest] = {json.loads(file.read_text())["test"] for file in Path(folder).rglob("manifest.json")}
+    [in_manifest] = {json.loads(file.read_text()).get("test", "paired") for file in Path(folder).rglob("manifest.json")}
     assert in_file == in_manifest
     return in_file
 

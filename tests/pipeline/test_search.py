@@ -117,7 +117,10 @@ def test_dozens_of_trials_give_a_row_for_each_design_and_no_verdict():
     assert len(main.splitlines()) == 5 and "| 50.5 ± 6.4 |" in main and "| 11.5 ± 6.4 |" in main
     assert "†" not in text and "**" not in text and "better than" not in text and "these are tuning runs" in rest
     assert "best trial of eager is at the edge" in rest and "best trial of base" not in rest
-    assert "cannot be ranked first: 1 trial of eager" in rest and rest.count("\n| eager | ") == 31
+    assert (
+        "cannot be ranked first: 1 trial of eager" in rest
+        and rest.partition("### All tuning trials")[2].count("\n| eager | ") == 31
+    )
     assert [row["verdict"] for row in csv_rows()[:-1]] == ["tuning"] * 62
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from helpers import command, refusal
-from made_up import INCEPTION, SCORES, TEN_CLASSES, csv_rows, edit, report, results, rows
+from made_up import INCEPTION, SCORES, TEN_CLASSES, csv_rows, edit, report, results, rows, table_in
 
 import bench
 from bench.store.notes import Failure, write_failure
@@ -37,9 +37,10 @@ def test_no_verdict_goes_to_the_seeds_that_survived(fate):
     for file in Path("toys").glob("runs/v1/seed-[234]/run.json") if fate == "damaged" else []:
         file.write_text("{")
     text = report("toys")
-    [line] = [line for line in text.splitlines() if line.startswith("| lucky") and "2/5" in line]
+    line = text.splitlines()[3]
+    assert line.startswith("| lucky") and "2/5" in line
     assert "**" not in line and "†" not in line and "better" not in text
-    assert "no verdict on lucky against base, because the row that is ahead is missing seeds" in text
+    assert "lucky gets no verdict against base, because the row that is ahead is missing seeds" in text
     assert float(rows()["lucky"]["p_holm"]) < 0.05
 
 
@@ -71,7 +72,7 @@ def test_the_caption_is_silent_on_runs_that_have_no_score():
     edit("toys", "runs/v1/*/run.json", lambda r: r["settings"].update(train={"steps": 7777}, options={"odd": 1}))
     text = report("toys") + Path("out/index.html").read_text()
     assert "last of 300 steps" in text
-    assert not any(words in text for words in ("7,777", "7777", "odd=", "train.lr is"))
+    assert not any(words in text for words in ("7,777", "7777", "odd=", "differ in train"))
 
 
 def test_the_caption_has_settings_that_only_some_runs_have_unless_they_are_defaults():
@@ -79,15 +80,17 @@ def test_the_caption_has_settings_that_only_some_runs_have_unless_they_are_defau
     newer = {"flips": False, "ema": 0.5, "retired": 3}
     edit("toys", "runs/v1/*/run.json", lambda record: record["settings"]["train"].update(newer))
     text = report("toys")
-    assert "train.ema is 0 for base, noisy and bad; 0.5 for good." in text
-    assert "train.retired is unset for base, noisy and bad; 3 for good." in text
+    settings = table_in(text, "Settings")
+    assert settings["good"] == {"train.ema": "0.5", "train.retired": "3"}
+    assert settings["base"] == {"train.ema": "0", "train.retired": "unset"}
     assert "flips" not in text
 
 
 def test_the_caption_has_an_option_of_only_one_of_a_designs_rows():
     sweep(results("toys", {"a": [1, 2], "b": [3, 4]}), [("mine", {"train.lr": 1}), ("mine", {"train.lr": 2})])
     edit("toys", "runs/v0/*/run.json", lambda record: record["settings"].update(options={"margin": 2}))
-    assert "The design options are margin=2 for mine (lr=1)." in report("toys")
+    options = {title: line["Design options"] for title, line in table_in(report("toys"), "Settings").items()}
+    assert options == {"mine (lr=1)": "margin=2", "mine (lr=2)": ""}
 
 
 def test_an_option_named_like_a_setting_keeps_its_own_name():
@@ -158,7 +161,7 @@ def test_real_datas_published_scores_stand_under_ours():
     measure("toys", "inception_score", lambda _: 5.0)
     ours, train, test = report("toys", "--metrics", "fid,inception_score").partition("\n\n")[0].splitlines()[-3:]
     assert ours.startswith("| *Real data* | *0.50*") and "| *–* | *11.237* |" in train and "| *3.151* |" in test
-    assert "toshas/torch-fidelity" in Path("out/table.tex").read_text()
+    assert "toshas/torch-fidelity" in Path("out/provenance.tex").read_text()
     assert "published" not in report(results("some classes", SCORES, name="cifar10", protocol=INCEPTION)).lower()
 
 

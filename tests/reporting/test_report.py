@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, command, refusal, snapshot
-from made_up import INCEPTION, MARKUP, PROTOCOL, SCORES, TEN_CLASSES, report, results, rows
+from made_up import INCEPTION, MARKUP, PROTOCOL, SCORES, TEN_CLASSES, report, results, rows, table_in
 from markdown_it import MarkdownIt
 
 
@@ -18,7 +18,7 @@ def test_means_intervals_marks_and_verdicts():
     for sentence in (
         "good is better than base",
         "bad is worse than base",
-        "noisy shows no significant difference from base",
+        "noisy (from 39.9 better to 41.9 worse) shows no significant difference from base",
     ):
         assert sentence in text
     assert (rows()["good"]["difference"], rows()["Real data"]["Intra-FID (judge)"]) == ("-5", "1.5")
@@ -32,7 +32,8 @@ def test_the_last_step_is_the_default_and_the_best_is_labelled():
 
 def test_a_design_with_a_diverged_seed_cannot_lead():
     text = report(results("toys", {"base": [10, 20, 30, 40], "wild": [1, 11, 21.1, "diverged"]}))
-    [line] = [line for line in text.splitlines() if line.startswith("| wild") and "3/4" in line]
+    line = text.splitlines()[3]
+    assert line.startswith("| wild") and "3/4" in line
     assert "**" not in line and "†" not in line and "better" not in text
 
 
@@ -54,7 +55,9 @@ def test_unfinished_missing_and_damaged_runs_are_counted_and_left_out():
 def test_a_setting_that_differs_between_rows_is_in_the_caption():
     for file in results("toys", SCORES).glob("runs/v1/*/run.json"):
         file.write_text(file.read_text().replace('"lr": 0.001', '"lr": 0.5'))
-    assert "train.lr is 0.001 for base, noisy and bad; 0.5 for good" in report("toys")
+    text = report("toys")
+    assert [line["train.lr"] for line in table_in(text, "Settings").values()] == ["0.001", "0.5", "0.001", "0.001"]
+    assert "The runs differ in train.lr." in Path("out/table.tex").read_text()
 
 
 def test_scores_of_different_protocols_never_share_a_column():
@@ -68,7 +71,7 @@ def test_scores_of_different_protocols_never_share_a_column():
 def test_several_folders_give_a_column_group_each():
     report(results("one", SCORES, title="One"), results("two", {"base": [1, 3]}, title="Two"))
     assert [rows()["base"][f"{title}: Intra-FID (judge)"] for title in ("One", "Two")] == ["20", "2"]
-    assert r"\multicolumn{6}{c}{Two}" in Path("out/table.tex").read_text()
+    assert r"\multicolumn{4}{c}{Two}" in Path("out/table.tex").read_text()
 
 
 @pytest.mark.parametrize(

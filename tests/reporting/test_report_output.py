@@ -46,8 +46,8 @@ def test_all_pairs_are_tested_on_every_metric_and_corrected_for_their_number():
 
 def test_no_significant_difference_comes_with_the_seeds_needed():
     text = report(results("toys", {"base": [10, 20, 30], "near": [10, 21, 32]}))  # differences of 1 ± 1
-    assert "near shows no significant difference from base." in text
-    assert "Detecting a difference of the observed size would take about 10 seeds for near." in text
+    assert "near (from 1.5 better to 3.5 worse) shows no significant difference from base;" in text
+    assert "it would take about 10 seeds to detect the difference observed for near." in text
 
 
 def test_readers_get_titles_and_programs_get_design_names():
@@ -61,8 +61,8 @@ def test_readers_get_titles_and_programs_get_design_names():
     assert r"\caption{Results on Toys.}\label{tab:toys-table}" in latex and "\nAC-GAN & " in latex
 
 
-@pytest.mark.parametrize(("label", "reserved"), [("good", {"good"}), ("base", {"good", "bad"})])
-def test_health_warnings_show_in_every_format_and_in_the_verdicts_that_rest_on_them(label, reserved, capsys):
+@pytest.mark.parametrize(("label", "sentence"), [("good", 1), ("base", 1), ("noisy", 2)])
+def test_health_warnings_show_in_every_format_and_in_the_verdicts_that_rest_on_them(label, sentence, capsys):
     stored = read_results(ResultsFolder(results("toys", SCORES)))
     health = {0: ["mode collapse"], 1: ["mode collapse", "overfit"], 2: []}
     runs = [replace(run, health=health[run.seed]) if run.label == label else run for run in stored.runs]
@@ -70,10 +70,8 @@ def test_health_warnings_show_in_every_format_and_in_the_verdicts_that_rest_on_t
     made.publish(Path("out"))
     assert all("mode collapse 2/3" in text and "1/3" in text for text in every_format(capsys))
     assert (rows()[label]["health"], rows()[label]["seeds"]) == ("mode collapse 2/3, overfit 1/3", "3")
-    for design, verdict in (("good", "better"), ("bad", "worse")):
-        claim = f"{design} is {verdict} than base"
-        ending = f", but some runs have health warnings ({label}: mode" if design in reserved else "."
-        assert claim + ending in made.verdicts[0]
+    qualified = ["but some runs have health warnings" in text for text in made.verdicts[0].split(". ")]
+    assert qualified == [index == sentence for index in range(3)]
 
 
 def test_warnings_about_the_data_show_in_every_format(capsys):

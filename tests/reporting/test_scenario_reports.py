@@ -31,10 +31,11 @@ def comparisons(path):
 
 def test_the_table_is_designs_by_scenarios_and_only_a_real_reversal_is_stated():
     text = report(scenario_results("study", FLIPS))
-    assert "| Design | clean | some | much |" in text and "| frail | **15.0 ± 24.7** † | " in text
+    assert "| Design | clean | some | much |" in text and "| frail | **15.0 ± 24.7 (3)** † | " in text
     said = "On Intra-FID, the ranking changes significantly: frail is better than base in clean, but worse in"
-    assert f"{said} much.\n" in text
-    assert "much: On Intra-FID (classifier), frail is worse than base" in text and text.count("Protocol aaaa0000") == 1
+    assert f"{said} much. " in text
+    assert "much: On Intra-FID (classifier), the best group is base and lucky" in text
+    assert text.count("Protocol aaaa0000") == 1
     assert [(row["scenario"], row["verdict"]) for row in csv_rows() if row["design"] == "frail"] == [
         ("clean", "better"),
         ("some", "cannot tell"),
@@ -46,7 +47,7 @@ def test_the_table_is_designs_by_scenarios_and_only_a_real_reversal_is_stated():
 def test_a_winner_that_lacks_seeds_changes_no_ranking():
     lost = FLIPS | {"clean": {"base": [*BASE, 40], "frail": [5, 15.1, 24.9, "diverged"]}}
     text = report(scenario_results("study", lost))
-    assert "(3/4 seeds)" in text and "On Intra-FID, there is no significant change of ranking" in text
+    assert "(3/4)" in text and "On Intra-FID, there is no significant change of ranking" in text
 
 
 def test_a_ranking_that_is_the_same_everywhere_seldom_seems_to_change():
@@ -76,7 +77,7 @@ def test_scenarios_make_a_curve_only_if_they_differ_in_one_number():
     scenario_results("study", FLIPS)
     edit("study/clean", "manifest.json", lambda row: row["scenario"].update(overrides={}))
     assert varied_number(comparisons("study")) == ("train.label_noise", [0, 0.2, 0.4])
-    edit("study/some", "manifest.json", lambda row: row["scenario"]["overrides"].update({"train.ema": 0.5}))
+    edit("study/some", "runs/v1/*/run.json", lambda row: row["settings"]["train"].update(ema=0.5))
     assert varied_number(comparisons("study")) is None
 
 
@@ -126,5 +127,5 @@ def test_a_long_tail_is_reported_by_head_middle_and_tail():
     edit("toys", "runs/v1/*/scores.jsonl", lambda r: r.update(intra_fid_per_class=[r["intra_fid"] + x for x in tail]))
     text = report("toys").partition("### Head, middle and tail")[2]
     [row] = [line for line in text.splitlines() if line.startswith("| frail")]
-    assert row.replace("*", "") == "| frail | 20.0 ± 24.7 | 20.0 ± 24.7 | 80.0 ± 24.7 † |"
+    assert row.replace("*", "") == "| frail (3) | 20.0 ± 24.7 | 20.0 ± 24.7 | 80.0 ± 24.7 † |"
     assert "Tail: h, i and j." in text
