@@ -13,7 +13,7 @@ from bench.analysis.differences import (
     unequal_environments,
     untuned_designs,
 )
-from bench.analysis.rows import by_design, complete
+from bench.analysis.rows import Row, by_design, complete
 from bench.analysis.significance import families
 from bench.analysis.tuning import evaluations
 from bench.common.metric_catalog import METRICS, feature_space, is_standard_inception
@@ -31,13 +31,17 @@ from bench.reporting.wording import (
 
 UNBALANCED = 1.25  # the size of the largest class over that of the smallest
 INCEPTION_SCORE_SPLITS = 10
-MOST_LISTED = 2  # the note names this many keys or designs, and only counts more
+NOTE_LENGTH = 330  # the characters that fit in three lines across a two-column page
 
 
-def note(comparisons: Sequence[Comparison], seeds: str) -> str:
+def note(comparisons: Sequence[Comparison], seeds: str, most_named: int = 2) -> str:
     """How to read the main table, in three lines of a paper. `seeds` says how many seeds the cells have."""
-    first = comparisons[0]
-    text = f"Mean ± {spread_name(first)} over {seeds}."
+
+    def few(names: Sequence[str], noun: str) -> str:
+        distinct = list(dict.fromkeys(names))
+        return listing(distinct) if len(distinct) <= most_named else counted(len(distinct), noun)
+
+    text = f"Mean ± {spread_name(comparisons[0])} over {seeds}."
     if tested := [each for each in comparisons if not each.is_search and each.primary]:
         partial = any(len(complete(each.rows, each.primary or "")) < len(each.rows) for each in tested)
         baselines = {each.baseline_title for each in tested}
@@ -49,14 +53,15 @@ def note(comparisons: Sequence[Comparison], seeds: str) -> str:
     if hidden := len({row.name for each in comparisons for row in each.rows} - shown):
         text += f" {counted(hidden, 'hidden row')} took part in the tests."
     if unhealthy := [row.title for each in comparisons for row in each.shown_rows if row.health]:
-        text += f" Runs with health warnings are included ({_few(unhealthy, 'row')})."
+        text += f" Runs with health warnings are included ({few(unhealthy, 'row')})."
     if any(each.protocol and not is_standard_inception(each.protocol) for each in comparisons):
         text += " Not comparable with published FID."
     if untuned := [each.names.title(design) for each in comparisons for design in untuned_designs(each)]:
-        text += f" Not tuned: {_few(untuned, 'design')}."
+        text += f" Not tuned: {few(untuned, 'design')}."
     keys = [key for each in comparisons for key in between_rows(each.rows)]
     keys += [key for group in by_protocol(comparisons) for key in between_comparisons(group)]
-    return text + (f" The runs differ in {_few(keys, 'setting')}." if keys else "")
+    text += f" The runs differ in {few(keys, 'setting')}." if keys else ""
+    return note(comparisons, seeds, 0) if most_named and len(text) > NOTE_LENGTH else text
 
 
 def provenance_caption(comparisons: Sequence[Comparison]) -> list[str]:
@@ -68,22 +73,20 @@ def scenario_provenance(scenarios: Sequence[Comparison]) -> tuple[str, list[str]
     facts = [_facts(replace(comparison, title=comparison.dataset["title"])) for comparison in scenarios]
     evaluated = [own for own, comparison in zip(facts, scenarios, strict=True) if comparison.records]
     common = [sentence for sentence in (evaluated or facts)[0] if all(sentence in own for own in evaluated)]
-    return " ".join(common), [" ".join(sentence for sentence in own if sentence not in common) for own in facts]
-
-
-def _few(names: Sequence[str], noun: str) -> str:
-    distinct = list(dict.fromkeys(names))
-    return listing(distinct) if len(distinct) <= MOST_LISTED else counted(len(distinct), noun)
+    overall = [text for text in _environments([row for each in scenarios for row in each.rows]) if text not in common]
+    return " ".join(common + overall), [
+        " ".join(sentence for sentence in own if sentence not in common) for own in facts
+    ]
 
 
 def _facts(comparison: Comparison) -> list[str]:
-    parts = (_data_and_steps, _corruption, _tests, _protocol, _sample_sizes, _environments, _tuning, _left_out, _health)
-    return [sentence for part in parts for sentence in part(comparison)]
+    parts = (_data_and_steps, _corruption, _tests, _protocol, _sample_sizes, _tuning, _left_out, _health)
+    return [sentence for part in parts for sentence in part(comparison)] + list(_environments(comparison.rows))
 
 
 def _health(comparison: Comparison) -> Iterator[str]:
     if warnings := health_by_row(comparison.rows):
-        yield f"These health warnings (signs of failed training) are from the runs' last step: {warnings}."
+        yield f"Health warnings at the last step: {warnings}."
 
 
 def _data_and_steps(comparison: Comparison) -> Iterator[str]:
@@ -191,8 +194,8 @@ def _sample_sizes(comparison: Comparison) -> Iterator[str]:
             yield f"{metric.title} describes a design, and does not rank it."
 
 
-def _environments(comparison: Comparison) -> Iterator[str]:
-    for key, values in unequal_environments(comparison.rows).items():
+def _environments(rows: Sequence[Row]) -> Iterator[str]:
+    for key, values in unequal_environments(rows).items():
         yield f"The runs differ in {key}: {listing(values)}."
 
 

@@ -4,17 +4,21 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from bench.common.table import Cell, Table
 
 PAGE_WIDTH = 465  # points: a two-column page is at least this wide
-# For each font size: the width of its text relative to the first size, and the space beside a cell in points.
-SIZES = {"small": (1.0, 4), "footnotesize": (0.92, 3), "scriptsize": (0.87, 2)}
-# The widths of Computer Modern's characters in points, at the size small. Any other character is a digit's width.
-DIGIT_WIDTH, CHARACTER_WIDTHS = 4.7, {" .,;:!'fijl": 2.9, "()[]-Irst": 3.7, "%±−=+mwABCDEFGHJKLMNOPQRTUVWXYZ": 7.3}
-BOLD = 1.15  # how much wider bold text is
-HEADING_WIDTH, PROSE_WIDTH = 11, 26  # characters
-PAGE_LINES, HEADER_LINES, NOTE_WIDTH = 46, 4, 130
+# For each font size: its text's relative width, the space beside a cell in points, and the lines that fit on a page.
+SIZES = {"small": (0.98, 4, 46), "footnotesize": (0.9, 3, 53), "scriptsize": (0.835, 2.5, 62)}
+# The widths of Computer Modern's characters in points. Any other character counts as a digit. So does ±, because the
+# spaces around it are narrowed.
+DIGIT_WIDTH, CHARACTER_WIDTHS = 4.7, {" .,;:!'fijl": 2.9, "()[]-Irst": 3.7, "%−=+mwABCDEFGHJKLMNOPQRTUVWXYZ": 7.3}
+BOLD = 1.12  # how much wider bold text is
+HEADING_WIDTH, CELL_WIDTH = 11, 26  # characters
+# The font sizes to try, in order, each with the width in characters of the columns of prose.
+LAYOUTS = (("small", 64), ("small", 26), ("footnotesize", 26), ("scriptsize", 26), ("scriptsize", 14))
+HEADER_LINES, NOTE_WIDTH = 4, 130
 _SHRINK = r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
 
 _GREEK = (
@@ -55,10 +59,11 @@ def render(table: Table, experiment: str) -> str:
     """A wide table is set in smaller type, or else in blocks of columns. A long one continues in further floats."""
     label = re.sub(r"[^A-Za-z0-9_]+", "-", f"{experiment}-{table.name}").strip("-")
     notes = [f"\\textbf{{Warning: {escape(warning)}}}" for warning in table.warnings] + list(map(escape, table.caption))
-    room = max(PAGE_LINES - len("".join(notes)) // NOTE_WIDTH, PAGE_LINES // 3)
+    size, table, blocks = _layout(table)
+    _, padding, page_lines = SIZES[size]
+    room = max(page_lines - len("".join(notes)) // NOTE_WIDTH, page_lines // 3)
     floats: list[list[str]] = [[]]
     used = 0
-    size, blocks = _layout(table)
     for tabular, height in _tabulars(table, blocks, room):
         if floats[-1] and used + height > room:
             floats.append([])
@@ -69,7 +74,7 @@ def render(table: Table, experiment: str) -> str:
     for number, tabulars in enumerate(floats):
         caption = f"\\caption{{{escape(table.title)}{', continued' if number else ''}.}}"
         lines += [r"\begin{table*}[tp]", r"\centering", caption + ("" if number else f"\\label{{tab:{label}}}")]
-        lines += [rf"\smallskip\{size}\setlength{{\tabcolsep}}{{{SIZES[size][1]}pt}}", *tabulars]
+        lines += [rf"\smallskip\{size}\setlength{{\tabcolsep}}{{{padding}pt}}", *tabulars]
         lines += [] if number else [r"\parbox{\linewidth}{\footnotesize\raggedright", *notes, "}"]
         lines += [r"\end{table*}"]
     return "\n".join([*lines, ""])
@@ -107,14 +112,30 @@ def _not_empty(rows: list[list[Cell]], columns: Sequence[int]) -> list[list[Cell
     return [row for row in rows if any(row[column].text for column in columns)]
 
 
-def _layout(table: Table) -> tuple[str, list[list[int]]]:
-    """The largest font size at which the table is one block, or else the largest of all; and each block's columns."""
-    natural = [_width(table, column) for column in range(len(table.header))]
-    layouts = [
-        (size, table.blocks([scale * width + 2 * padding for width in natural], PAGE_WIDTH))
-        for size, (scale, padding) in SIZES.items()
-    ]
-    return next((layout for layout in layouts if len(layout[1]) == 1), layouts[0])
+def _layout(table: Table) -> tuple[str, Table, list[list[int]]]:
+    """A font size, the table with its lines broken, and each block's columns. One block is preferred to larger type."""
+    layouts = []
+    for size, prose_width in LAYOUTS:
+        (scale, padding, _), wrapped = SIZES[size], _wrapped(table, prose_width)
+        widths = [scale * _width(wrapped, column) + 2 * padding for column in range(len(table.header))]
+        layouts.append((size, wrapped, table.blocks(widths, PAGE_WIDTH)))
+        if len(layouts[-1][2]) == 1:
+            return layouts[-1]
+    return layouts[1]
+
+
+def _wrapped(table: Table, prose_width: int) -> Table:
+    """Each cell's text is broken into lines, and its remark goes under it."""
+
+    def wrap(column: int, cell: Cell) -> Cell:
+        is_prose = column in table.text_columns and column not in table.name_columns
+        lines = textwrap.wrap(cell.text, prose_width if is_prose else CELL_WIDTH) + textwrap.wrap(cell.remark)
+        return cell._replace(text="\n".join(lines))
+
+    rows, below_rule = (
+        [[wrap(*each) for each in enumerate(row)] for row in part] for part in (table.rows, table.below_rule)
+    )
+    return replace(table, rows=rows, below_rule=below_rule)
 
 
 def _width(table: Table, column: int) -> float:
@@ -152,11 +173,11 @@ def _heading_lines(text: str) -> list[str]:
 
 
 def _cell_lines(cell: Cell) -> list[str]:
-    return (textwrap.wrap(cell.text, PROSE_WIDTH) or [""]) + textwrap.wrap(cell.remark, PROSE_WIDTH)
+    return cell.text.split("\n")
 
 
 def _cell(cell: Cell, side: str) -> str:
-    first, *others = map(escape, _cell_lines(cell))
+    first, *others = (escape(line).replace(r" $\pm$ ", r"\,$\pm$\,") for line in _cell_lines(cell))
     first = (f"\\textbf{{{first}}}" if cell.bold else first) + (r"\rlap{$^\dagger$}" if cell.dagger else "")
     return _stack([first, *others], side, "t")
 

@@ -177,4 +177,4 @@ def _scenario_table(scenarios: Sequence[Comparison], metric: str) -> Table:
         table = replace(
             table, header=["Scenario", *(cell.text for cell in titles)], rows=rows_by_scenario, below_rule=[]
         )
-    return replace(table, caption=[note(scenarios, SEED_COUNTS) + " Marks apply within a scenario."], warnings=warnings)
+    return replace(table, caption=[note(scenarios, SEED_COUNTS)], warnings=warnings)
