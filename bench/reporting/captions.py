@@ -19,15 +19,7 @@ from bench.analysis.tuning import evaluations
 from bench.common.metric_catalog import METRICS, feature_space, is_standard_inception
 from bench.common.settings_text import show
 from bench.reporting.tables.published import real_references
-from bench.reporting.wording import (
-    TESTS,
-    counted,
-    health_by_row,
-    listing,
-    metric_title,
-    spread_name,
-    why_left_out,
-)
+from bench.reporting.wording import TESTS, counted, health_by_row, listing, metric_title, spread_name, why_left_out
 
 UNBALANCED = 1.25  # the size of the largest class over that of the smallest
 INCEPTION_SCORE_SPLITS = 10
@@ -74,9 +66,8 @@ def scenario_provenance(scenarios: Sequence[Comparison]) -> tuple[str, list[str]
     evaluated = [own for own, comparison in zip(facts, scenarios, strict=True) if comparison.records]
     common = [sentence for sentence in (evaluated or facts)[0] if all(sentence in own for own in evaluated)]
     overall = [text for text in _environments([row for each in scenarios for row in each.rows]) if text not in common]
-    return " ".join(common + overall), [
-        " ".join(sentence for sentence in own if sentence not in common) for own in facts
-    ]
+    remaining = [" ".join(sentence for sentence in own if sentence not in common) for own in facts]
+    return " ".join(common + overall), remaining
 
 
 def _facts(comparison: Comparison) -> list[str]:

@@ -27,7 +27,7 @@ def answer(comparison: Comparison, metric: str | None) -> str:
         opening = f"{group[0]} has the best mean, but all {len(group)} rows are in the best group"
     elif len(group) > 1:
         opening = f"the best group is {listing(group)}, in order of their means"
-    elif group and all(test.significant and test.ahead.title == group[0] for test in tests):
+    elif group and sum(test.significant and test.ahead.title == group[0] for test in tests) == len(comparison.rows) - 1:
         opening = f"{group[0]} is the best"
     else:
         opening = f"{listing(row.title for row in first)} has the best mean" if first else "no row has all its seeds"
@@ -95,7 +95,7 @@ def _claim(kind: str, tests: Sequence[RowTest], places: int) -> str:
         if len(tests) <= MOST_DETAILED:
             rows = listing(f"{test.row.title} ({wording.interval_text(test, places)})" for test in tests)
         elif len(tests) > MOST_NAMED:
-            rows = f"{len(tests)} other rows"
+            rows = f"{len(tests)} rows"
         return f"{rows} show{s} no significant difference from {against}"
     sizes = []
     for test in sorted(tests, key=lambda test: abs(test.tested.mean)) if len(tests) > MOST_DETAILED else tests:

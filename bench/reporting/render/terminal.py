@@ -25,26 +25,21 @@ def print_table(table: Table, paragraphs: Iterable[str] = ()) -> None:
     for warning in table.warnings:
         console.print(f"\nWarning: {warning}", style="bold yellow")
     body = [[_text(cell) for cell in row] for row in table.rows + table.below_rule]
+    groups = ["", *(title if index == 0 else "" for title, width in table.spans for index in range(width))]
+    headings = [f"{groups[index]}\n{text}" if table.spans else text for index, text in enumerate(table.header)]
     widths = []
-    for index, heading in enumerate(table.header):
+    for index, heading in enumerate(headings):
         lines = [*heading.split(), *(line for row in body for line in row[index].plain.splitlines())]
-        widths.append(0 if heading == HEALTH else max(map(cell_len, lines), default=1))
-    for block in table.blocks([width and width + GAP for width in widths], WIDTH + GAP):
+        widths.append(0 if table.header[index] == HEALTH else GAP + max(map(cell_len, lines), default=1))
+    for block in table.blocks(widths, WIDTH + GAP):
         columns = [index for index in block if widths[index]]
-        if columns == table.name_columns != list(range(len(widths) - 1)):  # the block held only health warnings
-            continue
         shown = rich_table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, GAP - 1))
         for index in columns:
-            shown.add_column(
-                Text(table.header[index]),
-                justify="left" if index in table.text_columns else "right",
-                width=widths[index],
-            )
+            left = index in table.text_columns
+            shown.add_column(Text(headings[index]), justify="left" if left else "right", width=widths[index] - GAP)
         for row in body:
             shown.add_row(*(row[index] for index in columns))
-        groups = " | ".join(filter(None, dict.fromkeys(table.group_titles[index] for index in columns)))
-        console.print(f"\n{groups}" if groups else "")
-        Console(width=UNLIMITED).print(shown)
+        Console(width=UNLIMITED).print("", shown)
     for paragraph in [*paragraphs, *table.caption]:
         console.print(f"\n{paragraph}")
 
