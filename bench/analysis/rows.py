@@ -136,12 +136,11 @@ def complete(rows: Sequence[Row], metric: str) -> list[Row]:
 
 
 def leaders(rows: Sequence[Row], metric: str | None) -> list[Row]:
-    """The complete rows with the best mean. There are several only in a tie."""
+    """The complete rows with the best mean. There are several only if they tie within rounding error."""
     if not (metric and METRICS[metric].better):
         return []
-    costs = [(row, as_cost(metric, row.mean(metric))) for row in complete(rows, metric)]
-    lowest = min((cost for _, cost in costs), default=0)
-    return [row for row, cost in costs if math.isclose(cost, lowest, rel_tol=ROUNDING)]
+    ranked = sorted(complete(rows, metric), key=lambda row: as_cost(metric, row.mean(metric)))
+    return [row for row in ranked if math.isclose(row.mean(metric), ranked[0].mean(metric), rel_tol=ROUNDING)]
 
 
 def telling_median(row: Row, rows: Sequence[Row], metric: str) -> float | None:

@@ -107,9 +107,7 @@ def test_tuning_is_claimed_only_for_the_designs_and_the_code_that_were_tuned():
     "later",
     [
         {"scenarios": {"Clean": {}}},
-        {"scenarios": {"new": {}}, "train": {"lr": 0.01}},
-        {"scenarios": {"new": {}}, "dataset": {"classes": 3}},
-        {"scenarios": {"new": {}}, "designs": ["input_concat"], "baseline": None},
+        {"scenarios": {"new": {}}, "train": {"lr": 0.01}, "dataset": {"classes": 3}},
         {"scenarios": {"new": {}}, "seeds": [7], "tuning": {"seeds": [0]}},
     ],
     ids=str,

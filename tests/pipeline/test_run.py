@@ -96,7 +96,7 @@ def test_a_diverged_run_is_a_result(capsys):
     assert run(tiny_experiment(designs=designs, seeds=[0])) == 0
     results = bench.load_results("results/tiny").set_index("design")
     assert results["status"].tolist() == ["finished", "diverged"] and results["fid"].isna().tolist() == [False, True]
-    assert "Diverged, and so cannot lead: AC-GAN" in capsys.readouterr().out
+    assert "diverged runs cannot be ranked first: AC-GAN" in " ".join(capsys.readouterr().out.split())
     assert command("status", "results") == 0
     assert "1 finished, 1 diverged" in capsys.readouterr().out
 

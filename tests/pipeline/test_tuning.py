@@ -36,7 +36,7 @@ def test_unequal_trials_reach_the_winners_table(sweep):
     assert command("best", sweep, "--out", "winners.yaml", "--seeds", 1) == 0
     assert run("winners.yaml", "--out", "winners") == 0
     budgets = "tuned unequally: 4 settings in 4 runs for AC-GAN; 2 settings in 2 runs for Projection"
-    for name in ("table.md", "table.tex", "index.html"):
+    for name in ("table.md", "provenance.tex", "index.html"):
         assert budgets in Path("winners/report", name).read_text()
 
 

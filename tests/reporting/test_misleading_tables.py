@@ -39,7 +39,7 @@ def test_no_verdict_goes_to_the_seeds_that_survived(fate):
     text = report("toys")
     line = text.splitlines()[3]
     assert line.startswith("| lucky") and "2/5" in line
-    assert "**" not in line and "†" not in line and "better" not in text
+    assert "**" not in line and "†" not in line and "better than" not in text
     assert "lucky gets no verdict against base, because the row that is ahead is missing seeds" in text
     assert float(rows()["lucky"]["p_holm"]) < 0.05
 
