@@ -39,7 +39,7 @@ def _joined(folders: Sequence[Results], test_is_given: bool) -> Results:
         for run in sorted(own, key=lambda run: run.status not in ("finished", "diverged")):
             by_seed.setdefault(run.seed, run)
         runs += [by_seed[seed] for seed in sorted(by_seed)]
-        repeated += len(own) - len(by_seed)
+        repeated += sum(run.status == "finished" and run is not by_seed[run.seed] for run in own)
     planned = {variant: [run.seed for run in own if run.status != "copy"] for variant, own in by_variant.items()}
     notes = list(dict.fromkeys(note for results in folders for note in results.notes))
     notes += [f"{repeated} of the pooled runs repeat the seed of another, and are left out."] * bool(repeated)

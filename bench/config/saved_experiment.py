@@ -106,7 +106,7 @@ def _join(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int
 
 def _earlier_data_and_tuning(raw: Raw, earlier: Raw, overrides: Raw) -> Raw:
     """The overrides that keep a scenario which is no longer listed as it was, though the shared keys have changed."""
-    kept = {}
+    kept: Raw = {}
     if raw["dataset"] != earlier["dataset"] and "dataset" not in overrides:
         own = {key.removeprefix("dataset."): value for key, value in overrides.items() if key.startswith("dataset.")}
         before = validate(DatasetSettings, earlier["dataset"] | own).model_dump(mode="json")

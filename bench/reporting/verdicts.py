@@ -24,7 +24,7 @@ def answer(comparison: Comparison, metric: str | None) -> str:
     group = [row.title for row in best_group(comparison, tests)]
     first = leaders(comparison.rows, metric)
     if len(group) == len(comparison.rows):
-        opening = f"{group[0]} has the best mean, but all {len(group)} rows are in the best group"
+        opening = f"{group[0]} has the best mean, but every row is in the best group"
     elif len(group) > 1:
         opening = f"the best group is {listing(group)}, in order of their means"
     elif group and sum(test.significant and test.ahead.title == group[0] for test in tests) == len(comparison.rows) - 1:

@@ -1,6 +1,7 @@
 """Scenarios, from the experiment's file to its folders."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -164,7 +165,9 @@ def test_status_lists_every_scenarios_runs_with_their_flags(copied, capsys):
     assert command("status", "results") == 0
     lines = capsys.readouterr().out.splitlines()
     assert lines[0].startswith("clean/acgan/seed-0 ") and lines[-1] == "results/study: 4 finished"
-    flags = [line.partition("; flagged: ")[2].replace(", ", ",") for line in lines[:-1]]
+    flags = [
+        re.sub(r" \(.*?\)", "", line.partition("; health warnings: ")[2]).replace(", ", ",") for line in lines[:-1]
+    ]
     assert flags == bench.load_results(copied)["health"].tolist() and any(flags)
 
 
