@@ -79,7 +79,7 @@ class Report:
 
 
 def publish_reports(experiment: ResultsFolder, choices: Choices, out: Path | None = None) -> None:
-    """Writes and prints the experiment's report, and writes that of each of its scenarios."""
+    """Write the experiment's report and print its summary. Each scenario also gets a report of its own."""
     scenarios = experiment.parts() if experiment.has_scenarios() else []
     many = choices.figures and len(scenarios) > MOST_SCENARIOS_DRAWN
     with terminal_progress() as overall:

@@ -13,7 +13,7 @@ from matplotlib.text import Text
 
 import bench
 from bench.analysis.build import Choices, build_comparisons
-from bench.reporting.figures import classes, training
+from bench.reporting.figures import per_class, training
 from bench.reporting.figures.palette import palette_for
 from bench.reporting.figures.plotting import PAGE_HEIGHT, pages
 from bench.reporting.write import report_on
@@ -134,7 +134,7 @@ def test_an_unreadable_sample_image_is_named_in_the_figures_caption():
     results("toys", {"base": [1, 2], "good": [3, 4]}, pictures=True)
     Path("toys/runs/v1/seed-0/samples.png").write_text("no picture")
     [comparison] = build_comparisons([read_results(ResultsFolder(Path("toys")))], Choices())
-    [picture] = classes.samples(comparison, palette_for(SCORES))
+    [picture] = per_class.samples(comparison, palette_for(SCORES))
     assert picture.caption.endswith("The image file is missing or damaged for: good.")
 
 

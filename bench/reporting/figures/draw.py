@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bench.analysis.comparison import Comparison
 from bench.common.progress import Progress
-from bench.reporting.figures import classes, metrics, training, tuning
+from bench.reporting.figures import metrics, per_class, training, tuning
 from bench.reporting.figures.palette import palette_for
 from bench.reporting.figures.plotting import Picture, paper_style
 
@@ -13,12 +13,12 @@ FIGURES = (
     metrics.ratios,
     metrics.by_seed,
     *OF_EVERY_SETTING,
-    classes.samples,
+    per_class.samples,
     training.curves,
     metrics.training_time,
     metrics.accuracy_against_intra_fid,
-    classes.per_class,
-    classes.confusion,
+    per_class.per_class,
+    per_class.confusion,
     training.losses,
     training.diagnostics,
 )
