@@ -130,6 +130,11 @@ def best_group(comparison: Comparison, tests: Sequence[RowTest]) -> list[Row]:
     beaten = {(test.against if test.verdict == "better" else test.row).name for test in tests if test.significant}
     candidates = [row for row in tested if row.name in beaten or not row.is_missing_seeds(tested)]
     ranked = sorted(candidates, key=lambda row: as_cost(metric, row.mean(metric)))
+    if not comparison.all_pairs and any(test.verdict == "better" for test in tests):
+        # A row that is merely level with a beaten baseline may be far behind the leader, so that is tested too.
+        pairs = [(row, ranked[0]) for row in ranked[1:]]
+        against_leader = family_of_tests(comparison.rows, pairs, metric, comparison.test)
+        beaten |= {test.row.name for test in against_leader if test.verdict == "worse"}
     return list(itertools.takewhile(lambda row: row.name not in beaten, ranked))
 
 

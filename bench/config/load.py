@@ -161,7 +161,7 @@ def _validated(raw: Raw, written: Raw) -> Experiment:
     wanted = settings.baseline or str(in_file[0]["label"])
     found = find_entries(raw["designs"], wanted) or find_entries(in_file, wanted)
     if len(found) != 1:
-        raise BadInput(f"baseline: {wanted!r} is not the label of exactly one design; {nearest(wanted, labels)}")
+        raise BadInput(f"baseline: {wanted!r} is not the name of exactly one design; {nearest(wanted, labels)}")
     return settings.model_copy(update={"baseline": str(found[0]["label"])})
 
 

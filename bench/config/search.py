@@ -76,7 +76,7 @@ def _range(given: Any, where: str) -> SearchRange:
     if isinstance(given, list) and given:
         return SearchRange("choice", given)
     if not (isinstance(given, Mapping) and list(given) in (["log"], ["uniform"])):
-        raise BadInput(f"{where}: should be {FORMS}, under a dotted key such as train.lr; not {given!r:.60}")
+        raise BadInput(f"{where}: {given!r:.60} is not a range; give {FORMS}, under a dotted key such as train.lr")
     [(scale, ends)] = given.items()
     with suppress(ValidationError):
         low, high = _ENDS.validate_python(ends)

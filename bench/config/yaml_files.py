@@ -16,7 +16,7 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000  # after aliases are expanded
 _TAG = "tag:yaml.org,2002:"
 _FLOAT = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?$")
-# Plainer words for those of PyYAML's messages that contain these fragments.
+# If PyYAML's error message contains one of these fragments, the user gets the plainer text beside it.
 _PLAINER = {
     "'\\t'": "a tab; use spaces",
     "'`'": "a backtick; remove the Markdown fence",

@@ -7,6 +7,7 @@ from bench.analysis.comparison import Comparison, all_metrics
 from bench.analysis.differences import between_trials
 from bench.analysis.rows import LOST, by_design, leaders
 from bench.analysis.significance import RowTest, across_scenarios, best_group, pairs_to_test, rank_reversals, tests_on
+from bench.analysis.statistics import ALPHA
 from bench.analysis.tuning import values_at_an_edge
 from bench.common.metric_catalog import METRICS
 from bench.reporting import wording
@@ -96,7 +97,8 @@ def _claim(kind: str, tests: Sequence[RowTest], places: int) -> str:
             rows = listing(f"{test.row.title} ({wording.interval_text(test, places)})" for test in tests)
         elif len(tests) > MOST_NAMED:
             rows = f"{len(tests)} rows"
-        return f"{rows} show{s} no significant difference from {against}"
+        by_correction = len(tests) <= MOST_DETAILED and any(test.uncorrected_p_value < ALPHA for test in tests)
+        return f"{rows} show{s} no significant difference from {against}" + " after Holm's correction" * by_correction
     sizes = []
     for test in sorted(tests, key=lambda test: abs(test.tested.mean)) if len(tests) > MOST_DETAILED else tests:
         effect, *ends = wording.changes(test)

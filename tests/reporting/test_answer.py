@@ -44,6 +44,18 @@ def test_a_beaten_baseline_leaves_the_best_group():
     assert "good has the best mean. good is better than base by 50% (from" in text
 
 
+def test_a_row_that_is_level_with_a_beaten_baseline_is_not_in_the_leaders_group():
+    text = report(
+        toys({"base": [10, 11, 12], "level": [9.9, 10.9, 11.9], "good": [5, 5.5, 6], "also": [5.1, 5.6, 6.2]})
+    )
+    assert "the best group is good and also, in order" in text
+
+
+def test_an_interval_that_excludes_zero_without_a_verdict_is_explained():
+    text = report(toys({"base": [10, 11, 12], "near": [12.4, 13.6, 14.9], "a": [10, 11, 12.1], "b": [10, 11, 12.2]}))
+    assert re.search(r"near \(from \d+% worse to .* no significant difference from base after Holm's correction", text)
+
+
 def test_the_terminal_fits_a_screen_and_still_names_warnings_classes_and_damage(capsys):
     toys({name: [*values, 11] for name, values in FOUR.items()}, classes=("cat", "dog", "eel"))
     edit("toys", "runs/*/*/scores.jsonl", lambda row: row.update(recall=row["fid"] / 20, coverage=row["fid"] / 30))
