@@ -37,6 +37,7 @@ class Discriminator(nn.Module):
 
     title: ClassVar[str]  # its name in tables; by default the class's name
     uses_labels: ClassVar[bool] = True
+    mixes_images: ClassVar[bool] = False  # True if its loss compares the images of a batch with each other
     replaces_adversarial_loss: ClassVar[bool] = False  # True if it does not use the adversarial losses of `train.loss`
     progress: Tensor  # from 0 at the first step to 1 at the last
 

@@ -41,6 +41,8 @@ class ClassifierDesign(Discriminator):
 class ContrastiveDesign(Discriminator):
     """A contrastive loss l on unit-length embeddings e and proxies p. D = A_D + λ mean_r l, G = A_G + λ mean_g l."""
 
+    mixes_images = True
+
     def __init__(self, trunk: Trunk, num_classes: int, class_weight: float, embedding_width: int) -> None:
         super().__init__(trunk, num_classes)
         self.class_weight = class_weight

@@ -17,6 +17,7 @@ from discriminators.trunk import Trunk
 
 class MatchingAware(HiddenConcat):
     title = "Matching-aware"
+    mixes_images = True
 
     def __init__(self, trunk: Trunk, num_classes: int, *, after_block: PositiveInt | None = None) -> None:
         super().__init__(trunk, num_classes, after_block=after_block or len(trunk.blocks) - 1)

@@ -40,6 +40,10 @@ def compare(
     families: dict[tuple[str, str], Family] = {}
     if isinstance(results, pd.DataFrame):
         families["", ""] = _of_frame(results, metric, baseline, test or "moderated", better)
+    elif not isinstance(results, str | Path):
+        raise BadInput(f"results: should be a results folder or a DataFrame, not a {type(results).__name__}")
+    elif better:
+        raise BadInput("better: applies only to a DataFrame; a folder's metrics have their own direction")
     else:
         for folder in find_folders(results):
             choices = Choices(primary=metric, baseline=baseline, test=test)

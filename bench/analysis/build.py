@@ -48,7 +48,7 @@ def build_comparisons(folders: Sequence[Results], choices: Choices) -> list[Comp
     names = Names.of(runs)
     designs = {name: run.label for run in runs for name in (run.label, names.title(run.label))}
     names = _renamed(names, choices.rename, designs)
-    designs |= {names.title(run.label): run.label for run in runs}
+    designs = {names.title(run.label): run.label for run in runs} | designs  # a new title never hides a name
     if choices.baseline is not None:
         choices = replace(choices, baseline=_named(choices.baseline, designs, "--baseline"))
     comparisons = []
@@ -68,6 +68,8 @@ def build_comparisons(folders: Sequence[Results], choices: Choices) -> list[Comp
         steps = ", ".join(map(str, sorted({each["step"] for run in runs for each in run.scores})))
         raise BadInput(f"--step: no run was evaluated at step {choices.step}; the steps are {steps or 'none yet'}")
     if choices.rows is not None:
+        if not choices.rows:
+            raise BadInput("--rows: name at least one design")
         rows = {name: row.name for each in comparisons for row in each.rows for name in (row.name, row.title)}
         shown = [_named(name, rows | designs, "--rows") for name in choices.rows]
         comparisons = [replace(comparison, shown=shown) for comparison in comparisons]

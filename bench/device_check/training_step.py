@@ -98,8 +98,12 @@ def compile_and_compare(trainer: Trainer, batches: Batches, backend: str = "indu
     """
     initial = {name: tensor.clone() for name, tensor in trainer.state().items()}
     start = _perturbed_state(trainer)
+    seed_global(0, "check")  # as every step will
+    before = host_state(trainer.discriminator)
     # The eager steps come first, since a captured graph keeps its memory and both might not fit.
     eager = [_measure(trainer, trainer.step, batches.draw(index), start) for index in range(BATCHES)]
+    if trainer.device.type == "cuda" and host_state(trainer.discriminator) != before:  # it could not be restored
+        raise NotRepeatable("the design uses a Python counter or CPU random numbers; use self.progress")
     step = compiled_step(trainer, batches.draw(BATCHES), backend)  # capture on another batch to expose stale inputs
     compiled = (_measure(trainer, step, batches.draw(index), start) for index in range(BATCHES))
     gap = _worst_gap(zip(compiled, eager, strict=True), trainer.train.precision)

@@ -87,7 +87,8 @@ def try_networks(specs: list[RunSpec], shape: Shape) -> dict[str, Sizes]:
         key = f"{networks}{[plugin and plugin.hash for plugin in (spec.plugin, spec.backbone_plugin)]}"
         if key not in tried:
             tried[key] = _sizes(spec, shape)
-            _require_its_loss(spec, shape)
+            if spec.train.loss not in RELEASED_LOSSES:
+                require_configured_loss(spec, shape)
         sizes[spec.variant] = tried[key]
     return sizes
 
@@ -110,10 +111,10 @@ def _sizes(spec: RunSpec, shape: Shape) -> Sizes:
     return sizes
 
 
-def _require_its_loss(spec: RunSpec, shape: Shape) -> None:
+def require_configured_loss(spec: RunSpec, shape: Shape) -> None:
     """Reject a user's design that hard-codes its adversarial losses, since it would silently ignore `train.loss`."""
     design = spec.design_class()
-    if spec.train.loss in RELEASED_LOSSES or design.replaces_adversarial_loss or not spec.plugin:
+    if design.replaces_adversarial_loss or not spec.plugin:
         return
     used = {}
     images = torch.zeros(PROBE_IMAGES, shape.channels, shape.resolution, shape.resolution)
@@ -134,6 +135,7 @@ def _require_its_loss(spec: RunSpec, shape: Shape) -> None:
         ) from None
     for method in (method for method, follows in used.items() if not follows):
         raise BadInput(
-            f"train.loss: {spec.label}'s {method} does not call super().{method} on its own logits, so it cannot "
-            f"use the {spec.train.loss} loss; call it, or set designs.{spec.label}.train.loss to hinge or logistic"
+            f"train.loss: {spec.label}'s {method} does not call super().{method} on its own logits, so it "
+            f"ignores the setting {spec.train.loss}; call it, or set designs.{spec.label}.train.loss to hinge or "
+            "logistic, whichever it computes"
         )

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
+from bench.backbones import Shape
+from bench.common.errors import BadInput
 from bench.common.gpus import torch_finds_gpu
 from bench.common.hardware import cpu_has_fast_bf16
 from bench.common.progress import console, duration
@@ -14,7 +16,7 @@ from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.device_check.cost import classifier_seconds, scoring_seconds, step_seconds
 from bench.device_check.memory import available_bytes, step_bytes
-from bench.pipeline.resolve_specs import size_of
+from bench.pipeline.resolve_specs import require_configured_loss, shape_of, size_of
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.preparation import is_prepared
 from bench.training.corruption import select
@@ -30,8 +32,13 @@ BF16_WIDTH = 32  # narrower networks spend most of their time outside convolutio
 def harmful_settings(specs: Sequence[RunSpec], dataset: Dataset | None) -> list[str]:
     """List warnings about harmful settings. Each names the designs that it applies to, unless it applies to all."""
     designs: dict[str, dict[str, None]] = {}
-    for spec in specs:
-        for warning in [*_about_training(spec), *(_about_data(spec, dataset) if dataset else [])]:
+    rows = {spec.variant: spec for spec in specs}.values()
+    found = [(spec, _about_training(spec)) for spec in rows]
+    if dataset:
+        found += [(spec, _about_own_loss(spec, shape_of(dataset))) for spec in rows]
+        found += [(spec, _about_data(spec, dataset)) for spec in specs]
+    for spec, warnings in found:
+        for warning in warnings:
             designs.setdefault(warning, {})[spec.label] = None
     everyone = {spec.label for spec in specs}
     return [
@@ -56,6 +63,20 @@ def _about_training(spec: RunSpec) -> Iterator[str]:
             f"images are mirrored by {' and '.join(mirroring)} although train.flips is off, so the generator may learn "
             "mirrored images; set train.mirror=false for digits, text and other data that is not symmetric"
         )
+    if spec.design_class().mixes_images and train.largest_pass < max(train.batch_size, train.generator_batch_size):
+        yield (
+            f"train.microbatch={train.microbatch} changes this design's loss, which compares the images of a batch and "
+            "now sees only one part of it at a time; use the largest microbatch that fits"
+        )
+
+
+def _about_own_loss(spec: RunSpec, shape: Shape) -> Iterator[str]:
+    """Other losses are refused while planning. A design may implement this one itself, or it may ignore the key."""
+    if spec.train.loss == "logistic":
+        try:
+            require_configured_loss(spec, shape)
+        except BadInput as error:
+            yield f"{str(error).partition('; call it')[0]}; its runs are recorded as logistic, so check that they are"
 
 
 def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:

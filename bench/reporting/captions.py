@@ -43,7 +43,7 @@ def note(comparisons: Sequence[Comparison], seeds: str, most_named: int = 2) -> 
         text += f" †: differs from {baseline} ({tests}, Holm-corrected, 5%)."
     shown = {row.name for each in comparisons for row in each.shown_rows}
     if hidden := len({row.name for each in comparisons for row in each.rows} - shown):
-        text += f" {counted(hidden, 'hidden row')} took part in the tests."
+        text += f" {counted(hidden, 'hidden row')} took part in the {'tests' if tested else 'search'}."
     if unhealthy := [row.title for each in comparisons for row in each.shown_rows if row.health]:
         text += f" Runs with health warnings are included ({few(unhealthy, 'row')})."
     if any(each.protocol and not is_standard_inception(each.protocol) for each in comparisons):

@@ -35,6 +35,10 @@ def answer(comparison: Comparison, metric: str | None) -> str:
     places = wording.decimal_places(comparison, metric)
     decided, undecided = [test for test in tests if test.significant], [test for test in tests if not test.significant]
     sentences = [f"On {subject}, {opening}", _claims(decided, places), _claims(undecided, places)]
+    if len({test.against.name for test in tests}) > MOST_DETAILED:  # as with --all-pairs
+        warned = ", but some runs have health warnings" * any(test.unhealthy_rows for test in tests)
+        count = f"{len(decided)} of the {len(tests)} pairs differ significantly{warned}"
+        return f"{sentences[0]}. {count}. The table of differences gives every pair."
     for index, own in ((1, decided), (2, undecided)):
         if any(test.unhealthy_rows for test in own):
             sentences[index] += ", but some runs have health warnings"
@@ -166,7 +170,7 @@ def _why_no_test(comparison: Comparison, metric: str | None) -> str:
     if metric is None:
         return "none of these metrics ranks designs"
     if not any(row.by_seed for row in rows):
-        return "no run has finished"
+        return "no run has finished" if comparison.step is None else f"no run was evaluated at step {comparison.step}"
     if not any(row.values(metric) for row in rows):
         return f"no run has a value for {METRICS[metric].title}"
     if max(len(row.by_seed) for row in rows) == 1:

@@ -87,7 +87,7 @@ def test_a_whole_experiment_runs_and_its_graph_trains_as_the_eager_step_does(pyt
         {"name": "acgan", "label": "replayed", "train": every_option},
         {"name": "acgan", "label": "eager", "train": every_option | {"compile": False}},
         {"name": "projection", "train": {"precision": "bf16", "gradient_penalty": 1, "penalty_every": 2}},
-        "counting.py:Counting",
+        {"name": "counting.py:Counting", "train": {"r1": 1, "penalty_every": 2}},  # which is compiled but not replayed
     ]
     file = tiny_experiment(designs=designs, seeds=[0], device="auto", eval={"metrics": list(METRICS), "samples": 100})
     said, parent = python("-m", "bench.run", file, "--no-figures", "--jobs", 2)

@@ -56,6 +56,11 @@ def test_mirroring_without_flips_is_named(key):
     assert not warnings_of(**{key: 0.5}, flips=True) and not warnings_of(**{key: 0.5}, mirror=False)
 
 
+def test_a_microbatch_that_changes_a_designs_loss_is_named():
+    assert "changes this design's loss" in warnings_of(design="contragan", microbatch=4)
+    assert not warnings_of(design="contragan", microbatch=8) and not warnings_of(microbatch=4)
+
+
 def test_a_long_tail_that_the_data_cannot_give_and_a_class_without_images_are_named():
     assert "comes to only 14 to 1" in warnings_of(data_fraction=0.1, imbalance=100)
     assert "leaves no training image of class" in warnings_of(data_fraction=0.1, imbalance=100, label_noise=0.8)
@@ -75,4 +80,8 @@ def test_the_guard_against_a_hard_coded_loss_runs_on_the_real_trunk_and_fails_if
 
     assert status("Normed") == 0
     assert "does not call super().discriminator_loss" in refusal(capsys, status("Hinged"))
-    assert "could not check that Broken follows" in refusal(capsys, status("Broken"))
+    file = tiny_experiment(designs=["own.py:Normed", "own.py:Hinged"], baseline=None)
+    assert run(file, "train.loss=logistic", "--dry-run") == 0
+    [warning] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("warning")]
+    assert warning.startswith("warning: Hinged: ") and "recorded as logistic" in warning
+    assert "could not check that Broken uses" in refusal(capsys, status("Broken"))

@@ -56,6 +56,17 @@ def test_an_interval_that_excludes_zero_without_a_verdict_is_explained():
     assert re.search(r"near \(from \d+% worse to .* no significant difference from base after Holm's correction", text)
 
 
+def test_all_pairs_of_many_rows_are_counted_rather_than_listed():
+    text = report(toys(FOUR | {"good": [5, 5.5, 6]}), "--all-pairs")
+    assert "7 of the 10 pairs differ significantly. The table of differences gives every pair." in text
+
+
+def test_rows_must_name_a_design_and_a_new_title_hides_no_name(capsys):
+    assert "at least one design" in refusal(capsys, command("report", toys(), "--rows", ","))
+    text = report("toys", "--rename", "bad=base", "--rename", "base=bad", "--rows", "bad")
+    assert main_lines(text)[2].startswith("| base | 11.0")
+
+
 def test_the_terminal_fits_a_screen_and_still_names_warnings_classes_and_damage(capsys):
     toys({name: [*values, 11] for name, values in FOUR.items()}, classes=("cat", "dog", "eel"))
     edit("toys", "runs/*/*/scores.jsonl", lambda row: row.update(recall=row["fid"] / 20, coverage=row["fid"] / 30))

@@ -14,7 +14,7 @@ from bench.training.synthetic import random_images, set_up, stepper
 from bench.training.trainer import Trainer
 
 SHAPE = Shape(3, 8, 3)
-MIXING = {"contragan", "reacgan", "ecgan", "matching_aware"}  # their losses compare the images of a batch
+MIXING = {name for name in discriminators.names() if discriminators.design_class(name).mixes_images}
 EVERYTHING = {"ada": 0.1, "r1": 1, "r2": 1, "gradient_penalty": 1, "lecam": 0.3, "consistency": 1, "ema": 0.5}
 
 

@@ -56,7 +56,7 @@ def chosen_step(trainer: Trainer, batches: Batches, folder: RunFolder, checking:
         warnings.warn(f"training in eager mode, as the compiled step failed: {earlier.cause}", stacklevel=1)
         yield trainer.step, False
     else:
-        note_failure("its process died while compiling, as happens when the node's memory runs out")
+        note_failure("its process died while compiling, from a lack of memory or a kill")
         try:
             step, gap = compile_and_compare(trainer, batches)
             if gap.severity() >= 1:

@@ -31,6 +31,7 @@ def print_table(table: Table, paragraphs: Iterable[str] = ()) -> None:
     for index, heading in enumerate(headings):
         lines = [*heading.split(), *(line for row in body for line in row[index].plain.splitlines())]
         widths.append(0 if table.header[index] == HEALTH else GAP + max(map(cell_len, lines), default=1))
+    console.print(f"\n{table.title}")
     for block in table.blocks(widths, WIDTH + GAP):
         columns = [index for index in block if widths[index]]
         shown = rich_table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, GAP - 1))
