@@ -17,7 +17,7 @@ __all__ = [
 if TYPE_CHECKING:
     from bench.analysis.any_results import compare
     from bench.pipeline.command import run_experiment
-    from bench.store.frames import load_curves, load_losses, load_per_class, load_results
+    from bench.store.dataframes import load_curves, load_losses, load_per_class, load_results
     from bench.training.weights import load_generator
 
 
@@ -30,4 +30,4 @@ def __getattr__(name: str) -> Any:
         "load_generator": "bench.training.weights",
         "run_experiment": "bench.pipeline.command",
     }
-    return getattr(import_module(homes.get(name, "bench.store.frames")), name)
+    return getattr(import_module(homes.get(name, "bench.store.dataframes")), name)

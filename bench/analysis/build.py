@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.analysis.comparison import Comparison
 from bench.analysis.differences import versions
-from bench.analysis.pooling import pooled
+from bench.analysis.pooled_folders import pooled
 from bench.analysis.rows import Names, Row, best_setting, by_design
 from bench.analysis.tuning import best_checkpoints
 from bench.common.errors import BadInput, nearest

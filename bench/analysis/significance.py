@@ -88,9 +88,9 @@ class RowTest(NamedTuple):
 def family_of_tests(
     rows: Sequence[Row], pairs: Iterable[tuple[Row, Row]], metric: str, test: TestName, kind: Metric | None = None
 ) -> list[RowTest]:
-    """A test for each of the pairs that has enough seeds. All `rows` inform the moderated test's variances.
+    """Test each pair of rows that has enough seeds. The moderated t-test estimates variances from all `rows`.
 
-    `kind` describes a metric that is not in the catalogue.
+    For a metric that is not built in, `kind` says whether lower or higher is better.
     """
     kind = kind or METRICS[metric]
     lower, tests = kind.better == "lower", []

@@ -22,7 +22,7 @@ SOURCE_SUFFIXES = (".py", ".html", ".csv", ".json")
 
 @cache
 def source() -> dict[str, bytes]:
-    """Read the packages' source files once, so that the hash and the snapshots match even if a file is edited later."""
+    """Read this project's source once, so that its hash and the copy for SLURM jobs agree despite later edits."""
     roots = [Path(str(package.__file__)).parent for package in (bench, discriminators)]
     files = [(root, file) for root in roots for file in sorted(root.rglob("*")) if file.suffix in SOURCE_SUFFIXES]
     return {file.relative_to(root.parent).as_posix(): file.read_bytes() for root, file in files}

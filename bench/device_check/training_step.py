@@ -104,7 +104,8 @@ def compile_and_compare(trainer: Trainer, batches: Batches, backend: str = "indu
     eager = [_measure(trainer, trainer.step, batches.draw(index), start) for index in range(BATCHES)]
     if trainer.device.type == "cuda" and host_state(trainer.discriminator) != before:  # it could not be restored
         raise NotRepeatable("the design uses a Python counter or CPU random numbers; use self.progress")
-    step = compiled_step(trainer, batches.draw(BATCHES), backend)  # capture on another batch to expose stale inputs
+    # The CUDA graph is captured on a batch that is not compared, so a graph that ignores new inputs is caught.
+    step = compiled_step(trainer, batches.draw(step=BATCHES), backend)
     compiled = (_measure(trainer, step, batches.draw(index), start) for index in range(BATCHES))
     gap = _worst_gap(zip(compiled, eager, strict=True), trainer.train.precision)
     trainer.load_state(initial)

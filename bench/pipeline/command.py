@@ -24,8 +24,8 @@ from bench.pipeline.resolve_specs import Datasets, likely_shape, resolved, size_
 from bench.pipeline.slurm import make_submitter, submit_plan, wait_for_jobs
 from bench.pipeline.warnings import bf16_hint, harmful_settings
 from bench.reporting.write import publish_reports
+from bench.store.dataframes import load_results
 from bench.store.folder import ResultsFolder
-from bench.store.frames import load_results
 
 
 def run_experiment(

@@ -84,7 +84,9 @@ def _one_protocol(experiment: LoadedExperiment) -> LoadedExperiment:
     for other in others:
         if (other.settings.dataset, other.settings.eval) != (first.settings.dataset, first.settings.eval):
             names = ", ".join(experiment.settings.scenarios)
-            raise BadInput(f"scenarios: they differ in dataset or eval keys; add scenarios=NAME, for one of {names}")
+            raise BadInput(
+                f"the scenarios differ in their data or evaluation; add scenarios=NAME to the command, one of {names}"
+            )
     return next((part for part in parts if ResultsFolder(part.default_folder).has_classifier()), first)
 
 

@@ -67,7 +67,7 @@ def run_states(folder: ResultsFolder, queue: Queue, *, health: bool = False) -> 
 
 
 def health_note(folder: ResultsFolder, run: RunFolder) -> str:
-    """Format a finished run's health warnings, and any corrupt file that prevented a check, as a status suffix."""
+    """The end of a finished run's status line: its health warnings, and any file too damaged to look for them."""
     stored = read_run(folder, run)
     warnings = ", ".join(describe(warning, classes) for warning, classes in stored.health_classes.items())
     parts = [stored.problem.removesuffix("."), warnings and f"health warnings: {warnings}"]

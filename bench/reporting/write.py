@@ -17,9 +17,9 @@ from bench.reporting.render import latex, markdown, page
 from bench.reporting.render.terminal import print_table
 from bench.reporting.tables.appendix import appendix_tables, scenario_appendix_tables
 from bench.reporting.tables.csv_files import difference_csv, main_csv, scenario_csv
-from bench.reporting.tables.details import difference_tables, long_tail_tables, trial_tables
 from bench.reporting.tables.main import dataset_titles, main_table, scenario_tables
 from bench.reporting.tables.published import published_tables
+from bench.reporting.tables.tests_and_trials import difference_tables, long_tail_tables, trial_tables
 from bench.reporting.verdicts import answer, cautions, on_other_metrics, scenario_verdicts
 from bench.reporting.wording import listing
 from bench.store.folder import ResultsFolder

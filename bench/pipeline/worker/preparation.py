@@ -78,9 +78,9 @@ def make_scorer(inputs: TaskInputs, device: torch.device, progress: Progress) ->
     stored = inputs.folder.evaluation(inputs.evaluation)
     if stored and stored["protocol"]["judge"] != judge.description and _has_scores(inputs.folder, stored["protocol"]):
         raise BadInput(
-            f"{_classifier_file(inputs)} is missing or damaged, and an evaluation classifier trained here is not "
-            "the one that scored this folder; copy that file from where the runs were made, or use --out for a "
-            "folder of your own, or set eval.judge.seed to score every run with a new classifier"
+            f"{_classifier_file(inputs)}, the evaluation classifier, is missing or damaged, and the one retrained here "
+            "is not the one that scored this folder. Copy that file from where the runs were made; or use --out for "
+            "a new folder; or set eval.judge.seed to score every run with a new classifier"
         )
     return Scorer(dataset, inputs.eval, judge, inputs.weights, device, progress)
 

@@ -9,8 +9,8 @@ from bench.analysis.rows import Row
 from bench.common.settings_text import show
 from bench.common.table import ABSENT, Cell, Table
 from bench.reporting.captions import provenance_caption, scenario_provenance
-from bench.reporting.tables.details import numbered
 from bench.reporting.tables.main import dataset_titles, run_columns, side_by_side
+from bench.reporting.tables.tests_and_trials import numbered
 from bench.reporting.wording import REAL_DATA, listing
 
 STORED = "The values are those that the runs stored. All other model and training settings are equal."
