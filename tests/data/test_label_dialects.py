@@ -18,8 +18,11 @@ CLASS_NAMES = [
     ("auk, little", "auk, great", "emu"),
     ("auk,little", "auk,great", "jay,blue"),
     ("a;b", "c|d", "é's"),
+    ("Cessna 172", "Cessna 208", "Boeing 747"),
+    ("0,5", "1,0", "1,5"),
+    ("#auk", "emu", "jay"),
 ]
-FILE_NAMES = {"numbers": "{:04}.png", "words": "img_{}.jpg", "spaces": "scan {} b.png"}
+FILE_NAMES = {"numbers": "{:04}.png", "words": "img_{}.jpg", "spaces": "scan {} b.png", "hashes": "#{}a.png"}
 TITLES = ["Birds", "Birds of 2024", "Survey 12", "Bird class list, 2nd edition", "Labels", "exported;by;hand", ""]
 COMMENTS = ["# made by a script", "#ID: 1:3 Class ids", "# see 12 for more", "#label", "# a, b, c", "#"]
 
@@ -41,25 +44,44 @@ def random_table(seed):
         labels = dict(sorted(labels.items(), key=lambda item: item[1]))
     spelling = rng.choice([str, lambda file: Path(file).name, lambda file: Path(file).stem])
     file_header, label_header = rng.choice(["file", "image_id", "scan"]), rng.choice(["label", "Class", "kind"])
+    files = list(labels)
     columns = {file_header: list(map(spelling, labels)), label_header: list(labels.values())}
     for name in rng.sample(["seen", "site"], rng.randint(0, 2)):  # a shift by one column would read these as labels
         values = rng.choice([("-1", "1"), ("north", "south")])
         columns[name] = [rng.choice(values) for _ in labels]
+    if rng.random() < 0.3:
+        columns["note"] = [rng.choice(["", "blurry"]) for _ in labels]
     order = rng.sample(list(columns), len(columns))
-    header = rng.choice([order, order, [], order[1:] if order[0] == file_header else order])
+    if numbered := rng.random() < 0.3:  # row numbers also name the images in the folder "numbers"
+        order.insert(0, rng.choice(["id", "index"]))
+        columns[order[0]] = list(map(str, range(COUNT)))
+    if rng.random() < 0.2:  # a row whose image is missing
+        lost = rng.randrange(1, COUNT)
+        columns[file_header][lost] = spelling(f"images/{FILE_NAMES[folder].format(99)}")
+        del labels[files[lost]]
     quoting = rng.choice(["needed", "all", "none"])
+    header = rng.choice([order, order, [], order[1:] if order[0] == file_header else order])
+    unnamed_first = 0 < len(header) < len(order)
+    if header == order and order[-1] in ("seen", "site") and quoting != "all" and rng.random() < 0.3:
+        header = rng.choice([order[:-1], [order[0], "", *order[1:]] if separator == "\t" else order[:-1]])
     padding = rng.choice(["", " ", "  "]) * (separator != "\t")
     ending = rng.choice(["", "", " ", separator])
 
     def line(cells):
-        quoted = (f'"{c}"' if quoting == "all" or (quoting == "needed" and separator in c) else c for c in cells)
+        needed = {c for c in cells if separator in c or c.startswith("#")} if quoting == "needed" else set()
+        quoted = (f'"{c}"' if quoting == "all" or c in needed or (not c and separator == " ") else c for c in cells)
         return (separator + padding).join(quoted) + rng.choice([ending, ending, ""])
 
     rows = [line(cells) for cells in zip(*(columns[name] for name in order), strict=True)]
+    mark = rng.choice(["", "", "", "", "# ", "#"])
+    if mark:  # a row that is commented out
+        index = rng.randrange(COUNT)
+        rows[index] = mark + rows[index]
+        labels.pop(files[index], None)
     if rng.random() < 0.2:
         rows.insert(rng.randrange(COUNT), rng.choice([*COMMENTS, ""]))
     above = rng.sample(TITLES + COMMENTS, rng.choice([0, 0, 1, 2]))
-    if 0 < len(header) < len(order) and rng.random() < 0.7:
+    if unnamed_first and rng.random() < 0.7:
         above.append(rng.choice(["12", "202599"]))  # CelebA's count of rows
     text = rng.choice(["\n", "\r\n"]).join([*above, *[line(header)] * bool(header), *rows, ""])
 
@@ -68,6 +90,9 @@ def random_table(seed):
     choices = [None, *[label_header] * bool(header), *[str(order.index(label_header) + 1)] * (not split_cells)]
     key = rng.choice(choices)
     well_formed = not split_cells and header in (order, []) and (key or len(order) == 2)
+    bare_hash = mark == "#" or (quoting == "none" and "#auk" in classes and order[0] == label_header)
+    if bare_hash or (numbered and folder == "numbers"):
+        well_formed = False
     if separator == " " and "Survey 12" in above:  # this title could also be the row of 0012.png
         well_formed = False
     return text, {"path": f"data/{folder}", "labels": "../labels.txt", "label_column": key}, labels, well_formed
@@ -81,7 +106,7 @@ def read_labels(keys):
 def test_a_table_in_any_dialect_is_read_exactly_or_refused():
     write_images()
     outcomes = []
-    for seed in range(400):
+    for seed in range(600):
         text, keys, labels, well_formed = random_table(seed)
         put("labels.txt", text)
         try:

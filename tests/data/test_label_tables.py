@@ -326,3 +326,98 @@ def test_a_faulty_metadata_table_does_not_let_shards_pass_for_classes():
     table("metadata.csv", ("file_name", "label"), [*scatter("part_{h}/{n}.png"), ("part_0/0.png", "auk", "little")])
     with pytest.raises(BadInput, match=r"metadata\.csv, line 20: 3 cells"):
         load()
+
+
+def write_rows(header, row, template="im_{n}.png", names=BIRDS):
+    """Writes the images and labels.txt. In `row`, {f} is the file, {c} its class, {n} the row's number, {k} 0 or 1."""
+    rows = scatter(template, names=names)
+    lines = [row.format(f=file, c=label, n=n, k=n % 2) for n, (file, label) in enumerate(rows)]
+    put("labels.txt", "\n".join([header, *lines, ""]))
+
+
+@pytest.mark.parametrize("template", ["ISIC_{n:07}.png", "{n}.png"])
+@pytest.mark.parametrize("header", ["image_id", "X1"])
+@pytest.mark.parametrize("empty", [[0], range(1, 18), [3, 8, 13]])
+@pytest.mark.parametrize(("separator", "nothing"), [(",", ""), (" ", '""'), (" ", '"" ')])
+def test_the_last_column_may_be_empty_in_some_rows(template, header, empty, separator, nothing):
+    rows = [(Path(f).stem, c, nothing if n in empty else "blurry") for n, (f, c) in enumerate(scatter(template))]
+    table("labels.txt", (header, "label", "comment"), rows, separator)
+    assert_read(dataset := load(labels="labels.txt"), 4, 2)
+    assert not dataset.warnings
+
+
+def test_row_numbers_do_not_replace_a_file_column_that_lists_a_missing_image():
+    rows = [(Path(file).stem, label) for file, label in scatter("{n}.png")][::-1]
+    scatter("18.png", 1, names="x")
+    table("labels.csv", ("index", "image_id", "label"), [(n, *row) for n, row in enumerate([*rows, (99, "auk")])])
+    with pytest.raises(BadInput, match=r"index, image_id all name images; set dataset\.file_column"):
+        load(labels="labels.csv")
+    assert_read(load(labels="labels.csv", file_column="image_id"), 4, 2)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "key"),
+    [
+        ("id file label", "{n} {f} {c} 172", None),
+        ("id scan label", "{n} {f} {c} 172", None),
+        ("id label file", "{n} {c} 172 {f}", None),
+        ("id,file,label", "{n},{f},{c}, FR", None),
+        ("scan,dose", "{f},{k},5", "dose"),
+        ("scan,label", '"{f}",{c}, FR', None),
+        ("id_code,label", "{f},{k},1", None),
+        ("Image Index\tlabel", "{f}\t{c}\t{k}", None),
+        ("file\t\tlabel\tsite", "{f}\t{c}\t{k}", None),
+        ("file\t\tlabel\tsite", "{f}\t{c}\t{k}", "label"),
+    ],
+)
+def test_a_header_that_does_not_fit_never_shifts_the_columns(header, row, key):
+    write_rows(header, row)
+    with pytest.raises(BadInput, match=r"\d cells, not \d|in which column"):
+        load(labels="labels.txt", label_column=key)
+
+
+@pytest.mark.parametrize("header", ["Image Index\tlabel", "file\t\tlabel\tsite"])
+def test_a_columns_number_settles_a_header_that_does_not_fit(header):
+    write_rows(header, "{f}\t{c}\t{k}")
+    assert_read(load(labels="labels.txt", label_column="2"), 4, 2)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ('"scan" "site" "kind"', '"{n}" "{f}" {k} "{c}"'),
+        ('"site" "kind"', '"{f}" {k} "{c}"'),
+        ("file site kind", "{n} {f} {k} {c}"),
+        ("kind\tsite\tfile", "{n}\t{c}\t{k}\t{f}"),
+        ("scan\tkind", "{n}\t{f}\t{c}"),
+    ],
+)
+def test_the_row_names_that_r_writes_need_no_name(header, row):
+    write_rows(header, row)
+    assert_read(load(labels="labels.txt", label_column="kind"), 4, 2)
+
+
+@pytest.mark.parametrize(("header", "row"), [("id,file,label", "{n},{f},{c}"), ("label,file", "{c},{f}")])
+def test_a_row_that_is_commented_out_is_not_data(header, row):
+    write_rows(header, row)
+    scatter("extra.png", 1, names="x")
+    text, extra = Path("data/labels.txt").read_text(), row.format(n=18, f="extra.png", c="auk")
+    put("labels.txt", f"{text}# {extra}")
+    assert_read(dataset := load(labels="labels.txt"), 4, 2)
+    assert "left out: extra.png" in dataset.warnings[0]
+    put("labels.txt", f"{text}#{extra}")
+    with pytest.raises(BadInput, match=r"line 20: #\w+ starts with #; if the row is a comment"):
+        load(labels="labels.txt")
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "template", "names"),
+    [
+        ("file,label", "{f},{c}", "{c}{n}.png", ("# auk", "#emu", "jay")),
+        ("label,file", '"{c}",{f}', "{n}.png", ("# auk", "#emu", "jay")),
+        ("label,file", "{c},{f}", "{n}.png", ("#0000ff", "#00ff00", "#ff0000")),
+    ],
+)
+def test_the_name_of_a_file_or_class_may_start_with_a_hash(header, row, template, names):
+    write_rows(header, row, template, names)
+    assert_read(load(labels="labels.txt"), 4, 2, names)

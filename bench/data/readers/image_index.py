@@ -32,12 +32,7 @@ class ImageIndex:
         """Return the normalised file name in a cell, or "" if no image has that name."""
         path = path_parts(cell)
         # In "great auk images/1.png", the words before the real folder belong to another cell.
-        if (
-            len(path) > 1
-            and " " in path[0]
-            and not self._ending_in(path)
-            and self._ending_in((path[0].rpartition(" ")[2], *path[1:]))
-        ):
+        if len(path) > 1 and not self._ending_in(path) and self._ending_in((path[0].rpartition(" ")[2], *path[1:])):
             return ""
         return _normal_form(path[-1:])[0] if self._ending_in(path[-1:]) else ""
 

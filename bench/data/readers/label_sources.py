@@ -11,7 +11,7 @@ from bench.data.listing import Account, LabelledSplit, counted, few
 from bench.data.readers.decoding import Unreadable
 from bench.data.readers.files import MAX_FILE_BYTES, Contents, Parts, joined, path_parts, suffix
 from bench.data.readers.image_index import ImageIndex, stem
-from bench.data.readers.layout import SplitFiles, folder_labels, sort_splits, unlike_classes
+from bench.data.readers.layout import SplitFiles, folder_labels, sort_splits, split_name, unlike_classes
 from bench.data.readers.table_labels import LabelTable, match_table
 from bench.data.readers.tables import TABLE_SUFFIXES, NamesNoImage, ParsedTable, plain, read_table
 from bench.data.readers.unsupported_formats import UNSUPPORTED_FORMATS, how_to_convert
@@ -151,7 +151,8 @@ class LabelSources:
             count = counted(len(self.unlabelled), "image")
             self.account.warnings.append(f"{count} with no row or no label in the table, left out: {names}")
         for parts in self.used:
-            if columns := few(self.tables[parts].unused_split_columns()):
+            headers = (self.tables[parts].table.header[i] for i in self.tables[parts].class_like_columns)
+            if columns := few(name for name in headers if plain(name) == "split" or split_name(name)):
                 self.account.notes.append(f"{joined(parts)}'s column {columns} does not name splits, and is not used")
         if self.used:
             self.account.keys["labels"] = self.settings.labels or [joined(parts) for parts in self.used]

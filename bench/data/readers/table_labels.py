@@ -68,11 +68,6 @@ class LabelTable:
         name = path_parts(self.table.name)[-1]
         return dict.fromkeys(self.rows, name) if split_name(name) else {}
 
-    def unused_split_columns(self) -> list[str]:
-        """Columns such as split or is_valid, whose names suggest splits although not all their values name one."""
-        headers = (self.table.header[index] for index in self.class_like_columns)
-        return [name for name in headers if plain(name) == "split" or split_name(name)]
-
     def column_choices(self) -> str:
         shown = self.class_like_columns or self.other_columns
         return few((f"{self.table.header[i]} ({few(dict.fromkeys(self.table.column(i)))})" for i in shown), 8)
@@ -177,13 +172,8 @@ def _file_column(table: ParsedTable, images: ImageIndex) -> int:
     best = max(matches.values())
     columns = [column for column, match in matches.items() if bool(match.with_suffix) == bool(best.with_suffix)]
     columns = [column for column in columns if 2 * matches[column].by_name > best.by_name]
-    preferences: list[Callable[[int], bool]] = [
-        lambda column: plain(table.header[column]) == "filename",
-        lambda column: not table.header[column].isdecimal(),  # pandas writes its row numbers without a name
-        lambda column: not best.with_suffix and matches[column].by_name == len(rows),
-    ]
-    for preferred in preferences:
-        columns = list(filter(preferred, columns)) or columns
+    columns = [column for column in columns if plain(table.header[column]) == "filename"] or columns
+    columns = [column for column in columns if not table.header[column].isdecimal()] or columns  # not pandas' index
     longest = max(columns, key=lambda column: len(rows[0][column]))  # of a name and its path, use the path
     if not all(images.same_image(row[longest], row[column]) for row in rows for column in columns):
         names = few(table.header[column] for column in columns)

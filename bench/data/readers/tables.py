@@ -9,7 +9,6 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -26,7 +25,7 @@ ONE_COLUMN = "\x1f"  # for a plain list of files
 SEPARATORS = (ONE_COLUMN, "\t", ";", ",", "|", " ")  # in order of preference
 SAMPLE_SIZE = 500
 _SPACES_ADVICE = "if names hold spaces, put them in double quotes or separate the columns with commas"
-_NUMBER = re.compile(r"-?[\d.]+")
+_HASH_ADVICE = 'if the row is a comment, put a space after the "#"; if not, put its first cell in double quotes'
 _FILE_HEADER = re.compile("((file|image|img|photo|picture|path|name)s?|id)+")
 
 Row = list[str]
@@ -82,19 +81,16 @@ def read_table(name: str, content: bytes, images: ImageIndex, label_column: str 
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
         raise BadInput(f"{name}: a spreadsheet or other binary table is not read; save it as CSV")
     text = content.decode(json.detect_encoding(content), errors="replace")  # by its byte-order mark, or as UTF-8
+    lines, is_json = list(io.StringIO(text, newline=None)), suffix(name) in (".json", ".jsonl")
     try:
-        if suffix(name) in (".json", ".jsonl"):
-            return _json_table(name, text)
-        return _text_table(name, text, images, plain(label_column or ""))
+        return _json_table(name, lines) if is_json else _text_table(name, lines, images, plain(label_column or ""))
     except (csv.Error, RecursionError) as error:
         raise BadInput(f"{name}: cannot be read as a table ({error})") from None
 
 
-def _split(text: str, separator: str) -> Iterator[tuple[int, Row]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        if any(row := [cell.strip() for cell in cells]):
-            yield reader.line_num, row[: _extent(row)] if separator == " " else row  # a trailing space adds no cell
+def _split(lines: list[str], separator: str) -> Rows:
+    reader = csv.reader((line.rstrip(" \n") + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    return {reader.line_num: row for cells in reader if any(row := [cell.strip() for cell in cells])}
 
 
 def _extent(row: Row) -> int:
@@ -102,45 +98,45 @@ def _extent(row: Row) -> int:
     return next((count for count in range(len(row), 0, -1) if row[count - 1]), 0)
 
 
-def _separator_and_file_column(name: str, text: str, images: ImageIndex) -> tuple[str, int]:
+def _separator_and_file_column(name: str, lines: list[str], images: ImageIndex) -> tuple[str, int]:
     """Return the first separator that yields a nearly best-matching column of image names, and that column's index."""
-    lines = sample(text.splitlines())
     scores: dict[tuple[str, int], int] = {}
     for separator in SEPARATORS:
-        rows = [row for line in lines for _, row in _split(line, separator)]
+        rows = [row for line in lines for row in _split([line], separator).values()]
         rows = [row for row in rows if len(row) > 1 or images.is_path(row[0])]
         if separator == " ":  # in "cat, 1.png" the space only pads the separator
             rows = [row for row in rows if not any(cell.endswith(SEPARATORS[:-1]) for cell in row)]
         scores |= {(separator, column): sum(counts) for column, counts in images.matches_by_column(rows).items()}
-    if not scores and not any(map(images.name_in, lines)):
-        raise NamesNoImage(f"{name}: none of its rows names one of the images; it begins {text[:60]!r}")
+    if not scores and not any(images.name_in(line.strip()) for line in lines):
+        raise NamesNoImage(f"{name}: none of its rows names one of the images; it begins {''.join(lines)[:60]!r}")
     separator = next((each for (each, _), score in scores.items() if score > 0.8 * max(scores.values())), ONE_COLUMN)
     columns = {column: score for (each, column), score in scores.items() if each == separator}
     return separator, max(columns, key=columns.__getitem__, default=0)
 
 
-def _text_table(name: str, text: str, images: ImageIndex, label_column: str) -> ParsedTable:
+def _text_table(name: str, lines: list[str], images: ImageIndex, label_column: str) -> ParsedTable:
     """Tell the data rows from the header, titles and comments, and check that all have the same columns."""
-    separator, column = _separator_and_file_column(name, text, images)
-    rows = dict(_split(text, separator))
-    files = {line: row[column] for line, row in rows.items() if len(row) > column and row[0] != "#"}
-    files = {line: cell for line, cell in files.items() if images.name_in(cell)}
-    if not files:
+    separator, column = _separator_and_file_column(name, sample(lines), images)
+    rows = _split(lines, separator)
+    hashed = {n for n, row in rows.items() if lines[n - 1].lstrip().startswith("#") and not images.is_path(row[0])}
+    files = {n: row[column] for n, row in rows.items() if len(row) > column and images.name_in(row[column])}
+    if not (files := {n: cell for n, cell in files.items() if n not in hashed or rows[n][0].split()[0] != "#"}):
         raise NamesNoImage(f"{name}: none of its rows names one of the images; check its quotation marks")
     # The data starts at the first row of the commonest shape, since a number in a title may also be an image's name.
-    shapes = {line: (_extent(rows[line]), has_image_suffix(cell), cell.isdecimal()) for line, cell in files.items()}
+    shapes = {line: (len(rows[line]), has_image_suffix(cell), cell.isdecimal()) for line, cell in files.items()}
     usual = Counter(shapes.values()).most_common(1)[0][0]
-    data = {line: rows[line] for line, shape in shapes.items() if shape == usual}
+    filled = max(_extent(rows[line]) for line, shape in shapes.items() if shape == usual)
+    data = {n: rows[n] for n in files if shapes[n][1:] == usual[1:] and _extent(rows[n]) <= filled <= len(rows[n])}
     first = min(data)
-    above = {n: row for n, row in rows.items() if n < first and not _like_data(row, column, data, label_column)}
+    above = {n: row for n, row in rows.items() if n < first and not _like_data(row, column, data, filled, label_column)}
     headings = {n: row for n, row in above.items() if not any(images.name_in(c) for c in row if not c.isdecimal())}
-    header_line, header = _header(headings, data, column, separator, f'"{data[first][0]}"' in text, label_column)
+    header_line, header = _header(headings, data, column, separator, lines, label_column)
     body = {line: row for line, row in rows.items() if line in files or not (row[0].startswith("#") or row == header)}
     body = {line: row for line, row in body.items() if line > header_line}
 
-    width, most = len(header or data[first]), _extent(header or data[first])
-    # A CSV row may omit its last cells if there is a header. Otherwise we could not tell which cell is missing.
-    fewest = 0 if header and separator != " " else most
+    width, most = len(header or data[first]), _extent(header) or filled
+    # A CSV row may omit its last cells if the header names every column. Otherwise any cell could be the missing one.
+    fewest = 0 if header and all(header[:most]) and separator != " " else most
     misfits = {n for n, row in body.items() if len(row) != width and (_extent(row) > most or 1 < len(row) < fewest)}
     misfits |= {line for line in body.keys() & above.keys() if len(rows[line]) > 1}
     listed = {images.name_in(files[line]) for line in files.keys() - misfits} if misfits else set()
@@ -151,22 +147,26 @@ def _text_table(name: str, text: str, images: ImageIndex, label_column: str) -> 
             shown = ParsedTable(name, header, {number: rows[number] for number in sorted({first, line})})
             raise shown.refusal(f"{name}, line {line}: {len(rows[line])} cells, not {width}; {fix}")
     names = [cell or str(number) for number, cell in enumerate(header or [""] * width, start=1)]
-    return ParsedTable(name, names, {n: (row + [""] * width)[:width] for n, row in body.items() if n not in above})
+    table = ParsedTable(name, names, {n: (row + [""] * width)[:width] for n, row in body.items() if n not in above})
+    if (doubtful := hashed & table.rows.keys()) and files.keys() - hashed:  # a class or an id may start with #
+        raise table.refusal(f"{name}, line {min(doubtful)}: {rows[min(doubtful)][0]} starts with #; {_HASH_ADVICE}")
+    return table
 
 
-def _like_data(row: Row, column: int, data: Rows, label_column: str) -> bool:
+def _like_data(row: Row, column: int, data: Rows, width: int, label_column: str) -> bool:
     """Whether a row above the first image is data whose image is missing, rather than a header or a title."""
-    file, examples = "".join(row[column : column + 1]), list(islice(data.values(), SAMPLE_SIZE))
+    file, examples = "".join(row[column : column + 1]), islice(data.values(), SAMPLE_SIZE)
     names_labels = any(plain(cell) in {*LABEL_HEADERS, label_column} for cell in row if cell and not cell.isdecimal())
-    if has_image_suffix(file) or names_labels or _extent(row) != _extent(examples[0]):
+    if has_image_suffix(file) or names_labels or not _extent(row) <= width <= len(row):
         return has_image_suffix(file)
     words = {cell for other in examples for cell, below in zip(row, other, strict=False) if cell == below}
     return any(word and not word.isdecimal() for word in words) or bool(re.search(r"^\d|\d\d|[ _-]\d", file))
 
 
-def _header(above: Rows, data: Rows, column: int, separator: str, quoted: bool, wanted: str) -> tuple[int, Row]:
+def _header(above: Rows, data: Rows, column: int, separator: str, lines: list[str], wanted: str) -> tuple[int, Row]:
     """Find the header above the data: a row that fits it or names the label column. Return (line, cells) or (0, [])."""
-    width = _extent(data[min(data)])
+    first, width = min(data), max(map(_extent, data.values()))
+    row_names = len({row[0] for row in data.values()}) == len(data) and (not column or data[first][0].isdecimal())
     candidates: list[tuple[bool, int, Row]] = [(False, 0, [])]
     for line, row in above.items():
         if comment := row[0].startswith("#"):  # numpy.savetxt writes the header as a comment
@@ -176,31 +176,32 @@ def _header(above: Rows, data: Rows, column: int, separator: str, quoted: bool, 
         names_files = column < len(names) and bool(_FILE_HEADER.fullmatch(names[column]))
         if _extent(row) < min(2, width) or (comment and not (names_files or (has_wanted and len(row) == width))):
             continue
-        counted = "".join(above.get(line - 1, [])).isdecimal()  # CelebA states the number of rows first
+        celeba = separator == " " and not column and "".join(above.get(line - 1, [])).isdecimal()  # its row count
         # A title may have the right number of words by chance, as may CelebA's header if a name has a space in it.
-        doubtful = (counted and not column) or any(cell.endswith((",", ":", ";")) for cell in row)
+        doubtful = celeba or any(cell.endswith((",", ":", ";")) for cell in row)
         if separator == " " and len(row) == width and doubtful and not names_files:
             continue
-        # R and CelebA leave the first column unnamed. But a header also looks one name short if every label contains
-        # the separator, so assume an unnamed column only if that is ruled out.
-        if len(row) == width - 1 and len({cells[0] for cells in data.values()}) == len(data):
-            numbers = all(_NUMBER.fullmatch(cell) for cells in sample(list(data.values())) for cell in cells[1:width])
-            unsplit = counted or quoted or numbers or separator == "\t"
-            if data[min(data)][0].isdecimal() if column else unsplit and not names_files:
+        # R and CelebA leave the first column unnamed, but a header is also one name short if every label is split.
+        if column <= len(row) == width - 1 and row_names and not names_files:
+            quoted_by_r = separator.isspace() and lines[line - 1][0] == lines[first - 1][0] == '"'
+            label_over_files = column < min(2, len(names)) and names[column] in {*LABEL_HEADERS, wanted}
+            previous = names[column - 1] if column == 1 or (column and separator == "\t") else ""
+            file_name_before_files = _FILE_HEADER.fullmatch(previous) and not previous.endswith("id")
+            if celeba or quoted_by_r or label_over_files or file_name_before_files:
                 row = ["", *row]
-        fits = len(row) == width or (len(row) > width and separator != " ")
+        rows_cut_short = separator != " " and all(row[: _extent(row)])  # a gap may be a tab that aligns the names
+        fits = len(row) >= width and (_extent(row) <= len(data[first]) or rows_cut_short)
         if fits or has_wanted or (len(row) < width and not wanted and LABEL_HEADERS.intersection(names)):
             candidates.append((has_wanted or names_files, line, row))
     return max(candidates)[1:]
 
 
-def _json_table(name: str, text: str) -> ParsedTable:
+def _json_table(name: str, lines: list[str]) -> ParsedTable:
     """Read records, [file, label] pairs, or a mapping from file to label. StyleGAN keeps them under `labels`."""
     if suffix(name) == ".jsonl":
-        lines = enumerate(io.StringIO(text, newline=None), start=1)
-        records = {number: _json(name, line, number) for number, line in lines if line.strip()}
+        records = {number: _json(name, line, number) for number, line in enumerate(lines, start=1) if line.strip()}
     else:
-        value = _json(name, text, 1)
+        value = _json(name, "".join(lines), 1)
         if isinstance(value, dict):
             value = next((value[key] for key in value if plain(key) == "labels"), value)
         if not isinstance(value, dict | list):
