@@ -53,7 +53,7 @@ def main(argv: list[str] | None = None) -> int:
         all_pairs=args.all_pairs,
         test=args.test,
         step=args.step,
-        # A comma inside brackets belongs to a row's name, as in "acgan (lr=0.1, d_steps=2)".
+        # A comma inside brackets belongs to a row's name, as in "mine (lr=0.1, d_steps=2)".
         rows=[name.strip() for name in re.split(r",(?![^(]*\))", args.rows) if name.strip()] if args.rows else None,
         columns=args.columns or None,
         rename=_titles(args.rename),
@@ -98,7 +98,7 @@ def _titles(arguments: list[str]) -> dict[str, str]:
     for pair in (pair for argument in arguments for pair in re.split(r",(?=[\w.-]+=)", argument)):
         name, _, title = (part.strip() for part in pair.partition("="))
         if not (name and title and title.isprintable()):
-            raise BadInput(f"--rename: {pair!r} should have the form NAME=TITLE, as in acgan=Ours")
+            raise BadInput(f"--rename: {pair!r} should have the form NAME=TITLE, as in mine=Ours")
         titles[name] = title
     return titles
 

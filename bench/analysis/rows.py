@@ -20,7 +20,7 @@ LOST = ("diverged", "failed", "damaged")  # the statuses of runs that ended with
 
 @dataclass(frozen=True)
 class Names:
-    """What the rows of one report are called. Programs get design names ("acgan"), and readers titles ("AC-GAN")."""
+    """What the rows of one report are called. Programs get the designs' names, and readers get their titles."""
 
     titles: Mapping[str, str] = field(default_factory=dict)  # by design name
     ambiguous: frozenset[str] = frozenset()  # short forms, such as "lr", that could stand for two different keys

@@ -55,7 +55,7 @@ class RunRecord:
     started: str | None = None
     ended: str | None = None
     title: str = ""  # the design's display name in tables
-    uses_labels: bool | None = True  # False for an unconditional design; None (unknown) for a user's design in format 1
+    uses_labels: bool | None = True  # False for the control; None (unknown) for a user's design in format 1
     backbone_file: str | None = None  # for a user's backbone, the file under backbone/ that holds its class
     format: int = FORMAT
 

@@ -99,7 +99,13 @@ def test_a_sweep_crosses_shared_and_own_grids():
     assert found == [*crossed, ("input_concat", 1, None), ("input_concat", 2, None)]
 
 
-@pytest.mark.parametrize("name", sorted(file.stem for file in ROOT.glob("experiments/*.yaml")))
+BUNDLED = sorted(file.stem for file in ROOT.glob("experiments/*.yaml"))
+QUICK_TO_PLAN = ("cifar10_all", "digits_all")
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK_TO_PLAN else pytest.param(name, marks=pytest.mark.slow) for name in BUNDLED]
+)
 def test_every_bundled_experiment_has_a_plan_without_data_or_weights(name, capsys):
     assert command("run", name, "--dry-run") == 0
     assert "projection" in capsys.readouterr().out and not Path("results").exists()

@@ -129,5 +129,5 @@ def test_parquet_that_cannot_be_read_gives_the_cause(monkeypatch):
     with pytest.raises(BadInput, match="not a complete Parquet file"):
         load("data.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(BadInput, match=r"cgan-bench\[parquet\]"):
+    with pytest.raises(BadInput, match="pip install pyarrow"):
         load("data.parquet")

@@ -19,7 +19,7 @@ CLASS_NAMES = [
     ("auk,little", "auk,great", "jay,blue"),
     ("a;b", "c|d", "é's"),
     ("Cessna 172", "Cessna 208", "Boeing 747"),
-    ("0,5", "1,0", "1,5"),
+    ("0,5", "2,5", "1,5"),
     ("#auk", "emu", "jay"),
 ]
 FILE_NAMES = {"numbers": "{:04}.png", "words": "img_{}.jpg", "spaces": "scan {} b.png", "hashes": "#{}a.png"}
@@ -91,7 +91,8 @@ def random_table(seed):
     key = rng.choice(choices)
     well_formed = not split_cells and header in (order, []) and (key or len(order) == 2)
     bare_hash = mark == "#" or (quoting == "none" and "#auk" in classes and order[0] == label_header)
-    if bare_hash or (numbered and folder == "numbers"):
+    fractions = "0,5" in classes and not key  # they are taken for measurements, unless the key says otherwise
+    if bare_hash or fractions or (numbered and folder == "numbers"):
         well_formed = False
     if separator == " " and "Survey 12" in above:  # this title could also be the row of 0012.png
         well_formed = False

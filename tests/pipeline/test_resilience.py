@@ -47,6 +47,7 @@ def alive(processes):
     return [process for process in processes if running(process)]
 
 
+@pytest.mark.slow
 def test_twenty_kills_at_random_moments(undisturbed):
     moments, process, killed = random.Random(0), start("run", tiny_experiment(**LONG), "--no-figures"), []
     while len(killed) < 20:
@@ -88,6 +89,7 @@ def test_a_write_that_fails_as_on_a_full_disk(undisturbed, capsys):
     assert outputs("results/tiny") == undisturbed
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_and_leaves_no_worker_and_a_second_shell_stays_out(undisturbed, capsys):
     process = start("run", tiny_experiment(**LONG))
     wait_until(lambda: saved_step() > 20)

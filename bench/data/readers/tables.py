@@ -90,7 +90,8 @@ def read_table(name: str, content: bytes, images: ImageIndex, label_column: str 
 
 def _split(lines: list[str], separator: str) -> Rows:
     reader = csv.reader((line.rstrip(" \n") + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    return {reader.line_num: row for cells in reader if any(row := [cell.strip() for cell in cells])}
+    numbered = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    return {line: row for line, row in numbered if any(row)}
 
 
 def _extent(row: Row) -> int:
