@@ -28,11 +28,16 @@ def main(argv: list[str] | None = None) -> int:
         raise BadInput(f"{args.results}: holds several experiments; name one, such as {folder.path}")
 
     from bench.config import yaml_files
-    from bench.pipeline.tuning import choose_winners
+    from bench.pipeline.tuning import choose_winners, widening_advice
 
     experiment, notes = choose_winners(folder, args.metric, args.seeds, args.out.parent)
     write_file(args.out, "\n".join([SIGNATURE, *(f"# {note}" for note in notes), yaml_files.dump(experiment)]))
-    print(*notes, f"Next: python -m bench.run {shlex.quote(str(args.out))}", sep="\n")
+    print(
+        *notes,
+        *filter(None, [widening_advice(folder)]),
+        f"Next: python -m bench.run {shlex.quote(str(args.out))}",
+        sep="\n",
+    )
     return 0
 
 

@@ -20,6 +20,12 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument(
         "--redo", action="append", default=[], metavar="LABEL", help="retrain the named design; old runs are set aside"
     )
+    parser.add_argument(
+        "--reuse", action="append", default=[], type=Path, metavar="FOLDER", help="take over identical runs from there"
+    )
+    parser.add_argument(
+        "--accept", action="append", default=[], metavar="LABEL", help="keep a design's runs after a harmless edit"
+    )
     parser.add_argument("--no-figures", action="store_true", help="leave the figures out of the report")
     args = parser.parse_intermixed_args(argv)
     if args.wait and not args.slurm:
@@ -29,20 +35,16 @@ def main(argv: list[str] | None = None) -> int:
 
     from bench.config.load import load_experiment
     from bench.pipeline.command import describe, run
+    from bench.pipeline.plan import Requests
 
     experiment = load_experiment(args.experiment, args.overrides)
     results = args.out or experiment.default_folder
+    asked = Requests(args.redo, args.accept, [path.absolute() for path in args.reuse])
     if args.dry_run:
-        print(describe(experiment, results, slurm=args.slurm, redo=args.redo))
+        print(describe(experiment, results, asked, slurm=args.slurm))
         return 0
     failed = run(
-        experiment,
-        results,
-        jobs=args.jobs,
-        slurm=args.slurm,
-        wait=args.wait,
-        redo=args.redo,
-        figures=not args.no_figures,
+        experiment, results, asked, jobs=args.jobs, slurm=args.slurm, wait=args.wait, figures=not args.no_figures
     )
     return 1 if failed else 0
 

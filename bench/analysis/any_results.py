@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bench.analysis.build import Choices, build_comparisons
+from bench.analysis.row_tests import RowTest, family_of_tests
 from bench.analysis.rows import Row
-from bench.analysis.significance import RowTest, family_of_tests, pairs_to_test, tests_on
+from bench.analysis.significance import pairs_to_test, tests_on
 from bench.common.errors import BadInput, nearest
 from bench.common.metric_catalog import METRICS, Metric, TestName
 from bench.store.folder import find_folders
@@ -65,7 +66,7 @@ def _outcome(test: RowTest | None) -> dict[str, Any]:
     if test is None:
         return {"verdict": "undecided"}
     effect = dict(zip(("ratio" if test.log_ratio else "difference", "low", "high"), test.effect, strict=True))
-    return effect | {"p": test.p_value, "verdict": test.verdict if test.significant else "undecided"}
+    return effect | {"p": test.p_value, "verdict": test.verdict.replace("cannot tell", "undecided")}
 
 
 def _of_frame(frame: pd.DataFrame, metric: str, baseline: str | None, test: TestName, better: Any) -> Family:
@@ -85,6 +86,8 @@ def _of_frame(frame: pd.DataFrame, metric: str, baseline: str | None, test: Test
     for column in ("protocol", "scenario"):
         if column in frame and frame[column].nunique() > 1:
             raise BadInput(f"results: the runs differ in {column}; select one {column} first")
+    if {"status", "step"} <= set(frame) and (frame["status"] == "paused").any() and frame["step"].nunique() > 1:
+        raise BadInput("results: some runs are paused, and the runs differ in step; select one step first")
     rows = {}
     for design, own in frame.groupby(frame["design"].astype(str), sort=False):
         name, values = str(design), own.set_index("seed")[metric].astype(float)

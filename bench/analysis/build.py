@@ -10,7 +10,7 @@ from bench.analysis.pooled_folders import pooled
 from bench.analysis.rows import Names, Row, best_setting, by_design
 from bench.analysis.tuning import best_checkpoints
 from bench.common.errors import BadInput, nearest
-from bench.common.metric_catalog import METRICS, SCALAR_METRICS, TestName, meaningful, ranking_metric
+from bench.common.metric_catalog import SCALAR_METRICS, TestName, meaningful, primary_of, ranking_metric
 from bench.store.reading import Results, StoredRun
 
 RUN_COLUMNS = ("seeds", "parameters", "time", "health")  # the columns that a table can have besides metrics
@@ -106,13 +106,16 @@ def _comparison(results: Results, protocol: dict[str, Any] | None, choices: Choi
     asked = choices.primary and ranking_metric(choices.primary)
     wanted = [*(choices.metrics or manifest.metrics), *choices.metric_columns, asked or manifest.primary_metric]
     metrics = [name for name in dict.fromkeys(wanted) if name and name in available]
-    candidates = [asked] if asked else [manifest.primary_metric, "intra_fid", *metrics]
-    primary = next((name for name in candidates if name and name in metrics and METRICS[name].better), None)
+    primary = primary_of(metrics, asked or manifest.primary_metric) if not asked or asked in metrics else None
 
     evaluations = {run.folder: run.final(protocol) for run in results.runs if run.final(protocol)}
-    if choices.step is not None:
-        curves = ((run.folder, each) for run in results.runs for each in run.curve(protocol))
-        evaluations = {folder: each for folder, each in curves if each["step"] == choices.step}
+    paused = any(
+        run.status == "paused" and run.latest(protocol).get("step") == manifest.stop_at for run in results.runs
+    )
+    step = manifest.stop_at if paused and choices.step is None else choices.step
+    if step is not None:
+        curves = ((run.folder, each) for run in results.runs if run.status != "pruned" for each in run.curve(protocol))
+        evaluations = {folder: each for folder, each in curves if each["step"] == step}
     elif choices.best_checkpoint and primary:
         evaluations |= best_checkpoints(results.runs, protocol, primary)
     by_variant: dict[str, list[StoredRun]] = {}
@@ -122,7 +125,7 @@ def _comparison(results: Results, protocol: dict[str, Any] | None, choices: Choi
     for version, runs in (group for own in by_variant.values() for group in versions(own)):
         evaluated = [run for run in runs if run.folder in evaluations]
         by_seed = {run.seed: meaningful(evaluations[run.folder], protocol["samples"]) for run in evaluated if protocol}
-        all_rows.append(Row(runs[0].label, runs[0].swept, runs, by_seed, names, version))
+        all_rows.append(Row(runs[0].label, runs[0].swept, runs, by_seed, names, version, manifest.looks is not None))
     rows = all_rows
     if manifest.searched:  # each design's best trial, under the design's name alone
         rows = [replace(best_setting(trials, primary), swept={}) for trials in by_design(all_rows).values()]
@@ -132,14 +135,14 @@ def _comparison(results: Results, protocol: dict[str, Any] | None, choices: Choi
         protocol=protocol,
         metrics=metrics,
         primary=primary,
-        best_checkpoint=choices.best_checkpoint and primary is not None,
+        best_checkpoint=choices.best_checkpoint and primary is not None and step is None,
         rows=rows,
         all_rows=all_rows,
         baseline=choices.baseline or manifest.baseline,
         all_pairs=choices.all_pairs,
         names=names,
         test=choices.test or manifest.test,
-        step=choices.step,
+        step=step,
         shown=None,
         columns=choices.columns,
         deviations=choices.deviations,

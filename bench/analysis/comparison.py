@@ -8,6 +8,7 @@ import numpy as np
 
 from bench.analysis.rows import Names, Row, best_setting, by_design
 from bench.common.metric_catalog import METRICS, TestName, meaningful
+from bench.store.folder import Looks
 from bench.store.reading import Results
 from bench.store.run_folder import RunRecord
 
@@ -59,6 +60,16 @@ class Comparison:
     @property
     def is_search(self) -> bool:
         return bool(self.results.manifest.searched)
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether the runs are compared at the step where some of them are paused."""
+        runs = (run for row in self.rows for run in row.evaluated_runs if run.status == "paused")
+        return any(run.record and run.record.step == self.step for run in runs)
+
+    @property
+    def looks(self) -> Looks | None:
+        return self.results.manifest.looks
 
     @property
     def dataset(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row
 from bench.common.settings_text import flatten, show
-from bench.config.settings import ModelSettings, TrainSettings
+from bench.config.settings import NOT_STORED, ModelSettings, TrainSettings
 from bench.store.reading import StoredRun
 from bench.store.run_folder import RunRecord
 
@@ -139,7 +139,9 @@ def untuned_designs(comparison: Comparison) -> dict[str, bool]:
     found = {}
     for row in comparison.rows if tuning.get("settings") else []:
         tuned_code = tuning.get("code", {}).get(row.design)
-        changed = tuned_code is not None and any(code_of(record) != tuned_code for record in row.records)
+        changed = tuned_code is not None and any(
+            tuned_code not in (code_of(record), *record.earlier_code) for record in row.records
+        )
         if changed or row.design not in tuning["settings"]:
             found[row.design] = changed
     return found
@@ -170,5 +172,5 @@ def _settings_of(rows: Iterable[Row]) -> list[Settings]:
 
 @cache
 def _defaults() -> Settings:
-    train = TrainSettings().model_dump(mode="json", exclude={"compile"})  # which runs do not store
+    train = TrainSettings().model_dump(mode="json", exclude=NOT_STORED)
     return flatten({"model": ModelSettings().model_dump(mode="json"), "train": train})

@@ -23,6 +23,7 @@ def _joined(folders: Sequence[Results], test_is_given: bool) -> Results:
         unlike = {
             "evaluation protocol": first.protocol != other.protocol,
             "tuning": (ours.searched, ours.tuning) != (theirs.searched, theirs.tuning),
+            "seeds, which `adaptive` chose by their results": bool(ours.looks or theirs.looks),
             "significance test; choose one with --test": ours.test != theirs.test and not test_is_given,
         }
         for what in filter(unlike.get, unlike):

@@ -3,8 +3,8 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,7 @@ class Row:
     by_seed: dict[int, dict[str, Any]]  # the metrics of each run that has a result
     names: Names = field(default_factory=Names)
     version: dict[str, Any] = field(default_factory=dict)  # what sets it apart from other runs of the same name
+    stops_by_plan: bool = False  # with `adaptive`, having fewer seeds than another row is no loss
 
     @property
     def name(self) -> str:
@@ -67,6 +68,10 @@ class Row:
     @property
     def title(self) -> str:
         return self.names.at_setting(self.design_title, self.swept | self.version)
+
+    @property
+    def variant(self) -> str:
+        return self.runs[0].variant
 
     @property
     def design_title(self) -> str:
@@ -90,6 +95,11 @@ class Row:
         return self.left_out["diverged"]
 
     @property
+    def was_tried(self) -> bool:
+        """Whether the setting has used up a part of its design's tuning budget."""
+        return bool(self.by_seed or self.diverged or self.left_out["pruned"])
+
+    @property
     def health(self) -> Counter[str]:
         """The number of runs that have each health warning."""
         return Counter(warning for run in self.runs for warning in run.health)
@@ -108,6 +118,10 @@ class Row:
         finished = {seed for other in others for seed in other.by_seed}
         absent = (run for run in self.runs if run.seed not in self.by_seed)
         return any(run.status in LOST or (run.status != "finished" and run.seed in finished) for run in absent)
+
+    def on_seeds(self, seeds: Collection[int]) -> "Row":
+        by_seed = {seed: metrics for seed, metrics in self.by_seed.items() if seed in seeds}
+        return replace(self, runs=[run for run in self.runs if run.seed in seeds], by_seed=by_seed)
 
     def values(self, metric: str) -> dict[int, float]:
         return {seed: metrics[metric] for seed, metrics in self.by_seed.items() if metrics.get(metric) is not None}
@@ -132,7 +146,7 @@ def complete(rows: Sequence[Row], metric: str) -> list[Row]:
     """The rows that can be ranked: they have lost no run, and no other such row has this metric on more seeds."""
     whole = [row for row in rows if row.values(metric) and not row.is_missing_seeds(rows)]
     most = max((len(row.values(metric)) for row in whole), default=0)
-    return [row for row in whole if len(row.values(metric)) == most]
+    return [row for row in whole if len(row.values(metric)) == most or row.stops_by_plan]
 
 
 def leaders(rows: Sequence[Row], metric: str | None) -> list[Row]:

@@ -20,6 +20,7 @@ class Estimate(NamedTuple):
     error: float | None  # the standard error, s / √n; None for one value
     seeds: int
     welch_degrees: float | None = None  # set for the difference between two independent samples
+    level: float = ALPHA  # lower at one of several looks, so that the intervals of all looks together have 95% coverage
 
     @property
     def degrees(self) -> float:
@@ -32,7 +33,7 @@ class Estimate(NamedTuple):
     @property
     def half_width(self) -> float | None:
         """Half the width of the 95% confidence interval: t_{0.975, n−1} · s / √n"""
-        return None if self.error is None else float(stdtrit(self.degrees, 1 - ALPHA / 2)) * self.error
+        return None if self.error is None else float(stdtrit(self.degrees, 1 - self.level / 2)) * self.error
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -45,6 +46,11 @@ class Estimate(NamedTuple):
         if self.error is None or self.mean == 0:
             return 1.0
         return 2 * float(stdtr(self.degrees, -abs(self.mean) / self.error)) if self.error else 0.0
+
+    def p_value_outside(self, low: float, high: float) -> float:
+        """The p-value for a true mean outside (low, high): the larger of two one-sided tests (Schuirmann, 1987)."""
+        inside_by = min(self.mean - low, high - self.mean)
+        return float(stdtr(self.degrees, -inside_by / self.error)) if self.error else float(inside_by <= 0)
 
 
 def estimate(values: Collection[float]) -> Estimate:
@@ -138,9 +144,12 @@ def expected_best(costs: Collection[float]) -> list[float]:
     return [float(-np.diff(at_least**draws) @ ascending) for draws in range(1, len(ascending) + 1)]
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm (1979): the i-th smallest of m p-values becomes max over j ≤ i of min(1, (m − j + 1) p_j)."""
+def holm(p_values: Sequence[float], others: int = 0) -> list[float]:
+    """Holm (1979): the i-th smallest of m p-values becomes max over j ≤ i of min(1, (m − j + 1) p_j).
+
+    `others` is the number of further hypotheses in the family, which are not tested now.
+    """
     adjusted, highest = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(np.argsort(p_values, kind="stable")):
-        adjusted[index] = highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
+        adjusted[index] = highest = max(highest, min(1.0, (len(p_values) + others - rank) * p_values[index]))
     return adjusted

@@ -62,6 +62,8 @@ def searched_ranges(comparison: Comparison, design: str) -> dict[str, SearchRang
 
 def expected_best_by_design(comparison: Comparison, metric: str) -> dict[str, list[float]]:
     """The expected best value after 1, 2, … trials. A diverged trial counts as the worst value of the whole search."""
+    if any(row.left_out["pruned"] for row in comparison.all_rows):  # the trials that ended are no random sample
+        return {}
     trials = by_design(comparison.all_rows)
     costs = {name: [as_cost(metric, row.mean(metric)) for row in complete(trials[name], metric)] for name in trials}
     worst = max((cost for own in costs.values() for cost in own), default=0)

@@ -1,6 +1,10 @@
 """Builds a run's networks. Training, sampling, the device check and the speed benchmark all use these functions."""
 
+import bisect
 import math
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -16,6 +20,10 @@ from bench.config.schema import choose, validate
 from bench.config.settings import ModelSettings, TrainSettings
 from bench.config.specs import RunSpec
 
+WIDTHS = range(1, 8193)
+
+_nearest_widths: dict[tuple[str, Shape], int] = {}
+
 
 class Networks(NamedTuple):
     generator: Generator
@@ -25,7 +33,7 @@ class Networks(NamedTuple):
         return self._asdict()
 
     def sizes(self) -> dict[str, int]:
-        return {name: sum(p.numel() for p in network.parameters()) for name, network in self.named().items()}
+        return {name: _size(network) for name, network in self.named().items()}
 
 
 def with_recipe(spec: RunSpec, resolution: int) -> RunSpec:
@@ -34,9 +42,11 @@ def with_recipe(spec: RunSpec, resolution: int) -> RunSpec:
     try:
         model["backbone"] = spec.model.backbone if spec.backbone_plugin else choose(spec.model.backbone, BACKBONES)
         backbone = _backbone(model["backbone"], spec.backbone_plugin)
-        sizes = backbone.sizes(resolution)
+        sizes: Mapping[str, int | None] = backbone.sizes(resolution)
     except ValueError as error:
         raise BadInput(f"model.backbone: {error}") from None
+    if spec.model.discriminator_parameters:
+        sizes = {**sizes, "discriminator_width": None}
     recipe = dict(backbone.recipe)
     train = spec.train.model_dump(exclude_unset=True)
     for shared in train.keys() & {"lr", "weight_decay"}:  # a user's lr or weight_decay applies to both networks
@@ -55,15 +65,46 @@ def with_recipe(spec: RunSpec, resolution: int) -> RunSpec:
 def build_networks(spec: RunSpec, shape: Shape) -> Networks:
     """Build G and D on the CPU, from separate random streams, so that every design starts from the same generator."""
     generator = build_generator(spec.model, spec.backbone_plugin, shape, spec.seed)
+    return Networks(generator, _build_discriminator(spec, shape, discriminator_width(spec, shape)))
+
+
+def discriminator_width(spec: RunSpec, shape: Shape) -> int:
+    """The given width, or the one at which this design comes nearest to `model.discriminator_parameters`."""
+    if spec.model.discriminator_width:
+        return spec.model.discriminator_width
+    key = spec.model_dump_json(include={"design", "plugin", "options", "model", "backbone_plugin"}), shape
+    if key not in _nearest_widths:
+        _nearest_widths[key] = _nearest_width(spec, shape)
+    return _nearest_widths[key]
+
+
+def _nearest_width(spec: RunSpec, shape: Shape) -> int:
+    target = float(spec.model.discriminator_parameters or 0)
+
+    @cache
+    def from_width(least: int) -> tuple[float, int]:
+        """The number of parameters and the width, at the first width from `least` up that the backbone accepts."""
+        for width in WIDTHS[least - 1 :]:
+            with suppress(ValueError), torch.device("meta"):
+                return _size(_build_discriminator(spec, shape, width)), width
+        return math.inf, least
+
+    enough = 1 + bisect.bisect_left(WIDTHS, target, key=lambda width: from_width(width)[0])
+    return min(from_width(max(1, enough - 1)), from_width(enough), key=lambda found: abs(found[0] - target))[1]
+
+
+def _build_discriminator(spec: RunSpec, shape: Shape, width: int) -> discriminators.Discriminator:
     backbone, design, train = _backbone(spec.model.backbone, spec.backbone_plugin), spec.design_class(), spec.train
-    assert spec.model.discriminator_width is not None
     with torch.random.fork_rng(devices=[]):
         seed_global(spec.seed, "discriminator")
-        trunk = backbone.trunk(shape, spec.model.discriminator_width)
-        discriminator = discriminators.build(
+        trunk = backbone.trunk(shape, width)
+        return discriminators.build(
             design, trunk, shape.num_classes, spec.options, loss=train.loss, spectral_norm=train.spectral_norm
         )
-    return Networks(generator, discriminator)
+
+
+def _size(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
 
 
 def build_generator(model: ModelSettings, plugin: Plugin | None, shape: Shape, seed: int) -> Generator:

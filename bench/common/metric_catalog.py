@@ -1,6 +1,6 @@
 """Each metric's name, and whether lower or higher is better. They are computed in `bench.evaluation`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from bench.common.errors import BadInput, nearest
@@ -49,6 +49,12 @@ def ranking_metric(name: str) -> str:
     if name not in RANKING_METRICS:
         raise BadInput(f"--metric: cannot rank by {name!r}; {nearest(name, RANKING_METRICS)}")
     return name
+
+
+def primary_of(metrics: Sequence[str], named: str | None) -> str | None:
+    """The metric that designs are ranked by: the named one, or else intra-FID, or else the first that ranks."""
+    candidates = (name for name in (named or "", "intra_fid", *metrics) if name in metrics)
+    return next((name for name in candidates if METRICS[name].better), None)
 
 
 def as_cost(metric: str, value: float) -> float:

@@ -18,6 +18,7 @@ from bench.config import yaml_files
 from bench.config.dataset_settings import READING_KEYS
 from bench.config.overrides import Raw, apply_override, expand, find_entries, set_key
 from bench.config.schema import validate
+from bench.config.search import SEARCH_OPTIONS
 from bench.config.settings import Experiment
 from bench.config.specs import MAX_RUNS, RunSpec, run_specs, safe_name
 from bench.store.folder import RESERVED_NAMES, default_folder, is_saved_experiment
@@ -28,7 +29,7 @@ SCENARIO_KEYS = ("dataset", "model", "train", "eval", "seeds", "sweep", "search"
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "experiments"
 # Overriding these keys changes no run's training, so it does not change the results folder.
-NOT_TRAINING = ("dataset.path", "dataset.title", "train.compile", "search.trials")
+NOT_TRAINING = ("dataset.path", "dataset.title", "train.compile", "search.trials", "search.prune")
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,8 @@ def _validated(raw: Raw, written: Raw) -> Experiment:
     for index, label in enumerate(labels):
         if label.lower() in map(str.lower, labels[:index]):
             raise BadInput(f"designs: {label} is listed twice; remove one, or give it a label of its own")
+    if settings.adaptive and not settings.scenarios:
+        _check_adaptive(settings, settings.adaptive.max_seeds)
     # The file's baseline stays even if `designs=` leaves it out, because its runs may already be in the folder.
     in_file = written.get("designs") or raw["designs"]
     wanted = settings.baseline or str(in_file[0]["label"])
@@ -163,6 +166,13 @@ def _validated(raw: Raw, written: Raw) -> Experiment:
     if len(found) != 1:
         raise BadInput(f"baseline: {wanted!r} is not the name of exactly one design; {nearest(wanted, labels)}")
     return settings.model_copy(update={"baseline": str(found[0]["label"])})
+
+
+def _check_adaptive(settings: Experiment, max_seeds: int) -> None:
+    if settings.search:
+        raise BadInput("adaptive: a search gives no verdicts; set it for the winners that bench.best writes")
+    if not 2 <= len(settings.seeds) <= max_seeds:
+        raise BadInput(f"seeds: adaptive starts with the listed seeds; list from 2 to adaptive.max_seeds ({max_seeds})")
 
 
 def _suffix(settings: Experiment, written: Raw) -> str:
@@ -182,7 +192,8 @@ def _suffix(settings: Experiment, written: Raw) -> str:
 def _training_settings(settings: Experiment, labels: set[str], scenarios: set[str]) -> dict[str, Any]:
     raw = settings.model_dump(mode="json", include={"model", "train", "sweep", "search"})
     del raw["train"]["compile"]
-    raw["search"].pop("trials", None)  # more trials join the finished ones
+    for option in SEARCH_OPTIONS:  # more trials join the finished ones, and pruned trials can go on
+        raw["search"].pop(option, None)
     raw |= {
         "dataset": settings.dataset.name,
         **settings.dataset.model_dump(include={"resolution", "channels", "classes"}),

@@ -8,7 +8,7 @@ import discriminators
 from bench.common.errors import BadInput, nearest
 from bench.config import yaml_files
 from bench.config.schema import choose
-from bench.config.settings import JUDGE_SIZES
+from bench.config.settings import JUDGE_SIZES, with_model_keys
 from bench.config.yaml_files import names_a_file, with_paths_moved
 
 Raw = dict[str, Any]  # keys and values as read from YAML, not yet validated
@@ -181,4 +181,7 @@ def _assign(holder: Raw, parts: list[str], value: Any) -> None:
         holder = holder[part]
         if not isinstance(holder, dict):
             raise BadInput(f"{'.'.join(parts)}: {'.'.join(parts[:depth])} has no keys; set it as a whole")
+    if parts[-2:-1] == ["model"]:
+        for replaced in holder.keys() - with_model_keys(holder, {parts[-1]: value}).keys():
+            del holder[replaced]
     holder[parts[-1]] = value

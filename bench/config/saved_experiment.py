@@ -14,6 +14,7 @@ from bench.config.dataset_settings import DatasetSettings
 from bench.config.load import LoadedExperiment, Scenario
 from bench.config.overrides import TUNING_SECTIONS, Raw, set_key
 from bench.config.schema import validate
+from bench.config.search import SEARCH_OPTIONS
 from bench.config.settings import ModelSettings, TrainSettings, Tuning
 from bench.config.yaml_files import with_paths_moved
 
@@ -79,8 +80,12 @@ def with_earlier_runs(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Co
                 set_key(joined, f"designs.{label}.{prefix}{key}", value)
             else:
                 joined["scenarios"][scenario][f"designs.{label}.{prefix}{key}"] = value
-    if "trials" in earlier.get("search", {}) and any(map(_is_searched, wanted.values())):
-        joined["search"].setdefault("trials", earlier["search"]["trials"])
+    if (
+        "trials" in earlier.get("search", {})
+        and "trials" not in joined["search"]
+        and any(map(_is_searched, wanted.values()))
+    ):
+        joined["search"] |= {key: value for key, value in earlier["search"].items() if key in SEARCH_OPTIONS}
     return joined
 
 
@@ -135,7 +140,9 @@ def _declared(holder: Raw) -> Declared:
     declared = {key: ("", value) for key, value in fixed.items() if key.partition(".")[0] not in TUNING_SECTIONS}
     for section in TUNING_SECTIONS:
         if isinstance(holder.get(section), dict):
-            declared |= {key: (f"{section}.", value) for key, value in holder[section].items() if key != "trials"}
+            declared |= {
+                key: (f"{section}.", value) for key, value in holder[section].items() if key not in SEARCH_OPTIONS
+            }
     return declared
 
 

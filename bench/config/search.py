@@ -10,15 +10,17 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from bench.common.errors import BadInput, nearest
-from bench.common.settings_text import flatten
-from bench.config.schema import Number
-from bench.config.settings import DesignEntry, Experiment, Grid
+from bench.common.settings_text import flatten, show
+from bench.config.schema import Number, Section
+from bench.config.settings import DesignEntry, Experiment, Grid, ModelSettings, TrainSettings
 
 # The scrambling depends on the number of dimensions. So that number is fixed, and a search uses the first few.
 DIMENSIONS = 32
 MAX_TRIALS = 10_000
+SEARCH_OPTIONS = ("trials", "prune")  # the keys of `search` that are not ranges
 DIGITS = 3  # significant digits of a sampled value, so that a trial's name is short enough to type
 FORMS = "{log: [LOW, HIGH]}, {uniform: [LOW, HIGH]} or a list of choices"
+SECTIONS: dict[str, type[Section]] = {"model": ModelSettings, "train": TrainSettings}
 
 _TRIALS: TypeAdapter[int] = TypeAdapter(Annotated[int, Number, Field(ge=1, le=MAX_TRIALS)])
 _END = Annotated[FiniteFloat, Number, Field(ge=-1e18, le=1e18)]
@@ -47,6 +49,33 @@ class SearchRange(NamedTuple):
         low, high, place = (math.log(each) if self.scale == "log" else each for each in (*self.values, value))
         return (place - low) / (high - low)
 
+    def widened(self, key: str, towards: float) -> "SearchRange | None":
+        """Extend the end nearer to a value by half the range, or add one more choice. None if the key cannot go on."""
+        numbers = sorted(value for value in self.values if isinstance(value, int | float))
+        by_ratio = self.scale != "uniform" and numbers[0] > 0
+        places = [math.log(value) if by_ratio else value for value in (numbers[0], towards, numbers[-1])]
+        upwards = places[1] - places[0] > places[2] - places[1]
+        stride = (places[2] - places[0]) / (len(numbers) - 1 if self.scale == "choice" else 2)
+        place = places[2] + stride if upwards else places[0] - stride
+        end = float(f"{math.exp(place) if by_ratio else place:.{DIGITS}g}")
+        end = max(end, 0) if numbers[0] >= 0 else end
+        whole = (math.ceil if upwards else math.floor)(end)
+        section, _, name = key.partition(".")
+        for candidate in (whole, end) if all(isinstance(value, int) for value in numbers) else (end, round(end)):
+            with suppress(ValidationError):
+                if section in SECTIONS:
+                    SECTIONS[section].model_validate({name: candidate})
+                if not numbers[0] <= candidate <= numbers[-1] and (candidate > 0 or not by_ratio):
+                    return self.joined(SearchRange(self.scale, [candidate]))
+        return None
+
+    def joined(self, other: "SearchRange") -> "SearchRange":
+        values = self.values + [value for value in other.values if value not in self.values]
+        return SearchRange(self.scale, values if self.scale == "choice" else [min(values), max(values)])
+
+    def as_written(self) -> str:
+        return show(self.values) if self.scale == "choice" else f"{{{self.scale}: {show(self.values)}}}"
+
 
 SearchSpace = dict[str, SearchRange]
 
@@ -55,6 +84,12 @@ def read_trials(search: Mapping[str, Any]) -> int:
     with suppress(ValidationError):
         return _TRIALS.validate_python(search.get("trials"))
     raise BadInput(f"search.trials: should be the number of trials that each design gets, from 1 to {MAX_TRIALS:,}")
+
+
+def is_pruned(search: Mapping[str, Any]) -> bool:
+    if not isinstance(prune := search.get("prune", False), bool):
+        raise BadInput(f"search.prune: should be true or false, not {prune!r:.60}")
+    return prune
 
 
 def read_space(search: Any, where: str) -> SearchSpace:
@@ -99,9 +134,12 @@ class TuningPlan:
     def of(cls, experiment: Experiment, entry: DesignEntry, own_search: Any) -> "TuningPlan":
         """A key that the design's entry fixes, sweeps or searches is left out of the shared sweep and search."""
         where = f"designs.{entry.label}."
-        shared = read_space({key: value for key, value in experiment.search.items() if key != "trials"}, "search")
-        if isinstance(own_search, Mapping) and own_search.keys() & {"trials"}:
-            raise BadInput(f"{where}search.trials: every design gets the same number; set search.trials")
+        shared = read_space(
+            {key: span for key, span in experiment.search.items() if key not in SEARCH_OPTIONS}, "search"
+        )
+        for option in own_search.keys() & SEARCH_OPTIONS if isinstance(own_search, Mapping) else ():
+            raise BadInput(f"{where}search.{option}: every design gets the same; set search.{option}")
+        is_pruned(experiment.search)
         own = read_space(own_search or {}, f"{where}search")
         _require_shared_keys(experiment, "sweep", experiment.sweep)
         _require_shared_keys(experiment, "search", shared)
@@ -111,6 +149,8 @@ class TuningPlan:
         taken = {*flatten({"model": entry.model, "train": entry.train}), *entry.sweep, *own}
         grid = {key: values for key, values in experiment.sweep.items() if key not in taken} | entry.sweep
         space = {key: values for key, values in shared.items() if key not in taken} | own
+        if "train.init" in grid | space:
+            raise BadInput("train.init: cannot be swept or searched; give each source a scenario or a design's entry")
         # The shared keys come first, so that they get the same coordinates whatever a design adds or fixes.
         columns = list(shared | own)
         if len(columns) > DIMENSIONS:

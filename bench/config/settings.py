@@ -1,5 +1,6 @@
 """Every key of an experiment file. The descriptions are the source of docs/experiments.md's reference."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -43,6 +44,7 @@ SplitName = Literal["train", "test"]
 Device = Literal["auto", "cpu", "cuda"]
 
 JUDGE_SIZES = {"full": {"width": 64, "steps": 12_000}, "small": {"width": 16, "steps": 1_500}}
+NOT_STORED = {"compile", "init"}  # the train keys that a run does not store; it stores what `init` leads to
 
 
 def _single_error(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -93,11 +95,30 @@ class ModelSettings(Section):
     )
     generator_width: Size | None = key(None, "by default the backbone's")
     discriminator_width: Size | None = key(None, "by default the backbone's")
+    discriminator_parameters: Count | None = key(
+        None, "instead of a width: each design gets the width that comes nearest to this number of parameters"
+    )
     z_dim: Size = key(128, "the size of a latent")
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if self.discriminator_width and self.discriminator_parameters:
+            raise ValueError("give discriminator_width or discriminator_parameters, not both")
+        return self
+
+
+def with_model_keys(model: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Update a `model` section. The discriminator's width and its number of parameters replace each other."""
+    sizes = ("discriminator_width", "discriminator_parameters")
+    replaced = sizes if any(map(changes.get, sizes)) else ()
+    return {name: value for name, value in model.items() if name not in replaced} | dict(changes)
 
 
 class TrainSettings(Section):
     steps: Count = key(50_000, "generator updates")
+    init: str | None = key(
+        None, "start from a run's weights; a results folder gives each run those of the same design and seed"
+    )
     d_steps: Annotated[Count, Field(le=100)] = key(5, "discriminator updates after each generator update")
     batch_size: BatchSize = key(64, "real images in a discriminator update, which sees as many fakes")
     generator_batch_size: BatchSize = key(128, "fakes in a generator update")
@@ -150,6 +171,11 @@ class TrainSettings(Section):
         """The size of the largest batch or microbatch."""
         largest = max(self.batch_size, self.generator_batch_size)
         return min(largest, self.microbatch or largest)
+
+    def rate_factor(self, step: int) -> float:
+        """The learning rates' multiplier in the step with this index: constant, then falling linearly to zero."""
+        decaying = self.steps * (1 - self.decay_start)
+        return min(1.0, (self.steps - step) / decaying) if decaying else 1.0
 
     def of_network(self, network: str, name: Literal["lr", "weight_decay"]) -> float:
         own = getattr(self, f"{network}_{name}")
@@ -227,6 +253,13 @@ class Tuning(Section):
     code: dict[str, str] = key({}, "for each design of your own, a hash of the source code that was tuned")
 
 
+class Adaptive(Section):
+    max_seeds: Annotated[Count, Field(ge=2, le=1000)] = key(
+        12, "with `adaptive`, seeds are added in rounds until each comparison is settled or has this many"
+    )
+    margin: NotNegative = key(0.25, "two designs are equivalent if their ratio is surely within 1 + margin")
+
+
 class Experiment(Section):
     dataset: DatasetSettings
     designs: Annotated[list[DesignEntry], Field(min_length=1)]
@@ -234,6 +267,7 @@ class Experiment(Section):
     seeds: Annotated[list[Annotated[int, Number, Field(ge=0, lt=2**32)]], Listed, Distinct, Field(min_length=1)] = key(
         [0, 1, 2, 3, 4], "one run of each design per seed"
     )
+    adaptive: Adaptive | None = None
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
@@ -245,18 +279,25 @@ class Experiment(Section):
     )
     sweep: Grid = key({}, "a grid over train and model keys, as in {train.lr: [1e-4, 2e-4]}")
     search: dict[str, Any] = key(
-        {}, "equal random search, as in {trials: 12, train.lr: {log: [1e-4, 4e-3]}, train.d_steps: [1, 2]}"
+        {}, "equal random search, as in {trials: 12, prune: true, train.lr: {log: [1e-4, 4e-3]}}"
     )
     scenarios: Annotated[dict[Line, dict[str, Any]], Field(max_length=100)] = key(
         {}, "named sets of overrides, as in {clean: {}, noisy: {train.label_noise: 0.4}}; each gets a results folder"
     )
     tuning: Tuning = Tuning()
+    stop_at: Count | None = key(None, "pause every run at this step, and score it there")
     slurm: SlurmSettings = SlurmSettings()
     device: Annotated[Device, one_of(Device)] = key("auto", "auto, cpu or cuda")
     check: bool = key(True, "compare a GPU's arithmetic with the CPU's before it trains or scores")
     tensorboard: bool = key(False, "also write losses, metrics and samples for TensorBoard")
     threads: Size | None = key(None, "CPU threads for each run; by default its share of the cores")
     checkpoint_seconds: NotNegative = key(120.0, "time between checkpoints")
+    keep_checkpoint: bool = key(True, "keep a finished run's last checkpoint, so that it can be trained further")
+
+    @field_validator("adaptive", mode="before")
+    @classmethod
+    def _on_or_off(cls, value: Any) -> Any:
+        return {"True": {}, "False": None}.get(str(value), value)
 
     @field_validator("primary_metric")
     @classmethod

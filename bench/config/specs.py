@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import or_
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -14,9 +16,18 @@ from bench.common.settings_text import flatten, show
 from bench.config.plugins import Plugin, load_class, read_plugin
 from bench.config.schema import validate
 from bench.config.search import SearchSpace, SweptValues, TuningPlan
-from bench.config.settings import DesignEntry, Experiment, ModelSettings, TrainSettings
+from bench.config.settings import NOT_STORED, DesignEntry, Experiment, ModelSettings, TrainSettings, with_model_keys
 
 MAX_RUNS = 10_000
+
+
+class InitialWeights(BaseModel, frozen=True):
+    """The weights that `train.init` gives one run."""
+
+    source: str  # the row and step that they come from, which all seeds of a row share
+    sha256: str
+    class_names: list[str] = []
+    file: Path | None = None  # None if the source is gone, which a run that has started does not need
 
 
 class RunSpec(BaseModel, frozen=True):
@@ -33,6 +44,13 @@ class RunSpec(BaseModel, frozen=True):
     swept: dict[str, Any]
     backbone_plugin: Plugin | None = None
     searched: SearchSpace = {}  # the ranges that `swept` was drawn from
+    init: InitialWeights | None = None
+    pause_at: int | None = None  # set by `stop_at` or by pruning
+
+    @property
+    def until(self) -> int:
+        """The step that this run is to reach for now."""
+        return min(self.pause_at or self.train.steps, self.train.steps)
 
     def design_class(self) -> type[discriminators.Discriminator]:
         return _design_class(self.design, self.plugin)
@@ -47,9 +65,10 @@ class RunSpec(BaseModel, frozen=True):
         return {
             "design": self.design,
             **{name: plugin.hash for name, plugin in plugins.items() if plugin},
+            **({"init": self.init.source} if self.init else {}),
             "options": self.options,
             "model": self.model.model_dump(mode="json"),
-            "train": self.train.model_dump(mode="json", exclude={"compile"}),
+            "train": self.train.model_dump(mode="json", exclude=NOT_STORED),
         }
 
 
@@ -112,13 +131,13 @@ class _Design:
     def _at(self, setting: SweptValues) -> RunSpec:
         experiment, entry, where = self.experiment, self.entry, f"designs.{self.entry.label}"
         given = {
-            "model": experiment.model.model_dump(exclude_unset=True) | entry.model,
+            "model": with_model_keys(experiment.model.model_dump(exclude_unset=True), entry.model),
             "train": experiment.train.model_dump(exclude_unset=True) | entry.train,
             "options": dict(self.options),
         }
         for name, value in setting.items():
             section, _, field = name.partition(".") if name.startswith(("train.", "model.")) else ("options", "", name)
-            given[section][field] = value
+            given[section] = (with_model_keys if section == "model" else or_)(given[section], {field: value})
         model, backbone_plugin = _with_backbone(validate(ModelSettings, given["model"], f"{where}.model"))
         train = validate(TrainSettings, given["train"], f"{where}.train")
         options = validate(self.options_model, given["options"], where).model_dump(mode="json")

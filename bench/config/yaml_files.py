@@ -25,7 +25,7 @@ _PLAINER = {
 
 PATH_KEYS = ("dataset.path", "eval.weights", "slurm.site")
 _IN_SCENARIO = r"\.scenarios\..+"
-_FILE = re.compile(rf"({_IN_SCENARIO})?\.({'|'.join(map(re.escape, PATH_KEYS))})")
+_FILE = re.compile(rf"({_IN_SCENARIO})?\.({'|'.join(map(re.escape, PATH_KEYS))})|.*\.train\.init")
 _CLASS = re.compile(rf"\.designs\.name|{_IN_SCENARIO}\.designs\..+\.name|.*\.model\.backbone")  # path/to/file.py:Class
 
 

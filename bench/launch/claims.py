@@ -151,12 +151,12 @@ def take(folder: Path, owner: Owner, mark: int | None = None, queue: Queue | Non
 
 
 @contextmanager
-def waiting_for(folder: Path) -> Iterator[None]:
-    """Wait until the folder is free, and then claim it for the duration of the block."""
+def waiting_for(folder: Path, owner: Owner | None = None) -> Iterator[None]:
+    """Wait until the folder is free, and then claim it for the block, by default for this process."""
     waited = 0
     while True:
         try:
-            claim = take(folder, Process.of(os.getpid()))
+            claim = take(folder, owner or Process.of(os.getpid()))
             break
         except AlreadyClaimed as held:
             if (waited := waited + 1) == 3:

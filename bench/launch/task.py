@@ -63,7 +63,7 @@ class Monitor:
     """A task's progress callback. Once the task has been asked to stop, the next call raises Stopped."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self.signal: int | None = None  # a signal handler sets only this, because it may interrupt a training step
         self._progress = TaskProgress()
         self._pace, self._written = Pace(), 0.0
@@ -81,7 +81,7 @@ class Monitor:
             raise Stopped
         self._progress = replace(self._progress, **changes)
         if time.monotonic() - self._written > PROGRESS_INTERVAL:
-            write_progress(self._folder, self._progress)
+            write_progress(self.folder, self._progress)
             self._written = time.monotonic()
 
 

@@ -1,35 +1,38 @@
 """What the commands `run` and `check` do, from a loaded experiment to its report."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 
-from bench.analysis.build import Choices
-from bench.common.errors import BadInput
+from bench.common.errors import BadInput, nearest
 from bench.common.hardware import check_precision, choose_device, set_up_process
 from bench.common.progress import console
 from bench.config.load import LoadedExperiment, load_experiment
-from bench.data.dataset import Dataset
 from bench.device_check.cost import DataSize
 from bench.device_check.report import check_experiment
-from bench.launch import claims
-from bench.pipeline.commit import commit, commit_scenarios, folders_test
+from bench.launch.slurm.submit import Submitter
+from bench.pipeline.commit import folders_test
 from bench.pipeline.dry_run import preview
 from bench.pipeline.local import run_plan, slots
-from bench.pipeline.plan import ExperimentPlan, gather, make_plan
+from bench.pipeline.plan import Requests, gather
 from bench.pipeline.resolve_specs import Datasets, likely_shape, resolved, size_of
-from bench.pipeline.slurm import make_submitter, submit_plan, wait_for_jobs
-from bench.pipeline.warnings import bf16_hint, harmful_settings
-from bench.reporting.write import publish_reports
+from bench.pipeline.rounds import Round
+from bench.pipeline.slurm import make_submitter, wait_for_jobs
+from bench.pipeline.warnings import bf16_hint
 from bench.store.dataframes import load_results
 from bench.store.folder import ResultsFolder
 
 
 def run_experiment(
-    experiment: str | Path | Mapping[str, Any], *overrides: str, out: str | Path | None = None, jobs: int | None = None
+    experiment: str | Path | Mapping[str, Any],
+    *overrides: str,
+    out: str | Path | None = None,
+    jobs: int | None = None,
+    reuse: str | Path | None = None,
 ) -> pd.DataFrame:
     """Do what `python -m bench.run` does, and return `load_results` of its folder.
 
@@ -40,23 +43,23 @@ def run_experiment(
         raise BadInput("jobs: should be 1 or more")
     loaded = load_experiment(experiment, overrides)
     results = loaded.default_folder if out is None else Path(out)
-    run(loaded, results, jobs=jobs)
+    run(loaded, results, Requests(reuse=[Path(reuse).absolute()] if reuse else []), jobs=jobs)
     return load_results(results)
 
 
 def run(
     experiment: LoadedExperiment,
     results: Path,
+    asked: Requests,
     *,
     jobs: int | None = None,
     slurm: bool = False,
     wait: bool = False,
-    redo: Sequence[str] = (),
     figures: bool = True,
 ) -> int:
     """Returns how many runs failed. Whatever can be refused is refused before the folder is touched."""
     settings, folder = experiment.settings, ResultsFolder(results)
-    _require_folder(experiment, folder)
+    _check_request(experiment, folder, asked)
     experiment = resolved(experiment.with_test(settings.test or folders_test(folder)))
     if slurm:
         submitter = make_submitter(settings, results)
@@ -66,42 +69,43 @@ def run(
         if device.type == "cpu":  # a GPU is asked by its worker, since asking opens a context on it
             for precision in {spec.train.precision for spec in experiment.specs}:
                 check_precision(precision, device)
-    parts = [(part, ResultsFolder(part.folder_in(results))) for part in experiment.parts]
     datasets = Datasets()
-    all_inputs = [gather(part, place.path, datasets) for part, place in parts]
-
-    def plan_all() -> ExperimentPlan:
-        paired = zip(parts, all_inputs, strict=True)
-        return ExperimentPlan([(make_plan(part, place, inputs, redo), inputs) for (part, place), inputs in paired])
-
+    inputs = [gather(part, part.folder_in(results), datasets) for part in experiment.parts]
+    first = Round(experiment=experiment, results=results, inputs=inputs, asked=asked, figures=figures)
     if not folder.is_experiment():
-        plan_all()
-    with claims.waiting_for(folder.task_folder("planning")):
-        work = plan_all()
-        commit_scenarios(experiment, folder)
-        for (plan, inputs), (_, place) in zip(work.parts, parts, strict=True):
-            commit(plan, inputs)
-            warnings = harmful_settings(plan.to_train, Dataset.open(inputs.data))
-            console.print(f"{place.path}: {plan.summary()}", *plan.damage, *plan.notes, *warnings, sep="\n")
-        if slurm and work.has_work:
-            submit_plan(work, folder, settings, submitter, figures=figures)
+        first.plan()
+    return _run_on_slurm(first, submitter, wait) if slurm else _run_here(first, device, jobs)
 
-    failed = damaged = sum(len(plan.damage) for plan, _ in work.parts)
-    if slurm and (work.has_work or work.has_held_runs):
-        console.print(f"Follow them with: python -m bench.status {shlex.quote(str(results))}")
+
+def _run_here(current: Round, device: torch.device, jobs: int | None) -> int:
+    failed = 0
+    while True:
+        with current.committed() as work:
+            pass
+        if work.has_work:
+            failed += run_plan(work, current.experiment.settings, device, jobs, not current.asked.attempted)
+        if not (work.has_work and work.has_later_rounds):
+            current.report()
+            return failed + work.damaged
+        current = current.after(work)
+
+
+def _run_on_slurm(first: Round, submitter: Submitter, wait: bool) -> int:
+    work = first.submit(submitter)
+    failed = work.damaged
+    if work.has_work or work.has_held_runs:
+        console.print(f"Follow them with: python -m bench.status {shlex.quote(str(first.results))}")
         if not wait:
-            return damaged
-        failed = max(damaged, wait_for_jobs(folder, work.run_names()))
-    elif work.has_work:
-        failed += run_plan(work, settings, device, jobs)
-    publish_reports(folder.top, Choices(figures=figures))
+            return failed
+        failed = max(failed, wait_for_jobs(first.folder, [plan.folder for plan, _ in work.parts]))
+    first.report()
     return failed
 
 
-def describe(experiment: LoadedExperiment, results: Path, *, slurm: bool, redo: Sequence[str] = ()) -> str:
-    _require_folder(experiment, ResultsFolder(results))
+def describe(experiment: LoadedExperiment, results: Path, asked: Requests, *, slurm: bool) -> str:
+    _check_request(experiment, ResultsFolder(results), asked)
     experiment = resolved(experiment)
-    to_do, text = preview(experiment, results, redo)
+    to_do, text = preview(experiment, results, asked)
     if slurm and to_do:
         text += "\n\n" + make_submitter(experiment.settings, results).script(to_do)
     elif to_do and (hint := bf16_hint(experiment.specs, experiment.settings.device)):
@@ -124,7 +128,12 @@ def check(experiment: LoadedExperiment) -> bool:
     return check_experiment(parts, device, len(workers))
 
 
-def _require_folder(experiment: LoadedExperiment, folder: ResultsFolder) -> None:
+def _check_request(experiment: LoadedExperiment, folder: ResultsFolder, asked: Requests) -> None:
+    with_own_code = dict.fromkeys(spec.label for spec in experiment.specs if spec.plugin or spec.backbone_plugin)
+    for label in set(asked.accept) - with_own_code.keys():
+        raise BadInput(
+            f"--accept: no design that uses your own code is named {label!r}; {nearest(label, with_own_code)}"
+        )
     for results in (part.folder_in(folder.path) for part in experiment.parts):
         if any(place.exists() and not place.is_dir() for place in (results, *results.parents)):
             raise BadInput(f"--out: {results} is not a folder")

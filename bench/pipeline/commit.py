@@ -1,5 +1,6 @@
 """Write a plan into its results folder: the manifest, the experiment file, and a record for each new run."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,12 @@ from bench.config.specs import RunSpec
 from bench.config.yaml_files import with_paths_moved
 from bench.data.dataset import Dataset
 from bench.data.prepare import dataset_title
-from bench.pipeline.plan import Action, Plan, differences
+from bench.evaluation.classifier_cache import classifier_key
+from bench.pipeline.plan import Action, Plan
+from bench.pipeline.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
 from bench.store.folder import Manifest, ResultsFolder
-from bench.store.run_folder import RunRecord
+from bench.store.run_folder import RunFolder, RunRecord
 
 
 def folders_test(folder: ResultsFolder) -> TestName:
@@ -50,7 +53,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
     searched |= {spec.label: spec.searched for spec in experiment.specs if spec.searched}
     variants = {spec.variant: {"label": spec.label, "swept": spec.swept} for spec in experiment.specs}
     planned: dict[str, list[int]] = {}
-    for spec in experiment.specs:
+    for spec in plan.schedule.specs:
         planned.setdefault(spec.variant, []).append(spec.seed)
     assert settings.baseline is not None and settings.test is not None
     described = {"name": settings.dataset.name, "title": dataset_title(settings.dataset), **dataset.description()}
@@ -73,14 +76,58 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
             scenario=scenario,
             test=settings.test,
             primary_metric=settings.primary_metric,
+            stop_at=settings.stop_at,
+            pruned=[variant for variant in (earlier.pruned if earlier else []) if variant not in variants]
+            + plan.schedule.pruned,
+            looks=plan.schedule.looks,
         )
     )
-    for spec in plan.runs(Action.TRAIN):
+    _amend_records(plan)
+    for spec in plan.runs(Action.TRAIN, Action.WAIT, Action.REUSE):
         run = folder.run(spec.variant, spec.seed)
         old = run.record()
         if old is None or differences(old, spec, dataset.fingerprint):
             run.rewind(0)
             run.write_record(_new_record(spec, dataset))
+        if source := plan.reused.get((spec.variant, spec.seed)):
+            _take_over(source, run, spec, classifier_key(dataset, settings.eval.judge))
+    for key, record in plan.records.items():
+        if record.status == "finished" and not settings.keep_checkpoint:
+            folder.run(*key).drop_checkpoints()
+
+
+def _amend_records(plan: Plan) -> None:
+    """Store the new length of each lengthened run, and each accepted edit."""
+    rows = {spec.variant: spec for spec, _ in plan.actions}
+    for key, record in plan.records.items():
+        run = plan.folder.run(*key)
+        old = run.record()
+        if old is None or old.settings == record.settings:
+            continue
+        if old.status == "finished" and old.steps < record.steps:
+            shorter = plan.folder.shorter_run(*key, old.steps)
+            earlier_weights = [run.weights_file(step).name for step in run.weight_steps()[:-1]]
+            run.copy_to(shorter, "checkpoint-*", *earlier_weights)
+            shorter.write_record(old)
+        spec = rows[record.variant]
+        if spec.plugin and spec.plugin.hash != old.settings["source"]:
+            run.replace_sources("design", spec.plugin.sources, old.settings["source"])
+        if spec.backbone_plugin and spec.backbone_plugin.hash != old.settings["backbone_source"]:
+            run.replace_sources("backbone", spec.backbone_plugin.sources, old.settings["backbone_source"])
+        run.write_record(record)
+
+
+def _take_over(source: RunFolder, run: RunFolder, spec: RunSpec, classifier: str) -> None:
+    """Copy a run. Its evaluation classifier comes too, since one that is trained again on a GPU would differ."""
+    theirs, ours, record = ResultsFolder.holding(source), ResultsFolder.holding(run), source.record()
+    assert record is not None
+    if theirs.classifier_file(classifier).exists() and not any(
+        part.has_classifier() for part in (ours.top, *ours.top.parts())
+    ):
+        write_file(ours.classifier_file(classifier), theirs.classifier_file(classifier).read_bytes())
+    source.copy_to(run)
+    origin = record.reused_from or theirs.full_name
+    run.write_record(replace(record, label=spec.label, variant=spec.variant, swept=spec.swept, reused_from=origin))
 
 
 def _write_experiment(folder: ResultsFolder, experiment: LoadedExperiment) -> None:
@@ -111,4 +158,5 @@ def _new_record(spec: RunSpec, dataset: Dataset) -> RunRecord:
     record = RunRecord(spec.label, spec.variant, spec.seed, spec.settings(), spec.swept, dataset.description())
     record.title = str(vars(design).get("title", design.__name__))  # a subclass does not inherit it
     record.uses_labels = design.uses_labels
+    record.init = {"sha256": spec.init.sha256} if spec.init else None
     return record

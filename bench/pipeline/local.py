@@ -31,11 +31,17 @@ def slots(settings: Experiment, device: torch.device, runs: int, jobs: int | Non
     return [Resources(f"cuda:{slot % gpus}" if gpus else "cpu", threads) for slot in range(count)]
 
 
-def run_plan(work: ExperimentPlan, settings: Experiment, device: torch.device, jobs: int | None) -> int:
+def run_plan(
+    work: ExperimentPlan, settings: Experiment, device: torch.device, jobs: int | None, first_round: bool
+) -> int:
     """Run the plan and return the number of failed runs. Only workers compute, so this process never opens a GPU."""
     tasks = work.run_tasks()
     workers = slots(settings, device, len(tasks), jobs)
-    if device.type == "cpu" and (to_train := [spec for plan, _ in work.parts for spec in plan.to_train]):
+    if (
+        first_round
+        and device.type == "cpu"
+        and (to_train := [spec for plan, _ in work.parts for spec in plan.to_train])
+    ):
         first = next(inputs for plan, inputs in work.parts if plan.to_train)
         warn_if_slow_on_cpu(to_train, first, min(len(workers), usable_cores()), workers[0].threads)
     failed, rescored = [], work.run_names(Action.RESCORE)

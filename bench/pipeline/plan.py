@@ -4,36 +4,29 @@ import itertools
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cache
 from pathlib import Path
-from typing import Any
 
-from bench.analysis.differences import DATA, identity, run_settings
-from bench.common.errors import BadInput, Damaged, nearest
+from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
 from bench.common.provenance import code_version
-from bench.common.settings_text import flatten, show
 from bench.config.load import LoadedExperiment
-from bench.config.plugins import Plugin
-from bench.config.schema import validate
-from bench.config.settings import ModelSettings, TrainSettings
 from bench.config.specs import RunSpec
 from bench.evaluation import protocol
 from bench.evaluation.feature_spaces import find_weights
 from bench.launch import claims
 from bench.launch.slurm.scheduler import Queue
 from bench.launch.task import Task
+from bench.pipeline import stored_runs
 from bench.pipeline.resolve_specs import Datasets, shape_of, try_networks
+from bench.pipeline.schedule import Schedule, next_round
+from bench.pipeline.stored_runs import Key
 from bench.pipeline.tasks import PreparationInputs, TaskInputs
 from bench.pipeline.worker.preparation import is_prepared
 from bench.pipeline.worker.tensorboard import require_tensorboard
 from bench.store.folder import ResultsFolder
-from bench.store.run_folder import JsonObject, RunFolder, RunRecord
-from discriminators import design_class, options_model
-
-Key = tuple[str, int]  # a run's variant and seed
+from bench.store.run_folder import SCORED, JsonObject, RunFolder, RunRecord
 
 
 class Action(StrEnum):
@@ -41,9 +34,29 @@ class Action(StrEnum):
     RESUME = "to resume"
     RESTART = "to train again (checkpoints missing)"
     RESCORE = "to score again"
+    REUSE = "to take over from identical runs"
+    WAIT = "to take over once an identical run has ended"
     DONE = "finished (skipped)"
+    PAUSED = "paused (skipped)"
+    PRUNED = "pruned (skipped)"
     HELD = "already running or queued (skipped)"
+    FAILED = "failed in an earlier round (skipped)"
     DAMAGED = "damaged (skipped)"
+
+
+TO_TRAIN = (Action.RESUME, Action.RESTART, Action.TRAIN)
+TO_DO = (Action.RESCORE, *TO_TRAIN)
+
+
+@dataclass(frozen=True)
+class Requests:
+    """What a command asks for besides the experiment. Designs are given by name."""
+
+    redo: Sequence[str] = ()
+    accept: Sequence[str] = ()
+    reuse: Sequence[Path] = ()
+    redone: Sequence[str] = ()  # an earlier round's `redo`
+    attempted: frozenset[tuple[Path, int]] = frozenset()  # the runs that earlier rounds started, and up to which step
 
 
 @dataclass(frozen=True)
@@ -51,21 +64,26 @@ class Plan:
     """What to do with each run of one results folder."""
 
     experiment: LoadedExperiment
+    folder: ResultsFolder
+    fingerprint: str | None  # of the data, if that is known
+    schedule: Schedule
     actions: list[tuple[RunSpec, Action]]
+    records: dict[Key, RunRecord]  # of the stored runs that are kept, with any new length or accepted edit
     set_aside: list[str]  # variants
     damage: list[str]  # for each damaged run, the cause and the remedy
-    notes: list[str]  # where the runs keep stored settings that the experiment no longer gives
+    notes: list[str]
+    reused: dict[Key, RunFolder] = field(default_factory=dict)  # the source of each run that is taken over
 
     def runs(self, *wanted: Action) -> list[RunSpec]:
         return [spec for kind in wanted for spec, action in self.actions if action == kind]
 
     @property
     def to_train(self) -> list[RunSpec]:
-        return self.runs(Action.RESUME, Action.RESTART, Action.TRAIN)
+        return self.runs(*TO_TRAIN)
 
     @property
     def to_do(self) -> list[RunSpec]:
-        return self.runs(Action.RESCORE) + self.to_train
+        return self.runs(*TO_DO)
 
     @property
     def held(self) -> list[RunSpec]:
@@ -90,14 +108,21 @@ class ExperimentPlan:
     def has_held_runs(self) -> bool:
         return any(plan.held for plan, _ in self.parts)
 
+    @property
+    def damaged(self) -> int:
+        return sum(len(plan.damage) for plan, _ in self.parts)
+
+    @property
+    def has_later_rounds(self) -> bool:
+        return any(plan.schedule.has_rounds or plan.runs(Action.WAIT) for plan, _ in self.parts)
+
     def run_tasks(self) -> list[Task]:
         """The folders take turns, so that a part-finished experiment already has runs of every scenario."""
         by_folder = [[inputs.run_task(spec) for spec in plan.to_do] for plan, inputs in self.parts]
         return [task for turn in itertools.zip_longest(*by_folder) for task in turn if task]
 
     def run_names(self, *actions: Action) -> set[str]:
-        """The names of the runs with those actions, and by default of every run that the experiment lists."""
-        folders = [(inputs.folder, spec) for plan, inputs in self.parts for spec in plan.runs(*actions or Action)]
+        folders = [(inputs.folder, spec) for plan, inputs in self.parts for spec in plan.runs(*actions)]
         return {folder.run_name(folder.run(spec.variant, spec.seed)) for folder, spec in folders}
 
     def preparation(self) -> PreparationInputs | None:
@@ -126,132 +151,57 @@ def gather(experiment: LoadedExperiment, results: Path, datasets: Datasets) -> T
         warnings=tuple(dataset.warnings),
         check=settings.check,
         tensorboard=settings.tensorboard,
+        keep_checkpoint=settings.keep_checkpoint,
     )
 
 
-def make_plan(
-    experiment: LoadedExperiment, folder: ResultsFolder, inputs: TaskInputs | None, redo: Sequence[str]
-) -> Plan:
+def make_plan(experiment: LoadedExperiment, folder: ResultsFolder, inputs: TaskInputs | None, asked: Requests) -> Plan:
     """If the data is not at hand, `inputs` is None, and the data and protocol are assumed to be the folder's own."""
-    queue = Queue()
-    set_aside = _variants_to_redo(experiment, folder, redo, queue)
-    stored: dict[Key, RunRecord] = {}
-    damage: dict[Key, str] = {}
-    specs, notes, current = experiment.specs, list[str](), None
-    if folder.path.is_dir() and (inputs or folder.exists()):
-        fingerprint = inputs.data.name if inputs else folder.manifest().dataset["fingerprint"]
-        evaluation = inputs.evaluation if inputs else folder.manifest().evaluation
-        current = (folder.evaluation(evaluation) or {}).get("protocol")
-        records, damage = _read_records(folder, set_aside)
-        if experiment.is_saved:
-            specs, notes = _as_stored(specs, folder, records)
-        stored = _matching_records(specs, folder, records, fingerprint, queue, experiment.is_saved)
-    actions, metrics = [], experiment.settings.eval.metrics
+    queue, manifest = Queue(), folder.manifest() if folder.exists() else None
+    fingerprint = inputs.data.name if inputs else manifest.dataset["fingerprint"] if manifest else None
+    evaluation = inputs.evaluation if inputs else manifest.evaluation if manifest else None
+    set_aside = _variants_to_redo(experiment, folder, asked.redo, queue)
+    on_disk, damage = stored_runs.read_records(folder, set_aside) if fingerprint else ({}, {})
+    schedule = next_round(experiment, folder, evaluation, set_aside)
+    specs = [stored_runs.with_initial_weights(spec, on_disk.get((spec.variant, spec.seed))) for spec in schedule.specs]
+    records, notes = stored_runs.with_edits_accepted(specs, on_disk, asked.accept), list[str]()
+    if experiment.is_saved:
+        specs, notes = stored_runs.as_stored(specs, folder, records)
+    records = stored_runs.matching_records(specs, folder, records, fingerprint or "", queue, experiment.is_saved)
+    amended = [key for key, record in records.items() if record != on_disk[key]]
+    _require_idle([folder.run(*key) for key in amended], "the run cannot be changed", queue)
+    if accepted := sum(records[key].earlier_code != on_disk[key].earlier_code for key in amended):
+        notes.append(f"The edited code is accepted for {accepted} stored runs, and the report will say so.")
+
+    current = (folder.evaluation(evaluation or "") or {}).get("protocol")
+    actions = []
     for spec in specs:
-        key = spec.variant, spec.seed
-        if key in stored:
-            actions.append((spec, _action(folder.run(*key), stored[key], metrics, current, queue)))
-        else:
-            actions.append((spec, Action.DAMAGED if key in damage else Action.TRAIN))
-    asked = [damage[spec.variant, spec.seed] for spec, action in actions if action == Action.DAMAGED]
-    return Plan(experiment, actions, set_aside, asked, notes)
+        key, run = (spec.variant, spec.seed), folder.run(spec.variant, spec.seed)
+        action = Action.DAMAGED if key in damage else Action.TRAIN
+        if key in records:
+            action = _action(spec, run, records[key], experiment.settings.eval.metrics, current, queue)
+        if action == Action.PAUSED and spec.variant in schedule.pruned:
+            action = Action.PRUNED
+        if action in TO_DO and (run.path.resolve(), spec.until) in asked.attempted:
+            action = Action.FAILED
+        actions.append((spec, action))
+    damaged = [damage[spec.variant, spec.seed] for spec, action in actions if action == Action.DAMAGED]
+    return Plan(experiment, folder, fingerprint, schedule, actions, records, set_aside, damaged, notes)
 
 
-def _read_records(folder: ResultsFolder, set_aside: list[str]) -> tuple[dict[Key, RunRecord], dict[Key, str]]:
-    """The records of the undamaged runs, and an error message for each damaged run."""
-    records: dict[Key, RunRecord] = {}
-    damage = {}
-    for key in (key for key in folder.run_keys() if key[0] not in set_aside):
-        run = folder.run(*key)
-        try:
-            record = run.record()
-            run.scores()
-            if record and (record.variant, record.seed) != key:
-                raise Damaged(f"{run.path}: a copy of {record.variant}/seed-{record.seed}")
-        except Damaged as error:
-            damage[key] = f"{error}; move {run.path} away, and that run is trained again"
-        else:
-            records |= {key: record} if record else {}
-    return records, damage
-
-
-def _as_stored(
-    specs: list[RunSpec], folder: ResultsFolder, records: dict[Key, RunRecord]
-) -> tuple[list[RunSpec], list[str]]:
-    """A folder's own file resumes its runs as they were started, even if a design's source has been edited since.
-
-    A run that has not started follows a run of its row that has. Returns the specs, and a note for each change.
-    """
-    started = {key: record for key, record in records.items() if record.step}
-    kept, notes = [], []
-    for spec in specs:
-        row = [key for key in started if key[0] == spec.variant]
-        unlike = {key: differences(started[key], spec, started[key].dataset["fingerprint"]) for key in row}
-        own = (spec.variant, spec.seed)
-        key = own if own in started else min(row, key=lambda key: bool(unlike[key]), default=None)
-        if key and unlike[key]:
-            notes.append(
-                f"warning: {spec.variant} goes on with what its runs stored ({'; '.join(unlike[key][:6])}); "
-                f"--redo {shlex.quote(spec.label)} trains it as it is now"
-            )
-            spec = _stored_spec(spec, folder.run(*key), started[key])
-        kept.append(spec)
-    return kept, list(dict.fromkeys(notes))
-
-
-def _stored_spec(spec: RunSpec, run: RunFolder, record: RunRecord) -> RunSpec:
-    stored = record.settings
-    update = {"design": stored["design"], "options": stored["options"]}
-    update["model"] = validate(ModelSettings, stored["model"], f"{run.path}: model")
-    update["train"] = validate(TrainSettings, stored["train"] | {"compile": spec.train.compile}, f"{run.path}: train")
-    if spec.plugin and spec.plugin.file in (sources := run.sources("design")):
-        update["plugin"] = Plugin(file=spec.plugin.file, class_name=stored["design"], sources=sources)
-    if record.backbone_file in (sources := run.sources("backbone")):
-        name = stored["model"]["backbone"]
-        update["backbone_plugin"] = Plugin(file=record.backbone_file, class_name=name, sources=sources)
-    return spec.model_copy(update=update)
-
-
-def _matching_records(
-    specs: list[RunSpec],
-    folder: ResultsFolder,
-    records: dict[Key, RunRecord],
-    fingerprint: str,
-    queue: Queue,
-    is_saved: bool,
-) -> dict[Key, RunRecord]:
-    """The stored runs whose settings match the experiment's. A run that differs and has started is an error."""
-    matching = {}
-    by_run = {(spec.variant, spec.seed): spec for spec in specs}
-    # Seeds that the experiment does not list are checked too, so that it does not add unlike runs to their row.
-    by_variant = {} if is_saved else {spec.variant: spec for spec in specs}
-    for (variant, seed), record in records.items():
-        run = folder.run(variant, seed)
-        if spec := by_run.get((variant, seed)) or by_variant.get(variant):
-            changes = differences(record, spec, fingerprint)
-        else:
-            changes = [] if record.dataset["fingerprint"] == fingerprint else [DATA]
-        if not changes:
-            matching[variant, seed] = record
-        elif record.step or claims.holder(run.path, queue):
-            saved = shlex.quote(str(folder.experiment_file))
-            resume = f"to go on with those, even if a bundled experiment has changed since, run {saved}; otherwise "
-            raise BadInput(
-                f"{run.path} was made with other settings ({'; '.join(changes[:6])}); {resume * (not is_saved)}"
-                f"use --out for another folder, or --redo {shlex.quote(record.label)} to set its runs aside"
-            )
-    return matching
-
-
-def _action(run: RunFolder, record: RunRecord, metrics: list[str], current: JsonObject | None, queue: Queue) -> Action:
-    scored = record.status == "finished" and set(metrics) <= run.scores_at(record.steps, current).keys()
-    if scored or record.status == "diverged":
-        return Action.DONE
+def _action(
+    spec: RunSpec, run: RunFolder, record: RunRecord, metrics: list[str], current: JsonObject | None, queue: Queue
+) -> Action:
+    arrived = record.status in SCORED and record.step >= spec.until
+    if record.status == "diverged" or (arrived and set(metrics) <= run.scores_at(record.step, current).keys()):
+        return Action.PAUSED if record.status == "paused" else Action.DONE
     if claims.holder(run.path, queue):
         return Action.HELD
-    if record.status == "finished":
+    if arrived:
         _require_weights(run, record)
         return Action.RESCORE
+    if record.step > spec.until:
+        return Action.PAUSED
     if record.step:
         return Action.RESUME if run.checkpoint_steps() else Action.RESTART
     return Action.TRAIN
@@ -266,14 +216,12 @@ def _variants_to_redo(
     for label in set(labels) - set(known.values()):
         raise BadInput(f"--redo: no design is named {label!r}; {nearest(label, dict.fromkeys(known.values()))}")
     runs = [(variant, folder.run(variant, seed)) for variant, seed in folder.run_keys() if known.get(variant) in labels]
-    for _, run in runs:
-        if holder := claims.holder(run.path, queue):
-            raise BadInput(f"--redo: {run.path} is being run by {holder}; stop that first (bench.status --cancel)")
+    _require_idle([run for _, run in runs], "--redo", queue)
     return list(dict.fromkeys(variant for variant, run in runs if run.path.exists()))
 
 
 def _require_weights(run: RunFolder, record: RunRecord) -> None:
-    if record.steps not in run.weight_steps():
+    if record.step not in run.weight_steps():
         raise BadInput(
             f"{run.path} lacks scores for these eval settings, and its weights are absent (they are not kept in "
             f"git); run the folder's own experiment.yaml, use --out for another folder, "
@@ -281,15 +229,7 @@ def _require_weights(run: RunFolder, record: RunRecord) -> None:
         )
 
 
-def differences(record: RunRecord, spec: RunSpec, fingerprint: str) -> list[str]:
-    """How a stored run differs from a spec in its identity: training settings, data and any user's source code."""
-    # An option that the stored run lacks is newer than the run, and its default is the older behaviour.
-    defaults = {} if spec.plugin else flatten(_default_options(spec.design), "options.")
-    stored, asked = defaults | run_settings(record), defaults | identity(spec.settings(), fingerprint)
-    keys = [key for key in asked | stored if stored.get(key) != asked.get(key)]
-    return [f"{key}: stored {show(stored.get(key))}, asked {show(asked.get(key))}" for key in keys]
-
-
-@cache
-def _default_options(design: str) -> dict[str, Any]:
-    return options_model(design_class(design))().model_dump(mode="json")
+def _require_idle(runs: list[RunFolder], subject: str, queue: Queue) -> None:
+    for run in runs:
+        if holder := claims.holder(run.path, queue):
+            raise BadInput(f"{subject}: {run.path} is being run by {holder}; stop that first (bench.status --cancel)")

@@ -1,4 +1,4 @@
-"""Carry out a plan on SLURM: the shared preparation, then arrays of runs, then the report."""
+"""Carry out a plan on SLURM: the shared preparation, then arrays of runs, then the report or next round."""
 
 import math
 import time
@@ -17,11 +17,11 @@ from bench.launch import claims
 from bench.launch.slurm.request import JobResources, make_request
 from bench.launch.slurm.scheduler import Queue
 from bench.launch.slurm.submit import Submitter
-from bench.launch.task import Resources
+from bench.launch.task import Resources, Task
 from bench.pipeline.plan import ExperimentPlan
 from bench.pipeline.resources import job_resources
-from bench.pipeline.status import claimed_folders, preparation_folders, run_states, tally
-from bench.pipeline.tasks import PreparationInputs, ReportInputs
+from bench.pipeline.status import AT_REST, claimed_folders, preparation_folders, run_states, tally
+from bench.pipeline.tasks import PreparationInputs
 from bench.store.folder import ResultsFolder
 from bench.store.notes import read_purpose, write_purpose
 
@@ -40,9 +40,7 @@ def _needs(settings: Experiment, specs: Sequence[RunSpec] = (), dataset: Dataset
     return job_resources(settings, specs, dataset, gpu)
 
 
-def submit_plan(
-    work: ExperimentPlan, folder: ResultsFolder, settings: Experiment, submitter: Submitter, *, figures: bool
-) -> None:
+def submit_plan(work: ExperimentPlan, settings: Experiment, submitter: Submitter, last: Task) -> None:
     busy = [(plan, Dataset.open(inputs.data)) for plan, inputs in work.parts if plan.to_do]
     needs = [_needs(plan.experiment.settings, plan.to_do, dataset) for plan, dataset in busy]
     submitter.needs = JobResources(max(each.cpus for each in needs), max(each.mem_gb for each in needs))
@@ -60,11 +58,10 @@ def submit_plan(
     packed = f", up to {math.ceil(len(tasks) / len(jobs))} in each" if len(jobs) < len(tasks) else ""
     console.print(f"Submitted {len(tasks)} runs as job {', '.join(arrays)}{packed}")
     try:
-        last = ReportInputs(results=folder.top.path.resolve(), figures=figures).task(submitter.name)
-        report = submitter.submit_last(last, jobs)
-        console.print(f"Submitted the report as {report}")
+        console.print(f"Submitted the {last.name} as {submitter.submit_last(last, jobs)}")
     except BadInput as error:
-        console.print(f"warning: no report job: {error}. Set slurm.report_partition, or use bench.report afterwards.")
+        remedy = "run this command again" if work.has_later_rounds else "use bench.report"
+        console.print(f"warning: no {last.name} job: {error}. Set slurm.report_partition, or {remedy} afterwards.")
 
 
 def _preparation_job(preparation: PreparationInputs, resources: Resources, submitter: Submitter) -> claims.Job:
@@ -93,8 +90,8 @@ def _preparation_job(preparation: PreparationInputs, resources: Resources, submi
     return job
 
 
-def wait_for_jobs(folder: ResultsFolder, runs: set[str]) -> int:
-    """Wait for the folder's jobs to end, showing progress. Return how many of the named runs did not finish."""
+def wait_for_jobs(folder: ResultsFolder, parts: Sequence[ResultsFolder]) -> int:
+    """Wait for the folder's jobs to end, showing progress. Return how many runs that `parts` plan fell short."""
     pause = 1.0
     with terminal_progress() as progress:
         while True:
@@ -106,13 +103,15 @@ def wait_for_jobs(folder: ResultsFolder, runs: set[str]) -> int:
                 if not any(isinstance(claim.owner, claims.Job) for claim in held):
                     raise
                 busy = True
+            planned = ((part, *each) for part in parts for each in part.manifest().planned.items())
+            runs = {part.run_name(part.run(variant, seed)) for part, variant, seeds in planned for seed in seeds}
             states = [state for state in run_states(folder, queue) if state.name in runs]
             progress(f"Runs: {tally(states)}", sum(state.share for state in states), len(states))
             if not busy:
                 break
             time.sleep(pause)
             pause = min(pause * 1.05, MAX_POLL_SECONDS)
-    unfinished = [state for state in states if state.state not in ("finished", "diverged")]
+    unfinished = [state for state in states if state.state not in AT_REST]
     for state in unfinished:
         console.print(f"{state.name}: {state.state}: {state.detail}")
     return len(unfinished)

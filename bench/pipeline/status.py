@@ -14,14 +14,15 @@ from bench.store.folder import ResultsFolder
 from bench.store.health_warnings import describe
 from bench.store.notes import KILLED, LOG_FILE, TaskProgress, mark_cancelled, read_failure, read_progress, was_cancelled
 from bench.store.reading import read_run
-from bench.store.run_folder import RunFolder
+from bench.store.run_folder import SCORED, RunFolder
 
 RESUME = "run the experiment again to resume"
+AT_REST = ("finished", "diverged", "paused", "pruned")  # the states of a run that has done what was asked of it
 
 
 class RunState(NamedTuple):
     name: str
-    state: str  # pending, running, finished, diverged, failed, lost, stopped, damaged or unknown
+    state: str  # one of AT_REST, or pending, running, failed, lost, stopped, damaged or unknown
     detail: str = ""
     share: float = 0.0  # the share of its steps that are done
 
@@ -59,9 +60,12 @@ def run_states(folder: ResultsFolder, queue: Queue, *, health: bool = False) -> 
     preparation = task_state("preparation", preparations[-1], queue) if preparations else None
     states = []
     for part in folder.parts():
+        pruned = part.manifest().pruned if part.exists() else []
         for run in (part.run(*key) for key in part.run_keys()):
             state = _run_state(run, preparation, queue)
-            warnings = health_note(part, run) if health and state.state == "finished" else ""
+            if state.state == "paused" and run.key[0] in pruned:
+                state = state._replace(state="pruned")
+            warnings = health_note(part, run) if health and state.state in SCORED else ""
             states.append(state._replace(name=part.run_name(run), detail=state.detail + warnings))
     return states
 
@@ -144,10 +148,11 @@ def _run_state(run: RunFolder, preparation: RunState | None, queue: Queue) -> Ru
         record = run.record()
     except Damaged as error:
         return RunState(run.name, "damaged", str(error))
-    ended = record is not None and record.status in ("finished", "diverged")
+    ended = record is not None and record.status in AT_REST
     # A finished run may be running again, or have failed, if it is being evaluated under a new protocol.
     if record and ended and (launcher is None or launcher.state not in ("pending", "running", "failed")):
-        return RunState(run.name, record.status, f"at step {record.step:,}", 1.0)
+        of_steps = f" of {record.steps:,}" if record.status == "paused" else ""
+        return RunState(run.name, record.status, f"at step {record.step:,}{of_steps}", 1.0)
     if preparation and preparation.state in ("failed", "lost") and (launcher is None or launcher.state == "lost"):
         return RunState(run.name, "failed", f"the shared preparation did not finish: {preparation.detail}")
     share = record.step / record.steps if record else 0.0

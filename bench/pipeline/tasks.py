@@ -26,6 +26,7 @@ class TaskInputs(BaseModel, frozen=True):
     warnings: tuple[str, ...] = ()  # warnings about how the dataset was read
     check: bool = True
     tensorboard: bool = False
+    keep_checkpoint: bool = True
     spec: RunSpec | None = None
 
     @property

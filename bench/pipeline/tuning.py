@@ -2,19 +2,21 @@
 
 import itertools
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
 from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.comparison import Comparison
 from bench.analysis.differences import between_trials, code_of, run_settings, untuned_designs, values_of
-from bench.analysis.rows import Row, leaders
-from bench.analysis.tuning import values_at_an_edge
+from bench.analysis.rows import Row, by_design, leaders
+from bench.analysis.tuning import searched_ranges, values_at_an_edge
 from bench.common.errors import BadInput
 from bench.common.metric_catalog import METRICS
 from bench.common.settings_text import flatten
 from bench.config import yaml_files
 from bench.config.schema import listed
+from bench.config.search import SearchRange
 from bench.config.settings import DesignEntry
 from bench.config.yaml_files import with_paths_moved
 from bench.reporting.wording import counted, edge_text, health_text, metric_title
@@ -45,9 +47,42 @@ def choose_winners(folder: ResultsFolder, metric: str | None, seeds: int, home: 
     experiment |= {"designs": list(shared["designs"].values()), "seeds": fresh, "tuning": shared["tuning"]}
     experiment.pop("sweep", None)
     experiment.pop("search", None)
+    experiment.pop("stop_at", None)
     if experiment.get("baseline") not in shared["designs"]:
         experiment.pop("baseline", None)
     return experiment, notes
+
+
+def widening_advice(folder: ResultsFolder) -> str | None:
+    """If a search's winner is at the edge of a range, the command that widens that range for every design."""
+    searches = [part for part in folder.parts() if part.exists() and part.manifest().searched]
+    entries = yaml_files.read_mapping(folder.experiment_file)["designs"] if searches else []
+    wider: dict[str, SearchRange] = {}
+    for comparison in (build_comparisons([read_results(part)], Choices())[0] for part in searches):
+        for design, trials in by_design(comparison.all_rows).items():
+            ranges = searched_ranges(comparison, design)
+            edges = [
+                edge
+                for winner in leaders(trials, comparison.primary)[:1]
+                for edge in values_at_an_edge(comparison, winner)
+            ]
+            for edge in (edge for edge in edges if edge.key in ranges):
+                owners = [
+                    entry["label"]
+                    for entry in entries
+                    if isinstance(entry.get("search"), dict) and edge.key in entry["search"]
+                ]
+                for prefix in [f"designs.{owner}." for owner in owners] if design in owners else [""]:
+                    key = f"{prefix}search.{edge.key}"
+                    if span := ranges[edge.key].widened(edge.key, edge.value):
+                        wider[key] = span.joined(wider.get(key, span))
+    if not wider:
+        return None
+    overrides = [f"{key}={span.as_written()}" for key, span in wider.items()]
+    command = shlex.join(
+        ["python", "-m", "bench.run", str(folder.experiment_file), *overrides, "--out", str(folder.path)]
+    )
+    return f"To widen the search for every design, and keep the trials so far:\n{command}"
 
 
 def _in_common(each: list[Raw]) -> Raw:
@@ -77,7 +112,7 @@ def _winners(comparison: Comparison, experiment: Raw, metric: str) -> tuple[Raw,
     designs, settings, runs, code = {}, {}, {}, dict[str, str]()
     for design in experiment["designs"]:
         name = design["label"]
-        tried = [row for row in comparison.all_rows if row.design == name and (row.values(metric) or row.diverged)]
+        tried = [row for row in comparison.all_rows if row.design == name and row.was_tried]
         _require_comparable(name, tried)
         if not (best := leaders(tried, metric)):
             raise BadInput(f"{name} diverged at every setting; add more stable settings to the sweep or search")
@@ -92,7 +127,10 @@ def _winners(comparison: Comparison, experiment: Raw, metric: str) -> tuple[Raw,
             )
         code |= {name: source} if (source := code_of(best[0].records[0])) else {}
         designs[name] = _at_setting(design, best[0], experiment)
-        settings[name], runs[name] = len(tried), sum(len(row.by_seed) + row.diverged for row in tried)
+        settings[name], runs[name] = (
+            len(tried),
+            sum(len(row.by_seed) + row.diverged + row.left_out["pruned"] for row in tried),
+        )
     if len(set(runs.values())) > 1 or len(set(settings.values())) > 1:
         counts = ", ".join(f"{name} {settings[name]} settings in {runs[name]} runs" for name in runs)
         notes.append(f"The designs had unequal numbers of trials, which favours those with more: {counts}.")
@@ -124,7 +162,7 @@ def _finished(folder: ResultsFolder, metric: str) -> Comparison:
     comparison = build_comparisons([results], Choices(primary=metric))[0]
     for run in results.runs:
         planned = run.seed in results.manifest.planned.get(run.variant, [])
-        if planned and run.status != "diverged" and metric not in run.final(results.protocol):
+        if planned and run.status not in ("diverged", "pruned") and metric not in run.final(results.protocol):
             raise BadInput(f"{run.folder.path} has no final {metric} ({run.status}); run the sweep to its end first")
     if results.protocol and results.protocol["samples"] < (least := METRICS[metric].least_images):
         raise BadInput(f"--metric: {metric} needs at least {least} samples; raise eval.samples, or choose another")
@@ -151,6 +189,8 @@ def _at_setting(design: Raw, winner: Row, experiment: Raw) -> Raw:
     entry |= {name: value for name, value in options.items() if name not in DesignEntry.model_fields}
     if named_like_keys := {name: value for name, value in options.items() if name in DesignEntry.model_fields}:
         entry |= named_like_keys if "options" in options else {"options": named_like_keys}
+    if "init" in design.get("train", {}):  # a run stores what the path leads to
+        trained["train.init"] = design["train"]["init"]
     for dotted, value in trained.items():
         section, _, key = dotted.partition(".")
         if section not in ("model", "train"):

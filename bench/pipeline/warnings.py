@@ -16,14 +16,15 @@ from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.device_check.cost import classifier_seconds, scoring_seconds, step_seconds
 from bench.device_check.memory import available_bytes, step_bytes
-from bench.pipeline.resolve_specs import require_configured_loss, shape_of, size_of
+from bench.pipeline.resolve_specs import require_configured_loss, shape_of, size_of, try_networks
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.preparation import is_prepared
 from bench.training.corruption import select
+from bench.training.initial_weights import fresh_layers
 from bench.training.synthetic import set_up, stepper
 
 INITIAL_SHARE = 0.01  # the largest acceptable weight of the initial parameters in the generator's EMA
-IMBALANCE_TOLERANCE = 1.25
+IMBALANCE_TOLERANCE = SIZE_TOLERANCE = 1.25
 FEW_IMAGES = 10**6  # skip the time estimate if all runs together see fewer images, and use no pretrained features
 LONG_SECONDS = 3 * 3600
 BF16_WIDTH = 32  # narrower networks spend most of their time outside convolutions, and gain little from bf16
@@ -36,6 +37,7 @@ def harmful_settings(specs: Sequence[RunSpec], dataset: Dataset | None) -> list[
     found = [(spec, _about_training(spec)) for spec in rows]
     if dataset:
         found += [(spec, _about_own_loss(spec, shape_of(dataset))) for spec in rows]
+        found += [(spec, _about_networks(spec, dataset)) for spec in rows]
         found += [(spec, _about_data(spec, dataset)) for spec in specs]
     for spec, warnings in found:
         for warning in warnings:
@@ -77,6 +79,16 @@ def _about_own_loss(spec: RunSpec, shape: Shape) -> Iterator[str]:
             require_configured_loss(spec, shape)
         except BadInput as error:
             yield f"{str(error).partition('; call it')[0]}; its runs are recorded as logistic, so check that they are"
+
+
+def _about_networks(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
+    shape = shape_of(dataset)
+    if spec.init and spec.init.file and (fresh := fresh_layers(spec, shape, dataset.class_names)):
+        yield f"train.init: these layers do not fit the source, and start afresh: {', '.join(fresh)}"
+    if wanted := spec.model.discriminator_parameters:
+        size = try_networks([spec], shape)[spec.variant].get("discriminator", wanted)
+        if not 1 / SIZE_TOLERANCE < size / wanted < SIZE_TOLERANCE:
+            yield f"model.discriminator_parameters={wanted:,}: the nearest width gives {size:,} parameters"
 
 
 def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:

@@ -23,6 +23,7 @@ from bench.reporting.wording import TESTS, counted, health_by_row, listing, metr
 
 UNBALANCED = 1.25  # the size of the largest class over that of the smallest
 INCEPTION_SCORE_SPLITS = 10
+MOST_LAYERS_NAMED = 3
 NOTE_LENGTH = 330  # the characters that fit in three lines across a two-column page
 
 
@@ -39,8 +40,11 @@ def note(comparisons: Sequence[Comparison], seeds: str, most_named: int = 2) -> 
         baselines = {each.baseline_title for each in tested}
         tests = listing(dict.fromkeys(TESTS[each.test] for each in tested), "or")
         text += f" Bold: best mean{' with all seeds' * partial}."
+        looks = " over all looks" * any(each.looks for each in tested)
         baseline = baselines.pop() if len(baselines) == 1 else "the baseline"
-        text += f" †: differs from {baseline} ({tests}, Holm-corrected, 5%)."
+        text += f" †: differs from {baseline} ({tests}, Holm-corrected, 5%{looks})."
+    if any("init" in record.settings for each in comparisons for record in each.records):
+        text += " Runs start from trained weights."
     shown = {row.name for each in comparisons for row in each.shown_rows}
     if hidden := len({row.name for each in comparisons for row in each.rows} - shown):
         text += f" {counted(hidden, 'hidden row')} took part in the {'tests' if tested else 'search'}."
@@ -71,7 +75,7 @@ def scenario_provenance(scenarios: Sequence[Comparison]) -> tuple[str, list[str]
 
 
 def _facts(comparison: Comparison) -> list[str]:
-    parts = (_data_and_steps, _corruption, _tests, _protocol, _sample_sizes, _tuning, _left_out, _health)
+    parts = (_data_and_steps, _origins, _corruption, _tests, _protocol, _sample_sizes, _tuning, _left_out, _health)
     return [sentence for part in parts for sentence in part(comparison)] + list(_environments(comparison.rows))
 
 
@@ -93,6 +97,26 @@ def _data_and_steps(comparison: Comparison) -> Iterator[str]:
     yield f"{comparison.title} at {comparison.dataset['resolution']} px, {len(comparison.class_names)} classes; {when}."
     if folders := comparison.results.pooled:
         yield f"The seeds are pooled from {listing(folders)}."
+
+
+def _origins(comparison: Comparison) -> Iterator[str]:
+    """Where the runs' weights, results and widths came from, if not from the usual place."""
+    records = [(row.title, record) for row in comparison.rows for record in row.records]
+    for title, record in {title: record for title, record in records if record.init}.items():
+        fresh = (record.init or {}).get("fresh_layers")
+        but = (
+            f", except for {listing(fresh) if len(fresh) <= MOST_LAYERS_NAMED else counted(len(fresh), 'layer')}"
+            if fresh
+            else ""
+        )
+        yield f"{title} starts from the weights of {record.settings['init']}{but}."
+    for origin, count in Counter(record.reused_from for _, record in records if record.reused_from).items():
+        yield f"{counted(count, 'run')} {'was' if count == 1 else 'were'} taken over from {origin}."
+    for title, count in Counter(title for title, record in records if record.earlier_code).items():
+        yield f"The code of {title} was edited after {count} of its runs, and the user declared the edit harmless."
+    sized = {title: record for title, record in records if record.settings["model"].get("discriminator_parameters")}
+    if widths := [f"{record.discriminator_width} for {title}" for title, record in sized.items()]:
+        yield f"The discriminator widths were chosen by their number of parameters: {listing(widths)}."
 
 
 def _corruption(comparison: Comparison) -> Iterator[str]:
@@ -131,6 +155,12 @@ def _tests(comparison: Comparison) -> Iterator[str]:
         yield f"The experiment names {METRICS[fixed].title} as its primary metric."
     if comparison.test != (stored := comparison.results.manifest.test):
         yield f"The experiment's own test is the {TESTS[stored]}."
+    if plan := comparison.looks:
+        levels = listing(f"{100 * level:.2g}%" for level in plan.levels)
+        yield (
+            f"The looks are at {listing(map(str, plan.counts))} seeds, at levels of {levels}. Each verdict and its "
+            "interval are those of the look that settled it, while the means use all of a row's seeds."
+        )
     if sizes := {len(tests) for tests in families(comparison).values()}:
         size = "up to " * (len(sizes) > 1) + counted(max(sizes), "comparison")
         whom = "between all pairs of rows" if comparison.all_pairs else "with the baseline"
@@ -192,7 +222,7 @@ def _environments(rows: Sequence[Row]) -> Iterator[str]:
 
 def _tuning(comparison: Comparison) -> Iterator[str]:
     """How many chances each design had: settings in this folder, checkpoints, and any earlier tuning."""
-    tried = Counter(row.design_title for row in comparison.all_rows if row.by_seed or row.diverged)
+    tried = Counter(row.design_title for row in comparison.all_rows if row.was_tried)
     if len(set(tried.values())) > 1:
         counts = ", ".join(f"{title} {count}" for title, count in tried.items())
         yield f"The designs were tried at unequal numbers of settings, which favours those with more: {counts}."

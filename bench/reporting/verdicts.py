@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from bench.analysis.comparison import Comparison, all_metrics
 from bench.analysis.differences import between_trials
+from bench.analysis.row_tests import RowTest
 from bench.analysis.rows import LOST, by_design, leaders
-from bench.analysis.significance import RowTest, across_scenarios, best_group, pairs_to_test, rank_reversals, tests_on
+from bench.analysis.significance import across_scenarios, best_group, pairs_to_test, rank_reversals, tests_on
 from bench.analysis.statistics import ALPHA
 from bench.analysis.tuning import values_at_an_edge
 from bench.common.metric_catalog import METRICS
@@ -33,11 +34,13 @@ def answer(comparison: Comparison, metric: str | None) -> str:
     else:
         opening = f"{listing(row.title for row in first)} has the best mean" if first else "no row has all its seeds"
     places = wording.decimal_places(comparison, metric)
-    decided, undecided = [test for test in tests if test.significant], [test for test in tests if not test.significant]
-    sentences = [f"On {subject}, {opening}", _claims(decided, places), _claims(undecided, places)]
+    decided = [test for test in tests if test.verdict != "cannot tell"]
+    undecided = [test for test in tests if test.verdict == "cannot tell"]
+    margin = comparison.looks.margin if comparison.looks else 0
+    sentences = [f"On {subject}, {opening}", _claims(decided, places, margin), _claims(undecided, places, margin)]
     if len({test.against.name for test in tests}) > MOST_DETAILED:  # as with --all-pairs
         warned = ", but some runs have health warnings" * any(test.unhealthy_rows for test in tests)
-        count = f"{len(decided)} of the {len(tests)} pairs differ significantly{warned}"
+        count = f"{sum(test.significant for test in tests)} of the {len(tests)} pairs differ significantly{warned}"
         return f"{sentences[0]}. {count}. The table of differences gives every pair."
     for index, own in ((1, decided), (2, undecided)):
         if any(test.unhealthy_rows for test in own):
@@ -53,7 +56,7 @@ def cautions(comparisons: Sequence[Comparison]) -> list[str]:
     """What a reader must know beside the answer: health warnings, mixed rows, and runs that are lost or damaged."""
     alike: dict[str, list[str]] = {}
     for comparison in comparisons:
-        parts = (_health, _versions, _winners_at_an_edge, _missing_runs)
+        parts = (_paused, _rounds, _health, _versions, _winners_at_an_edge, _missing_runs)
         if text := " ".join(sentence for part in parts for sentence in part(comparison)):
             alike.setdefault(text, []).append(comparison.scenario or comparison.title)
     return [f"{listing(names)}: " * (len(comparisons) > 1) + text for text, names in alike.items()]
@@ -84,18 +87,20 @@ def scenario_verdicts(scenarios: Sequence[Comparison]) -> tuple[list[str], list[
     return rankings[:1], [*rankings[1:], method, *answers]
 
 
-def _claims(tests: Sequence[RowTest], places: int) -> str:
+def _claims(tests: Sequence[RowTest], places: int, margin: float) -> str:
     alike: dict[tuple[str, str], list[RowTest]] = {}
     for test in tests:
         alike.setdefault(("withheld" if test.withheld else test.verdict, test.against.title), []).append(test)
-    return "; ".join(_claim(kind, alike[kind, against], places) for kind, against in sorted(alike))
+    return "; ".join(_claim(kind, alike[kind, against], places, margin) for kind, against in sorted(alike))
 
 
-def _claim(kind: str, tests: Sequence[RowTest], places: int) -> str:
+def _claim(kind: str, tests: Sequence[RowTest], places: int, margin: float) -> str:
     be, s = ("is", "s") if len(tests) == 1 else ("are", "")
     rows, against = listing(test.row.title for test in tests), tests[0].against.title
     if kind == "withheld":
         return f"{rows} get{s} no verdict against {against}, because the row that is ahead is missing seeds"
+    if kind == "equivalent":
+        return f"{rows} {be} equivalent to {against}, within {100 * margin:g}%"
     if kind == "cannot tell":
         if len(tests) <= MOST_DETAILED:
             rows = listing(f"{test.row.title} ({wording.interval_text(test, places)})" for test in tests)
@@ -110,6 +115,28 @@ def _claim(kind: str, tests: Sequence[RowTest], places: int) -> str:
     by = listing(f"{size} (from {low} to {high})" for size, low, high in sizes)
     by = by if len(tests) <= MOST_DETAILED else f"between {sizes[0][0]} and {sizes[-1][0]}"
     return f"{rows} {be} {kind} than {against} by {by}"
+
+
+def _paused(comparison: Comparison) -> Iterator[str]:
+    if comparison.is_paused:
+        lengths = listing([f"{steps:,}" for steps in sorted({record.steps for record in comparison.records})], "or")
+        yield f"The runs are paused at step {comparison.step:,} of {lengths}; raise or remove stop_at to go on."
+    elif paused := sum(row.left_out["paused"] for row in comparison.all_rows):
+        yield f"These results leave out {counted(paused, 'paused run')}."
+
+
+def _rounds(comparison: Comparison) -> Iterator[str]:
+    runs = [run for row in comparison.all_rows for run in row.runs]
+    if looks := comparison.looks:
+        most = len(comparison.rows) * len(looks.seeds)
+        yield (
+            f"Seeds were added in rounds: {counted(len(runs), 'run')}, which saves {most - len(runs):,} of the "
+            f"{most:,} that {len(looks.seeds)} seeds each would take."
+        )
+    if pruned := sum(bool(row.left_out["pruned"]) for row in comparison.all_rows):
+        records = [run.record for run in runs if run.record]
+        share = sum(record.step for record in records) / sum(record.steps for record in records)
+        yield f"With {pruned} of {len(comparison.all_rows)} trials pruned, the search took {share:.0%} of the steps."
 
 
 def _health(comparison: Comparison) -> Iterator[str]:

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from bench.analysis.comparison import Comparison
+from bench.analysis.row_tests import RowTest
 from bench.analysis.rows import Row
-from bench.analysis.significance import RowTest
 from bench.analysis.statistics import MOST_SEEDS, Estimate
 from bench.analysis.tuning import ValueAtEdge
 from bench.common.metric_catalog import METRICS, as_cost, heading
@@ -40,7 +40,7 @@ def metric_title(comparison: Comparison, metric: str, arrow: bool = False) -> st
 
 def at_checkpoint(comparison: Comparison) -> str:
     if comparison.step is not None:
-        return f" at step {comparison.step:,}"
+        return f" at step {comparison.step:,}" + " (paused)" * comparison.is_paused
     return " at each run's best checkpoint" if comparison.best_checkpoint else ""
 
 

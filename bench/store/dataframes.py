@@ -30,7 +30,7 @@ OWN_COLUMNS = {
 
 
 def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
-    """One row per run, with the last step's metrics; NaN for a run that has not finished."""
+    """One row per run, with the last step's metrics; NaN for a run that is neither finished nor paused."""
 
     def rows(results: Results, run: StoredRun) -> Iterable[JsonObject]:
         record = run.record
@@ -38,7 +38,7 @@ def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
             "step": record.step if record else 0,
             "status": run.status,
             "health": ",".join(run.health),
-            **_scalars(run.final(results.protocol)),
+            **_scalars(run.latest(results.protocol)),
             "discriminator_parameters": record.parameters.get("discriminator") if record else None,
             "training_seconds": record.training_seconds if record else None,
         }
@@ -56,10 +56,10 @@ def load_curves(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
 
 
 def load_per_class(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
-    """One row per finished run and class, at the last step."""
+    """One row per finished or paused run and class, at the last step."""
 
     def rows(results: Results, run: StoredRun) -> Iterable[JsonObject]:
-        final = run.final(results.protocol)
+        final = run.latest(results.protocol)
         for index, name in enumerate(run.record.dataset["class_names"] if final and run.record else []):
             scores = {key.removesuffix("_per_class"): row[index] for key, row in final.items() if "_per_" in key}
             yield {"class": name, **scores}

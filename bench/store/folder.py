@@ -22,6 +22,16 @@ RESERVED_NAMES = re.compile(r"report|figures|runs|slurm|tasks|.*\.[a-z]+", re.IG
 PREPARATION_OUTPUTS = ("../../judge-*", "../../*/judge-*")  # what the preparation writes, seen from its task folder
 
 
+@dataclass(frozen=True)
+class Looks:
+    """The plan of an experiment with `adaptive`, which is fixed before any result is seen."""
+
+    seeds: list[int]  # all that a row may get, in order
+    counts: list[int]  # how many of them each look tests
+    levels: list[float]  # each look's part of the 5% significance level
+    margin: float
+
+
 @dataclass
 class Manifest:
     """The content of manifest.json: what the latest `bench.run` asked of this folder."""
@@ -38,6 +48,9 @@ class Manifest:
     scenario: dict[str, Any] = field(default_factory=dict)  # its name and overrides, if the folder is one's
     test: TestName = "paired"  # a folder that stores no test is from a release that had only this one
     primary_metric: str | None = None
+    stop_at: int | None = None
+    pruned: list[str] = field(default_factory=list)  # the variants that a search has given up
+    looks: Looks | None = None
 
 
 _MANIFEST = TypeAdapter(Manifest)
@@ -162,6 +175,10 @@ class ResultsFolder:
 
     def run(self, variant: str, seed: int) -> RunFolder:
         return RunFolder(self.path / "runs" / variant / f"seed-{seed}")
+
+    def shorter_run(self, variant: str, seed: int, steps: int) -> RunFolder:
+        """Where a finished run is copied before it is trained further."""
+        return RunFolder(self.path / "shorter" / f"steps-{steps}" / variant / f"seed-{seed}")
 
     def run_name(self, run: RunFolder) -> str:
         """A name that is unique in the whole experiment, across its scenarios."""

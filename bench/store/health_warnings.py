@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 
-from bench.store.run_folder import JsonObject, RunRecord
+from bench.store.run_folder import SCORED, JsonObject, RunRecord
 
 # D's lowest adversarial loss with a constant logit, that is, at chance. The Wasserstein loss has no such scale.
 CHANCE_LOSS = {"hinge": 2.0, "logistic": 2 * math.log(2), "least_squares": 0.25, "relativistic": math.log(2)}
@@ -14,7 +14,7 @@ CHANCE_LOSS = {"hinge": 2.0, "logistic": 2 * math.log(2), "least_squares": 0.25,
 
 @dataclass(frozen=True)
 class Evidence:
-    """A finished run's losses, and its metrics under one protocol. Older runs lack some diagnostics."""
+    """A finished or paused run's losses, and its metrics under one protocol. Older runs lack some diagnostics."""
 
     record: RunRecord
     curve: list[JsonObject]
@@ -48,7 +48,7 @@ class Evidence:
 
     def late(self, name: str, share: float) -> list[float]:
         """Return the values of a logged loss or diagnostic in the last `share` (a fraction) of training."""
-        rows = (row for row in self.losses if row["step"] > (1 - share) * self.record.steps)
+        rows = (row for row in self.losses if row["step"] > (1 - share) * self.record.step)
         return [row[name] for row in rows if row.get(name) is not None]
 
     def required_accuracy(self, real_accuracy: float, share: float) -> float:
@@ -209,8 +209,8 @@ def check_health(
 
     It uses the run's metrics under `protocol` if there are any, or else under another. `real` is keyed by protocol id.
     """
-    scored = [row["protocol"] for row in scores if row["step"] == record.steps]
-    if record.status != "finished" or not scored:
+    scored = [row["protocol"] for row in scores if row["step"] == record.step]
+    if record.status not in SCORED or not scored:
         return {}
     own = protocol if protocol and protocol in scored else scored[-1]
     evidence = Evidence(record, [row for row in scores if row["protocol"] == own], losses, real.get(own["id"], {}))

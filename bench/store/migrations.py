@@ -7,7 +7,7 @@ from typing import Any
 from bench.common.errors import BadInput
 from bench.common.files import read_json
 
-FORMAT = 2
+FORMAT = 3
 
 
 def check_format(content: dict[str, Any], path: Path) -> None:
@@ -16,9 +16,12 @@ def check_format(content: dict[str, Any], path: Path) -> None:
 
 
 def migrate_record(content: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 stored no facts about a run's design. They are filled in for the built-in designs of that release."""
+    """Format 1 stored no facts about a run's design. They are filled in for the built-in designs of that release.
+
+    Format 3 only adds keys and values to format 2.
+    """
     if content["format"] > 1:
-        return content
+        return content | {"format": FORMAT}
     settings = content["settings"]
     facts = {"uses_labels": None} if "source" in settings else _format_1_designs().get(settings["design"], {})
     return {"title": settings["design"], **facts, **content, "format": FORMAT}

@@ -9,7 +9,7 @@ from bench.common.metric_catalog import copies_warning
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.health_warnings import check_health
 from bench.store.notes import read_failure
-from bench.store.run_folder import JsonObject, RunFolder, RunRecord
+from bench.store.run_folder import SCORED, JsonObject, RunFolder, RunRecord
 
 NO_REAL_ROW = "is damaged, so the Real data row and some health checks are missing; run the experiment again."
 NO_CURVES = "losses.jsonl is damaged, so that run's curves and the health checks that need them are missing."
@@ -22,7 +22,7 @@ class StoredRun:
     variant: str
     seed: int
     swept: dict[str, Any]
-    status: str  # the record's status, or failed, missing, damaged or copy
+    status: str  # the record's status, or pruned, failed, missing, damaged or copy
     record: RunRecord | None = None
     scores: list[JsonObject] = field(default_factory=list)
     losses: list[JsonObject] = field(default_factory=list)
@@ -35,9 +35,13 @@ class StoredRun:
 
     def final(self, protocol: JsonObject | None) -> JsonObject:
         """The metrics at the last step. A run that did not finish has none; an earlier step never stands in."""
-        if self.status != "finished" or self.record is None:
+        return self.latest(protocol) if self.status == "finished" else {}
+
+    def latest(self, protocol: JsonObject | None) -> JsonObject:
+        """The metrics at the step where the run finished or was paused."""
+        if self.status not in SCORED or self.record is None:
             return {}
-        return next((row for row in self.curve(protocol) if row["step"] == self.record.steps), {})
+        return next((row for row in self.curve(protocol) if row["step"] == self.record.step), {})
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Results:
     def under(self, protocol: JsonObject | None) -> "Results":
         """The same runs, with only the health warnings that their metrics under this protocol give."""
         runs = self.runs if protocol == self.protocol else [_with_health(run, protocol, self.real) for run in self.runs]
-        runs = [run if run.final(protocol) else replace(run, health=[], health_classes={}) for run in runs]
+        runs = [run if run.latest(protocol) else replace(run, health=[], health_classes={}) for run in runs]
         return replace(self, runs=runs)
 
 
@@ -107,6 +111,8 @@ def _read_run(results: ResultsFolder, manifest: Manifest, variant: str, seed: in
         return StoredRun(folder, listed["label"], variant, seed, listed["swept"], "missing")
     failure = read_failure(folder.path) if record.status in ("pending", "unfinished") else None
     status, problem = ("failed", failure.cause) if failure else (record.status, "")
+    if status in ("paused", "unfinished") and variant in manifest.pruned:
+        status = "pruned"
     try:
         losses = folder.losses()
     except Damaged:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,17 +10,19 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, TypeAdapter
 
 from bench.common.errors import BadInput, Damaged
-from bench.common.files import read_json, write_file, write_json
+from bench.common.files import atomic_open, read_json, write_file, write_json
 from bench.common.metric_catalog import SCALAR_METRICS
 from bench.common.settings_text import flatten
 from bench.store.checksums import verified, with_checksum
 from bench.store.migrations import FORMAT, check_format, migrate_record
 
 JsonObject = dict[str, Any]
-Status = Literal["pending", "unfinished", "finished", "diverged"]
+Status = Literal["pending", "unfinished", "paused", "finished", "diverged"]
+SCORED = ("paused", "finished")  # a run with one of these statuses was evaluated at its last saved step
 
 COMPILE_FAILURE = "compile-failure.json"
 RUN_OUTPUTS = ("*.safetensors", "scores.jsonl", COMPILE_FAILURE)  # the files that change as a run makes progress
+RESULT_FILES = ("*.safetensors", "*.jsonl", "samples.png", "design*/**/*.py", "backbone*/**/*.py")
 
 
 def with_keys(*keys: str) -> AfterValidator:
@@ -57,6 +60,10 @@ class RunRecord:
     title: str = ""  # the design's display name in tables
     uses_labels: bool | None = True  # False for the control; None (unknown) for a user's design in format 1
     backbone_file: str | None = None  # for a user's backbone, the file under backbone/ that holds its class
+    discriminator_width: int | None = None  # it is not in `settings` if a number of parameters chose it
+    init: JsonObject | None = None  # for train.init: the weights' hash, and the layers that started afresh
+    reused_from: str | None = None  # the results folder that it was taken over from
+    earlier_code: list[str] = field(default_factory=list)  # hashes of a user's code before edits that were accepted
     format: int = FORMAT
 
     @property
@@ -133,6 +140,25 @@ class RunFolder:
         """Keep a copy of a user's code, as it was run."""
         for relative, source in sources.items():
             write_file(self.path / kind / relative, source)
+
+    def replace_sources(self, kind: Literal["design", "backbone"], sources: dict[str, str], old_hash: str) -> None:
+        """Store edited code, and keep the code that was run beside it."""
+        if (self.path / kind).exists() and not (kept := self.path / f"{kind}-{old_hash}").exists():
+            (self.path / kind).rename(kept)
+        shutil.rmtree(self.path / kind, ignore_errors=True)
+        self.write_sources(kind, sources)
+
+    def copy_to(self, other: "RunFolder", *left_out: str) -> None:
+        """Copy the run's results, without its record and the launcher's files. `left_out` holds glob patterns."""
+        for file in (file for pattern in RESULT_FILES for file in self.path.glob(pattern)):
+            if not any(map(file.match, left_out)):
+                with file.open("rb") as source, atomic_open(other.path / file.relative_to(self.path)) as copy:
+                    shutil.copyfileobj(source, copy)
+
+    def drop_checkpoints(self, keep: int = 0) -> None:
+        """Delete all but the last `keep` checkpoints."""
+        for step in self.checkpoint_steps()[: -keep or None]:
+            self.checkpoint_file(step).unlink(missing_ok=True)
 
     def sources(self, kind: Literal["design", "backbone"]) -> dict[str, str]:
         files = sorted((self.path / kind).rglob("*.py"))

@@ -27,8 +27,7 @@ def log_interval(steps: int) -> int:
 
 def save_checkpoint(folder: RunFolder, trainer: Trainer, position: Position) -> None:
     save_tensors(folder.checkpoint_file(position.step), trainer.state(), asdict(position))
-    for step in folder.checkpoint_steps()[:-KEPT]:
-        folder.checkpoint_file(step).unlink()
+    folder.drop_checkpoints(keep=KEPT)
 
 
 def restore_checkpoint(folder: RunFolder, trainer: Trainer) -> Position:

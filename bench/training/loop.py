@@ -36,10 +36,11 @@ def train(
     callbacks: Callbacks,
     *,
     take_step: Step,
+    until: int,
     evaluate_every: int,
     checkpoint_seconds: float,
 ) -> Iterator[int]:
-    """Train to the last step. Yields the current step on starting, and whenever weights were saved for evaluation.
+    """Train to step `until`. Yields the current step on starting, and whenever weights were saved for evaluation.
 
     If `before_step` raises, a checkpoint is saved first. Raises Diverged if a loss is not finite.
     """
@@ -65,9 +66,9 @@ def train(
     record_position()
     yield position.step
     with tf32(True):
-        while position.step < steps:
+        while position.step < until:
             try:
-                callbacks.before_step(position.step, steps)
+                callbacks.before_step(position.step, until)
             except BaseException:
                 save()
                 raise
@@ -94,3 +95,8 @@ def train(
                 yield position.step
             elif time.monotonic() - saved_at >= checkpoint_seconds:
                 save()
+    if position.step not in folder.weight_steps():  # a pause logs nothing, so that it leaves no trace in the losses
+        save()
+        with tf32(False):
+            save_weights(folder.weights_file(position.step), trainer, batches, position.step)
+        yield position.step

@@ -50,10 +50,9 @@ class Trainer:
         self._updates_done = 0  # the number of D updates before this step
 
     def schedule(self, step: int) -> None:
-        """Prepare for the step with this index. The learning rates are constant, then fall linearly to zero."""
-        decaying = self.train.steps * (1 - self.train.decay_start)
+        """Prepare for the step with this index."""
         for optimiser in self.optimisers.values():
-            optimiser.set_rate(min(1.0, (self.train.steps - step) / decaying) if decaying else 1.0)
+            optimiser.set_rate(self.train.rate_factor(step))
         self.discriminator.set_progress(step, self.train.steps)
         self._updates_done = step * self.train.d_steps
 

@@ -7,8 +7,8 @@ import scipy.stats
 from made_up import SCORES, csv_rows, report, results, scenario_results
 
 import bench
+from bench.analysis.row_tests import family_of_tests
 from bench.analysis.rows import Row
-from bench.analysis.significance import family_of_tests
 from bench.analysis.statistics import moderated_estimates, seeds_for_power, welch_difference
 
 DEVIATION = 0.12  # of the logarithm of a distance, between seeds

@@ -8,8 +8,8 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bench.analysis.row_tests import family_of_tests
 from bench.analysis.rows import Row
-from bench.analysis.significance import family_of_tests
 from bench.analysis.statistics import Estimate, estimate, estimates_by_x, holm, paired_difference, seeds_for_power
 
 TRIALS = 2000

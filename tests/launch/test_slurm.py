@@ -127,6 +127,21 @@ def test_scenarios_are_one_submission_with_one_preparation(cluster, capsys):
 
 
 @slow
+def test_rounds_follow_each_other_with_nobody_logged_in(cluster, capsys):
+    design = documented_design()
+    slurm = {"gpus": 1, "options": {"comment": "rounds"}}
+    adaptive = {"max_seeds": 3, "margin": 0}
+    experiment = tiny_experiment(designs=["projection", f"{design}:Cosine"], adaptive=adaptive, slurm=slurm)
+    assert run(experiment, "--out", "local") == run(experiment, "--slurm") == 0
+    design.write_text("raise SystemExit('edited after the first round was submitted')")
+    wait_until(lambda: not queued("%i"), seconds=600, pause=0.5)
+    assert "6 finished" in status(capsys) and outputs(RESULTS) == outputs("local")
+    assert "Seeds were added in rounds: 6 runs" in (RESULTS / "report/table.md").read_text()
+    scripts = [file.read_text() for file in RESULTS.glob("slurm/*.sh") if "--array" in file.read_text()]
+    assert len(scripts) == 2 and all("--gpus-per-node=1" in each and "--comment=rounds" in each for each in scripts)
+
+
+@slow
 def test_signals_requeues_and_kills_change_nothing(cluster):
     experiment = tiny_experiment(seeds=[0], train={"steps": 1500, "d_steps": 1}, eval={"every": 500})
     assert run(experiment, "--out", "local") == 0

@@ -8,7 +8,7 @@ from helpers import TINY, refusal, run, specs_of, tiny_experiment, write_classes
 
 import bench
 from bench.pipeline import warnings
-from bench.pipeline.plan import differences
+from bench.pipeline.stored_runs import differences
 from bench.store.folder import ResultsFolder
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from bench.backbones.networks import Networks, build_networks
+from bench.backbones.networks import Networks, build_networks, discriminator_width
 from bench.common.errors import BadInput
 from bench.common.hardware import channels_last, check_precision, choose_device, set_up_process, tf32
 from bench.common.metric_catalog import due
@@ -17,15 +17,16 @@ from bench.device_check.memory import explaining_out_of_memory, require_memory
 from bench.evaluation.classifier_cache import accuracy
 from bench.evaluation.scorer import Scorer
 from bench.launch.task import Monitor, Resources
-from bench.pipeline.plan import differences
 from bench.pipeline.resolve_specs import shape_of
+from bench.pipeline.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.compile_fallback import chosen_step
 from bench.pipeline.worker.preparation import make_scorer
 from bench.pipeline.worker.tensorboard import TensorBoard
-from bench.store.run_folder import JsonObject, RunFolder, RunRecord
+from bench.store.run_folder import SCORED, JsonObject, RunFolder, RunRecord
 from bench.training.batches import Batches
 from bench.training.corruption import Selection, select
+from bench.training.initial_weights import fresh_layers, load_initial_weights
 from bench.training.loop import Callbacks, train
 from bench.training.probe import probe
 from bench.training.sampling import Diverged, balanced_labels, class_grid, evaluation_samples
@@ -47,7 +48,7 @@ def run_task(payload: str, resources: Resources, monitor: Monitor) -> None:
     scorer = make_scorer(inputs, device, monitor)
     seen = select(scorer.dataset.train.labels, spec.train, spec.seed)
     run = _Run(folder, spec, scorer, seen, TensorBoard(folder, inputs.tensorboard))
-    if record.status == "finished":
+    if record.status in SCORED and record.step >= spec.until:
         run.score_stored_weights()
     elif record.status != "diverged":
         run.train_and_score(record, inputs, monitor)
@@ -75,30 +76,41 @@ class _Run:
         require_memory(spec, shape, device)
         if checking:
             require(check_eager_step(spec, shape, device), device, spec.train.precision)
-        trainer = Trainer(build_networks(spec, shape), spec.train, device)
+        trainer = Trainer(self._initial_networks(record), spec.train, device)
         with (
             explaining_out_of_memory("training", "train.microbatch", spec.train.largest_pass),
             chosen_step(trainer, batches, folder, checking) as (take_step, compiled),
         ):
             record.status, record.started = "unfinished", record.started or _now()
-            record.parameters = trainer.networks.sizes()
+            record.parameters, record.discriminator_width = trainer.networks.sizes(), discriminator_width(spec, shape)
             if (here := environment(inputs.code, device, compiled)) not in record.environments:
                 record.environments.append(here)
             callbacks = Callbacks(monitor.advance, self._probe, self._after_losses)
             try:
                 for _ in train(
                     trainer, batches, folder, record, callbacks,
-                    take_step=take_step, evaluate_every=inputs.eval.every,
+                    take_step=take_step, until=spec.until, evaluate_every=inputs.eval.every,
                     checkpoint_seconds=inputs.checkpoint_seconds,
                 ):  # fmt: skip
+                    if spec.init and not (spec.init.file or record.step):
+                        raise BadInput(f"train.init: the run must start again, but {spec.init.source} is gone")
                     self.score_stored_weights()
-                record.status = "finished"
+                record.status = "finished" if record.step == spec.train.steps else "paused"
             except Diverged:
                 record.status = "diverged"
         record.ended = _now()
         folder.write_record(record)
-        for step in folder.checkpoint_steps():
-            folder.checkpoint_file(step).unlink()
+        kept = record.status == "paused" or (record.status == "finished" and inputs.keep_checkpoint)
+        folder.drop_checkpoints(keep=int(kept))
+
+    def _initial_networks(self, record: RunRecord) -> Networks:
+        spec, dataset = self.spec, self.scorer.dataset
+        networks = build_networks(spec, shape_of(dataset))
+        if spec.init and spec.init.file:
+            fresh = fresh_layers(spec, shape_of(dataset), dataset.class_names)
+            load_initial_weights(networks, spec.init, fresh)
+            record.init = {**(record.init or {}), "fresh_layers": fresh}
+        return networks
 
     @tf32(False)
     def score_stored_weights(self) -> None:
@@ -106,7 +118,11 @@ class _Run:
         settings, classes, steps = scorer.settings, scorer.dataset.num_classes, folder.weight_steps()
         for step in steps:
             stored = folder.scores_at(step, scorer.protocol)
-            metrics = [name for name in due(settings.metrics, last_step=step == spec.train.steps) if name not in stored]
+            metrics = [
+                name
+                for name in due(settings.metrics, last_step=step in (spec.until, spec.train.steps))
+                if name not in stored
+            ]
             if not metrics:
                 continue
             generator, discriminator = self._stored_networks(step)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.significance import RowTest, against_baseline, families
+from bench.analysis.row_tests import RowTest
+from bench.analysis.significance import against_baseline, families
 from bench.common.metric_catalog import column_name, feature_space
 from bench.reporting.wording import REAL_DATA, health_text
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 from bench.analysis.comparison import PER_CLASS_METRICS, Comparison
 from bench.analysis.corruption import thirds
 from bench.analysis.differences import run_settings
-from bench.analysis.rows import by_design
-from bench.analysis.significance import RowTest, families
-from bench.analysis.statistics import POWER
+from bench.analysis.row_tests import RowTest
+from bench.analysis.rows import Row, by_design
+from bench.analysis.significance import families
+from bench.analysis.statistics import POWER, estimate
 from bench.analysis.tuning import best_first
 from bench.common.metric_catalog import METRICS
 from bench.common.settings_text import show
@@ -55,6 +56,7 @@ def trial_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
             for row in best_first(trials, metric):
                 texts = [row.design_title, *(show(row.swept.get(key, ABSENT)) for key in keys)]
                 remarks = [f"{why} {count}/{len(row.runs)}" for why, count in wording.why_left_out(row).items()]
+                remarks += _when_pruned(comparison, row, metric)
                 remarks += [wording.health_text(row)] if row.health else []
                 rows.append([*map(Cell, texts), column.cells.get(row.name, Cell(ABSENT)), Cell(", ".join(remarks))])
         header = ["Design", *map(comparison.names.short_key, keys), column.heading, "Remarks"]
@@ -72,8 +74,18 @@ def long_tail_tables(comparisons: Sequence[Comparison]) -> list[Table]:
     return tables
 
 
+def _when_pruned(comparison: Comparison, row: Row, metric: str) -> list[str]:
+    curves = [run.curve(comparison.protocol) for run in row.runs if run.status == "pruned"]
+    if not (last := [curve[-1] for curve in curves if curve and curve[-1].get(metric) is not None]):
+        return []
+    value = wording.estimate_text(
+        estimate([each[metric] for each in last]), decimal_places(comparison, metric), METRICS[metric].share
+    )
+    return [f"{value} at step {last[0]['step']:,}"]
+
+
 def _test_texts(test: RowTest, places: int) -> list[str]:
-    verdict = test.verdict if test.significant else "not significant"
+    verdict = test.verdict.replace("cannot tell", "not significant")
     effect = wording.estimate_text(test.difference, places, METRICS[test.metric].share, sign="+")
     return [
         test.row.title,

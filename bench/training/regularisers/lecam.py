@@ -14,6 +14,10 @@ DECAY = 0.9
 FIRST_STEP = 1000  # the penalty starts at this step, or after a tenth of training if that is earlier
 
 
+def first_step(train: TrainSettings) -> int:
+    return min(FIRST_STEP, train.steps // 10)
+
+
 class LeCam(Regulariser):
     observes_first = True
     anchors: Tensor  # α_r, α_g
@@ -23,7 +27,7 @@ class LeCam(Regulariser):
         super().__init__(train)
         self.register_buffer("anchors", torch.zeros(2))
         self.register_buffer("updates", torch.zeros((), dtype=torch.long))
-        self.first_update = min(FIRST_STEP, train.steps // 10) * train.d_steps
+        self.first_update = first_step(train) * train.d_steps
 
     def observe(self, real_logits: Tensor, fake_logits: Tensor) -> dict[str, Tensor]:
         self.updates += 1

@@ -1,0 +1,88 @@
+"""`train.init`: finding the run that another one starts from, and loading the layers that fit."""
+
+from pathlib import Path
+
+import safetensors
+import torch
+from torch import Tensor
+
+from bench.backbones import Shape
+from bench.backbones.networks import Networks, build_networks
+from bench.common.errors import BadInput, nearest
+from bench.common.files import digest, file_sha256
+from bench.common.tensor_files import load_tensors, with_prefix
+from bench.config.specs import InitialWeights, RunSpec
+from bench.store.folder import ResultsFolder
+from bench.store.run_folder import SCORED, RunFolder, find_run
+
+
+def find_initial_weights(spec: RunSpec) -> InitialWeights:
+    """`train.init` names a run, a row's folder (for the same seed) or a results folder (for the same design too)."""
+    assert spec.train.init is not None
+    place = Path(spec.train.init)
+    try:
+        if (results := ResultsFolder(place)).exists():
+            place = results.run(_same_design(results, spec), spec.seed).path.parent
+        own_seed = RunFolder(place / f"seed-{spec.seed}")
+        if (is_row := any(place.glob("seed-*"))) and not own_seed.path.exists():
+            raise BadInput(f"{place} has no seed {spec.seed}; list only its seeds, or name one run for all seeds")
+        run, record = find_run(own_seed.path if is_row else place)
+        if record.status not in SCORED:
+            raise BadInput(f"{run.path} is {record.status}, and only a finished or paused run can be a source")
+        if not (file := run.weights_file(record.step)).exists():
+            raise BadInput(f"{file} is absent; weights are not kept in git")
+    except BadInput as error:
+        raise BadInput(f"train.init: {error}") from None
+    identity = digest([record.settings, record.dataset["fingerprint"]], 8)
+    seed = "the same seed" if is_row else f"seed {record.seed}"
+    source = f"{record.label} ({seed}, step {record.step}, settings {identity})"
+    return InitialWeights(source=source, sha256=file_sha256(file), class_names=record.dataset["class_names"], file=file)
+
+
+def fresh_layers(spec: RunSpec, shape: Shape, class_names: list[str]) -> list[str]:
+    """The layers that start afresh: the source lacks them, has them in another shape, or had other classes."""
+    assert spec.init and spec.init.file
+    with safetensors.safe_open(spec.init.file, "pt") as file:
+        stored = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+    own = _shapes(spec, shape)
+    if class_names != spec.init.class_names:  # a class embedding may fit by chance
+        with_one_more = _shapes(spec, shape._replace(num_classes=shape.num_classes + 1))
+        stored = {name: size for name, size in stored.items() if own.get(name) == with_one_more.get(name)}
+    return list(dict.fromkeys(_layer(name) for name, size in own.items() if stored.get(name) != size))
+
+
+def load_initial_weights(networks: Networks, init: InitialWeights, fresh: list[str]) -> None:
+    if not (init.file and init.file.exists() and file_sha256(init.file) == init.sha256):
+        raise BadInput(f"train.init: the weights of {init.source} have been changed or removed")
+    stored, _ = load_tensors(init.file)
+    for name, tensor in _tensors(networks).items():
+        if _layer(name) not in fresh:
+            tensor.copy_(stored[name])
+
+
+def _same_design(results: ResultsFolder, spec: RunSpec) -> str:
+    """The variant that has the run's name, or else the only one of its design."""
+    labels = {variant: each["label"] for variant, each in results.manifest().variants.items()}
+    found = (
+        [spec.variant] if spec.variant in labels else [variant for variant in labels if labels[variant] == spec.label]
+    )
+    if len(found) != 1:
+        remedy = f"set designs.{spec.label}.train.init to one of the folders in its runs/"
+        raise BadInput(
+            f"{results.path} has {len(found)} rows of {spec.label}; {remedy} ({nearest(spec.label, labels)})"
+        )
+    return found[0]
+
+
+def _tensors(networks: Networks) -> dict[str, Tensor]:
+    generator, discriminator = (with_prefix(name, each.state_dict()) for name, each in networks.named().items())
+    return generator | discriminator
+
+
+def _shapes(spec: RunSpec, shape: Shape) -> dict[str, tuple[int, ...]]:
+    with torch.device("meta"):
+        return {name: tuple(tensor.shape) for name, tensor in _tensors(build_networks(spec, shape)).items()}
+
+
+def _layer(tensor_name: str) -> str:
+    return tensor_name.rpartition(".")[0]

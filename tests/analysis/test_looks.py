@@ -1,0 +1,78 @@
+"""Seeds in rounds, by simulation: log-normal scores with a deviation of 0.12, each design against the baseline."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bench.analysis.looks import plan_looks, seeds_wanted, sequential_tests
+from bench.analysis.rows import Row
+from bench.analysis.statistics import Estimate
+from bench.store.reading import StoredRun
+from bench.store.run_folder import RunFolder
+
+LOOKS = plan_looks([0, 1, 2], 12, 0.25)
+FOLDER = RunFolder(Path())
+
+
+def row(name, values):
+    """None stands for a diverged run."""
+    runs = [StoredRun(FOLDER, name, name, s, {}, "finished" if v else "diverged") for s, v in enumerate(values)]
+    return Row(name, {}, runs, {seed: {"intra_fid": value} for seed, value in enumerate(values) if value})
+
+
+def look_at(scores):
+    rows = [row(str(index), values) for index, values in enumerate(scores)]
+    return sequential_tests(rows, [(other, rows[0]) for other in rows[1:]], "intra_fid", "moderated", LOOKS)
+
+
+def studies(means, count):
+    random = np.random.default_rng(0)
+    return [look_at((np.c_[means] * random.lognormal(0, 0.12, (len(means), 12))).tolist()) for _ in range(count)]
+
+
+def share(found, condition):
+    return np.mean([condition([test.verdict for test in tests]) for tests in found])
+
+
+def test_the_looks_share_five_percent_and_skip_tuning_seeds():
+    assert LOOKS.counts == [3, 5, 8, 12] and LOOKS.levels == pytest.approx([0.01, 0.01, 0.01, 0.02])
+    assert plan_looks([7, 2], 5, 0.25, tuning_seeds=[0, 3]).seeds == [7, 2, 1, 4, 5]
+    assert plan_looks([0, 1], 2, 0.25).levels == [0.05]
+
+
+@pytest.mark.parametrize("count", [300, pytest.param(4000, marks=pytest.mark.slow)])
+def test_error_rates_power_and_cost(count):
+    slack = 2 * (0.05 * 0.95 / count) ** 0.5 * (count < 1000)
+    for designs in (2, 4):
+        equal = studies([1] * designs, count)
+        assert share(equal, lambda verdicts: bool({"better", "worse"} & set(verdicts))) <= 0.055 + slack
+        assert share(equal, lambda verdicts: set(verdicts) == {"equivalent"}) >= 0.8
+        at_margin = studies([1] + [1.25] * (designs - 1), count)
+        assert share(at_margin, lambda verdicts: "equivalent" in verdicts) <= 0.05 + slack
+    gaps = studies([1, 1.25, 1.5, 2], count)
+    assert share(gaps, lambda verdicts: set(verdicts) == {"worse"}) >= 0.95 - slack
+    assert np.mean([sum(seeds_wanted(tests, LOOKS).values()) for tests in gaps]) <= 24
+
+
+def test_a_verdict_is_fixed_at_its_look_whatever_comes_later():
+    base, level = [1, 1.1, 0.9] + [4] * 8 + [None], [1.1, 0.8, 1.2] + [4.1] * 9
+    worse, _ = look_at([base, [3, 3.2, 2.9] + [0.1] * 9, level])
+    assert (worse.verdict, worse.look) == ("worse", 0)
+    [first] = look_at([base[:3], [3, 3.2, 2.9]])
+    expected = stats.ttest_ind(np.log([3, 3.2, 2.9]), np.log(base[:3]), equal_var=False)
+    assert first.p_value == pytest.approx(5 * expected.pvalue)
+    assert first.effect[1:] == pytest.approx(np.exp(expected.confidence_interval(0.99)))
+
+
+def test_a_row_with_a_diverged_run_is_never_equivalent():
+    alike = [1, 1.01, 0.99, 1.02] * 3
+    assert look_at([alike, alike[::-1]])[0].verdict == "equivalent"
+    assert look_at([alike, [*alike[:2], None, *alike[3:]]])[0].verdict == "cannot tell"
+
+
+def test_the_equivalence_test_is_two_one_sided_t_tests():
+    values = [0.1, -0.05, 0.02, 0.07]
+    sides = [stats.ttest_1samp(values, end, alternative=way).pvalue for end, way in ((-0.3, "greater"), (0.2, "less"))]
+    assert Estimate(np.mean(values), stats.sem(values), 4).p_value_outside(-0.3, 0.2) == pytest.approx(max(sides))
