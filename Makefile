@@ -43,6 +43,6 @@ lint: $(INSTALLED)
 	touch $@
 
 .venv/installed-extras: .venv/installed
-	.venv/bin/python -m pip install --editable ".[dinov2]"
+	.venv/bin/python -m pip install --editable ".[dinov2,timm]" torchmetrics
 	.venv/bin/python -m pip install --no-deps torch-mimicry
 	touch $@

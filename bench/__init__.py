@@ -11,11 +11,13 @@ __all__ = [
     "load_losses",
     "load_per_class",
     "load_results",
+    "metric",
     "run_experiment",
 ]
 
 if TYPE_CHECKING:
     from bench.analysis.any_results import compare
+    from bench.metrics.contract import metric
     from bench.pipeline.command import run_experiment
     from bench.store.dataframes import load_curves, load_losses, load_per_class, load_results
     from bench.training.weights import load_generator
@@ -28,6 +30,7 @@ def __getattr__(name: str) -> Any:
     homes = {
         "compare": "bench.analysis.any_results",
         "load_generator": "bench.training.weights",
+        "metric": "bench.metrics.contract",
         "run_experiment": "bench.pipeline.command",
     }
     return getattr(import_module(homes.get(name, "bench.store.dataframes")), name)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from bench.common.errors import BadInput, exit_status
-from bench.common.metric_catalog import TestName
+from bench.metrics.catalog import TestName
 from bench.store.folder import experiments_in, find_experiments
 from bench.store.oracle import oracles_in
 

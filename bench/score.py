@@ -26,7 +26,10 @@ def main(argv: list[str] | None = None) -> int:
         scores = score_images(experiment, args.images, progress, image_keys)
     lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in scores.items())
     print("{\n" + ",\n".join(lines) + "\n}")
-    return 0
+    errors = [error for each in (scores, *scores.get("also", [])) for error in each.get("errors", [])]
+    for error in errors:
+        print(f"error: {error}", file=sys.stderr)
+    return 1 if errors else 0
 
 
 if __name__ == "__main__":

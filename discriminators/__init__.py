@@ -2,6 +2,7 @@
 
 from discriminators.conformance import check
 from discriminators.contract import Batch, Discriminator, Positive, Weight
+from discriminators.frozen import Frozen
 from discriminators.registry import assemble, build, create, design_class, names, options_model
 from discriminators.spectral import Conv2d, Embedding, Linear
 from discriminators.trunk import MLPTrunk, ResNetTrunk, Trunk, per_channel
@@ -11,6 +12,7 @@ __all__ = [
     "Conv2d",
     "Discriminator",
     "Embedding",
+    "Frozen",
     "Linear",
     "MLPTrunk",
     "Positive",

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from discriminators.frozen import Frozen
 from discriminators.spectral import Conv2d, Linear
 
 RELU_GAIN = math.sqrt(2)
@@ -44,6 +45,11 @@ class Trunk(nn.Module, ABC):
         """Add input channels so that a vector can be concatenated after block `after_block`; 0 means at the input."""
         if not 0 <= after_block < len(self.blocks):
             raise ValueError(f"after_block must be below {len(self.blocks)}, this trunk's number of blocks")
+        if any(isinstance(layer, Frozen) for layer in self.blocks[after_block].modules()):
+            raise ValueError(
+                f"this design joins the condition to the input of block {after_block + 1}, which is frozen and cannot "
+                "learn to read it; use a design that enters after the frozen part, such as projection"
+            )
         self.joined_after = after_block
         self.blocks[after_block] = self.block(after_block, self.widths[after_block] + channels)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from helpers import command
 
-from bench.common.metric_catalog import INCEPTION_SHA256
 from bench.config.load import Scenario
 from bench.data.images import save_grid
+from bench.metrics.catalog import INCEPTION_SHA256
 from bench.pipeline.stored_runs import differences
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.run_folder import RunRecord

@@ -13,11 +13,11 @@ from helpers import ROOT, code_blocks, documented_design, require
 from pydantic import BaseModel
 
 import discriminators
-from bench.common.metric_catalog import METRICS
 from bench.common.settings_text import show
 from bench.config.load import load_experiment
 from bench.config.schema import dotted_keys
 from bench.config.settings import Experiment, SlurmSettings
+from bench.metrics.catalog import METRICS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -115,7 +115,7 @@ def test_the_walkthrough_ends_in_a_paper_with_both_tables():
     Path("search.yaml").write_text(yaml.safe_dump(search))
     Path("paper.tex").write_text(code_blocks(page, "latex")[0])
     for line in "".join(code_blocks(page, "sh")).splitlines():
-        typed(line + " --no-figures" * ("bench.run" in line and not line.endswith("final.yaml")))
+        typed(line + " --no-figures" * ("bench.run" in line and "adaptive" not in line))
     paper = typed("pdftotext paper.pdf -")
     assert "Table 1 compares the designs, and Table 2" in paper
     assert "Cosine" in paper and "noisy" in paper

@@ -8,10 +8,11 @@ import pandas as pd
 
 from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.row_tests import RowTest, family_of_tests
-from bench.analysis.rows import Row
+from bench.analysis.rows import Names, Row
 from bench.analysis.significance import pairs_to_test, tests_on
 from bench.common.errors import BadInput, nearest
-from bench.common.metric_catalog import METRICS, Metric, TestName
+from bench.metrics.catalog import METRICS, TestName
+from bench.metrics.contract import Metric
 from bench.store.folder import find_folders
 from bench.store.reading import StoredRun, read_results
 from bench.store.run_folder import RunFolder
@@ -97,9 +98,9 @@ def _of_frame(frame: pd.DataFrame, metric: str, baseline: str | None, test: Test
         lost = [
             StoredRun(RunFolder(Path()), name, name, seed, {}, "failed") for seed in own["seed"] if seed not in by_seed
         ]
-        rows[name] = Row(name, {}, lost, by_seed)
+        rows[name] = Row(name, {}, lost, by_seed, Names(kinds={metric: kind}))
     baseline = next(iter(rows)) if baseline is None else str(baseline)
     if baseline not in rows:
         raise BadInput(f"baseline: there is no design called {baseline!r}; {nearest(baseline, rows)}")
     pairs = [(row, rows[baseline]) for name, row in rows.items() if name != baseline]
-    return pairs, family_of_tests(list(rows.values()), pairs, metric, test, kind)
+    return pairs, family_of_tests(list(rows.values()), pairs, metric, test)

@@ -10,7 +10,7 @@ from bench.analysis.pooled_folders import pooled
 from bench.analysis.rows import Names, Row, best_setting, by_design
 from bench.analysis.tuning import best_checkpoints
 from bench.common.errors import BadInput, nearest
-from bench.common.metric_catalog import SCALAR_METRICS, TestName, meaningful, primary_of, ranking_metric
+from bench.metrics.catalog import METRICS, Kinds, TestName, meaningful, primary_of
 from bench.store.reading import Results, StoredRun
 
 RUN_COLUMNS = ("seeds", "parameters", "time", "health")  # the columns that a table can have besides metrics
@@ -45,7 +45,11 @@ def build_comparisons(folders: Sequence[Results], choices: Choices) -> list[Comp
     if choices.pool:
         folders = pooled(folders, choices.test is not None)
     runs = [run for results in folders for run in _without_duplicates(results)]
-    names = Names.of(runs)
+    names = replace(Names.of(runs), kinds=_kinds(folders))
+    scalars = [name for name in names.kinds if name != "confusion"]
+    ranking = [name for name, kind in names.kinds.items() if kind.better]
+    if choices.primary not in (None, *ranking):
+        raise BadInput(f"--metric: cannot rank by {choices.primary!r}; {nearest(choices.primary, ranking)}")
     designs = {name: run.label for run in runs for name in (run.label, names.title(run.label))}
     names = _renamed(names, choices.rename, designs)
     designs = {names.title(run.label): run.label for run in runs} | designs  # a new title never hides a name
@@ -57,10 +61,15 @@ def build_comparisons(folders: Sequence[Results], choices: Choices) -> list[Comp
         for _, protocol in sorted(results.protocols.items()) if choices.protocol is None else []:
             if any(run.final(protocol) and not any(map(run.final, protocols)) for run in results.runs):
                 protocols.append(protocol)
-        comparisons += [_comparison(results, protocol, choices, names) for protocol in protocols]
+        main, *earlier = (_comparison(results.under(protocol), protocol, choices, names) for protocol in protocols)
+        others = [_comparison(main.results, protocol, choices, names) for protocol in results.also]
+        comparisons += [
+            main if main.is_search or main.best_checkpoint else replace(main, other_spaces=others),
+            *earlier,
+        ]
     for name in [*(choices.metrics or []), *choices.metric_columns, *filter(None, [choices.primary])]:
-        if name not in SCALAR_METRICS:
-            known = [*SCALAR_METRICS, *(RUN_COLUMNS if name in choices.metric_columns else ())]
+        if name not in scalars:
+            known = [*scalars, *(RUN_COLUMNS if name in choices.metric_columns else ())]
             raise BadInput(f"{name} is not a scalar metric; {nearest(name, known)}")
         if not any(name in comparison.metrics for comparison in comparisons):
             raise BadInput(f"{name} was not measured; add it to eval.metrics, and run the experiment again")
@@ -76,6 +85,18 @@ def build_comparisons(folders: Sequence[Results], choices: Choices) -> list[Comp
     return _with_distinct_titles(comparisons)
 
 
+def _kinds(folders: Sequence[Results]) -> Kinds:
+    kinds = dict(METRICS)
+    for results in folders:
+        for name, kind in results.manifest.own_metrics.items():
+            if kinds.setdefault(name, kind) != kind:
+                raise BadInput(
+                    f"{results.folder.path} has another version of the metric {name} than the other results; "
+                    "run them all with the present code, or report them one at a time"
+                )
+    return kinds
+
+
 def _named(word: str, known: Mapping[str, str], option: str) -> str:
     if word not in known:
         hint = nearest(word, dict.fromkeys(known.values()))
@@ -84,7 +105,7 @@ def _named(word: str, known: Mapping[str, str], option: str) -> str:
 
 
 def _renamed(names: Names, rename: Mapping[str, str], designs: Mapping[str, str]) -> Names:
-    headings = {name: title for name, title in rename.items() if name in SCALAR_METRICS and name not in designs}
+    headings = {name: title for name, title in rename.items() if name in names.kinds and name not in designs}
     titles = {_named(name, designs, "--rename"): title for name, title in rename.items() if name not in headings}
     names = replace(names, titles={**names.titles, **titles}, headings=headings)
     for design, title in titles.items():
@@ -100,13 +121,17 @@ def _without_duplicates(results: Results) -> list[StoredRun]:
 
 
 def _comparison(results: Results, protocol: dict[str, Any] | None, choices: Choices, names: Names) -> Comparison:
-    manifest, results = results.manifest, results.under(protocol)
+    manifest, kinds = results.manifest, names.kinds
     stored = {name for run in results.runs for name in run.final(protocol)}
-    available = [name for name in SCALAR_METRICS if name in stored or name in manifest.metrics]
-    asked = choices.primary and ranking_metric(choices.primary)
+    available = [name for name in kinds if name != "confusion" and (name in stored or name in manifest.metrics)]
+    asked = choices.primary
     wanted = [*(choices.metrics or manifest.metrics), *choices.metric_columns, asked or manifest.primary_metric]
     metrics = [name for name in dict.fromkeys(wanted) if name and name in available]
-    primary = primary_of(metrics, asked or manifest.primary_metric) if not asked or asked in metrics else None
+    primary = (
+        primary_of({name: kinds[name] for name in metrics}, asked or manifest.primary_metric)
+        if not asked or asked in metrics
+        else None
+    )
 
     evaluations = {run.folder: run.final(protocol) for run in results.runs if run.final(protocol)}
     paused = any(
@@ -117,14 +142,16 @@ def _comparison(results: Results, protocol: dict[str, Any] | None, choices: Choi
         curves = ((run.folder, each) for run in results.runs if run.status != "pruned" for each in run.curve(protocol))
         evaluations = {folder: each for folder, each in curves if each["step"] == step}
     elif choices.best_checkpoint and primary:
-        evaluations |= best_checkpoints(results.runs, protocol, primary)
+        evaluations |= best_checkpoints(results.runs, protocol, primary, kinds[primary])
     by_variant: dict[str, list[StoredRun]] = {}
     for run in _without_duplicates(results):
         by_variant.setdefault(run.variant, []).append(run)
     all_rows = []
     for version, runs in (group for own in by_variant.values() for group in versions(own)):
         evaluated = [run for run in runs if run.folder in evaluations]
-        by_seed = {run.seed: meaningful(evaluations[run.folder], protocol["samples"]) for run in evaluated if protocol}
+        by_seed = {
+            run.seed: meaningful(evaluations[run.folder], protocol["samples"], kinds) for run in evaluated if protocol
+        }
         all_rows.append(Row(runs[0].label, runs[0].swept, runs, by_seed, names, version, manifest.looks is not None))
     rows = all_rows
     if manifest.searched:  # each design's best trial, under the design's name alone

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bench.analysis.rows import Names, Row, best_setting, by_design
-from bench.common.metric_catalog import METRICS, TestName, meaningful
+from bench.metrics.catalog import Kinds, TestName, meaningful
 from bench.store.folder import Looks
 from bench.store.reading import Results
 from bench.store.run_folder import RunRecord
@@ -33,6 +33,11 @@ class Comparison:
     shown: Sequence[str] | None  # the names of the designs or rows to show, in order; by default all
     columns: Sequence[str] | None  # the main table's columns; by default the metrics
     deviations: bool  # whether cells show the standard deviation instead of the confidence interval
+    other_spaces: Sequence["Comparison"] = ()  # the same runs in each space of eval.also_features
+
+    @property
+    def kinds(self) -> Kinds:
+        return self.names.kinds
 
     @property
     def shown_rows(self) -> list[Row]:
@@ -86,14 +91,14 @@ class Comparison:
     @property
     def ranked_metrics(self) -> list[str]:
         """The metrics on which lower or higher is better, the primary metric first."""
-        ranked = [metric for metric in self.metrics if METRICS[metric].better]
+        ranked = [metric for metric in self.metrics if self.kinds[metric].better]
         return sorted(ranked, key=lambda metric: metric != self.primary)
 
     @property
     def real(self) -> dict[str, Any]:
         """The metrics of real images that were evaluated as if they were samples."""
         real = self.results.real.get(self.protocol["id"]) if self.protocol else None
-        return meaningful(real, real["count"]) if real else {}
+        return meaningful(real, real["count"], self.kinds) if real else {}
 
     @property
     def warnings(self) -> list[str]:

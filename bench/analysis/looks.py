@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from bench.analysis.row_tests import RowTest, corrected, family_of_tests
 from bench.analysis.rows import Row
 from bench.analysis.statistics import ALPHA
-from bench.common.metric_catalog import TestName
+from bench.metrics.catalog import TestName
 from bench.store.folder import Looks
 
 GROWTH = 1.5  # each look has this many times the seeds of the one before
@@ -42,7 +42,7 @@ def sequential_tests(
     for look, (count, level) in enumerate(zip(looks.counts, looks.levels, strict=True)):
         seeds = looks.seeds[:count]
         now = {row.name: row.on_seeds(seeds) for pair in open_pairs for row in pair}
-        if any(map(_is_waiting, now.values())):
+        if any(_is_waiting(row, metric) for row in now.values()):
             break
         due = [
             (now[a.name], now[b.name]) for a, b in open_pairs if len(now[a.name].runs) == len(now[b.name].runs) == count
@@ -73,9 +73,9 @@ def seeds_wanted(tests: Sequence[RowTest], looks: Looks) -> dict[str, int]:
     return wanted
 
 
-def _is_waiting(row: Row) -> bool:
+def _is_waiting(row: Row, metric: str) -> bool:
     """Whether a run has no outcome yet. Divergence is an outcome, but a failure can be run again."""
-    return any(run.seed not in row.by_seed and run.status != "diverged" for run in row.runs)
+    return any(metric not in row.by_seed.get(run.seed, {}) and run.status != "diverged" for run in row.runs)
 
 
 def _at_look(test: RowTest, look: int, level: float) -> RowTest:

@@ -7,7 +7,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from bench.common.metric_catalog import as_cost
+from bench.metrics.catalog import lacking
+from bench.metrics.contract import Metric
 from bench.store.reading import StoredRun
 
 RUNGS = (0.25, 0.5)  # the shares of the schedule at which trials are ranked
@@ -29,14 +30,16 @@ class Halving(NamedTuple):
     pruned: list[str]
 
 
-def halve(by_design: Mapping[str, Sequence[Trial]], metric: str, protocol: dict[str, Any] | None) -> Halving:
+def halve(
+    by_design: Mapping[str, Sequence[Trial]], metric: str, kind: Metric, protocol: dict[str, Any] | None
+) -> Halving:
     """Half of the trials pass the first rung, and a quarter the second. Every design has as many places."""
     most = max(map(len, by_design.values()))
     places = (math.ceil(most / 2), max(1, most // 4))
     halving = Halving({}, [])
     for trials in by_design.values():
         for share, count in zip(RUNGS, places, strict=True):
-            costs = {trial.variant: _cost(trial, trial.rung_step(share), metric, protocol) for trial in trials}
+            costs = {trial.variant: _cost(trial, trial.rung_step(share), metric, kind, protocol) for trial in trials}
             if WAITING in costs.values():
                 halving.pause_at.update({trial.variant: trial.rung_step(share) for trial in trials})
                 break
@@ -51,13 +54,17 @@ def halve(by_design: Mapping[str, Sequence[Trial]], metric: str, protocol: dict[
     return halving
 
 
-def _cost(trial: Trial, step: int, metric: str, protocol: dict[str, Any] | None) -> Any:
+def _cost(trial: Trial, step: int, metric: str, kind: Metric, protocol: dict[str, Any] | None) -> Any:
     """The trial's mean at this step, as a cost. One that got past it before pruning was switched on is not ranked."""
     costs: list[Any] = []
     for run in trial.runs:
-        values = [row[metric] for row in run.curve(protocol) if row["step"] == step and metric in row] if run else []
+        values = (
+            [row[metric] for row in run.curve(protocol) if row["step"] == step and not lacking({metric: kind}, row)]
+            if run
+            else []
+        )
         if values:
-            costs.append(math.inf if values[0] is None else as_cost(metric, values[0]))
+            costs.append(math.inf if values[0] is None else kind.cost(values[0]))
         elif run and run.status == "diverged":
             costs.append(math.inf)
         elif run and run.record and run.record.step > step and step not in run.folder.weight_steps():

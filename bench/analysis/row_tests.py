@@ -15,7 +15,8 @@ from bench.analysis.statistics import (
     seeds_for_power,
     welch_difference,
 )
-from bench.common.metric_catalog import METRICS, Metric, TestName
+from bench.metrics.catalog import TestName
+from bench.metrics.contract import Metric
 
 SMALLEST_SHARE = 0.001  # a share that is nearer to 0 or 1 is expected to vary as much as this one
 
@@ -28,7 +29,7 @@ class RowTest(NamedTuple):
     against: Row
     difference: Estimate  # row − against
     log_ratio: Estimate | None  # log(row / against), if that is what the test is on
-    lower_is_better: bool
+    kind: Metric
     paired: bool
     p_value: float = 1.0  # after Holm's correction
     family_size: int = 1  # the number of tests that the correction is over
@@ -56,7 +57,9 @@ class RowTest(NamedTuple):
     @property
     def ahead(self) -> Row:
         """The row with the better mean."""
-        return self.row if self.tested.mean and (self.tested.mean < 0) == self.lower_is_better else self.against
+        return (
+            self.row if self.tested.mean and (self.tested.mean < 0) == (self.kind.better == "lower") else self.against
+        )
 
     @property
     def withheld(self) -> bool:
@@ -88,18 +91,16 @@ class RowTest(NamedTuple):
 
 
 def family_of_tests(
-    rows: Sequence[Row], pairs: Iterable[tuple[Row, Row]], metric: str, test: TestName, kind: Metric | None = None
+    rows: Sequence[Row], pairs: Iterable[tuple[Row, Row]], metric: str, test: TestName
 ) -> list[RowTest]:
-    """Test each pair of rows that has enough seeds. The moderated t-test estimates variances from all `rows`.
-
-    For a metric that is not built in, `kind` says whether lower or higher is better.
-    """
-    kind = kind or METRICS[metric]
-    lower, tests = kind.better == "lower", []
+    """Test each pair of rows that has enough seeds. The moderated t-test estimates variances from all `rows`."""
+    if not rows:
+        return []
+    kind, tests = rows[0].names.kinds[metric], []
     if test == "paired":
         for row, against in pairs:
             if difference := paired_difference(row.values(metric), against.values(metric)):
-                tests.append(RowTest(metric, row, against, difference, None, lower, paired=True))
+                tests.append(RowTest(metric, row, against, difference, None, kind, paired=True))
         return corrected(tests)
     samples = {row.name: values for row in rows if len(values := list(row.values(metric).values())) > 1}
     means, logarithms = _moderated(samples, kind)
@@ -107,7 +108,7 @@ def family_of_tests(
         if row.name in samples and against.name in samples:
             difference = welch_difference(means[row.name], means[against.name])
             log_ratio = welch_difference(logarithms[row.name], logarithms[against.name]) if logarithms else None
-            tests.append(RowTest(metric, row, against, difference, log_ratio, lower, paired=False))
+            tests.append(RowTest(metric, row, against, difference, log_ratio, kind, paired=False))
     return corrected(tests)
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bench.analysis.statistics import ROUNDING, Estimate, estimate
-from bench.common.metric_catalog import METRICS, as_cost
 from bench.common.settings_text import show
+from bench.metrics.catalog import METRICS, Kinds
 from bench.store.reading import StoredRun
 from bench.store.run_folder import RunRecord
 
@@ -25,6 +25,7 @@ class Names:
     titles: Mapping[str, str] = field(default_factory=dict)  # by design name
     ambiguous: frozenset[str] = frozenset()  # short forms, such as "lr", that could stand for two different keys
     headings: Mapping[str, str] = field(default_factory=dict)  # the user's own titles for metrics
+    kinds: Kinds = field(default_factory=lambda: METRICS)  # the built-in metrics and the user's own
 
     @classmethod
     def of(cls, runs: Sequence[StoredRun]) -> "Names":
@@ -132,6 +133,10 @@ class Row:
     def mean(self, metric: str) -> float:
         return self.estimate(metric).mean
 
+    def cost(self, metric: str) -> float:
+        """The mean, negated if need be so that lower is better."""
+        return self.names.kinds[metric].cost(self.mean(metric))
+
     def mean_array(self, metric: str) -> np.ndarray:
         """The mean over seeds of a metric that is an array, such as the confusion matrix."""
         return np.mean(list(self.values(metric).values()), axis=0)
@@ -151,16 +156,16 @@ def complete(rows: Sequence[Row], metric: str) -> list[Row]:
 
 def leaders(rows: Sequence[Row], metric: str | None) -> list[Row]:
     """The complete rows with the best mean. There are several only if they tie within rounding error."""
-    if not (metric and METRICS[metric].better):
+    if not (rows and metric and rows[0].names.kinds[metric].better):
         return []
-    ranked = sorted(complete(rows, metric), key=lambda row: as_cost(metric, row.mean(metric)))
+    ranked = sorted(complete(rows, metric), key=lambda row: row.cost(metric))
     return [row for row in ranked if math.isclose(row.mean(metric), ranked[0].mean(metric), rel_tol=ROUNDING)]
 
 
 def telling_median(row: Row, rows: Sequence[Row], metric: str) -> float | None:
     """The row's median, if some of its runs have health warnings and the median would give it another rank."""
     values = row.values(metric).values()
-    if not (METRICS[metric].better and 0 < sum(bool(run.health) for run in row.evaluated_runs) < len(values)):
+    if not (row.names.kinds[metric].better and 0 < sum(bool(run.health) for run in row.evaluated_runs) < len(values)):
         return None
     median = statistics.median(values)
     low, high = sorted([median, row.mean(metric)])

@@ -8,7 +8,6 @@ from bench.analysis.comparison import Comparison
 from bench.analysis.looks import sequential_tests
 from bench.analysis.row_tests import RowTest, corrected, family_of_tests
 from bench.analysis.rows import Row, best_setting
-from bench.common.metric_catalog import as_cost
 
 
 def tests_on(comparison: Comparison, metric: str, pairs: Sequence[tuple[Row, Row]] | None = None) -> list[RowTest]:
@@ -36,7 +35,7 @@ def best_group(comparison: Comparison, tests: Sequence[RowTest]) -> list[Row]:
     tested = list({row.name: rows[row.name] for test in tests for row in (test.against, test.row)}.values())
     beaten = {(test.against if test.verdict == "better" else test.row).name for test in tests if test.significant}
     candidates = [row for row in tested if row.name in beaten or not row.is_missing_seeds(tested)]
-    ranked = sorted(candidates, key=lambda row: as_cost(metric, row.mean(metric)))
+    ranked = sorted(candidates, key=lambda row: row.cost(metric))
     if not comparison.all_pairs and any(test.verdict == "better" for test in tests):
         # A row that is merely level with a beaten baseline may be far behind the leader, so that is tested too.
         pairs = [(row, ranked[0]) for row in ranked[1:]]

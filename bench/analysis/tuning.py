@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row, by_design, complete
 from bench.analysis.statistics import expected_best
-from bench.common.metric_catalog import as_cost
 from bench.config.search import SearchRange
+from bench.metrics.contract import Metric
 from bench.store.reading import StoredRun
 from bench.store.run_folder import RunFolder
 
@@ -30,7 +30,9 @@ def evaluations(runs: Sequence[StoredRun], protocol: dict | None, metric: str) -
     return {folder: curve for folder, curve in found.items() if curve}
 
 
-def best_checkpoints(runs: Sequence[StoredRun], protocol: dict | None, metric: str) -> dict[RunFolder, Evaluation]:
+def best_checkpoints(
+    runs: Sequence[StoredRun], protocol: dict | None, metric: str, kind: Metric
+) -> dict[RunFolder, Evaluation]:
     """Each run's best evaluation.
 
     The best of more evaluations is better by luck alone. So every run gets only as many as the least evaluated run has,
@@ -45,13 +47,13 @@ def best_checkpoints(runs: Sequence[StoredRun], protocol: dict | None, metric: s
             step = target["step"] / shortest[-1]["step"] * curve[-1]["step"]
             distances = [abs(each["step"] - step) for each in unused]
             chosen.append(unused.pop(distances.index(min(distances))))
-        best[folder] = min(chosen, key=lambda each: (as_cost(metric, each[metric]), each["step"]))
+        best[folder] = min(chosen, key=lambda each: (kind.cost(each[metric]), each["step"]))
     return best
 
 
 def best_first(rows: Sequence[Row], metric: str) -> list[Row]:
     """The rows in order of their means. Those that cannot be ranked come last."""
-    ranked = sorted(complete(rows, metric), key=lambda row: as_cost(metric, row.mean(metric)))
+    ranked = sorted(complete(rows, metric), key=lambda row: row.cost(metric))
     names = {row.name for row in ranked}
     return ranked + [row for row in rows if row.name not in names]
 
@@ -65,13 +67,13 @@ def expected_best_by_design(comparison: Comparison, metric: str) -> dict[str, li
     if any(row.left_out["pruned"] for row in comparison.all_rows):  # the trials that ended are no random sample
         return {}
     trials = by_design(comparison.all_rows)
-    costs = {name: [as_cost(metric, row.mean(metric)) for row in complete(trials[name], metric)] for name in trials}
+    costs = {name: [row.cost(metric) for row in complete(trials[name], metric)] for name in trials}
     worst = max((cost for own in costs.values() for cost in own), default=0)
     curves = {}
     for design, rows in trials.items():
         if costs[design]:
             spent = costs[design] + [worst for row in rows if row.diverged]
-            curves[design] = [as_cost(metric, cost) for cost in expected_best(spent)]  # as_cost is its own inverse
+            curves[design] = list(map(comparison.kinds[metric].cost, expected_best(spent)))
     return curves
 
 

@@ -14,6 +14,7 @@ import discriminators
 from bench.backbones.contract import Backbone, Generator, Shape
 from bench.backbones.registry import BACKBONES
 from bench.common.errors import BadInput
+from bench.common.hardware import without_memory
 from bench.common.randomness import seed_global
 from bench.config.plugins import Plugin, load_class
 from bench.config.schema import choose, validate
@@ -85,7 +86,7 @@ def _nearest_width(spec: RunSpec, shape: Shape) -> int:
     def from_width(least: int) -> tuple[float, int]:
         """The number of parameters and the width, at the first width from `least` up that the backbone accepts."""
         for width in WIDTHS[least - 1 :]:
-            with suppress(ValueError), torch.device("meta"):
+            with suppress(ValueError), without_memory():
                 return _size(_build_discriminator(spec, shape, width)), width
         return math.inf, least
 

@@ -12,15 +12,17 @@ from typing import Any
 import discriminators
 from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
-from bench.common.metric_catalog import TestName
 from bench.common.settings_text import flatten, show
 from bench.config import yaml_files
 from bench.config.dataset_settings import READING_KEYS
 from bench.config.overrides import Raw, apply_override, expand, find_entries, set_key
+from bench.config.own_metrics import metric_kinds, read_own_metrics
+from bench.config.plugins import Plugin
 from bench.config.schema import validate
 from bench.config.search import SEARCH_OPTIONS
 from bench.config.settings import Experiment
 from bench.config.specs import MAX_RUNS, RunSpec, run_specs, safe_name
+from bench.metrics.catalog import Kinds, TestName
 from bench.store.folder import RESERVED_NAMES, default_folder, is_saved_experiment
 
 # The list of designs, the baseline and the launch settings are the same in every scenario.
@@ -67,6 +69,11 @@ class LoadedExperiment:
     scenarios: list["LoadedExperiment"] = field(default_factory=list)
     scenario: Scenario | None = None  # set if this is one scenario of a larger experiment
     is_saved: bool = False  # whether it is a results folder's own file, with no override that changes training
+    own_metrics: dict[str, Plugin] = field(default_factory=dict)
+
+    @property
+    def metrics(self) -> Kinds:
+        return metric_kinds(self.settings.eval, self.own_metrics)
 
     @property
     def parts(self) -> list["LoadedExperiment"]:
@@ -100,9 +107,10 @@ def load_experiment(name: str | Path | Mapping[str, Any], overrides: Sequence[st
         folder, is_saved = folder.with_name(folder.name + suffix), is_saved and not suffix
         scenarios = [replace(scenario, is_saved=is_saved) for scenario in _scenarios(settings, raw, folder)]
         specs = [spec for scenario in scenarios for spec in scenario.specs] or run_specs(settings)
+        own_metrics = _own_metrics(settings)
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None
-    return LoadedExperiment(settings, specs, folder, raw, scenarios, is_saved=is_saved)
+    return LoadedExperiment(settings, specs, folder, raw, scenarios, is_saved=is_saved, own_metrics=own_metrics)
 
 
 def named_designs(names: Sequence[str] | None) -> list[RunSpec]:
@@ -138,10 +146,14 @@ def _scenarios(settings: Experiment, raw: Raw, folder: Path) -> list[LoadedExper
                 set_key(own, key, value)
                 expand(own, Path.cwd())
             own_settings = _validated(own | {"baseline": None}, own).model_copy(update={"baseline": settings.baseline})
-            specs = run_specs(own_settings)
+            specs, metrics = run_specs(own_settings), _own_metrics(own_settings)
         except BadInput as error:
             raise BadInput(f"scenarios.{scenario.name}: {error}") from None
-        loaded.append(LoadedExperiment(own_settings, specs, folder / scenario.folder_name, own, scenario=scenario))
+        loaded.append(
+            LoadedExperiment(
+                own_settings, specs, folder / scenario.folder_name, own, scenario=scenario, own_metrics=metrics
+            )
+        )
         if sum(len(each.specs) for each in loaded) > MAX_RUNS:
             raise BadInput(f"scenarios: together they make more runs than the limit of {MAX_RUNS:,}")
     return loaded
@@ -166,6 +178,13 @@ def _validated(raw: Raw, written: Raw) -> Experiment:
     if len(found) != 1:
         raise BadInput(f"baseline: {wanted!r} is not the name of exactly one design; {nearest(wanted, labels)}")
     return settings.model_copy(update={"baseline": str(found[0]["label"])})
+
+
+def _own_metrics(settings: Experiment) -> dict[str, Plugin]:
+    plugins = read_own_metrics(settings.eval)
+    if settings.primary_metric and not metric_kinds(settings.eval, plugins)[settings.primary_metric].better:
+        raise BadInput(f'primary_metric: {settings.primary_metric} ranks nothing; give it better="lower" or "higher"')
+    return plugins
 
 
 def _check_adaptive(settings: Experiment, max_seeds: int) -> None:

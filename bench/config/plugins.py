@@ -1,4 +1,4 @@
-"""Loads a user's design or backbone. Runs import a copy of its source, so later edits cannot affect them."""
+"""Loads a user's design, backbone, metric or network. Runs import a copy, so later edits cannot affect them."""
 
 import ast
 import importlib
@@ -6,16 +6,18 @@ import importlib.util
 import sys
 import tokenize
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from bench.common.errors import BadInput, nearest
 from bench.common.files import cache_root, digest, write_file
+from bench.metrics.contract import MetricFunction
 
 Base = TypeVar("Base")
 
@@ -58,6 +60,28 @@ def read_plugin(reference: str) -> Plugin:
 
 
 def load_class(plugin: Plugin, base: type[Base]) -> type[Base]:
+    def is_subclass(value: Any) -> bool:
+        return isinstance(value, type) and issubclass(value, base) and value is not base
+
+    return _load(plugin, is_subclass, f"subclass of {base.__name__}")
+
+
+def load_metric(plugin: Plugin) -> MetricFunction:
+    found = _load(plugin, lambda value: isinstance(value, MetricFunction), "function decorated with @bench.metric")
+    return replace(found, kind=found.kind._replace(source=plugin.hash))
+
+
+def where_raised(error: BaseException) -> str | None:
+    """The last file and line of a user's own code that the error passed through."""
+    copies, where = cache_root() / "designs", None
+    for frame in traceback.extract_tb(error.__traceback__):
+        if Path(frame.filename).is_relative_to(copies):
+            _source_hash, *parts = Path(frame.filename).relative_to(copies).parts
+            where = f"{'/'.join(parts)}, line {frame.lineno}"
+    return where
+
+
+def _load(plugin: Plugin, is_wanted: Callable[[Any], bool], noun: str) -> Any:
     root = cache_root() / "designs" / digest(plugin.sources)
     for relative, source in plugin.sources.items():
         if not (root / relative).exists():
@@ -65,17 +89,10 @@ def load_class(plugin: Plugin, base: type[Base]) -> type[Base]:
     try:
         module = _import(root, plugin.file)
     except (Exception, SystemExit) as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).is_relative_to(root)]
-        where = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else plugin.file
-        raise BadInput(f"{where}: {type(error).__name__}: {error}") from None
-    found = {
-        name: value
-        for name, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, base) and value is not base
-    }
+        raise BadInput(f"{where_raised(error) or plugin.file}: {type(error).__name__}: {error}") from None
+    found = {name: value for name, value in vars(module).items() if is_wanted(value)}
     if plugin.class_name not in found:
-        hint = nearest(plugin.class_name, found)
-        raise BadInput(f"{plugin.file} has no subclass of {base.__name__} named {plugin.class_name}; {hint}")
+        raise BadInput(f"{plugin.file} has no {noun} named {plugin.class_name}; {nearest(plugin.class_name, found)}")
     return found[plugin.class_name]
 
 

@@ -1,6 +1,6 @@
 """Every key of an experiment file. The descriptions are the source of docs/experiments.md's reference."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -16,7 +16,6 @@ from pydantic import (
     model_validator,
 )
 
-from bench.common.metric_catalog import HEADLINE_METRICS, METRICS, RANKING_METRICS, TestName
 from bench.config.dataset_settings import DatasetSettings
 from bench.config.schema import (
     BatchSize,
@@ -35,8 +34,9 @@ from bench.config.schema import (
     listed,
     one_of,
 )
+from bench.metrics.catalog import HEADLINE_METRICS, METRICS, TestName
 
-FeatureSpace = Literal["inception", "judge", "dinov2"]
+FEATURE_SPACES = ("inception", "judge", "dinov2", "dinov2-base", "dinov2-large")
 Augmentation = Literal["color", "translation", "cutout"]
 Loss = Literal["hinge", "logistic", "least_squares", "wasserstein", "relativistic"]
 Precision = Literal["float32", "bf16"]
@@ -199,19 +199,61 @@ class JudgeSettings(Section):
     seed: Annotated[int, Number, Field(ge=0)] = key(0, "the seed of the classifier's training")
 
 
+def _built_in_or_own(choices: Iterable[str]) -> BeforeValidator:
+    """A name with a colon, such as file.py:Name, is not built in."""
+
+    def validate(word: Any) -> str:
+        if str(word).endswith(".py"):
+            raise ValueError(f"name the class or function too, as in {word}:Name")
+        return word.replace("timm:timm/", "timm:") if isinstance(word, str) and ":" in word else choose(word, choices)
+
+    return BeforeValidator(validate)
+
+
+def metric_name(reference: str) -> str:
+    """A user's metric goes by its function's name."""
+    return reference.rpartition(":")[2]
+
+
+SpaceName = Annotated[str, _built_in_or_own(FEATURE_SPACES)]
+MetricName = Annotated[str, _built_in_or_own(METRICS)]
+InputSize = Annotated[Size, Field(ge=8, le=1024)]
+
+
+class FeatureSpace(Section):
+    name: SpaceName
+    weights: str | None = None
+    size: InputSize | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _judge_has_no_weights(self) -> Self:
+        if self.name == "judge" and (self.weights or self.size):
+            raise ValueError("weights and size are for pretrained features; remove them from judge")
+        return self
+
+
 class EvalSettings(Section):
     every: Count = key(10_000, "steps between evaluations; the last step is always scored")
     samples: Annotated[Count, Field(le=1_000_000)] = key(
         50_000, "generated images to score, class-balanced and as uint8"
     )
-    features: Annotated[FeatureSpace, one_of(FeatureSpace)] = key(
-        "inception", "inception, dinov2, or judge for the evaluation classifier's features"
+    features: SpaceName = key(
+        "inception", "inception, dinov2, dinov2-base, dinov2-large, timm:NAME, file.py:Class, or judge (the classifier)"
     )
-    weights: str | None = key(None, "a local Inception file or DINOv2 folder, instead of the download")
+    weights: str | None = key(None, "that network's weights in a local file or folder, instead of the download")
+    size: InputSize | None = key(None, "the size of its input, in pixels; by default the network's own")
+    also_features: Annotated[list[FeatureSpace], Listed, Distinct, Field(max_length=8)] = key(
+        [], "further feature spaces for the last step's samples; each is a name, or has name, weights and size"
+    )
     reference: Annotated[SplitName, one_of(SplitName)] = key("train", "the real images compared with: train or test")
     real_samples: Count | None = key(None, "how many of them, class-balanced; by default all")
-    metrics: Annotated[list[Annotated[str, one_of(METRICS)]], Listed, Distinct, Field(min_length=1)] = key(
-        HEADLINE_METRICS, "any of those in metrics.md"
+    metrics: Annotated[list[MetricName], Listed, Distinct, Field(min_length=1)] = key(
+        HEADLINE_METRICS, "any of those in metrics.md, or your own as file.py:name"
     )
     judge: JudgeSettings = key(JudgeSettings(), "the evaluation classifier: full, small, or its keys")
     batch_size: Size = key(100, "images scored at once; changes memory use, not the metrics")
@@ -222,10 +264,26 @@ class EvalSettings(Section):
         return JUDGE_SIZES[choose(value, JUDGE_SIZES)] if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _judge_has_no_weights(self) -> Self:
-        if self.weights and self.features == "judge":
-            raise ValueError("weights are for inception or dinov2 features; set eval.weights to null")
+    def _spaces_and_metrics_are_distinct(self) -> Self:
+        if self.features == "judge" and (self.weights or self.size):
+            raise ValueError("weights and size are for pretrained features; set eval.weights and eval.size to null")
+        if self.space in self.also_features:
+            raise ValueError(f"{self.features} is in both features and also_features; remove it from also_features")
+        if len(set(names := self.metric_names)) < len(names):
+            raise ValueError(f"two metrics are called {max(names, key=names.count)}; rename your function")
         return self
+
+    @property
+    def space(self) -> FeatureSpace:
+        return FeatureSpace(name=self.features, weights=self.weights, size=self.size)
+
+    @property
+    def metric_names(self) -> list[str]:
+        return list(map(metric_name, self.metrics))
+
+    def in_space(self, space: FeatureSpace, metrics: list[str]) -> "EvalSettings":
+        keys = {"features": space.name, "weights": space.weights, "size": space.size}
+        return self.model_copy(update=keys | {"also_features": [], "metrics": metrics})
 
 
 Grid = dict[str, Annotated[list[Any], Listed, Field(min_length=1)]]
@@ -271,7 +329,7 @@ class Experiment(Section):
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
-    primary_metric: Annotated[str, one_of(RANKING_METRICS)] | None = key(
+    primary_metric: Line | None = key(
         None, "the metric on which the report answers and `bench.best` picks; by default `intra_fid`"
     )
     test: Annotated[TestName, one_of(TestName)] | None = key(
@@ -302,9 +360,15 @@ class Experiment(Section):
     @field_validator("primary_metric")
     @classmethod
     def _is_measured(cls, metric: str | None, others: ValidationInfo) -> str | None:
-        if metric and "eval" in others.data and metric not in others.data["eval"].metrics:
-            raise ValueError(f"{metric} is not measured; add it to eval.metrics")
-        return metric
+        if metric is None or "eval" not in others.data:
+            return metric
+        measured = others.data["eval"].metric_names
+        own = [name for name in measured if name not in METRICS]
+        if (name := metric_name(metric)) not in own:
+            name = choose(name, [*(built_in for built_in, kind in METRICS.items() if kind.better), *own])
+        if name not in measured:
+            raise ValueError(f"{name} is not measured; add it to eval.metrics")
+        return name
 
     @field_validator("tuning")
     @classmethod

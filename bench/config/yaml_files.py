@@ -23,10 +23,12 @@ _PLAINER = {
     "expected ':'": "expected `key: value`, with an ordinary space after the colon",
 }
 
-PATH_KEYS = ("dataset.path", "eval.weights", "slurm.site")
+PATH_KEYS = ("dataset.path", "eval.weights", "eval.features.weights", "eval.also_features.weights", "slurm.site")
 _IN_SCENARIO = r"\.scenarios\..+"
 _FILE = re.compile(rf"({_IN_SCENARIO})?\.({'|'.join(map(re.escape, PATH_KEYS))})|.*\.train\.init")
-_CLASS = re.compile(rf"\.designs\.name|{_IN_SCENARIO}\.designs\..+\.name|.*\.model\.backbone")  # path/to/file.py:Class
+_CLASS = re.compile(  # the keys that take path/to/file.py:Name
+    rf"\.designs\.name|{_IN_SCENARIO}\.designs\..+\.name|.*\.model\.backbone|.*\.eval\.(metrics|(also_)?features(\.name)?)"
+)
 
 
 def _error(problem: str, place: Any) -> yaml.MarkedYAMLError:

@@ -23,6 +23,7 @@ from bench.evaluation.classifier import EvaluationClassifier, schedule, train_cl
 from bench.evaluation.classifier_cache import TrainedClassifier
 from bench.evaluation.feature_spaces import PretrainedWeights
 from bench.evaluation.scorer import Scorer
+from bench.metrics.catalog import BUILT_IN
 from bench.training.sampling import balanced_labels, evaluation_samples
 from bench.training.synthetic import random_images
 
@@ -43,10 +44,11 @@ class Cost(NamedTuple):
     evaluation_seconds: float  # of one evaluation
     evaluations: int
     weight_bytes: int  # of one copy of both networks
+    added_space_seconds: float = 0.0
 
     @property
     def seconds(self) -> float:
-        return self.training_seconds + self.evaluations * self.evaluation_seconds
+        return self.training_seconds + self.evaluations * self.evaluation_seconds + self.added_space_seconds
 
 
 @tf32(True)
@@ -78,7 +80,8 @@ def scoring_seconds(
     classifier = EvaluationClassifier(*shape, settings.judge.width).eval().requires_grad_(False)
     for network in (generator, classifier):
         channels_last(network, device)
-    metrics = [name for name in settings.metrics if name != "cas"]  # the cost of CAS is mostly classifier training
+    # The cost of CAS is mostly classifier training, and a user's metric may not work on so few images.
+    metrics = [name for name in settings.metrics if name in BUILT_IN and name != "cas"]
     reference = min(getattr(data, settings.reference), settings.real_samples or math.inf)
     counts = {name: min(getattr(data, name), settings.samples) for name in ("train", "test")}
     counts |= {settings.reference: reference, "samples": settings.samples}
@@ -87,7 +90,7 @@ def scoring_seconds(
         train, test, samples = (max(FEWEST_IMAGES, round(share * count)) for count in counts.values())
         names = [str(label) for label in range(shape.num_classes)]
         dataset = Dataset(Path(), str(share), names, random_images(shape, train), random_images(shape, test, seed=1))
-        own = settings.model_copy(update={"samples": samples, "real_samples": None})
+        own = settings.model_copy(update={"samples": samples, "real_samples": None, "metrics": metrics})
         scorer = Scorer(dataset, own, TrainedClassifier(classifier, {"sha256": "untrained"}), weights, device)
         fakes = evaluation_samples(generator, spec.seed, samples, settings.batch_size)
         real = _seconds(lambda: scorer.score_real(metrics), device)
@@ -108,14 +111,15 @@ def cost_sentences(
     costs: Sequence[Cost], preparation_seconds: float, device: torch.device, workers: int, timeout_min: int | None
 ) -> list[str]:
     total, longest = sum(cost.seconds for cost in costs), max(cost.seconds for cost in costs)
-    kept = sum(cost.evaluations * cost.weight_bytes for cost in costs)
+    kept = sum((cost.evaluations + 3) * cost.weight_bytes for cost in costs)  # with the last checkpoint
     checkpoints = 2 * 3 * max(cost.weight_bytes for cost in costs)  # 2 checkpoints × (weights + 2 Adam moments)
     here = preparation_seconds + max(longest, total / workers)
     gpu_hours = f", or {(total + preparation_seconds) / 3600:,.1f} GPU-hours" if device.type == "cuda" else ""
     sentences = [
         f"The {len(costs)} runs will take about {duration(here)} here, {workers} at a time{gpu_hours}. That includes "
         f"scoring, and {duration(preparation_seconds)} of preparation. The longest run takes {duration(longest)}.",
-        f"Their weights will take {_size(kept)} of disk, and a run's checkpoints {_size(checkpoints)} while it trains.",
+        f"Their weights and last checkpoints will take {_size(kept)} of disk, and a run's checkpoints "
+        f"{_size(checkpoints)} while it trains.",
     ]
     if timeout_min is None:
         return sentences

@@ -55,7 +55,9 @@ def check_scoring(
         worst = max((Gap(what, size, scoring.LIMIT) for what, size in gaps.items()), key=Gap.severity)
         return Finding.of(SCORING, worst)
 
-    return _unless_passed_before([settings.judge.width, weights and weights.sha256, shape], device, compare, afresh)
+    return _unless_passed_before(
+        [settings.judge.width, weights and [weights.sha256, weights.variation()], shape], device, compare, afresh
+    )
 
 
 def require(finding: Finding, device: torch.device, precision: str = "float32") -> None:

@@ -14,7 +14,7 @@ from bench.backbones import Shape
 from bench.backbones.networks import build_networks
 from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, write_file
-from bench.common.hardware import device_name
+from bench.common.hardware import device_name, without_memory
 from bench.common.provenance import code_version
 from bench.config.specs import RunSpec
 from bench.training.batches import Batches
@@ -95,7 +95,7 @@ def _count(spec: RunSpec, shape: Shape) -> int:
     batches = {"batch_size": min(train.batch_size, most), "generator_batch_size": min(train.generator_batch_size, most)}
     spec = changed(spec, train=batches | {"d_steps": 1, "precision": "float32"})
     with torch.random.fork_rng(devices=[]), _LiveBytes() as live:
-        with META:
+        with without_memory():
             networks = build_networks(spec, shape)
         trainer = Trainer(networks, spec.train, META)
         state = live.peak = live.now

@@ -86,12 +86,15 @@ class _Check:
         step = digest([workload(spec).settings(), spec.train.compile, data.shape])
         if step not in self.steps:
             self.steps[step] = self._check_and_time_step(spec, data)
-        evaluation = digest([spec.model.model_dump(), settings.model_dump(), data])
-        if evaluation not in self.evaluations:
-            self.evaluations[evaluation] = self._check_and_time_scoring(spec, settings, data)
+        scoring: list[float] = []
+        for own in (settings.in_space(space, settings.metrics) for space in (settings.space, *settings.also_features)):
+            evaluation = digest([spec.model.model_dump(), own.model_dump(), data])
+            if evaluation not in self.evaluations:
+                self.evaluations[evaluation] = self._check_and_time_scoring(spec, own, data, is_main=not scoring)
+            scoring.append(self.evaluations[evaluation])
         seconds, parameters = self.steps[step]
         evaluations = math.ceil(spec.train.steps / settings.every)
-        return Cost(spec.train.steps * seconds, self.evaluations[evaluation], evaluations, 4 * parameters)
+        return Cost(spec.train.steps * seconds, scoring[0], evaluations, 4 * parameters, sum(scoring[1:]))
 
     def _check_and_time_step(self, spec: RunSpec, data: DataSize) -> tuple[float, int]:
         """Check the run's training step. Return its duration in seconds, and the total parameter count of G and D."""
@@ -107,12 +110,12 @@ class _Check:
         print(f"         {spec.variant}: a step takes {1000 * seconds:,.1f} ms and {describe_memory(spec, data.shape)}")
         return seconds, sum(trainer.networks.sizes().values())
 
-    def _check_and_time_scoring(self, spec: RunSpec, settings: EvalSettings, data: DataSize) -> float:
+    def _check_and_time_scoring(self, spec: RunSpec, settings: EvalSettings, data: DataSize, is_main: bool) -> float:
         preparation = digest([settings.model_dump(), data])
         is_new = preparation not in self.weights
         if is_new:
             try:
-                self.weights[preparation] = find_weights(settings)
+                self.weights[preparation] = find_weights(settings.space)
             except BadInput as error:
                 self.weights[preparation] = None
                 self.not_checked.add(str(error))
@@ -121,7 +124,7 @@ class _Check:
         with explaining_out_of_memory("scoring", "eval.batch_size", settings.batch_size):
             real, evaluation = scoring_seconds(spec, settings, self.weights[preparation], data, self.device)
         if is_new:
-            self.preparation_seconds += real + classifier_seconds(settings, data, self.device)
+            self.preparation_seconds += real + (classifier_seconds(settings, data, self.device) if is_main else 0)
         return evaluation
 
 

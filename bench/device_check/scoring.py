@@ -11,7 +11,7 @@ from bench.config.settings import EvalSettings
 from bench.data.pixels import to_floats
 from bench.evaluation.classifier import EvaluationClassifier
 from bench.evaluation.feature_spaces import PretrainedWeights, load_extractor
-from bench.evaluation.frechet import frechet_distance
+from bench.metrics.frechet import frechet_distance
 
 IMAGES = 4
 LIMIT = 1e-3  # the largest relative error allowed; evaluation runs in full float32
@@ -33,9 +33,9 @@ def feature_gaps(
     channels_last(judge, device)
     gaps = {"the evaluation classifier's features": _gap(judge(pixels.to(device))[0], true_features)}
     if weights:
-        true_features = load_extractor(settings.features, weights, CPU)(pixels)[0]
-        features = load_extractor(settings.features, weights, device)(pixels.to(device))[0]
-        gaps[f"the {settings.features} features"] = _gap(features, true_features)
+        true_features = load_extractor(weights, CPU)(pixels)[0]
+        features = load_extractor(weights, device)(pixels.to(device))[0]
+        gaps[f"the {weights.name} features"] = _gap(features, true_features)
     points = torch.randn(2, 64, 16, generator=random)
     gaps["the Fréchet distance"] = abs(frechet_distance(*points.to(device)) / frechet_distance(*points) - 1)
     return gaps

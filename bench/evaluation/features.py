@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from bench.common.errors import Damaged
@@ -25,18 +27,37 @@ class Features(NamedTuple):
     predicted: Tensor  # the evaluation classifier's labels
 
 
+class Gathering:
+    """Concatenates batches as they come. Unlike `torch.cat`, this never holds them in memory twice."""
+
+    def __init__(self, count: int, on_disk: bool = False) -> None:
+        self.count, self.on_disk, self.done = count, on_disk, 0
+        self._outputs: list[Tensor] = []
+
+    def add(self, *parts: Tensor) -> None:
+        self._outputs = self._outputs or [self._empty(part) for part in parts]
+        for output, part in zip(self._outputs, parts, strict=True):
+            output[self.done : self.done + len(part)] = part.to(output.device)
+        self.done += len(parts[0])
+
+    def whole(self) -> list[Tensor]:
+        if self.done != self.count:
+            raise ValueError(f"{self.done} images for {self.count} labels")
+        return self._outputs
+
+    def _empty(self, part: Tensor) -> Tensor:
+        shape = (self.count, *part.shape[1:])
+        if not self.on_disk:
+            return part.new_empty(shape)
+        with tempfile.TemporaryFile(dir=cache_root()) as file:  # in the cache, since /tmp may be held in memory
+            return torch.from_numpy(np.memmap(file, part[:0].cpu().numpy().dtype, "w+", shape=shape))
+
+
 def gathered(batches: Iterable[Features], count: int) -> Features:
-    """Concatenate the batches. Unlike `torch.cat`, this never holds them in memory twice."""
-    outputs: list[Tensor] = []
-    done = 0
+    gathering = Gathering(count)
     for batch in batches:
-        outputs = outputs or [part.new_empty(count, *part.shape[1:]) for part in batch]
-        for output, part in zip(outputs, batch, strict=True):
-            output[done : done + len(part)] = part
-        done += len(batch.features)
-    if done != count:
-        raise ValueError(f"{done} images for {count} labels")
-    return Features(*outputs)
+        gathering.add(*batch)
+    return Features(*gathering.whole())
 
 
 class FeatureFile:

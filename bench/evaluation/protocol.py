@@ -6,12 +6,12 @@ import numpy as np
 
 from bench.common.errors import BadInput
 from bench.common.files import digest
-from bench.common.metric_catalog import copies_warning
 from bench.common.progress import console
-from bench.config.settings import EvalSettings
+from bench.config.settings import EvalSettings, metric_name
 from bench.data.dataset import Dataset, balanced_subset
 from bench.evaluation.copies import copies_left_out
-from bench.evaluation.feature_spaces import PretrainedWeights
+from bench.evaluation.feature_spaces import PretrainedWeights, find_weights
+from bench.metrics.catalog import Kinds, copies_warning
 
 
 def check_counts(dataset: Dataset, settings: EvalSettings) -> None:
@@ -32,8 +32,9 @@ def requested(dataset: Dataset, settings: EvalSettings, weights: PretrainedWeigh
     counts = np.bincount(labels[balanced_subset(labels, settings.real_samples)])
     copies = copies_left_out(dataset, settings)
     return {
-        "features": settings.features,
+        "features": weights.name if weights else "judge",
         "weights_sha256": weights and weights.sha256,
+        **(weights.variation() if weights else {}),
         "dataset": dataset.fingerprint,
         "reference": settings.reference,
         "real_samples": int(counts.sum()),
@@ -53,3 +54,15 @@ def amended(protocol: dict[str, Any], **changes: Any) -> dict[str, Any]:
     """Return the protocol with these changes applied and its id recomputed."""
     content = {key: value for key, value in protocol.items() if key != "id"} | changes
     return {"id": digest(content, 8), **content}
+
+
+def spaces(settings: EvalSettings, metrics: Kinds) -> list[tuple[EvalSettings, PretrainedWeights | None]]:
+    """The settings and weights of each feature space. An added space measures only what depends on features."""
+    with_features = [each for each in settings.metrics if metrics[metric_name(each)].uses_features]
+    with_features = [each for each in with_features if each != "inception_score"]  # it uses logits, not features
+    if settings.also_features and not with_features:
+        raise BadInput("eval.also_features: none of eval.metrics depends on features; add one, such as fid")
+    found = [(settings, find_weights(settings.space))]
+    for space in settings.also_features:
+        found.append((settings.in_space(space, with_features), find_weights(space, "eval.also_features")))
+    return found

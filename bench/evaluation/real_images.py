@@ -12,9 +12,9 @@ from bench.common.files import cache_root, digest
 from bench.common.hardware import device_name
 from bench.common.progress import Progress
 from bench.common.tensor_files import load_tensors, save_tensors
-from bench.evaluation import frechet, neighbours
 from bench.evaluation.diagnostics import Moments, moments
 from bench.evaluation.features import FeatureFile, Features, gathered
+from bench.metrics import frechet, neighbours
 
 RECIPE = 1  # increase it whenever the same features would give different statistics
 
@@ -60,6 +60,9 @@ class RealImages:
 
         stored = self._cached("all" if label is None else f"class-{label}", factorise)
         return frechet.Gaussian(len(rows), **{name: tensor.to(self.device) for name, tensor in stored.items()})
+
+    def frechet_distance(self, features: Tensor, label: int | None = None) -> float:
+        return frechet.distance(frechet.fit(features), self.gaussian(label))
 
     def radii(self, features: Tensor) -> Tensor:
         """Return each image's squared distances to its nearest neighbours. `features` must exclude duplicates."""

@@ -1,6 +1,6 @@
 """Computes all the metrics of a set of labelled images, from one pass over them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,22 +12,28 @@ from torch import Tensor
 from bench.common.files import digest
 from bench.common.hardware import tf32
 from bench.common.progress import Progress, silent
+from bench.config.plugins import Plugin, load_metric
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.evaluation import protocol
 from bench.evaluation.classifier_cache import TrainedClassifier
 from bench.evaluation.copies import MANIFOLD_METRICS, distinct_rows
 from bench.evaluation.diagnostics import Moments, diagnose, moments, thumbnails
-from bench.evaluation.feature_spaces import PretrainedWeights, load_extractor
-from bench.evaluation.features import FeatureFile, Features, gathered
-from bench.evaluation.frechet import CHUNK
-from bench.evaluation.metrics import NEED_PIXELS, MetricInputs, Scores, measure
+from bench.evaluation.feature_spaces import Extractor, PretrainedWeights, load_extractor
+from bench.evaluation.features import FeatureFile, Features, Gathering
+from bench.evaluation.metric_inputs import MetricInputs, measure
 from bench.evaluation.real_images import RealImages, cached_tensors
+from bench.metrics.built_in import Scores
+from bench.metrics.catalog import BUILT_IN
+from bench.metrics.frechet import CHUNK
+from discriminators import Discriminator
 
 THUMBNAILS_PER_CLASS = 500  # enough real images to estimate a class's pixel variance
 
 
 class Scorer:
+    """Scores images in one feature space. `errors` collects why any of the user's own metrics have failed."""
+
     def __init__(
         self,
         dataset: Dataset,
@@ -36,44 +42,27 @@ class Scorer:
         weights: PretrainedWeights | None,
         device: torch.device,
         progress: Progress = silent,
+        own_metrics: Mapping[str, Plugin] | None = None,
     ) -> None:
         self.dataset, self.settings, self.judge, self.weights = dataset, settings, judge, weights
         self.device, self.progress = device, progress
-        self.extractor = weights and load_extractor(settings.features, weights, device)
+        self.functions = BUILT_IN | {name: load_metric(plugin) for name, plugin in (own_metrics or {}).items()}
+        self.metrics = {name: self.functions[name].kind for name in settings.metric_names}
+        self.errors: dict[str, str] = {}
+
+    @cached_property
+    def extractor(self) -> Extractor | None:
+        return load_extractor(self.weights, self.device) if self.weights else None
 
     @cached_property
     def protocol(self) -> dict[str, Any]:
         request = protocol.requested(self.dataset, self.settings, self.weights)
         return protocol.completed(request, self.judge.description, self._example.features.shape[1])
 
-    @tf32(False)
     def score(
         self, batches: Iterable[Tensor], labels: Tensor, metrics: Collection[str], seen: np.ndarray | None = None
     ) -> Scores:
-        """Compute the metrics and diagnostics of `batches` of uint8 images (N, H, W, C). `labels` covers all batches.
-
-        `seen` holds the sorted indices of the training images that the GAN saw, if it did not see them all.
-        """
-        pixels, small = [], []
-
-        def keeping_pixels() -> Iterator[Tensor]:
-            for batch in batches:
-                small.append(thumbnails(batch).cpu())
-                if NEED_PIXELS.intersection(metrics):
-                    pixels.append(batch.cpu())
-                yield batch
-
-        fake = gathered(self._extract_all(keeping_pixels(), len(labels), "Scoring samples"), len(labels))
-        given = replace(self._inputs(fake, labels), pixels=pixels, seen=None if seen is None else np.asarray(seen))
-        classes = self.dataset.num_classes
-        diagnostics = diagnose(
-            moments(fake.features.split(CHUNK), labels, classes),
-            given.reference.moments(classes),
-            moments(small, labels, classes),
-            self._real_pixel_moments(),
-            given.confusion,
-        )
-        return measure(given, metrics) | {"diagnostics": diagnostics}
+        return score_in_spaces({self: metrics}, batches, labels, seen)[self]
 
     @tf32(False)
     def score_real(self, metrics: Collection[str]) -> Scores:
@@ -85,12 +74,12 @@ class Scorer:
         asked = set(metrics)
         # The evaluation classifier was trained on the training split, so its accuracy needs the held-out images.
         classified = asked & {"class_accuracy", "confusion"}
-        scores = measure(other, asked - classified - MANIFOLD_METRICS - {"memorisation", "cas"})
+        scores = self._measure(other, asked - classified - MANIFOLD_METRICS - {"memorisation", "cas"})
         if asked & MANIFOLD_METRICS:
-            scores |= measure(self._without_copies(other, name), asked & MANIFOLD_METRICS)
-        scores |= measure(held_out, classified)
+            scores |= self._measure(self._without_copies(other, name), asked & MANIFOLD_METRICS)
+        scores |= self._measure(held_out, classified)
         if "memorisation" in asked:
-            scores |= measure(self._without_copies(held_out, "test", unseen=True), ["memorisation"])
+            scores |= self._measure(self._without_copies(held_out, "test", unseen=True), ["memorisation"])
         if "cas" in metrics:
             scores["cas"] = self.judge.description["accuracy"]
         return {
@@ -100,6 +89,16 @@ class Scorer:
             "metrics": sorted(metrics),
             **scores,
         }
+
+    def _measure(self, given: MetricInputs, metrics: Collection[str]) -> Scores:
+        return measure(given, {name: each for name, each in self.functions.items() if name in metrics}, self.errors)
+
+    def _diagnostics(self, given: MetricInputs, pixel_moments: Moments) -> dict[str, Any]:
+        classes = self.dataset.num_classes
+        fake = moments(given.features.split(CHUNK), given.labels, classes)
+        return diagnose(
+            fake, given.reference.moments(classes), pixel_moments, self._real_pixel_moments(), given.confusion
+        )
 
     def _real_pixel_moments(self) -> Moments:
         split, classes = self.dataset.split(self.settings.reference), self.dataset.num_classes
@@ -115,16 +114,20 @@ class Scorer:
         size = self.settings.batch_size
         return (torch.from_numpy(split.images[rows[start : start + size]]) for start in range(0, len(rows), size))
 
-    def _inputs(self, fake: Features, labels: Tensor) -> MetricInputs:
-        return MetricInputs(fake, labels.to(self.device), self._real, self.dataset, self.settings, self.progress)
+    def _inputs(self, fake: Features, labels: Tensor, pixels: Callable[[], Tensor]) -> MetricInputs:
+        labels = labels.to(self.device)
+        return MetricInputs(fake, labels, pixels, self._real, self.dataset, self.settings, self.progress)
 
     def _as_fakes(self, name: str) -> MetricInputs:
-        real = self._real(name, self.settings.samples)
-        return self._inputs(real.load(), torch.from_numpy(real.labels))
+        real, split = self._real(name, self.settings.samples), self.dataset.split(name)
+        rows = balanced_subset(split.labels, self.settings.samples)
+        return self._inputs(real.load(), torch.from_numpy(real.labels), lambda: torch.from_numpy(split.images[rows]))
 
     def _without_copies(self, given: MetricInputs, split: str, unseen: bool = False) -> MetricInputs:
         rows = distinct_rows(self.dataset, split, self.settings.samples, unseen=unseen)
-        return self._inputs(Features(*(part[rows] for part in given.fake)), given.labels[rows])
+        return self._inputs(
+            Features(*(part[rows] for part in given.fake)), given.labels[rows], lambda: given.pixels()[rows]
+        )
 
     def _real(self, name: str, count: int | None) -> RealImages:
         split = self.dataset.split(name)
@@ -138,6 +141,8 @@ class Scorer:
         # No metric reads the reference's logits, which would fill 5 GB for ImageNet.
         logits = 0 if name == self.settings.reference else self._example.logits.shape[1]
         networks = [self.judge.description["sha256"], self.weights and self.weights.sha256]
+        if self.weights and (self.weights.variation() or self.weights.name not in ("inception", "dinov2")):
+            networks += [self.weights.name, self.weights.variation()]  # the keys of earlier caches stay valid
         key = digest([self.dataset.fingerprint, name, len(indices), networks, logits])
         file = FeatureFile(key, self._example.features.shape[1], logits, extract)
         return RealImages(file, split.labels[indices], self.device, self.progress)
@@ -155,12 +160,49 @@ class Scorer:
 
     @torch.no_grad()
     @tf32(False)
-    def _extract(self, batch: Tensor) -> Features:
+    def _extract(self, batch: Tensor, by_judge: tuple[Tensor, Tensor] | None = None) -> Features:
         pixels = batch.to(self.device)
-        features, judged = self.judge.network(pixels)
+        features, judged = by_judge or self.judge.network(pixels)
         logits = None
         if self.extractor:
             features, logits = self.extractor(pixels)
         if not features.isfinite().all():
             raise FloatingPointError(f"the {self.settings.features} network gives features that are not finite")
-        return Features(features, judged if logits is None else logits, judged.argmax(1))
+        return Features(features.float(), judged if logits is None else logits, judged.argmax(1))
+
+
+@tf32(False)
+def score_in_spaces(
+    wanted: Mapping[Scorer, Collection[str]],
+    batches: Iterable[Tensor],
+    labels: Tensor,
+    seen: np.ndarray | None = None,
+    discriminator: Discriminator | None = None,
+) -> dict[Scorer, Scores]:
+    """Compute each scorer's metrics and diagnostics, in one pass over `batches` of uint8 images (N, H, W, C).
+
+    `seen` holds the sorted indices of the training images that the GAN saw, if it did not see them all. Only the first
+    space's features are kept in memory; the others', and the images if a metric asks for them, go to temporary files.
+    """
+    first, count = next(iter(wanted)), len(labels)
+    keeps_images = any("images" in each.functions[name].inputs for each, names in wanted.items() for name in names)
+    features = {scorer: Gathering(count, on_disk=scorer is not first) for scorer in wanted}
+    images, small = Gathering(count, on_disk=True), Gathering(count)
+    for batch in batches:
+        first.progress("Scoring samples", small.done, count)
+        small.add(thumbnails(batch).cpu())
+        if keeps_images:
+            images.add(batch)
+        with torch.no_grad():
+            by_judge = first.judge.network(batch.to(first.device))
+        for scorer, gathering in features.items():
+            gathering.add(*scorer._extract(batch, by_judge))
+    pixel_moments = moments(small.whole()[0].split(first.settings.batch_size), labels, first.dataset.num_classes)
+    scores = {}
+    for scorer, metrics in wanted.items():
+        fake = Features(*(part.to(scorer.device) for part in features.pop(scorer).whole()))
+        given = scorer._inputs(fake, labels, lambda: images.whole()[0])
+        given = replace(given, seen=None if seen is None else np.asarray(seen), discriminator=discriminator)
+        diagnostics = scorer._diagnostics(given, pixel_moments)
+        scores[scorer] = scorer._measure(given, metrics) | {"diagnostics": diagnostics}
+    return scores

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from bench.common.errors import BadInput
-from bench.common.files import cache_root
 from bench.common.progress import Pace
+from bench.config.plugins import where_raised
 from bench.launch import claims
 from bench.store.notes import (
     LOG_FILE,
@@ -126,12 +126,7 @@ def _cause(error: BaseException) -> str:
         what = f"sys.exit({'' if error.code is None else repr(error.code)}) was called"
     else:
         what = str(error) if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"
-    designs, where = cache_root() / "designs", ""
-    for frame in traceback.extract_tb(error.__traceback__):
-        if Path(frame.filename).is_relative_to(designs):
-            _source_hash, *parts = Path(frame.filename).relative_to(designs).parts
-            where = f"{'/'.join(parts)}, line {frame.lineno}: "
-    return where + what.strip().partition("\n")[0]
+    return ": ".join(filter(None, [where_raised(error), what.strip().partition("\n")[0]]))
 
 
 def slurm_memory_kill(owner: claims.Owner | None) -> str | None:

@@ -7,7 +7,6 @@ import numpy as np
 
 from bench.common.errors import BadInput
 from bench.common.files import write_file
-from bench.common.metric_catalog import TestName
 from bench.common.progress import console
 from bench.config import yaml_files
 from bench.config.load import LoadedExperiment
@@ -17,6 +16,7 @@ from bench.config.yaml_files import with_paths_moved
 from bench.data.dataset import Dataset
 from bench.data.prepare import dataset_title
 from bench.evaluation.classifier_cache import classifier_key
+from bench.metrics.catalog import TestName
 from bench.pipeline.plan import Action, Plan
 from bench.pipeline.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
@@ -67,7 +67,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
         Manifest(
             dataset=described | ({"warnings": inputs.warnings} if inputs.warnings else {}),
             evaluation=inputs.evaluation,
-            metrics=settings.eval.metrics,
+            metrics=settings.eval.metric_names,
             baseline=settings.baseline,
             variants=variants if before.keys() <= variants.keys() else before | variants,
             planned=planned,
@@ -80,8 +80,14 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
             pruned=[variant for variant in (earlier.pruned if earlier else []) if variant not in variants]
             + plan.schedule.pruned,
             looks=plan.schedule.looks,
+            also=[space.evaluation for space in inputs.also],
+            own_metrics=(earlier.own_metrics if earlier else {})
+            | {name: kind for name, kind in inputs.metrics.items() if kind.source},
         )
     )
+    networks = [each.weights.plugin for each in inputs.spaces() if each.weights and each.weights.plugin]
+    for plugin in (*inputs.own_metrics.values(), *networks):
+        folder.keep_sources(plugin.hash, plugin.sources)
     _amend_records(plan)
     for spec in plan.runs(Action.TRAIN, Action.WAIT, Action.REUSE):
         run = folder.run(spec.variant, spec.seed)

@@ -76,9 +76,10 @@ def _at_hand(
     """The data, the tasks' inputs, and what is missing. Nothing is downloaded for a folder that is still new."""
     settings = experiment.settings
     dataset = datasets.local(settings.dataset)
-    has_weights = Path(settings.eval.weights).exists() if settings.eval.weights else settings.eval.features == "judge"
     missing = [] if dataset else [settings.dataset.path or f"the {settings.dataset.name} data"]
-    missing += [] if has_weights else [settings.eval.weights or f"the {settings.eval.features} weights"]
+    for space in (settings.eval.space, *settings.eval.also_features):
+        has_weights = Path(space.weights).exists() if space.weights else space.name == "judge"
+        missing += [] if has_weights else [space.weights or f"the {space.name} weights"]
     if missing and not folder.exists():
         return dataset, None, " and ".join(missing)
     try:

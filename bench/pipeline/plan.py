@@ -14,15 +14,15 @@ from bench.common.provenance import code_version
 from bench.config.load import LoadedExperiment
 from bench.config.specs import RunSpec
 from bench.evaluation import protocol
-from bench.evaluation.feature_spaces import find_weights
 from bench.launch import claims
 from bench.launch.slurm.scheduler import Queue
 from bench.launch.task import Task
+from bench.metrics.catalog import Kinds, lacking
 from bench.pipeline import stored_runs
 from bench.pipeline.resolve_specs import Datasets, shape_of, try_networks
 from bench.pipeline.schedule import Schedule, next_round
 from bench.pipeline.stored_runs import Key
-from bench.pipeline.tasks import PreparationInputs, TaskInputs
+from bench.pipeline.tasks import AddedSpace, PreparationInputs, TaskInputs
 from bench.pipeline.worker.preparation import is_prepared
 from bench.pipeline.worker.tensorboard import require_tensorboard
 from bench.store.folder import ResultsFolder
@@ -139,13 +139,19 @@ def gather(experiment: LoadedExperiment, results: Path, datasets: Datasets) -> T
     dataset = datasets.load(settings.dataset)
     protocol.check_counts(dataset, settings.eval)
     try_networks(experiment.specs, shape_of(dataset))
-    weights = find_weights(settings.eval)
+    spaces: dict[
+        str, AddedSpace
+    ] = {}  # by their key in the results folder, so that two spellings of one space count once
+    for own, weights in protocol.spaces(settings.eval, experiment.metrics):
+        key = digest(protocol.requested(dataset, own, weights))
+        spaces.setdefault(key, AddedSpace(eval=own, weights=weights, evaluation=key))
+    main, *also = spaces.values()
     return TaskInputs(
         results=results.resolve(),
         data=dataset.folder,
-        eval=settings.eval,
-        weights=weights,
-        evaluation=digest(protocol.requested(dataset, settings.eval, weights)),
+        **dict(main),
+        also=also,
+        own_metrics=experiment.own_metrics,
         checkpoint_seconds=settings.checkpoint_seconds,
         code=code_version(),
         warnings=tuple(dataset.warnings),
@@ -173,13 +179,18 @@ def make_plan(experiment: LoadedExperiment, folder: ResultsFolder, inputs: TaskI
     if accepted := sum(records[key].earlier_code != on_disk[key].earlier_code for key in amended):
         notes.append(f"The edited code is accepted for {accepted} stored runs, and the report will say so.")
 
-    current = (folder.evaluation(evaluation or "") or {}).get("protocol")
+    spaces = (
+        {each.evaluation: each.metrics for each in inputs.spaces()}
+        if inputs
+        else {evaluation or "": experiment.metrics}
+    )
+    wanted = [((folder.evaluation(key) or {}).get("protocol"), metrics) for key, metrics in spaces.items()]
     actions = []
     for spec in specs:
         key, run = (spec.variant, spec.seed), folder.run(spec.variant, spec.seed)
         action = Action.DAMAGED if key in damage else Action.TRAIN
         if key in records:
-            action = _action(spec, run, records[key], experiment.settings.eval.metrics, current, queue)
+            action = _action(spec, run, records[key], wanted, queue)
         if action == Action.PAUSED and spec.variant in schedule.pruned:
             action = Action.PRUNED
         if action in TO_DO and (run.path.resolve(), spec.until) in asked.attempted:
@@ -190,10 +201,11 @@ def make_plan(experiment: LoadedExperiment, folder: ResultsFolder, inputs: TaskI
 
 
 def _action(
-    spec: RunSpec, run: RunFolder, record: RunRecord, metrics: list[str], current: JsonObject | None, queue: Queue
+    spec: RunSpec, run: RunFolder, record: RunRecord, wanted: list[tuple[JsonObject | None, Kinds]], queue: Queue
 ) -> Action:
     arrived = record.status in SCORED and record.step >= spec.until
-    if record.status == "diverged" or (arrived and set(metrics) <= run.scores_at(record.step, current).keys()):
+    scored = arrived and not any(lacking(metrics, run.scores_at(record.step, each)) for each, metrics in wanted)
+    if scored or record.status == "diverged":
         return Action.PAUSED if record.status == "paused" else Action.DONE
     if claims.holder(run.path, queue):
         return Action.HELD

@@ -9,6 +9,7 @@ import torch
 from bench.backbones import Shape
 from bench.backbones.networks import build_networks, with_recipe
 from bench.common.errors import BadInput, first_line
+from bench.common.hardware import without_memory
 from bench.common.progress import terminal_progress
 from bench.config.dataset_settings import DatasetSettings
 from bench.config.load import LoadedExperiment
@@ -95,7 +96,7 @@ def try_networks(specs: list[RunSpec], shape: Shape) -> dict[str, Sizes]:
 
 def _sizes(spec: RunSpec, shape: Shape) -> Sizes:
     try:
-        with torch.device("meta"):  # allocates no memory, however large the networks are
+        with without_memory():  # allocates no memory, however large the networks are
             sizes = build_networks(spec, shape).sizes()
     except (Exception, SystemExit) as error:
         if (spec.plugin or spec.backbone_plugin) and not isinstance(error, ValueError):

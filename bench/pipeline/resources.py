@@ -13,8 +13,14 @@ from bench.pipeline.resolve_specs import likely_shape, shape_of
 
 GB = 2**30
 LIBRARY_BYTES, CUDA_BYTES, COMPILER_BYTES = 1.5 * GB, 3 * GB, 2 * GB
+LARGE_NETWORK_BYTES = 2.5 * GB  # DINOv2-large, while it is loaded
 MAPPED_BYTES = 32 * GB  # the most memory requested for images; any more are read from disk again
-NUMBERS_AN_IMAGE = {"inception": 2048 + 1008, "dinov2": 384}  # features and logits
+NUMBERS_AN_IMAGE = {
+    "inception": 2048 + 1008,
+    "dinov2": 384,
+    "dinov2-base": 768,
+    "dinov2-large": 1024,
+}  # features and logits
 EXTRACTOR_BYTES = 25e6  # activation memory per image, at 299 or 224 px
 FEATURE_COPIES = 3  # float32, and float64 for the statistics
 LIVE_ACTIVATIONS = 12  # how many of the evaluation classifier's largest activation are in memory at once, per image
@@ -26,14 +32,19 @@ def job_resources(settings: Experiment, specs: Sequence[RunSpec], dataset: Datas
     runs: Sequence[RunSpec | Experiment] = specs or [settings]
     compiled = any(gpu if run.train.compile == "auto" else run.train.compile for run in runs)
     memory = LIBRARY_BYTES + CUDA_BYTES * gpu + COMPILER_BYTES * compiled + _data_bytes(settings.eval, dataset)
+    memory += LARGE_NETWORK_BYTES * sum(name not in ("judge", "inception", "dinov2") for name in _spaces(settings.eval))
     if not gpu:
         shape = shape_of(dataset) if dataset else likely_shape(settings.dataset)
         classifier = 4 * LIVE_ACTIVATIONS * JUDGE_BATCH_SIZE * settings.eval.judge.width * shape.resolution**2
         steps = [step_bytes(spec, shape) or 0 for spec in {spec.variant: spec for spec in specs}.values()]
         memory += max(classifier, HEAP_OVERHEAD * max(steps, default=0))
-        memory += EXTRACTOR_BYTES * settings.eval.batch_size * (settings.eval.features != "judge")
+        memory += EXTRACTOR_BYTES * settings.eval.batch_size * any(name != "judge" for name in _spaces(settings.eval))
     # Eager GPU training needs one core to launch kernels and one to load data; CPU training and compiling use more.
     return JobResources(cpus=settings.threads or (2 if gpu and not compiled else 4), mem_gb=math.ceil(memory / GB))
+
+
+def _spaces(settings: EvalSettings) -> list[str]:
+    return [settings.features, *(space.name for space in settings.also_features)]
 
 
 def _data_bytes(settings: EvalSettings, dataset: Dataset | None) -> float:
@@ -44,6 +55,8 @@ def _data_bytes(settings: EvalSettings, dataset: Dataset | None) -> float:
     kept_fakes = 2 * settings.samples * pixels / reals if reals and "cas" in settings.metrics else 0
     if settings.real_samples and "memorisation" not in settings.metrics:
         reals = min(reals, settings.real_samples + settings.samples)
-    numbers = NUMBERS_AN_IMAGE.get(settings.features, 8 * settings.judge.width)
+    numbers = max(
+        8 * settings.judge.width if name == "judge" else NUMBERS_AN_IMAGE.get(name, 2048) for name in _spaces(settings)
+    )
     numbers += dataset.num_classes if dataset else 0  # the evaluation classifier's logits
     return min(pixels, MAPPED_BYTES) + kept_fakes + 4 * FEATURE_COPIES * numbers * (reals + settings.samples)

@@ -10,10 +10,10 @@ from bench.analysis.looks import plan_looks, seeds_wanted
 from bench.analysis.pruning import Halving, Trial, halve
 from bench.analysis.significance import tests_on
 from bench.common.errors import BadInput
-from bench.common.metric_catalog import primary_of
 from bench.config.load import LoadedExperiment
 from bench.config.search import is_pruned
 from bench.config.specs import RunSpec
+from bench.metrics.catalog import primary_of
 from bench.store.folder import Looks, ResultsFolder
 from bench.store.reading import read_results
 
@@ -34,12 +34,14 @@ def next_round(
         experiment.settings.adaptive,
         is_pruned(experiment.settings.search),
     )
-    metric = primary_of(settings.eval.metrics, settings.primary_metric)
+    metric = primary_of(experiment.metrics, settings.primary_metric)
     if (adaptive or prunes) and metric is None:
         raise BadInput("eval.metrics: adaptive and search.prune need a metric that ranks designs, such as fid")
     looks = plan_looks(settings.seeds, adaptive.max_seeds, adaptive.margin, settings.tuning.seeds) if adaptive else None
     specs = _with_added_seeds(experiment, folder, looks, metric, evaluation, set_aside)
-    halving = _halving(specs, folder, metric, evaluation, set_aside) if prunes and metric else Halving({}, [])
+    halving = (
+        _halving(experiment, specs, folder, metric, evaluation, set_aside) if prunes and metric else Halving({}, [])
+    )
 
     def pause_at(spec: RunSpec) -> int | None:
         return min(filter(None, [settings.stop_at, halving.pause_at.get(spec.variant)]), default=None)
@@ -75,7 +77,7 @@ def _with_added_seeds(
         "adaptive or seeds": looks != stored.looks,
         "designs": rows.keys() != stored.planned.keys() or bool(set_aside),
         "baseline": settings.baseline != stored.baseline,
-        "primary_metric": metric != comparison.primary,
+        "primary_metric": (metric, experiment.metrics.get(metric or "")) != (comparison.primary, tests[0].kind),
         "test": settings.test not in (None, stored.test),
         "eval": evaluation != stored.evaluation,
         "train.steps": any(rows[r.variant].train.steps != r.steps for r in comparison.records if r.variant in rows),
@@ -93,7 +95,12 @@ def _with_added_seeds(
 
 
 def _halving(
-    specs: list[RunSpec], folder: ResultsFolder, metric: str, evaluation: str | None, set_aside: Collection[str]
+    experiment: LoadedExperiment,
+    specs: list[RunSpec],
+    folder: ResultsFolder,
+    metric: str,
+    evaluation: str | None,
+    set_aside: Collection[str],
 ) -> Halving:
     stored = read_results(folder).runs if folder.exists() else []
     runs = {run.folder.key: run for run in stored if run.variant not in set_aside}
@@ -103,4 +110,4 @@ def _halving(
     for spec in {spec.variant: spec for spec in specs}.values():
         own = [runs.get((spec.variant, seed)) for seed in seeds]
         by_design.setdefault(spec.label, []).append(Trial(spec.variant, spec.train.steps, own))
-    return halve(by_design, metric, protocol)
+    return halve(by_design, metric, experiment.metrics[metric], protocol)

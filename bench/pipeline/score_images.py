@@ -10,7 +10,6 @@ import torch
 
 from bench.common.errors import BadInput
 from bench.common.hardware import choose_device, set_up_process, usable_cores
-from bench.common.metric_catalog import heading
 from bench.common.progress import Progress, console
 from bench.config.dataset_settings import READING_KEYS
 from bench.config.load import LoadedExperiment
@@ -24,8 +23,8 @@ from bench.data.summary import details, print_warnings
 from bench.data.typed_keys import typed_settings
 from bench.evaluation import protocol
 from bench.evaluation.classifier_cache import classifier_key, obtain_classifier
-from bench.evaluation.feature_spaces import find_weights
-from bench.evaluation.scorer import Scorer
+from bench.evaluation.scorer import Scorer, score_in_spaces
+from bench.metrics.catalog import heading
 from bench.store.folder import ResultsFolder
 
 IMAGE_KEYS = (*READING_KEYS, "classes")
@@ -44,7 +43,7 @@ def score_images(
     set_up_process(device, experiment.settings.threads or usable_cores())
     dataset = load_dataset(experiment.settings.dataset, progress)
     protocol.check_counts(dataset, settings)
-    weights = find_weights(settings)
+    spaces = protocol.spaces(settings, experiment.metrics)
     reading = reading.model_copy(update={"resolution": dataset.resolution})
     with scratch_folder() as scratch, ExitStack() as open_files:
         with _about_the_images():
@@ -57,25 +56,33 @@ def score_images(
         print_warnings([_renamed(warning) for warning in account.warnings])
         kept = ResultsFolder(experiment.default_folder).classifier_file(classifier_key(dataset, settings.judge))
         judge = obtain_classifier(dataset, settings.judge, kept, device, progress)
-        scorer = Scorer(dataset, settings.model_copy(update={"samples": len(labels)}), judge, weights, device, progress)
+        sized = [(own.model_copy(update={"samples": len(labels)}), weights) for own, weights in spaces]
+        scorers = [
+            Scorer(dataset, own, judge, weights, device, progress, experiment.own_metrics) for own, weights in sized
+        ]
         shape = (-1, dataset.resolution, dataset.resolution, dataset.channels)
         parts = np.split(positions, range(settings.batch_size, len(positions), settings.batch_size))
         pixels = (bytearray().join(staged.read(part, dataset.channels)) for part in parts)
         batches = (torch.frombuffer(batch, dtype=torch.uint8).view(shape) for batch in pixels)
-        scores = scorer.score(batches, torch.from_numpy(labels), settings.metrics)
-    used, counts = scorer.protocol, np.bincount(labels)
-    if counts.max() - counts.min() > 1:
-        used = protocol.amended(used, samples_per_class=counts.tolist())
+        scores = score_in_spaces({each: each.metrics for each in scorers}, batches, torch.from_numpy(labels))
+    counts = np.bincount(labels)
+    if unbalanced := counts.max() - counts.min() > 1:
         console.print(f"note: the classes are unbalanced ({counts.min():,} to {counts.max():,} images)")
     if len(labels) < settings.samples:
         console.print(
             f"note: {len(labels):,} images, where eval.samples is {settings.samples:,}; fewer images inflate FID, "
             "so compare these metrics only with others of the same protocol id"
         )
-    if counts.min() < used["dimensions"]:
+    if counts.min() < scorers[0].protocol["dimensions"]:
         console.print("note: a class has fewer images than the features have dimensions, which biases FID upward")
-    headings = {name: heading(name, used) for name in settings.metrics if name in scores}
-    return scores | {"classes": dataset.class_names, "headings": headings, "protocol": used}
+    outputs = []
+    for scorer, own_scores in scores.items():
+        used = protocol.amended(scorer.protocol, samples_per_class=counts.tolist()) if unbalanced else scorer.protocol
+        headings = {name: heading(name, kind, used) for name, kind in scorer.metrics.items() if name in own_scores}
+        errors = {"errors": list(scorer.errors.values())} if scorer.errors else {}
+        outputs.append(own_scores | errors | {"headings": headings, "protocol": used})
+    main, *also = outputs
+    return main | {"classes": dataset.class_names} | ({"also": also} if also else {})
 
 
 def _one_protocol(experiment: LoadedExperiment) -> LoadedExperiment:

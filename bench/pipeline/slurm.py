@@ -67,7 +67,8 @@ def submit_plan(work: ExperimentPlan, settings: Experiment, submitter: Submitter
 def _preparation_job(preparation: PreparationInputs, resources: Resources, submitter: Submitter) -> claims.Job:
     """Return a queued preparation job that has the same settings, or else submit one."""
     wanted = [
-        each.model_dump(mode="json", include={"results", "data", "eval", "weights"}) for each in preparation.folders
+        each.model_dump(mode="json", include={"results", "data", "eval", "weights", "also", "own_metrics"})
+        for each in preparation.folders
     ]
     purpose = digest(wanted).encode()
     results, queue, others = preparation.folders[0].folder.top, Queue(), {}

@@ -5,12 +5,23 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from bench.config.own_metrics import metric_kinds
+from bench.config.plugins import Plugin
 from bench.config.settings import EvalSettings
 from bench.config.specs import RunSpec
 from bench.evaluation.feature_spaces import PretrainedWeights
 from bench.launch.task import Task
+from bench.metrics.catalog import Kinds
 from bench.store.folder import PREPARATION_OUTPUTS, ResultsFolder
 from bench.store.run_folder import RUN_OUTPUTS
+
+
+class AddedSpace(BaseModel, frozen=True):
+    """What differs from the main feature space in one of eval.also_features."""
+
+    eval: EvalSettings
+    weights: PretrainedWeights | None
+    evaluation: str
 
 
 class TaskInputs(BaseModel, frozen=True):
@@ -27,7 +38,19 @@ class TaskInputs(BaseModel, frozen=True):
     check: bool = True
     tensorboard: bool = False
     keep_checkpoint: bool = True
+    own_metrics: dict[str, Plugin] = {}
+    also: list[AddedSpace] = []
     spec: RunSpec | None = None
+
+    @property
+    def metrics(self) -> Kinds:
+        return metric_kinds(self.eval, self.own_metrics)
+
+    def spaces(self) -> list["TaskInputs"]:
+        """These inputs for each feature space in turn, the main one first."""
+        return [self.model_copy(update={"also": []})] + [
+            self.model_copy(update={"also": [], **dict(space)}) for space in self.also
+        ]
 
     @property
     def folder(self) -> ResultsFolder:

@@ -12,7 +12,6 @@ from bench.analysis.differences import between_trials, code_of, run_settings, un
 from bench.analysis.rows import Row, by_design, leaders
 from bench.analysis.tuning import searched_ranges, values_at_an_edge
 from bench.common.errors import BadInput
-from bench.common.metric_catalog import METRICS
 from bench.common.settings_text import flatten
 from bench.config import yaml_files
 from bench.config.schema import listed
@@ -164,7 +163,7 @@ def _finished(folder: ResultsFolder, metric: str) -> Comparison:
         planned = run.seed in results.manifest.planned.get(run.variant, [])
         if planned and run.status not in ("diverged", "pruned") and metric not in run.final(results.protocol):
             raise BadInput(f"{run.folder.path} has no final {metric} ({run.status}); run the sweep to its end first")
-    if results.protocol and results.protocol["samples"] < (least := METRICS[metric].least_images):
+    if results.protocol and results.protocol["samples"] < (least := comparison.kinds[metric].least_images):
         raise BadInput(f"--metric: {metric} needs at least {least} samples; raise eval.samples, or choose another")
     return comparison
 

@@ -16,8 +16,8 @@ from bench.analysis.differences import (
 from bench.analysis.rows import Row, by_design, complete
 from bench.analysis.significance import families
 from bench.analysis.tuning import evaluations
-from bench.common.metric_catalog import METRICS, feature_space, is_standard_inception
 from bench.common.settings_text import show
+from bench.metrics.catalog import METRICS, feature_space, is_standard_dinov2, is_standard_inception
 from bench.reporting.tables.published import real_references
 from bench.reporting.wording import TESTS, counted, health_by_row, listing, metric_title, spread_name, why_left_out
 
@@ -152,7 +152,7 @@ def _tests(comparison: Comparison) -> Iterator[str]:
     elif comparison.primary:
         yield f"The baseline is {comparison.baseline_title}."
     if fixed := comparison.results.manifest.primary_metric:
-        yield f"The experiment names {METRICS[fixed].title} as its primary metric."
+        yield f"The experiment names {comparison.kinds[fixed].title} as its primary metric."
     if comparison.test != (stored := comparison.results.manifest.test):
         yield f"The experiment's own test is the {TESTS[stored]}."
     if plan := comparison.looks:
@@ -179,8 +179,8 @@ def _protocol(comparison: Comparison) -> Iterator[str]:
         f"{network} features ({protocol['dimensions']:,} dimensions, weights {protocol['weights_sha256'][:8]})"
         + ("." if is_standard_inception(protocol) else ", so the values are not comparable with published FID.")
     )
-    if protocol["features"] == "dinov2" and feature_space(protocol) != "DINOv2-large":
-        yield "These distances are not the literature's FD-DINOv2, which uses ViT-L/14."
+    if protocol["features"].startswith("dinov2") and not is_standard_dinov2(protocol):
+        yield "These distances are not the literature's FD-DINOv2, which is eval.features=dinov2-large at 224 px."
     yield f"The evaluation classifier's accuracy on held-out real images is {protocol['judge']['accuracy']:.1%}."
     if real := comparison.real:
         text = f"The row for real data evaluates {real['count']:,} {real['split']} images as if they were samples"
@@ -206,7 +206,7 @@ def _sample_sizes(comparison: Comparison) -> Iterator[str]:
         )
     fewest = min(samples, comparison.real.get("count", samples))
     for name in comparison.metrics:
-        metric = METRICS[name]
+        metric = comparison.kinds[name]
         if fewest < metric.least_images:
             yield f"{metric.title} is unreliable with fewer than {metric.least_images} images, and is then left out."
         elif name == "inception_score" and fewest < INCEPTION_SCORE_SPLITS * classes:

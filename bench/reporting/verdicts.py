@@ -10,7 +10,6 @@ from bench.analysis.rows import LOST, by_design, leaders
 from bench.analysis.significance import across_scenarios, best_group, pairs_to_test, rank_reversals, tests_on
 from bench.analysis.statistics import ALPHA
 from bench.analysis.tuning import values_at_an_edge
-from bench.common.metric_catalog import METRICS
 from bench.reporting import wording
 from bench.reporting.wording import at_checkpoint, counted, edge_text, health_by_row, listing, metric_title, seeds_text
 
@@ -69,7 +68,11 @@ def on_other_metrics(comparison: Comparison) -> list[str]:
 
 def scenario_verdicts(scenarios: Sequence[Comparison]) -> tuple[list[str], list[str]]:
     """Whether the ranking changes on the primary metric; and then on the others, with each scenario's own answer."""
-    tests = {metric: across_scenarios(scenarios, metric) for metric in all_metrics(scenarios) if METRICS[metric].better}
+    tests = {
+        metric: across_scenarios(scenarios, metric)
+        for metric in all_metrics(scenarios)
+        if scenarios[0].kinds[metric].better
+    }
     tests = {metric: family for metric, family in tests.items() if len({test.scenario for test in family}) > 1}
     rankings = [_ranking(scenarios, metric, family) for metric, family in tests.items()]
     alike: dict[str, list[str]] = {}
@@ -199,7 +202,7 @@ def _why_no_test(comparison: Comparison, metric: str | None) -> str:
     if not any(row.by_seed for row in rows):
         return "no run has finished" if comparison.step is None else f"no run was evaluated at step {comparison.step}"
     if not any(row.values(metric) for row in rows):
-        return f"no run has a value for {METRICS[metric].title}"
+        return f"no run has a value for {comparison.kinds[metric].title}"
     if max(len(row.by_seed) for row in rows) == 1:
         return "one seed gives no estimate of the variation between seeds"
     if not comparison.all_pairs and not any(row.by_seed for row in rows if row.design == comparison.baseline):
@@ -216,9 +219,9 @@ def _ranking(scenarios: Sequence[Comparison], metric: str, tests: Sequence[RowTe
     for comparison in scenarios:
         for row in leaders(comparison.rows, metric):
             leading.setdefault(row.title, []).append(comparison.scenario)
-    text = f"On {METRICS[metric].title}, there is no significant change of ranking between the scenarios."
+    text = f"On {tests[0].kind.title}, there is no significant change of ranking between the scenarios."
     if changes := [_reversal(*sides) for sides in rank_reversals(tests)]:
-        text = f"On {METRICS[metric].title}, the ranking changes significantly: {'; '.join(changes)}."
+        text = f"On {tests[0].kind.title}, the ranking changes significantly: {'; '.join(changes)}."
     best = "; ".join(f"{title} in {_scenarios(names)}" for title, names in leading.items())
     return text + (f" The best means, which need not be significantly best, are: {best}." if best else "")
 

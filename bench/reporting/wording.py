@@ -9,8 +9,8 @@ from bench.analysis.row_tests import RowTest
 from bench.analysis.rows import Row
 from bench.analysis.statistics import MOST_SEEDS, Estimate
 from bench.analysis.tuning import ValueAtEdge
-from bench.common.metric_catalog import METRICS, as_cost, heading
 from bench.common.settings_text import show
+from bench.metrics.catalog import heading
 from bench.store.health_warnings import describe
 
 REAL_DATA = "Real data"
@@ -33,8 +33,8 @@ def counted(count: int, noun: str) -> str:
 
 def metric_title(comparison: Comparison, metric: str, arrow: bool = False) -> str:
     """The metric with its feature space. The CSV files call the evaluation classifier "judge", after its key."""
-    direction = {"lower": " ↓", "higher": " ↑", None: ""}[METRICS[metric].better if arrow else None]
-    title = heading(metric, comparison.protocol).replace("(judge)", "(classifier)")
+    direction = {"lower": " ↓", "higher": " ↑", None: ""}[comparison.kinds[metric].better if arrow else None]
+    title = heading(metric, comparison.kinds[metric], comparison.protocol).replace("(judge)", "(classifier)")
     return comparison.names.headings.get(metric, title) + direction
 
 
@@ -52,7 +52,7 @@ def decimal_places(comparison: Comparison, metric: str) -> int:
     """One for a percentage, and otherwise enough for three significant digits of the smallest mean."""
     means = [abs(row.mean(metric)) for row in comparison.rows if row.values(metric)]
     smallest = min(filter(None, means), default=1)
-    return 1 if METRICS[metric].share else min(5, max(1, 2 - math.floor(math.log10(smallest))))
+    return 1 if comparison.kinds[metric].share else min(5, max(1, 2 - math.floor(math.log10(smallest))))
 
 
 def estimate_text(value: Estimate, places: int, percent: bool = False, sign: str = "", deviation: bool = False) -> str:
@@ -69,12 +69,12 @@ def changes(test: RowTest) -> list[float]:
 def size_text(test: RowTest, change: float, places: int) -> str:
     if test.log_ratio:
         return f"{abs(change):,.0%}"
-    return f"{100 * abs(change):.{places}f} points" if METRICS[test.metric].share else f"{abs(change):.{places}f}"
+    return f"{100 * abs(change):.{places}f} points" if test.kind.share else f"{abs(change):.{places}f}"
 
 
 def interval_text(test: RowTest, places: int) -> str:
     """The confidence interval in words, such as "from 21% better to 124% worse"."""
-    costs = sorted(as_cost(test.metric, end) for end in changes(test)[1:])
+    costs = sorted(test.kind.cost(end) for end in changes(test)[1:])
     best, worst = (f"{size_text(test, cost, places)} {'better' if cost < 0 else 'worse'}" for cost in costs)
     return f"from {best} to {worst}"
 

@@ -1,7 +1,7 @@
 """Assembles a report from results folders, and writes its files."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,11 +10,12 @@ from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.comparison import Comparison, all_metrics
 from bench.common.errors import BadInput
 from bench.common.files import write_file
-from bench.common.metric_catalog import METRICS
 from bench.common.progress import Progress, console, silent, terminal_progress
 from bench.common.table import Table
+from bench.metrics.catalog import METRICS
 from bench.reporting.render import latex, markdown, page
 from bench.reporting.render.terminal import print_table
+from bench.reporting.second_opinion import agreement, space_tables
 from bench.reporting.tables.appendix import appendix_tables, scenario_appendix_tables
 from bench.reporting.tables.csv_files import difference_csv, main_csv, scenario_csv
 from bench.reporting.tables.main import dataset_titles, main_table, scenario_tables
@@ -33,14 +34,16 @@ FIGURE_NAMES = (
     "ratios",
     *("scores", "sensitivity", "samples", "curves", "training-time", "accuracy-against-intra-fid", "per-class"),
     *("confusion", "losses", "diagnostics", "explained", "heat-maps", "densities", "expected-best", "trials"),
-    *(f"scenarios-{metric}" for metric in METRICS),
 )
-# The files that only some reports have. Any other file in a report's folder may be the user's own, and is kept.
-_OPTIONAL_FILE = re.compile(
-    rf"figures/(\d+-)?({'|'.join(FIGURE_NAMES)})(-\d+)?\.(png|pdf)"
-    rf"|differences(-\d+)?(-({'|'.join(METRICS)}))?\.(tex|csv)|(published|overlap|provenance|(trials|long-tail|(scenario-)?settings)(-\d+)?)\.tex"
-    rf"|table-({'|'.join(METRICS)})\.tex"
-)
+
+
+def _optional_files(metrics: Collection[str]) -> re.Pattern[str]:
+    """The files that only some reports have. Any other file in a report's folder may be the user's own, and is kept."""
+    metric, figure = f"({'|'.join(metrics)})", f"({'|'.join(FIGURE_NAMES)})"
+    return re.compile(
+        rf"figures/(\d+-)?({figure}|scenarios-{metric})(-\d+)?\.(png|pdf)|differences(-\d+)?(-{metric})?\.(tex|csv)"
+        rf"|(published|overlap|provenance|(trials|spaces|long-tail|(scenario-)?settings)(-\d+)?|table-{metric})\.tex"
+    )
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Report:
     provenance: Mapping[str, Mapping[str, str]]  # lists of keys and values, by heading
     cautions: Sequence[str] = ()  # health warnings, and runs that are lost or damaged
     details: Sequence[str] = ()  # further verdicts, which are not printed
+    metrics: Collection[str] = tuple(METRICS)  # all that may have had files in an earlier report
 
     def write(self, out: Path) -> None:
         files: dict[str, str | bytes] = {
@@ -64,9 +68,10 @@ class Report:
         for picture in self.pictures:
             files |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
         files["index.html"] = page.render(self)
+        optional = _optional_files(self.metrics)
         for path in [*out.glob("*"), *out.glob("figures/*")]:
             name = path.relative_to(out).as_posix()
-            if name not in files and _OPTIONAL_FILE.fullmatch(name):  # it would be mistaken for a part of this report
+            if name not in files and optional.fullmatch(name):  # it would be mistaken for a part of this report
                 path.unlink(missing_ok=True)
         for name, content in files.items():
             write_file(out / name, content)
@@ -124,7 +129,7 @@ def report_on(comparisons: Sequence[Comparison], figures: bool, progress: Progre
         from bench.reporting.figures.draw import draw_comparisons
 
         pictures = draw_comparisons(comparisons, progress)
-    details = (difference_tables, appendix_tables, trial_tables, long_tail_tables, published_tables)
+    details = (space_tables, difference_tables, appendix_tables, trial_tables, long_tail_tables, published_tables)
     several = len(comparisons) > 1
     return Report(
         name="-".join(
@@ -133,12 +138,17 @@ def report_on(comparisons: Sequence[Comparison], figures: bool, progress: Progre
             )
         ),
         title=f"Conditional GAN discriminators on {listing(each.title for each in comparisons)}",
-        verdicts=[f"{each.title}: " * several + answer(each, each.primary) for each in comparisons],
+        verdicts=[
+            f"{each.title}: " * several + text
+            for each in comparisons
+            for text in (answer(each, each.primary), *agreement(each))
+        ],
         cautions=cautions(comparisons),
         details=[f"{each.title}: " * several + text for each in comparisons for text in on_other_metrics(each)],
         tables=[main_table(comparisons), *(table for tables in details for table in tables(comparisons))],
         csv_files={"table": main_csv(comparisons), "differences": difference_csv(comparisons)},
         pictures=pictures,
+        metrics=comparisons[0].kinds,
         provenance={each.title: page.provenance(each) for each in comparisons},
     )
 
@@ -153,11 +163,12 @@ def _report_across_scenarios(scenarios: Sequence[Comparison], figures: bool, pro
     return Report(
         name=scenarios[0].results.folder.top.name,
         title=f"Conditional GAN discriminators in {len(scenarios)} scenarios on {dataset_titles(scenarios)}",
-        verdicts=answers,
+        verdicts=answers + [f"{each.scenario}: {text}" for each in scenarios for text in agreement(each)],
         cautions=cautions(scenarios),
         details=details,
         tables=[*scenario_tables(scenarios), *scenario_appendix_tables(scenarios), *long_tail_tables(scenarios)],
         csv_files={"table": scenario_csv(scenarios), "differences": difference_csv(scenarios)},
         pictures=pictures,
+        metrics=scenarios[0].kinds,
         provenance={each.scenario: page.provenance(each) for each in scenarios},
     )

@@ -11,22 +11,12 @@ from typing import Any
 
 import pandas as pd
 
-from bench.common.metric_catalog import HEADLINE_METRICS, SCALAR_METRICS
 from bench.common.settings_text import flatten
+from bench.metrics.catalog import HEADLINE_METRICS, SCALAR_METRICS
+from bench.store.columns import KEYS, OWN_COLUMNS
 from bench.store.folder import find_folders
 from bench.store.reading import Results, StoredRun, read_results
 from bench.store.run_folder import JsonObject
-
-KEYS = ["experiment", "scenario", "design", "variant", "seed"]
-# A swept option that has one of these names gets the column options.NAME.
-OWN_COLUMNS = {
-    *KEYS,
-    *SCALAR_METRICS,
-    *("protocol", "features", "step", "status", "health", "class"),
-    *("discriminator_parameters", "training_seconds", "generator", "discriminator"),
-    *("generator_gradient_norm", "discriminator_gradient_norm", "held_out_score", "label_effect", "seen_advantage"),
-    *("real_score", "fake_score", "real_accuracy", "fake_accuracy"),
-}
 
 
 def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
@@ -38,7 +28,7 @@ def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
             "step": record.step if record else 0,
             "status": run.status,
             "health": ",".join(run.health),
-            **_scalars(run.latest(results.protocol)),
+            **_scalars(results, run.latest(results.protocol)),
             "discriminator_parameters": record.parameters.get("discriminator") if record else None,
             "training_seconds": record.training_seconds if record else None,
         }
@@ -50,7 +40,7 @@ def load_curves(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
     """One row per run and evaluated step."""
 
     def rows(results: Results, run: StoredRun) -> Iterable[JsonObject]:
-        return ({"step": row["step"], **_scalars(row)} for row in run.curve(results.protocol))
+        return ({"step": row["step"], **_scalars(results, row)} for row in run.curve(results.protocol))
 
     return _frame(path, protocol, rows, ["step", *HEADLINE_METRICS])
 
@@ -61,7 +51,9 @@ def load_per_class(path: str | Path, protocol: str | None = None) -> pd.DataFram
     def rows(results: Results, run: StoredRun) -> Iterable[JsonObject]:
         final = run.latest(results.protocol)
         for index, name in enumerate(run.record.dataset["class_names"] if final and run.record else []):
-            scores = {key.removesuffix("_per_class"): row[index] for key, row in final.items() if "_per_" in key}
+            scores = {
+                key.removesuffix("_per_class"): row[index] for key, row in final.items() if key.endswith("_per_class")
+            }
             yield {"class": name, **scores}
 
     return _frame(path, protocol, rows, ["class", "intra_fid", "class_accuracy"])
@@ -72,8 +64,8 @@ def load_losses(path: str | Path) -> pd.DataFrame:
     return _frame(path, None, lambda _, run: run.losses, ["step", "generator", "discriminator"])
 
 
-def _scalars(row: JsonObject) -> JsonObject:
-    return {name: row[name] for name in SCALAR_METRICS if name in row}
+def _scalars(results: Results, row: JsonObject) -> JsonObject:
+    return {name: row[name] for name in (*SCALAR_METRICS, *results.manifest.own_metrics) if name in row}
 
 
 def _frame(
@@ -100,7 +92,8 @@ def _frame(
                 first = first_of_variant.setdefault(run.variant, own)
                 if unlike := ", ".join(key for key in own if first.get(key, own[key]) != own[key]):
                     warnings.warn(f"{run.folder.path} differs from the other seeds in {unlike}", stacklevel=3)
-            swept = {f"options.{key}" if key in OWN_COLUMNS else key: value for key, value in run.swept.items()}
+            taken = OWN_COLUMNS | results.manifest.own_metrics.keys()
+            swept = {f"options.{key}" if key in taken else key: value for key, value in run.swept.items()}
             keys = {"design": run.label, "variant": run.variant, "seed": run.seed, **swept}
             table += [keys | row | shared for row in rows(results, run)]
     frame = pd.DataFrame(table)

@@ -10,8 +10,9 @@ from typing import Annotated, Any
 from pydantic import TypeAdapter
 
 from bench.common.errors import BadInput, Damaged, nearest
-from bench.common.files import read_json, write_json
-from bench.common.metric_catalog import METRICS, RANKING_METRICS, TestName
+from bench.common.files import read_json, write_file, write_json
+from bench.metrics.catalog import METRICS, Kinds, TestName
+from bench.metrics.contract import Metric
 from bench.store.checksums import verified, with_checksum
 from bench.store.migrations import FORMAT, check_format
 from bench.store.notes import MALFORMED
@@ -51,6 +52,12 @@ class Manifest:
     stop_at: int | None = None
     pruned: list[str] = field(default_factory=list)  # the variants that a search has given up
     looks: Looks | None = None
+    also: list[str] = field(default_factory=list)  # as `evaluation`, for each space of eval.also_features
+    own_metrics: dict[str, Metric] = field(default_factory=dict)  # all of the user's that were ever asked for
+
+    @property
+    def kinds(self) -> Kinds:
+        return METRICS | self.own_metrics
 
 
 _MANIFEST = TypeAdapter(Manifest)
@@ -140,9 +147,9 @@ class ResultsFolder:
             content = read_json(path)
             check_format(content, path)
             manifest = _MANIFEST.validate_python(content)
-            if set(manifest.metrics) - METRICS.keys() or manifest.planned.keys() - manifest.variants.keys():
+            if set(manifest.metrics) - manifest.kinds.keys() or manifest.planned.keys() - manifest.variants.keys():
                 raise KeyError
-            if manifest.primary_metric not in (None, *RANKING_METRICS):
+            if manifest.primary_metric is not None and not manifest.kinds[manifest.primary_metric].better:
                 raise KeyError
             return manifest
         except BadInput:
@@ -151,7 +158,13 @@ class ResultsFolder:
             raise Damaged(f"{path}: damaged; restore it, or remove it and run the experiment again") from None
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_json(self.path / "manifest.json", asdict(manifest))
+        own_metrics = {name: kind._asdict() for name, kind in manifest.own_metrics.items()}
+        write_json(self.path / "manifest.json", asdict(manifest) | {"own_metrics": own_metrics})
+
+    def keep_sources(self, source_hash: str, sources: dict[str, str]) -> None:
+        """Keep a copy of the code of a user's metric or feature network."""
+        for relative, source in sources.items():
+            write_file(self.path / "evaluations" / source_hash / relative, source)
 
     def evaluation_file(self, key: str) -> Path:
         return self.path / "evaluations" / f"{key}.json"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bench.common.errors import BadInput, Damaged, nearest
-from bench.common.metric_catalog import copies_warning
+from bench.metrics.catalog import copies_warning, lacking
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.health_warnings import check_health
 from bench.store.notes import read_failure
@@ -54,6 +54,7 @@ class Results:
     real: dict[str, JsonObject]  # the real data's metrics, by protocol id
     notes: list[str] = field(default_factory=list)  # warnings about damaged files and copies among real images
     pooled: list[str] = field(default_factory=list)  # the names of the folders, if the runs are from several
+    also: list[JsonObject] = field(default_factory=list)  # the protocols of eval.also_features
 
     def under(self, protocol: JsonObject | None) -> "Results":
         """The same runs, with only the health warnings that their metrics under this protocol give."""
@@ -69,7 +70,7 @@ def read_results(folder: ResultsFolder, protocol_id: str | None = None) -> Resul
     runs = list(_marking_copies(runs))
     stored = folder.evaluations()
     evaluations = [each for each in stored.values() if each]
-    real = {each["protocol"]["id"]: each["real"] for each in evaluations}
+    real = {each["protocol"]["id"]: _current(each["real"], manifest) for each in evaluations}
     protocols = {row["protocol"]["id"]: row["protocol"] for run in runs for row in run.scores}
     protocols |= {each["protocol"]["id"]: each["protocol"] for each in evaluations}
     if protocol_id is not None and protocol_id not in protocols:
@@ -82,7 +83,9 @@ def read_results(folder: ResultsFolder, protocol_id: str | None = None) -> Resul
     notes = [f"evaluations/{key}.json {NO_REAL_ROW}" for key, each in stored.items() if each is None]
     notes += [f"{run.folder.name}/{NO_CURVES}" for run in runs if run.problem == NO_CURVES]
     notes += [copies_warning(chosen["copies_left_out"])] if chosen and "copies_left_out" in chosen else []
-    return Results(folder, manifest, [_with_health(run, chosen, real) for run in runs], protocols, chosen, real, notes)
+    also = [each["protocol"] for key in manifest.also if (each := stored.get(key)) and not protocol_id]
+    runs = [_with_health(run, chosen, real) for run in runs]
+    return Results(folder, manifest, runs, protocols, chosen, real, notes, also=also)
 
 
 def read_run(folder: ResultsFolder, run: RunFolder) -> StoredRun:
@@ -103,7 +106,7 @@ def _read_run(results: ResultsFolder, manifest: Manifest, variant: str, seed: in
     folder = results.run(variant, seed)
     listed = manifest.variants.get(variant, {"label": variant, "swept": {}})
     try:
-        record, scores = folder.record(), folder.scores()
+        record, scores = folder.record(), [_current(row, manifest) for row in folder.scores()]
     except Damaged as error:
         problem = str(error).removeprefix(str(folder.path)).lstrip("/\\")
         return StoredRun(folder, listed["label"], variant, seed, listed["swept"], "damaged", problem=problem)
@@ -118,6 +121,12 @@ def _read_run(results: ResultsFolder, manifest: Manifest, variant: str, seed: in
     except Damaged:
         losses, problem = [], problem or NO_CURVES
     return StoredRun(folder, record.label, variant, seed, record.swept, status, record, scores, losses, problem)
+
+
+def _current(scores: JsonObject, manifest: Manifest) -> JsonObject:
+    """Leave out the values of a user's metric that its present code did not give."""
+    stale = lacking(manifest.own_metrics, scores)
+    return {name: value for name, value in scores.items() if name not in stale}
 
 
 def _marking_copies(runs: Iterable[StoredRun]) -> Iterator[StoredRun]:

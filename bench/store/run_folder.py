@@ -11,8 +11,8 @@ from pydantic import AfterValidator, TypeAdapter
 
 from bench.common.errors import BadInput, Damaged
 from bench.common.files import atomic_open, read_json, write_file, write_json
-from bench.common.metric_catalog import SCALAR_METRICS
 from bench.common.settings_text import flatten
+from bench.metrics.catalog import SCALAR_METRICS
 from bench.store.checksums import verified, with_checksum
 from bench.store.migrations import FORMAT, check_format, migrate_record
 
@@ -172,7 +172,7 @@ class RunFolder:
 
     def add_scores(self, step: int, protocol: JsonObject, scores: JsonObject) -> None:
         """Merge metrics into the single row of scores.jsonl for this step and protocol."""
-        row = {"step": step, **self.scores_at(step, protocol), **scores}
+        row = {"step": step, **merged(self.scores_at(step, protocol), scores)}
         row.pop("protocol", None)
         rows = [old for old in self.scores() if (old["step"], old["protocol"]) != (step, protocol)]
         rows.append(row | {"protocol": protocol})
@@ -213,6 +213,12 @@ class RunFolder:
         write_file(self.path / name, "".join(json.dumps(with_checksum(row), allow_nan=False) + "\n" for row in rows))
 
 
+def merged(old: JsonObject, new: JsonObject) -> JsonObject:
+    """Add new metrics to old ones. `metric_sources` says which version of a user's code gave each of theirs."""
+    sources = old.get("metric_sources", {}) | new.get("metric_sources", {})
+    return old | new | ({"metric_sources": sources} if sources else {})
+
+
 def runs_in(path: Path) -> list[RunFolder]:
     """The runs in a results folder, or in one variant's folder."""
     records = sorted([*path.glob("*/run.json"), *path.glob("runs/*/*/run.json")])
@@ -230,6 +236,8 @@ def find_run(run: str | Path) -> tuple[RunFolder, RunRecord]:
 
 
 def _is_whole(row: JsonObject, required: tuple[str, ...]) -> bool:
-    numbers = all(row.get(name) is None or math.isfinite(row[name]) for name in SCALAR_METRICS)
+    numbers = all(
+        row.get(name) is None or math.isfinite(row[name]) for name in (*SCALAR_METRICS, *row.get("metric_sources", {}))
+    )
     named = "protocol" not in row or "id" in row["protocol"]
     return numbers and named and isinstance(row.get("step"), int) and all(name in row for name in required)

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import safetensors
-import torch
 from torch import Tensor
 
 from bench.backbones import Shape
 from bench.backbones.networks import Networks, build_networks
 from bench.common.errors import BadInput, nearest
 from bench.common.files import digest, file_sha256
+from bench.common.hardware import without_memory
 from bench.common.tensor_files import load_tensors, with_prefix
 from bench.config.specs import InitialWeights, RunSpec
 from bench.store.folder import ResultsFolder
@@ -80,7 +80,7 @@ def _tensors(networks: Networks) -> dict[str, Tensor]:
 
 
 def _shapes(spec: RunSpec, shape: Shape) -> dict[str, tuple[int, ...]]:
-    with torch.device("meta"):
+    with without_memory():
         return {name: tuple(tensor.shape) for name, tensor in _tensors(build_networks(spec, shape)).items()}
 
 

@@ -91,3 +91,24 @@ def test_an_interrupted_run_ends_on_the_same_bits_and_samples_and_passes_the_che
     assert outputs("resumed") == outputs("whole")
     assert command("sample", "resumed/runs/projection/seed-0", "--morph", 0, 1, "--out", "morph.png") == 0
     assert command("check", settings) == 0
+
+
+def test_a_frozen_network_never_changes_but_passes_gradients_and_follows_the_device():
+    network = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 1), torch.nn.BatchNorm2d(2))
+    frozen = discriminators.Frozen(lambda: network).train().double()
+    images = torch.randn(4, 1, 2, 2, dtype=torch.float64, requires_grad=True)
+    first = frozen(images)
+    first.sum().backward()
+    assert images.grad.abs().min() > 0 and frozen(images).equal(first)
+    assert torch.allclose(frozen(images[:1]), first[:1])  # no batch statistics
+    assert not frozen.state_dict() and not list(frozen.parameters())
+
+
+@pytest.mark.slow
+def test_the_manuals_pretrained_trunk_trains_without_warnings_and_stays_out_of_the_files(capfd, recwarn):
+    Path("pretrained.py").write_text(code_blocks("docs/backbones.md", "python")[1])
+    backbone = "pretrained.py:Pretrained"
+    assert "which is frozen" in refusal(capfd, run(experiment(backbone, designs=["input_concat", "projection"])))
+    assert run(experiment(backbone, designs=["hidden_concat", "projection"])) == 0
+    assert "warning:" not in capfd.readouterr().err and not [each for each in recwarn if "meta" in str(each.message)]
+    assert max(file.stat().st_size for file in Path("results").rglob("checkpoint-*")) < 200_000  # the stages are 2.7 MB

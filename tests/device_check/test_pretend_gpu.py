@@ -12,7 +12,7 @@ import pytest
 from helpers import outputs, tiny_experiment
 
 import bench
-from bench.common.metric_catalog import METRICS
+from bench.metrics.catalog import METRICS
 
 COUNTING = """
 from discriminators.projection import Projection

@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch_fidelity.metric_isc import isc_features_to_metric
 
-from bench.evaluation import diagnostics, frechet, metrics, neighbours
-from bench.evaluation.frechet import frechet_distance
+from bench.evaluation import diagnostics
+from bench.metrics import built_in as metrics
+from bench.metrics import frechet, neighbours
+from bench.metrics.frechet import frechet_distance
 
 
 def exactly(count, mean, deviations):
@@ -82,7 +84,7 @@ def test_degenerate_features_give_finite_scores(fake, real):
     ]
     scores += neighbours.manifold_metrics(fake, real).values()
     assert all(math.isfinite(score) and score >= 0 for score in scores)
-    assert math.isfinite(metrics.kernel_distance(fake, real))
+    assert math.isfinite(metrics.kid(fake, real))
 
 
 @pytest.mark.parametrize("block", [2**25, 100])

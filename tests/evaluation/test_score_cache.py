@@ -12,10 +12,10 @@ from bench.common.errors import Damaged
 from bench.common.progress import silent
 from bench.common.randomness import CPU
 from bench.config.settings import EvalSettings, JudgeSettings
-from bench.evaluation import frechet
 from bench.evaluation.classifier_cache import obtain_classifier
 from bench.evaluation.features import FeatureFile
 from bench.evaluation.scorer import Scorer
+from bench.metrics import frechet
 from bench.studies.speed.scoring import RandomFeatures, ScoringSize, synthetic_scorer, time_scoring
 
 SIZE = ScoringSize(classes=3, fakes=20, dimensions=12, reals=30)

@@ -10,11 +10,9 @@ from helpers import digits
 from scipy.spatial.distance import pdist, squareform
 from torch_fidelity.feature_extractor_base import FeatureExtractorBase
 
-from bench.common.metric_catalog import METRICS as CATALOG
 from bench.common.progress import silent
 from bench.config.settings import EvalSettings
 from bench.evaluation.classifier_cache import obtain_classifier
-from bench.evaluation.metrics import MEASURES
 from bench.evaluation.scorer import Scorer
 
 CPU = torch.device("cpu")
@@ -88,8 +86,7 @@ def test_memorisation_counts_only_the_images_that_the_gan_saw(scorer):
     assert held_out["memorisation"] == pytest.approx(0.05, abs=0.01)  # the threshold moves with them
 
 
-def test_every_metric_of_the_catalog_is_measured_and_only_when_asked_for(scorer):
-    assert set(MEASURES) == set(CATALOG) - {"discriminator_accuracy"}  # which needs the discriminator
+def test_a_metric_is_measured_only_when_asked_for(scorer):
     assert set(score(scorer, digits().test.images, digits().test.labels, ["recall"])) == {"recall", "diagnostics"}
 
 

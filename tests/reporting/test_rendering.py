@@ -9,7 +9,7 @@ import pytest
 from helpers import command, require
 from made_up import INCEPTION, MARKUP, TEN_CLASSES, edit, results
 
-from bench.common.metric_catalog import SCALAR_METRICS
+from bench.metrics.catalog import SCALAR_METRICS
 
 pytestmark = pytest.mark.slow
 

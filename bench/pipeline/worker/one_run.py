@@ -1,22 +1,20 @@
 """The task for one run: train from the latest checkpoint, and evaluate each stored generator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from bench.backbones.networks import Networks, build_networks, discriminator_width
 from bench.common.errors import BadInput
 from bench.common.hardware import channels_last, check_precision, choose_device, set_up_process, tf32
-from bench.common.metric_catalog import due
 from bench.common.provenance import environment
 from bench.common.tensor_files import load_into
 from bench.config.specs import RunSpec
 from bench.data.images import GRID_CLASSES, GRID_COLUMNS, save_grid
-from bench.data.pixels import to_floats
 from bench.device_check.findings import check_eager_step, require
 from bench.device_check.memory import explaining_out_of_memory, require_memory
-from bench.evaluation.classifier_cache import accuracy
-from bench.evaluation.scorer import Scorer
+from bench.evaluation.scorer import Scorer, score_in_spaces
 from bench.launch.task import Monitor, Resources
+from bench.metrics.catalog import due, lacking
 from bench.pipeline.resolve_specs import shape_of
 from bench.pipeline.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
@@ -31,7 +29,6 @@ from bench.training.loop import Callbacks, train
 from bench.training.probe import probe
 from bench.training.sampling import Diverged, balanced_labels, class_grid, evaluation_samples
 from bench.training.trainer import Trainer
-from discriminators import Discriminator
 
 
 def run_task(payload: str, resources: Resources, monitor: Monitor) -> None:
@@ -45,13 +42,24 @@ def run_task(payload: str, resources: Resources, monitor: Monitor) -> None:
     device = choose_device(resources.device)
     record.threads = record.threads or resources.threads  # resuming with the same threads keeps it bit-identical
     set_up_process(device, record.threads)
-    scorer = make_scorer(inputs, device, monitor)
+    scorer, *also = scorers = [make_scorer(space, device, monitor) for space in inputs.spaces()]
     seen = select(scorer.dataset.train.labels, spec.train, spec.seed)
-    run = _Run(folder, spec, scorer, seen, TensorBoard(folder, inputs.tensorboard))
-    if record.status in SCORED and record.step >= spec.until:
+    arrived = record.status in SCORED and record.step >= spec.until
+    run = _Run(
+        folder,
+        spec,
+        scorer,
+        also,
+        seen,
+        TensorBoard(folder, inputs.tensorboard),
+        record.step if arrived else spec.until,
+    )
+    if arrived:
         run.score_stored_weights()
     elif record.status != "diverged":
         run.train_and_score(record, inputs, monitor)
+    for error in (error for each in scorers for error in each.errors.values()):
+        raise BadInput(f"{error}; training and the other metrics are kept, so mend it and run the command again")
 
 
 @dataclass(frozen=True)
@@ -59,8 +67,11 @@ class _Run:
     folder: RunFolder
     spec: RunSpec
     scorer: Scorer
+    also: list[Scorer]  # for eval.also_features
     seen: Selection  # the training images that the GAN is shown
     board: TensorBoard
+    last_step: int  # where it ends or is paused
+    scored_steps: set[int] = field(default_factory=set)  # so that a metric that fails is tried once at each step
 
     def train_and_score(self, record: RunRecord, inputs: TaskInputs, monitor: Monitor) -> None:
         folder, spec, dataset, device = self.folder, self.spec, self.scorer.dataset, self.scorer.device
@@ -116,28 +127,32 @@ class _Run:
     def score_stored_weights(self) -> None:
         folder, spec, scorer = self.folder, self.spec, self.scorer
         settings, classes, steps = scorer.settings, scorer.dataset.num_classes, folder.weight_steps()
-        for step in steps:
-            stored = folder.scores_at(step, scorer.protocol)
-            metrics = [
-                name
-                for name in due(settings.metrics, last_step=step in (spec.until, spec.train.steps))
-                if name not in stored
-            ]
-            if not metrics:
+        for step in (step for step in steps if step not in self.scored_steps):
+            self.scored_steps.add(step)
+            if not (wanted := self._lacking_at(step)):
                 continue
             generator, discriminator = self._stored_networks(step)
             samples = evaluation_samples(generator, spec.seed, settings.samples, settings.batch_size)
             seen = self.seen.rows if len(self.seen.rows) < len(scorer.dataset.train) else None
             with explaining_out_of_memory("scoring", "eval.batch_size", settings.batch_size):
-                scores = scorer.score(samples, balanced_labels(settings.samples, classes), metrics, seen)
-            if "discriminator_accuracy" in metrics:
-                scores["discriminator_accuracy"] = self._discriminator_accuracy(discriminator)
+                scores = score_in_spaces(
+                    wanted, samples, balanced_labels(settings.samples, classes), seen, discriminator
+                )
             if step == steps[-1]:
                 shown = range(min(classes, GRID_CLASSES))
                 save_grid(folder.samples_file, class_grid(generator, spec.seed, shown, GRID_COLUMNS))
                 self.board.add_picture(step, folder.samples_file)
-            folder.add_scores(step, scorer.protocol, scores)
-            self.board.add("scores", step, scores)
+            for each, own in scores.items():
+                folder.add_scores(step, each.protocol, own)
+            self.board.add("scores", step, scores.get(scorer, {}))
+
+    def _lacking_at(self, step: int) -> dict[Scorer, list[str]]:
+        """The metrics to compute in each space. Added spaces score only the last step."""
+        is_last, wanted = step == self.last_step, {}
+        for scorer in [self.scorer, *self.also * is_last]:
+            missing = lacking(scorer.metrics, self.folder.scores_at(step, scorer.protocol))
+            wanted[scorer] = [name for name in due(scorer.metrics, last_step=is_last) if name in missing]
+        return {scorer: names for scorer, names in wanted.items() if names}
 
     def _stored_networks(self, step: int) -> Networks:
         """Load a step's stored weights into new networks, so that evaluation cannot disturb the ones in training."""
@@ -153,12 +168,6 @@ class _Run:
 
     def _probe(self, step: int) -> JsonObject:
         return probe(self._stored_networks(step).discriminator, self.scorer.dataset, self.seen, self.scorer.device)
-
-    def _discriminator_accuracy(self, discriminator: Discriminator) -> float | None:
-        if not discriminator.uses_labels:
-            return None
-        held_out, device, progress = self.scorer.dataset.test, self.scorer.device, self.scorer.progress
-        return accuracy(lambda pixels: discriminator.class_scores(to_floats(pixels)), held_out, device, progress)
 
 
 def _now() -> str:

@@ -1,5 +1,6 @@
 """The preparation that all runs share: training the evaluation classifier, and computing the real images' metrics."""
 
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,16 +18,21 @@ from bench.device_check.memory import explaining_out_of_memory
 from bench.evaluation.classifier_cache import classifier_key, obtain_classifier
 from bench.evaluation.scorer import Scorer
 from bench.launch.task import Monitor, Resources
+from bench.metrics.catalog import lacking
 from bench.pipeline.resolve_specs import shape_of
 from bench.pipeline.tasks import PreparationInputs, TaskInputs
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
-from bench.store.run_folder import JsonObject
+from bench.store.run_folder import JsonObject, merged
 
 
 def is_prepared(inputs: TaskInputs) -> bool:
-    stored = inputs.folder.evaluation(inputs.evaluation)
-    if stored is None or not set(inputs.eval.metrics) <= set(stored["real"]["metrics"]):
+    return all(map(_space_is_prepared, inputs.spaces()))
+
+
+def _space_is_prepared(inputs: TaskInputs) -> bool:
+    real = (inputs.folder.evaluation(inputs.evaluation) or {}).get("real")
+    if real is None or lacking(inputs.metrics, real | dict.fromkeys(real["metrics"])):
         return False
     return _classifier_file(inputs).exists() and _cache_marker(inputs).exists()
 
@@ -34,7 +40,7 @@ def is_prepared(inputs: TaskInputs) -> bool:
 def preparation_task(payload: str, resources: Resources, monitor: Monitor) -> None:
     device = choose_device(resources.device)
     set_up_process(device, resources.threads)
-    for inputs in PreparationInputs.model_validate_json(payload).folders:
+    for inputs in (space for each in PreparationInputs.model_validate_json(payload).folders for space in each.spaces()):
         top = inputs.folder.top
         for other in [*top.parts(), top]:  # users put a classifier from elsewhere in the top folder
             _borrow(inputs, inputs.model_copy(update={"results": other.path}))
@@ -60,7 +66,12 @@ def _prepare(inputs: TaskInputs, device: torch.device, progress: Progress) -> No
     scorer.judge.save(_classifier_file(inputs))
     stored = inputs.folder.evaluation(inputs.evaluation)
     before = stored["real"] if stored and stored["protocol"] == scorer.protocol else {"metrics": []}
-    real = before | scorer.score_real(inputs.eval.metrics)
+    measured = scorer.score_real(inputs.metrics)
+    # A user's metric that has no value for real images has been tried all the same, and must not hold up the runs.
+    tried = {name: kind.source for name, kind in inputs.metrics.items() if kind.source}
+    real = merged(before, dict.fromkeys(tried) | measured | ({"metric_sources": tried} if tried else {}))
+    for error in scorer.errors.values():
+        warnings.warn(f"on real images, {error}", stacklevel=1)
     real["metrics"] = sorted({*before["metrics"], *real["metrics"]})
     inputs.folder.write_evaluation(inputs.evaluation, scorer.protocol, real)
     train = scorer.dataset.train
@@ -82,7 +93,7 @@ def make_scorer(inputs: TaskInputs, device: torch.device, progress: Progress) ->
             "is not the one that scored this folder. Copy that file from where the runs were made; or use --out for "
             "a new folder; or set eval.judge.seed to score every run with a new classifier"
         )
-    return Scorer(dataset, inputs.eval, judge, inputs.weights, device, progress)
+    return Scorer(dataset, inputs.eval, judge, inputs.weights, device, progress, inputs.own_metrics)
 
 
 def _has_scores(folder: ResultsFolder, protocol: JsonObject) -> bool:

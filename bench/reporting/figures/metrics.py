@@ -8,7 +8,6 @@ from bench.analysis.comparison import Comparison
 from bench.analysis.differences import unequal_environments
 from bench.analysis.significance import against_baseline
 from bench.analysis.statistics import estimates_by_x
-from bench.common.metric_catalog import METRICS
 from bench.reporting.figures import plotting
 from bench.reporting.figures.palette import Palette
 from bench.reporting.figures.plotting import DOTS, Picture, all_values, drawable, export, pages, panels
@@ -22,7 +21,7 @@ def ratios(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
     by_name = against_baseline(comparison, comparison.primary)
     if not (tests := [by_name[row.name] for row in comparison.shown_rows if row.name in by_name]):
         return
-    tests.sort(key=lambda test: test.tested.mean, reverse=not tests[0].lower_is_better)
+    tests.sort(key=lambda test: test.tested.mean, reverse=tests[0].kind.better == "higher")
     metric, is_ratio = tests[0].metric, bool(tests[0].log_ratio)
     effect = "Ratio to" if is_ratio else "Difference from"
     caption = (
@@ -42,7 +41,7 @@ def ratios(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
             low, high = panel.get_xlim()
             steps = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]) if high < 3 * low else ticker.LogLocator(2, numticks=7)
             panel.xaxis.set(major_locator=steps, major_formatter="{x:g}×", minor_locator=ticker.NullLocator())
-        elif METRICS[metric].share:
+        elif comparison.kinds[metric].share:
             panel.xaxis.set_major_formatter(ticker.PercentFormatter(1))
         panel.set_yticks(range(len(page)), [drawable(test.row.title) for test in page])
         panel.set_ylim(len(page) - 0.4, -0.6)

@@ -19,7 +19,6 @@ from matplotlib.style import use as use_style
 from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row
 from bench.analysis.statistics import estimates_by_x
-from bench.common.metric_catalog import METRICS
 from bench.reporting.figures.palette import Palette
 from bench.reporting.wording import metric_title
 
@@ -137,7 +136,7 @@ def metric_axis(panel: Axes, which: str, comparison: Comparison, metric: str, va
     axis.set_label_text(textwrap.fill(metric_title(comparison, metric, arrow=True), 24))
     axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
     low, high = axis.get_view_interval()
-    if METRICS[metric].share:
+    if comparison.kinds[metric].share:
         axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
         panel.set(**{f"{which}lim": (max(low, -0.02), min(high, 1.02))})
     elif values and min(values) >= 0:

@@ -8,7 +8,7 @@ from typing import Any
 from bench.analysis.comparison import Comparison
 from bench.analysis.row_tests import RowTest
 from bench.analysis.significance import against_baseline, families
-from bench.common.metric_catalog import column_name, feature_space
+from bench.metrics.catalog import column_name, feature_space
 from bench.reporting.wording import REAL_DATA, health_text
 
 Line = dict[str, Any]  # a line of a CSV file, by column
@@ -42,7 +42,7 @@ def difference_csv(comparisons: Sequence[Comparison]) -> str:
     lines = [
         {
             "group": comparison.title,
-            "metric": column_name(metric, comparison.protocol),
+            "metric": column_name(metric, test.kind, comparison.protocol),
             "design": test.row.name,
             "against": test.against.name,
             "difference": test.difference.mean,
@@ -74,7 +74,7 @@ def to_csv(lines: Sequence[Line], columns: Iterable[str] = ()) -> str:
 def _lines(comparison: Comparison) -> dict[str | None, Line]:
     """By the row's name. The real data's line is under None, which no design can be called."""
     tests, protocol = against_baseline(comparison, comparison.primary), comparison.protocol
-    names = {metric: column_name(metric, protocol) for metric in comparison.metrics}
+    names = {metric: column_name(metric, comparison.kinds[metric], protocol) for metric in comparison.metrics}
     lines: dict[str | None, Line] = {}
     for row in comparison.all_rows:
         line = lines[row.name] = {}

@@ -8,7 +8,6 @@ from bench.analysis.comparison import Comparison, all_metrics, by_protocol
 from bench.analysis.rows import Row, leaders, telling_median
 from bench.analysis.significance import against_baseline
 from bench.analysis.statistics import Estimate
-from bench.common.metric_catalog import METRICS
 from bench.common.progress import duration
 from bench.common.table import ABSENT, HEALTH, Cell, Table
 from bench.reporting.captions import note
@@ -84,7 +83,7 @@ def dataset_titles(scenarios: Sequence[Comparison]) -> str:
 
 def scenario_tables(scenarios: Sequence[Comparison]) -> list[Table]:
     """A table of designs and scenarios for each metric. The first is the main table."""
-    chosen = [name for name in scenarios[0].columns or [] if name in METRICS]
+    chosen = [name for name in scenarios[0].columns or [] if name in scenarios[0].kinds]
     first, *others = (_scenario_table(scenarios, metric) for metric in chosen or all_metrics(scenarios))
     return [replace(first, name="table"), *others]
 
@@ -103,7 +102,7 @@ def row_titles(comparisons: Sequence[Comparison]) -> dict[str, str]:
 
 
 def metric_column(comparison: Comparison, metric: str) -> Column:
-    percent, places = METRICS[metric].share, decimal_places(comparison, metric)
+    percent, places = comparison.kinds[metric].share, decimal_places(comparison, metric)
     is_ranked = len(comparison.rows) > 1 and not comparison.is_search
     best = {row.name for row in leaders(comparison.rows, metric) if is_ranked}
     significant = {name for name, test in against_baseline(comparison, metric).items() if test.significant}
@@ -167,7 +166,7 @@ def _scenario_table(scenarios: Sequence[Comparison], metric: str) -> Table:
         references.append("Protocol")
         warnings.append("The scenarios differ in protocol. Compare two scenarios only if their protocols are the same.")
     title = "Best tuning trials: " * any(comparison.is_search for comparison in scenarios)
-    title += listing(dict.fromkeys(headings or [METRICS[metric].title]), "or")
+    title += listing(dict.fromkeys(headings or [scenarios[0].kinds[metric].title]), "or")
     title += at_checkpoint(scenarios[0]) * (scenarios[0].step is not None)
     title += f" by scenario on {dataset_titles(scenarios)}"
     table = design_table(f"table-{metric}", title, row_titles(scenarios), columns, references)

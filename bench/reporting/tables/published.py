@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from bench.analysis.comparison import Comparison
 from bench.analysis.differences import run_settings
-from bench.common.metric_catalog import METRICS, is_standard_inception
 from bench.common.table import ABSENT, Cell, Table
+from bench.metrics.catalog import METRICS, is_standard_inception
 
 QUOTED_METRICS = ("inception_score", "fid", "intra_fid")
 

@@ -11,7 +11,6 @@ from bench.analysis.rows import Row, by_design
 from bench.analysis.significance import families
 from bench.analysis.statistics import POWER, estimate
 from bench.analysis.tuning import best_first
-from bench.common.metric_catalog import METRICS
 from bench.common.settings_text import show
 from bench.common.table import ABSENT, Cell, Table
 from bench.reporting import wording
@@ -79,14 +78,14 @@ def _when_pruned(comparison: Comparison, row: Row, metric: str) -> list[str]:
     if not (last := [curve[-1] for curve in curves if curve and curve[-1].get(metric) is not None]):
         return []
     value = wording.estimate_text(
-        estimate([each[metric] for each in last]), decimal_places(comparison, metric), METRICS[metric].share
+        estimate([each[metric] for each in last]), decimal_places(comparison, metric), comparison.kinds[metric].share
     )
     return [f"{value} at step {last[0]['step']:,}"]
 
 
 def _test_texts(test: RowTest, places: int) -> list[str]:
     verdict = test.verdict.replace("cannot tell", "not significant")
-    effect = wording.estimate_text(test.difference, places, METRICS[test.metric].share, sign="+")
+    effect = wording.estimate_text(test.difference, places, test.kind.share, sign="+")
     return [
         test.row.title,
         test.against.title,

@@ -1,0 +1,147 @@
+"""What a metric may ask for, and the function that gives each metric its inputs and collects the values."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.common.errors import first_line
+from bench.common.progress import Progress
+from bench.common.randomness import seed_global
+from bench.config.plugins import where_raised
+from bench.config.settings import EvalSettings
+from bench.data.dataset import Dataset, Split, balanced_subset
+from bench.data.pixels import to_floats
+from bench.evaluation.classifier import EvaluationClassifier, train_classifier
+from bench.evaluation.classifier_cache import accuracy
+from bench.evaluation.copies import distinct_rows
+from bench.evaluation.features import Features
+from bench.evaluation.real_images import RealImages
+from bench.metrics import neighbours
+from bench.metrics.built_in import Scores
+from bench.metrics.contract import MetricFunction
+from discriminators import Discriminator
+
+
+@dataclass(frozen=True)
+class MetricInputs:
+    """The samples and the real data in one feature space. Nothing is loaded until a metric asks for it."""
+
+    fake: Features
+    labels: Tensor  # the labels that the generator was given, on the features' device
+    pixels: Callable[[], Tensor]  # loads the samples, (N, H, W, C)
+    real: Callable[[str, int | None], RealImages]  # loads (split name, number of images or None for all)
+    dataset: Dataset
+    settings: EvalSettings
+    progress: Progress
+    seen: np.ndarray | None = None  # the training images that the GAN saw; None means all
+    discriminator: Discriminator | None = None
+
+    @property
+    def given(self) -> "MetricInputs":
+        return self
+
+    @property
+    def device(self) -> torch.device:
+        return self.labels.device
+
+    @property
+    def images(self) -> Tensor:
+        return self.pixels().permute(0, 3, 1, 2)
+
+    @property
+    def conditions(self) -> Tensor:
+        return self.labels
+
+    @property
+    def features(self) -> Tensor:
+        return self.fake.features
+
+    @property
+    def logits(self) -> Tensor:
+        return self.fake.logits
+
+    @cached_property
+    def reference(self) -> RealImages:
+        return self.real(self.settings.reference, self.settings.real_samples)
+
+    @property
+    def real_images(self) -> Tensor:
+        split = self.dataset.split(self.settings.reference)
+        return torch.from_numpy(split.images[balanced_subset(split.labels, self.settings.real_samples)]).permute(
+            0, 3, 1, 2
+        )
+
+    @property
+    def real_conditions(self) -> Tensor:
+        return torch.tensor(self.reference.labels, device=self.device)
+
+    @property
+    def real_features(self) -> Tensor:
+        return self.reference.load().features
+
+    @cached_property
+    def manifold(self) -> Mapping[str, float]:
+        """Precision, recall, density and coverage, which share their distances. A single image has no neighbour."""
+        rows = distinct_rows(self.dataset, self.settings.reference, self.settings.real_samples)
+        if min(len(rows), len(self.labels)) < 2:
+            return {}
+        real = self.reference.load(rows).features
+        return neighbours.manifold_metrics(self.features, real, self.progress, self.reference.radii(real))
+
+    @cached_property
+    def confusion(self) -> Tensor:
+        """The confusion matrix, on the CPU: rows are the conditioning labels, and columns the predicted labels."""
+        classes = self.dataset.num_classes
+        cells = self.labels * classes + self.fake.predicted
+        return torch.bincount(cells, minlength=classes**2).view(classes, -1).cpu()
+
+    @property
+    def unseen_rows(self) -> np.ndarray:
+        """The held-out images that are not copies of each other or of a training image."""
+        return distinct_rows(self.dataset, "test", None, unseen=True)
+
+    def classifier_trained_on(self, images: Tensor) -> EvaluationClassifier:
+        data = Split(images.permute(0, 2, 3, 1).numpy(), self.labels.cpu().numpy())
+        return train_classifier(data, self.dataset.num_classes, self.settings.judge, self.device, self.progress)
+
+    def held_out_accuracy(self, class_logits: Callable[[Tensor], Tensor]) -> float:
+        return accuracy(lambda pixels: class_logits(to_floats(pixels)), self.dataset.test, self.device, self.progress)
+
+
+def measure(given: MetricInputs, metrics: Mapping[str, MetricFunction], errors: dict[str, str]) -> Scores:
+    """Compute the metrics whose inputs are there. A user's metric that fails is left out, and added to `errors`."""
+    scores: Scores = {}
+    for name, function in metrics.items():
+        if given.discriminator is None and "discriminator" in function.inputs:
+            continue
+        inputs = {each: getattr(given, each) for each in function.inputs}
+        if not function.kind.source:
+            value = function(**inputs)
+            scores |= value if isinstance(value, dict) else {name: value}
+            continue
+        try:
+            scores[name] = _own_value(function, inputs, given.device)
+            scores.setdefault("metric_sources", {})[name] = function.kind.source
+        except (Exception, SystemExit) as error:
+            code = function.function.__code__
+            where = where_raised(error) or f"{Path(code.co_filename).name}, line {code.co_firstlineno}"
+            errors[name] = f"the metric {name} failed in {where}: {first_line(error)}"
+    return scores
+
+
+def _own_value(function: MetricFunction, inputs: dict[str, Any], device: torch.device) -> float:
+    """A user's metric gets copies of the tensors that others share, and the same random numbers every time."""
+    shared = {name: inputs[name].clone() for name in inputs.keys() & {"features", "logits", "conditions"}}
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        seed_global(0, "metric", device=device)
+        value = float(function(**inputs | shared))
+    if not math.isfinite(value):
+        raise ValueError(f"it returned {value}")
+    return value

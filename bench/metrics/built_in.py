@@ -1,0 +1,121 @@
+"""The built-in metrics, in the order of their columns. To add one, write its function here.
+
+A function returns its value, or a dict that also holds values for each class. Reports import this module for the
+titles, so whatever needs torch is imported inside the functions.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from bench.metrics.contract import metric
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench.evaluation.metric_inputs import MetricInputs
+    from bench.evaluation.real_images import RealImages
+    from discriminators import Discriminator
+
+Scores = dict[str, Any]
+
+KID_SUBSET = 1000
+IS_SPLITS = 10
+LEAST_IN_A_SPLIT = 20
+
+
+@metric("FID", better="lower", distance=True)
+def fid(features: Tensor, reference: RealImages) -> float:
+    return reference.frechet_distance(features)
+
+
+@metric("Intra-FID", better="lower", distance=True)
+def intra_fid(features: Tensor, conditions: Tensor, reference: RealImages, given: MetricInputs) -> Scores:
+    import numpy as np
+
+    per_class = []
+    for label in range(given.dataset.num_classes):
+        given.progress("Measuring intra-FID", label, given.dataset.num_classes)
+        per_class.append(reference.frechet_distance(features[conditions == label], label))
+    return {"intra_fid": float(np.mean(per_class)), "intra_fid_per_class": per_class}
+
+
+@metric("Class accuracy", better="higher", share=True)
+def class_accuracy(given: MetricInputs) -> Scores:
+    counts = given.confusion
+    return {
+        "class_accuracy": int(counts.trace()) / int(counts.sum()),
+        "class_accuracy_per_class": (counts.diag().double() / counts.sum(1)).tolist(),
+    }
+
+
+@metric("IS", better="higher", least_images=100)
+def inception_score(logits: Tensor, given: MetricInputs) -> float:
+    return inception_score_of(logits, given.dataset.num_classes)
+
+
+def inception_score_of(logits: Tensor, classes: int) -> float:
+    """Compute the Inception Score. It cannot exceed a split's size, so a small set gets fewer, large enough splits."""
+    from torch_fidelity.metric_isc import KEY_METRIC_ISC_MEAN, isc_features_to_metric
+
+    # A probability that underflows to 0 would make the score NaN; e^−200 changes no digit of it.
+    floored = (logits - logits.amax(1, keepdim=True)).clamp(min=-200).cpu()
+    splits = min(IS_SPLITS, len(logits) // max(LEAST_IN_A_SPLIT, classes))
+    return isc_features_to_metric(floored, splits=max(1, splits))[KEY_METRIC_ISC_MEAN]
+
+
+@metric("KID", better="lower", distance=True)
+def kid(features: Tensor, real_features: Tensor) -> float:
+    from torch_fidelity.metric_kid import KEY_METRIC_KID_MEAN, kid_features_to_metric
+
+    size = min(KID_SUBSET, len(features), len(real_features))
+    fake, real = features.cpu().double(), real_features.cpu().double()  # the cubic kernel overflows float32
+    return kid_features_to_metric(fake, real, kid_subset_size=size, verbose=False)[KEY_METRIC_KID_MEAN]
+
+
+@metric("Precision", better="higher", share=True)
+def precision(manifold: Scores) -> float | None:
+    return manifold.get("precision")
+
+
+@metric("Recall", better="higher", share=True)
+def recall(manifold: Scores) -> float | None:
+    return manifold.get("recall")
+
+
+@metric("Density", better="higher")
+def density(manifold: Scores) -> float | None:
+    return manifold.get("density")
+
+
+@metric("Coverage", better="higher", share=True)
+def coverage(manifold: Scores) -> float | None:
+    return manifold.get("coverage")
+
+
+@metric("Memorisation", better=None, share=True)
+def memorisation(features: Tensor, given: MetricInputs) -> float | None:
+    from bench.metrics import neighbours
+
+    rows = given.unseen_rows
+    if not (len(rows) and len(features)):  # every held-out image is a training image too
+        return None
+    train = given.real("train", None).load(given.seen).features
+    return neighbours.memorisation(features, train, given.real("test", None).load(rows).features, given.progress)
+
+
+@metric("CAS", better="higher", share=True, last_step_only=True)
+def cas(images: Tensor, given: MetricInputs) -> float:
+    """The Classification Accuracy Score: train a classifier on the samples, and test it on real images."""
+    student = given.classifier_trained_on(images)
+    return given.held_out_accuracy(lambda real: student.read(real)[1])
+
+
+@metric("D accuracy", better=None, share=True)
+def discriminator_accuracy(discriminator: Discriminator, given: MetricInputs) -> float | None:
+    return given.held_out_accuracy(discriminator.class_scores) if discriminator.uses_labels else None
+
+
+@metric("Confusion matrix", better=None, last_step_only=True)
+def confusion(given: MetricInputs) -> list[list[int]]:
+    return given.confusion.tolist()
