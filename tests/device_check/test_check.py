@@ -149,7 +149,7 @@ def test_steps_are_timed_apart_when_they_differ_in_precision_or_regularisers_but
 def test_the_cost_counts_hours_disk_and_requeues():
     each = cost.Cost(training_seconds=3600, evaluation_seconds=360, evaluations=10, weight_bytes=10**8)
     hours, disk, fit = cost.cost_sentences([each] * 5, 3600, torch.device("cuda"), workers=2, timeout_min=50)
-    assert "about 6.0 h here" in hours and "11.0 GPU-hours" in hours and "5.0 GB" in disk and "about 2 times" in fit
+    assert "about 6.0 h here" in hours and "11.0 GPU-hours" in hours and "6.5 GB" in disk and "about 2 times" in fit
     assert "no run could finish" in cost.cost_sentences([each], 0, CPU, workers=1, timeout_min=5)[-1]
 
 

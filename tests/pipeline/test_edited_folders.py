@@ -208,7 +208,7 @@ def stored_values(folder):
 @pytest.mark.parametrize("scenarios", [{}, {"a": {}, "b": {"train.label_noise": 0.1}}], ids=["plain", "scenarios"])
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 15))])
 def test_no_sequence_of_edits_hides_a_difference_or_breaks_the_saved_file(seed, scenarios, monkeypatch):
-    monkeypatch.setattr("bench.pipeline.command.publish_reports", lambda *_: None)
+    monkeypatch.setattr("bench.pipeline.rounds.publish_reports", lambda *_: None)
     draw = random.Random(seed)
     experiment = MINE | {"baseline": None, "train": TINY["train"], "scenarios": scenarios}
     assert run(tiny_experiment(**experiment)) == 0

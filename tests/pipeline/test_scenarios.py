@@ -78,7 +78,7 @@ def test_any_name_gets_a_folder_of_its_own_inside_the_experiments():
 
 def test_the_manuals_examples_are_valid():
     examples = [load_experiment(parse(block, "example")) for block in code_blocks("docs/studies.md", "yaml")]
-    assert [len(example.specs) for example in examples] == [3 + 6, 2 * 12, 4 * 2 * 5]
+    assert [len(example.specs) for example in examples] == [3 + 6, 2 * 12, 3 * 3, 4 * 2 * 5]
 
 
 def test_a_scenarios_paths_start_from_the_file():

@@ -152,7 +152,7 @@ def test_the_inception_score_of_a_few_images_is_not_shown(samples, real, shown):
 
 def test_a_small_dinov2_is_not_the_literatures():
     text = report(results("toys", SCORES, protocol={"features": "dinov2", "dimensions": 384}))
-    assert "| FID (DINOv2-small) ↓" in text and "not the literature's FD-DINOv2, which uses ViT-L/14" in text
+    assert "| FID (DINOv2-small) ↓" in text and "not the literature's FD-DINOv2, which is eval.features" in text
     assert (rows()["base"]["FID (DINOv2)"], rows()["base"]["features"]) == ("10", "DINOv2-small")
 
 

@@ -115,5 +115,5 @@ def test_an_unknown_metric_folder_or_format_is_refused(capsys):
     assert "kid was not measured" in refusal(capsys, command("report", "toys", "--metrics", "kid"))
     assert "did you mean toys" in refusal(capsys, command("report", "toy"))
     manifest = Path("toys/manifest.json")
-    manifest.write_text(manifest.read_text().replace('"format": 2', '"format": 99'))
+    manifest.write_text(manifest.read_text().replace('"format": 3', '"format": 99'))
     assert "newer cgan-bench" in refusal(capsys, command("report", "toys"))
