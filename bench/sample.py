@@ -1,4 +1,4 @@
-"""Sample from a trained generator: a grid, an interpolation between two classes, or images in class folders."""
+"""Sample from a trained generator: a grid, an interpolation between two conditions, or many images."""
 
 import argparse
 import sys
@@ -6,17 +6,24 @@ from pathlib import Path
 
 from bench.common.errors import BadInput, exit_status
 
-MAX_TILES, MAX_IMAGES = 10_000, 1_000_000
+MAX_IMAGES = 1_000_000
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.sample", description=__doc__)
     parser.add_argument("run", help="a run's folder, such as results/NAME/runs/DESIGN/seed-0")
-    parser.add_argument("--out", type=Path, required=True, metavar="PATH", help="a .png file; with --count, a folder")
-    kind = parser.add_mutually_exclusive_group()
-    kind.add_argument("--classes", nargs="+", metavar="CLASS", help="classes to show (default: the first 100)")
-    kind.add_argument("--morph", nargs=2, metavar=("FROM", "TO"), help="interpolate between two classes in each row")
-    kind.add_argument("--count", type=int, metavar="N", help="write N class-balanced images as class folders")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="PATH", help="a .png file; with --count, a folder or an .npz file"
+    )
+    given = parser.add_mutually_exclusive_group()
+    given.add_argument(
+        "--classes", "--conditions", dest="conditions", nargs="+", metavar="Y",
+        help="the conditions to use: classes (default: the first 100), NAME=VALUE,…, an .npy file, or image files",
+    )  # fmt: skip
+    given.add_argument(
+        "--morph", nargs=2, metavar=("FROM", "TO"), help="interpolate between two conditions in each row"
+    )
+    parser.add_argument("--count", type=int, metavar="N", help="write N images; by default those that are evaluated")
     parser.add_argument("--columns", type=int, default=8, metavar="N", help="columns of a grid or morph (default: 8)")
     parser.add_argument("--rows", type=int, default=8, metavar="N", help="rows of a morph (default: 8)")
     parser.add_argument("--step", type=int, help="use the generator of this evaluation step (default: the latest)")
@@ -29,40 +36,22 @@ def main(argv: list[str] | None = None) -> int:
             raise BadInput(f"--out: {args.out} should be a .png file; for class folders, add --count N")
         if min(args.rows, args.columns) < 1:
             raise BadInput("--rows and --columns: should be 1 or more")
+    elif args.morph:
+        raise BadInput("--morph: it draws one picture; leave out --count")
     elif not 1 <= args.count <= MAX_IMAGES:
         raise BadInput(f"--count: should be from 1 to {MAX_IMAGES:,}")
-    elif args.out.exists() and (args.out.is_file() or any(args.out.iterdir())):
+    elif args.out.suffix != ".npz" and args.out.exists() and (args.out.is_file() or any(args.out.iterdir())):
         raise BadInput(f"--out: {args.out} is not an empty folder; old and new images would mix")
 
-    from bench.common.gpus import why_unusable
-    from bench.common.hardware import choose_device, set_up_process, tf32, usable_cores
-    from bench.common.progress import terminal_progress
-    from bench.data.images import save_grid, write_class_folders
-    from bench.data.listing import class_index
-    from bench.store.run_folder import find_run
-    from bench.training import sampling
-    from bench.training.weights import load_generator
+    from bench.pipeline.sample_run import RunSampler
 
-    device = choose_device("cpu" if why_unusable() else "auto")  # a CPU is fast enough for sampling
-    set_up_process(device, usable_cores())
-    record, generator = find_run(args.run)[1], load_generator(args.run, args.step).to(device)
-    names, seed = record.dataset["class_names"], record.seed if args.seed is None else args.seed
-    classes = [class_index(word, names, args.run) for word in args.morph or args.classes or names[:100]]
-    if args.count is None and args.columns * (args.rows if args.morph else len(classes)) > MAX_TILES:
-        raise BadInput(f"a picture holds at most {MAX_TILES:,} images; for more, use --count")
-    try:
-        with tf32(False), terminal_progress() as progress:
-            if args.count:
-                batches = sampling.evaluation_samples(generator, seed, args.count)
-                images = (image for batch in batches for image in batch.cpu().numpy())
-                labels = sampling.balanced_labels(args.count, len(names)).tolist()
-                write_class_folders(args.out, images, labels, names, progress)
-            elif args.morph:
-                save_grid(args.out, sampling.morph_grid(generator, seed, classes, args.rows, args.columns))
-            else:
-                save_grid(args.out, sampling.class_grid(generator, seed, classes, args.columns))
-    except sampling.Diverged:
-        raise BadInput(f"{args.run}: this generator has diverged; try an earlier --step") from None
+    sampler = RunSampler(args.run, args.step, args.seed)
+    if args.count:
+        sampler.write_images(args.out, args.conditions, args.count)
+    elif args.morph:
+        sampler.draw_morph(args.out, args.morph, args.rows, args.columns)
+    else:
+        sampler.draw_grid(args.out, args.conditions, args.columns)
     print(args.out)
     return 0
 

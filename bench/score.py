@@ -1,4 +1,4 @@
-"""Compute an experiment's metrics for any class-labelled images, and print them as JSON."""
+"""Compute an experiment's metrics for any images with conditions, and print them as JSON."""
 
 import argparse
 import json

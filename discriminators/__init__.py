@@ -1,5 +1,6 @@
 """Conditional GAN discriminators that differ only in how they are given the label."""
 
+from discriminators.condition import Condition
 from discriminators.conformance import check
 from discriminators.contract import Batch, Discriminator, Positive, Weight
 from discriminators.frozen import Frozen
@@ -9,6 +10,7 @@ from discriminators.trunk import MLPTrunk, ResNetTrunk, Trunk, per_channel
 
 __all__ = [
     "Batch",
+    "Condition",
     "Conv2d",
     "Discriminator",
     "Embedding",

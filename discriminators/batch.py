@@ -7,7 +7,7 @@ from torch import Tensor
 
 class _Fields(NamedTuple):
     features: Tensor  # h = φ(x), shape (N, trunk.width)
-    labels: Tensor  # y, shape (N,)
+    labels: Tensor  # y; for classes, shape (N,)
     score: Tensor  # the adversarial logit s, shape (N,)
 
 

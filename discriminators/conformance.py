@@ -6,30 +6,39 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
+from discriminators.condition import CLASS, IMAGE, Condition, accepted_kinds
 from discriminators.contract import Discriminator
 from discriminators.registry import Design, build, design_class, options_model
-from discriminators.trunk import LAYOUTS, ResNetTrunk
+from discriminators.trunk import LAYOUTS, ResNetTrunk, SuperResolutionTrunk
 
-CLASSES, BATCH = 3, 6
+SIZE, BATCH = 3, 6
+FACTOR = 2  # by which an image y is smaller than x
 
 
 def check(design: str | Design, **options: Any) -> None:
-    """Raise an AssertionError that names the first rule which `design` breaks."""
+    """Raise an AssertionError that names the first rule which `design` breaks, for any kind of condition it takes."""
     own = options_model(design_class(design)).model_fields
     shared = {name: options.pop(name) for name in ("loss", "spectral_norm") if name in options and name not in own}
 
-    def fresh(resolution: int = 32, channels: int = 3) -> Discriminator:
-        return build(design, ResNetTrunk(resolution, channels, 8), CLASSES, options, **shared)
+    def fresh(kind: str, resolution: int = 32, channels: int = 3) -> Discriminator:
+        size = resolution // FACTOR if kind == IMAGE else SIZE
+        trunk = (
+            SuperResolutionTrunk(resolution, channels, 8, size)
+            if kind == IMAGE
+            else ResNetTrunk(resolution, channels, 8)
+        )
+        return build(design, trunk, Condition.of(size, kind), options, **shared)
 
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.manual_seed(0)
-        for resolution in LAYOUTS:
-            for channels in (1, 3):
-                _check_shapes(fresh(resolution, channels), resolution, channels)
-        _check_gradients(fresh())
-        _check_label_dependence(_part_trained(fresh()).eval())
-        _check_reload(fresh(), fresh())
-        _check_meta_device(fresh().to("meta"))
+        for kind in accepted_kinds(design_class(design)):
+            for resolution in LAYOUTS if kind == CLASS else [8]:
+                for channels in (1, 3):
+                    _check_shapes(fresh(kind, resolution, channels), resolution, channels)
+            _check_gradients(fresh(kind))
+            _check_label_dependence(_part_trained(fresh(kind)).eval())
+            _check_reload(fresh(kind), fresh(kind))
+            _check_meta_device(fresh(kind).to("meta"))
 
 
 def _require(holds: object, rule: str) -> None:
@@ -37,9 +46,9 @@ def _require(holds: object, rule: str) -> None:
         raise AssertionError(rule)
 
 
-def _batch(resolution: int = 32, channels: int = 3, device: str = "cpu") -> tuple[Tensor, Tensor]:
+def _batch(model: Discriminator, resolution: int = 32, channels: int = 3, device: str = "cpu") -> tuple[Tensor, Tensor]:
     images = torch.rand(BATCH, channels, resolution, resolution, device=device) * 2 - 1
-    return images, torch.arange(BATCH, device=device) % CLASSES
+    return images, Condition(model.num_classes, model.condition_kind).examples(BATCH, channels).to(device)
 
 
 def _losses(model: Discriminator, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,20 +72,21 @@ def _part_trained(model: Discriminator) -> Discriminator:
 
 
 def _check_shapes(model: Discriminator, resolution: int, channels: int) -> None:
-    images, labels = _batch(resolution, channels)
+    images, labels = _batch(model, resolution, channels)
     where = f"at {resolution} px with {channels} channels"
     for training in (False, True):
         shape = model.train(training).head(model.features(images, labels), labels).shape
         _require(
             shape == (BATCH,), f"the head's logits must have shape (N,), not {tuple(shape)} for N = {BATCH}, {where}"
         )
-    _require(model.class_scores(images).shape == (BATCH, CLASSES), f"class_scores must be (N, K) {where}")
+    if model.condition_kind == CLASS:
+        _require(model.class_scores(images).shape == (BATCH, SIZE), f"class_scores must be (N, K) {where}")
     for loss in _losses(model, images, labels):
         _require(loss.shape == () and loss.isfinite(), f"each loss must be one finite number {where}")
 
 
 def _check_gradients(model: Discriminator) -> None:
-    images, labels = _batch()
+    images, labels = _batch(model)
     for_discriminator, for_generator = _losses(model, images.requires_grad_(), labels)
     for_discriminator.backward()
     for name, parameter in model.named_parameters():
@@ -87,15 +97,15 @@ def _check_gradients(model: Discriminator) -> None:
 
 
 def _check_label_dependence(model: Discriminator) -> None:
-    images, labels = _batch()
-    pairs = zip(_losses(model, images, labels), _losses(model, images, labels.sort().values), strict=True)
+    images, labels = _batch(model)
+    pairs = zip(_losses(model, images, labels), _losses(model, images, labels.sort(0).values), strict=True)
     for network, (before, after) in zip(("discriminator", "generator"), pairs, strict=True):
         verb = "must" if model.uses_labels else "must not"
         _require((before != after) == model.uses_labels, f"the {network}'s loss {verb} depend on the labels")
 
 
 def _check_reload(model: Discriminator, fresh: Discriminator) -> None:
-    images, labels = _batch()
+    images, labels = _batch(model)
     _losses(model, images, labels)  # updates any state that training changes
     fresh.load_state_dict(load(save({name: t.contiguous() for name, t in model.state_dict().items()})))
     saved, reloaded = (torch.stack(_losses(each.eval(), images, labels)) for each in (model, fresh))
@@ -104,7 +114,7 @@ def _check_reload(model: Discriminator, fresh: Discriminator) -> None:
 
 def _check_meta_device(model: Discriminator) -> None:
     try:
-        images, labels = _batch(device="meta")
+        images, labels = _batch(model, device="meta")
         torch.stack(_losses(model, images.requires_grad_(), labels)).sum().backward()
     except (RuntimeError, NotImplementedError) as error:
         rule = "a step must not synchronise with the CPU (.item(), boolean indexing) or use CPU tensors"

@@ -1,8 +1,9 @@
 """The base class of every discriminator design: the methods that it may override, and those that the trainer calls.
 
 Notation in this package: the trunk φ gives features h = φ(x), ψ is a linear head, and s is the logit (`score` in
-names). K is the number of classes. D and G are the discriminator's and generator's losses, A_D and A_G their
-adversarial terms, and CE is cross-entropy. The subscripts r and g mean real and generated images.
+names). K is the number of classes. Where the condition y is not a class, `labels` holds y and `num_classes` its size.
+D and G are the discriminator's and generator's losses, A_D and A_G their adversarial terms, and CE is cross-entropy.
+The subscripts r and g mean real and generated images.
 """
 
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from discriminators.batch import Batch, Pass
+from discriminators.condition import Condition
 from discriminators.losses import LOSSES, Loss
 from discriminators.spectral import Linear, SpectralLayer, layers_by_shape, normalise
 from discriminators.trunk import Trunk
@@ -36,6 +38,7 @@ class Discriminator(nn.Module):
     """
 
     title: ClassVar[str]  # its name in tables; by default the class's name
+    condition_kinds: ClassVar[tuple[str, ...]]  # the kinds of condition that it takes; by default only "class"
     uses_labels: ClassVar[bool] = True
     mixes_images: ClassVar[bool] = False  # True if its loss compares the images of a batch with each other
     replaces_adversarial_loss: ClassVar[bool] = False  # True if it does not use the adversarial losses of `train.loss`
@@ -43,7 +46,8 @@ class Discriminator(nn.Module):
 
     def __init__(self, trunk: Trunk, num_classes: int, psi: bool = True) -> None:
         super().__init__()
-        self.trunk, self.num_classes = trunk, num_classes
+        self.trunk, self.num_classes = trunk, int(num_classes)
+        self.condition_kind = Condition(num_classes).kind
         self.loss: Loss = "hinge"
         self._layer_groups: list[list[SpectralLayer]] = []
         self._open_pass: Pass | None = None

@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from discriminators.condition import CLASS, VECTORS
 from discriminators.contract import Discriminator
 from discriminators.spectral import Linear
 from discriminators.trunk import Trunk
@@ -33,6 +34,7 @@ class MappingLayer(nn.Module):
 
 class MappedProjection(Discriminator):
     title = "Mapped projection"
+    condition_kinds = (CLASS, *VECTORS)
 
     def __init__(
         self, trunk: Trunk, num_classes: int, *, embedding_width: PositiveInt = 512, mapping_layers: NonNegativeInt = 8
@@ -45,12 +47,19 @@ class MappedProjection(Discriminator):
 
     def mapped_classes(self) -> Tensor:
         """M(y) / √d for every class, shape (K, d)."""
-        embedded = self.class_vectors / math.sqrt(self.num_classes) + self.class_bias
+        return self._mapped(self.class_vectors)
+
+    def _mapped(self, vectors: Tensor) -> Tensor:
+        embedded = vectors / math.sqrt(self.num_classes) + self.class_bias
         root_width = math.sqrt(embedded.shape[1])
         return self.mapping(root_width * F.normalize(embedded)) / root_width
 
     def head(self, features: Tensor, labels: Tensor) -> Tensor:
-        return (F.embedding(labels, self.mapped_classes()) * self.embed(features)).sum(1)
+        if self.condition_kind == CLASS:
+            mapped = F.embedding(labels, self.mapped_classes())
+        else:
+            mapped = self._mapped(labels @ self.class_vectors)
+        return (mapped * self.embed(features)).sum(1)
 
     def class_scores(self, images: Tensor) -> Tensor:
         return self.embed(self.trunk(images)) @ self.mapped_classes().T

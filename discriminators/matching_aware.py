@@ -1,6 +1,7 @@
 """Matching-aware (GAN-CLS). Reed et al., "Generative Adversarial Text to Image Synthesis", arXiv 1605.05396.
 
-Hidden concatenation before the trunk's last block. With m for real images paired with wrong labels,
+Hidden concatenation before the trunk's last block, or for an image y where the map has y's size.
+With m for real images paired with wrong labels,
 D = ½ A_D(r, g) + ½ A_D(r, m), G = A_G
 The logistic loss makes that the paper's mean_r softplus(−s) + ½ mean_g softplus(s) + ½ mean_m softplus(s).
 """
@@ -9,6 +10,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
+from discriminators.condition import EVERY_KIND, IMAGE, Condition
 from discriminators.contract import Batch
 from discriminators.hidden_concat import HiddenConcat
 from discriminators.losses import LOSSES
@@ -17,23 +19,25 @@ from discriminators.trunk import Trunk
 
 class MatchingAware(HiddenConcat):
     title = "Matching-aware"
+    condition_kinds = EVERY_KIND
     mixes_images = True
 
     def __init__(self, trunk: Trunk, num_classes: int, *, after_block: PositiveInt | None = None) -> None:
-        super().__init__(trunk, num_classes, after_block=after_block or len(trunk.blocks) - 1)
+        usual = trunk.middle if Condition(num_classes).kind == IMAGE else len(trunk.blocks) - 1
+        super().__init__(trunk, num_classes, after_block=after_block or usual)
 
     def discriminator_loss(self, real: Batch, fake: Batch) -> Tensor:
         # Mismatch by swapping images, not labels, to keep the label frequencies and a paired loss's matching labels.
-        others = _next_of_another_class(real.labels)
-        mismatched = self.batch_of(real.images[others], real.labels)
+        flat = real.labels.reshape(len(real.labels), -1)
+        same = (flat[:, None] == flat).all(2)
+        mismatched = self.batch_of(real.images[_next_that_differs(same)], real.labels)
         mismatch = self.log("mismatch", LOSSES[self.loss].discriminator(real.score, mismatched.score))
         adversarial = super().discriminator_loss(real, fake)
-        has_two_classes = (real.labels[others] != real.labels).all()
-        return torch.where(has_two_classes, (adversarial + mismatch) / 2, adversarial)
+        return torch.where(same.all(), adversarial, (adversarial + mismatch) / 2)
 
 
-def _next_of_another_class(labels: Tensor) -> Tensor:
+def _next_that_differs(same: Tensor) -> Tensor:
     """For each image, the index of the next one with another label, wrapping around the batch."""
-    index = torch.arange(len(labels), device=labels.device)
-    distance = (index - index[:, None]) % len(labels)
-    return distance.masked_fill(labels[:, None] == labels, len(labels)).argmin(1)
+    index = torch.arange(len(same), device=same.device)
+    distance = (index - index[:, None]) % len(same)
+    return distance.masked_fill(same, len(same)).argmin(1)

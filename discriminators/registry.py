@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, create_model
 
 from discriminators.acgan import ACGAN
 from discriminators.adcgan import ADCGAN
+from discriminators.condition import IMAGE, Condition, require_kind
 from discriminators.contract import Discriminator
 from discriminators.contragan import ContraGAN
 from discriminators.ecgan import ECGAN
@@ -20,7 +21,7 @@ from discriminators.mhgan import MHGAN
 from discriminators.multi_output import MultiOutput
 from discriminators.omnigan import OmniGAN
 from discriminators.p2gan import P2GAN
-from discriminators.projection import Projection
+from discriminators.projection import ImageProjection, Projection
 from discriminators.reacgan import ReACGAN
 from discriminators.san import SAN
 from discriminators.tacgan import TACGAN
@@ -86,6 +87,9 @@ def build(
     if loss not in LOSSES:
         raise ValueError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
     design = design_class(name)
+    require_kind(design, num_classes)
+    if design is Projection and Condition(num_classes).kind == IMAGE:
+        design = ImageProjection
     checked = dict(options_model(design)(**options))
     discriminator = design(trunk, num_classes, **checked)
     if "loss" in checked and discriminator.loss != "hinge":

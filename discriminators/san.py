@@ -3,18 +3,21 @@
 Projection, with ψ's weight and each class's embedding split into a scale a and a unit direction ω. With sg for
 stop-gradient, s₁ = Σ a sg(ω)·h and s₂ = Σ sg(a) ω·sg(h), summed over those two, differ only in their gradients.
 D = A_D(s₁) + mean_g s₂ − mean_r s₂, G = A_G(s₁)
+For a vector y, the direction is Σ y_k ω_k at unit length, and the scale is ‖y ⊙ a‖.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from discriminators.condition import CLASS, VECTORS
 from discriminators.contract import Batch, Discriminator
 from discriminators.trunk import Trunk
 
 
 class SAN(Discriminator):
     title = "SAN"
+    condition_kinds = (CLASS, *VECTORS)
 
     def __init__(self, trunk: Trunk, num_classes: int) -> None:
         super().__init__(trunk, num_classes, psi=False)
@@ -26,14 +29,12 @@ class SAN(Discriminator):
 
     def head(self, features: Tensor, labels: Tensor) -> Tensor:
         """s₁, which trains everything except the directions."""
-        vectors = self.scales * F.normalize(self.directions).detach()
-        return _sliced(vectors, features, self.shift, labels)
+        return _sliced(self.scales, F.normalize(self.directions).detach(), features, self.shift, labels)
 
     def direction_score(self, batch: Batch) -> Tensor:
         """s₂, which trains only the directions."""
-        vectors = self.scales.detach() * F.normalize(self.directions)
         shift = None if self.shift is None else self.shift.detach()
-        return _sliced(vectors, batch.features.detach(), shift, batch.labels)
+        return _sliced(self.scales.detach(), F.normalize(self.directions), batch.features.detach(), shift, batch.labels)
 
     def discriminator_loss(self, real: Batch, fake: Batch) -> Tensor:
         direction = self.direction_score(fake).mean() - self.direction_score(real).mean()
@@ -43,6 +44,11 @@ class SAN(Discriminator):
         return self.trunk(images) @ (self.scales * F.normalize(self.directions))[:-1].T
 
 
-def _sliced(vectors: Tensor, features: Tensor, shift: Tensor | None, labels: Tensor) -> Tensor:
+def _sliced(scales: Tensor, directions: Tensor, features: Tensor, shift: Tensor | None, labels: Tensor) -> Tensor:
+    vectors = scales * directions
+    if labels.is_floating_point():
+        of_y = (labels * scales[:-1].T).norm(dim=1, keepdim=True) * F.normalize(labels @ directions[:-1])
+    else:
+        of_y = F.embedding(labels, vectors)
     shifted = features if shift is None else features + shift
-    return (F.embedding(labels, vectors) * features).sum(1) + shifted @ vectors[-1]
+    return (of_y * features).sum(1) + shifted @ vectors[-1]

@@ -40,11 +40,18 @@ class Linear(SpectralLayer):
 
 
 class Embedding(SpectralLayer):
+    """yᵀV, for a vector y or for a class index, which stands for its one-hot vector."""
+
     def __init__(self, num_classes: int, width: int) -> None:
         super().__init__(num_classes, width, bias=False)
 
     def forward(self, labels: Tensor) -> Tensor:
-        return F.embedding(labels, self.normalised_weight())
+        return class_vectors(self.normalised_weight(), labels)
+
+
+def class_vectors(table: Tensor, labels: Tensor) -> Tensor:
+    """Look up each class index's row in a (K, D) table. A vector (N, K) gives a weighted sum of the rows."""
+    return labels @ table if labels.is_floating_point() else F.embedding(labels, table)
 
 
 class Conv2d(SpectralLayer):

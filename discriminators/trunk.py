@@ -63,7 +63,7 @@ class Trunk(nn.Module, ABC):
         replaces the activations h after the first layer of each residual block, and after any other block."""
         for index, block in enumerate(self.blocks):
             if joined is not None and index == self.joined_after:
-                x = _join(x, joined)
+                x = join(x, joined)
             if modulate is None:
                 x = block(x)
             elif hasattr(block, "inner_width"):
@@ -83,11 +83,11 @@ def per_channel(vector: Tensor, h: Tensor) -> Tensor:
     return vector.to(h.dtype).view(*vector.shape, *[1] * (h.dim() - 2))
 
 
-def _join(x: Tensor, vector: Tensor) -> Tensor:
-    """Tile `vector` over space and append it to x's channels, keeping the channels-last layout."""
+def join(x: Tensor, y: Tensor) -> Tensor:
+    """Append y to x's channels, keeping the channels-last layout. A vector is tiled, and an image is resized."""
+    planes = F.adaptive_avg_pool2d(y, x.shape[-1]).to(x.dtype) if y.dim() == 4 else per_channel(y, x)
     x = x.movedim(1, -1)
-    tiled = vector.to(x.dtype).view(x.shape[0], *[1] * (x.dim() - 2), -1).expand(*x.shape[:-1], -1)
-    return torch.cat([x, tiled], dim=-1).movedim(-1, 1)
+    return torch.cat([x, planes.movedim(1, -1).expand(*x.shape[:-1], -1)], dim=-1).movedim(-1, 1)
 
 
 class ResidualBlock(nn.Module):
@@ -120,6 +120,26 @@ class ResNetTrunk(Trunk):
     def block(self, index: int, inputs: int) -> nn.Module:
         pool = index < self.pooling_blocks
         return ResidualBlock(inputs, self.widths[index + 1], pool=pool, first=index == 0)
+
+
+class SuperResolutionTrunk(Trunk):
+    """The projection paper's ResNet for super-resolution. Its middle block's output is as large as y, `side` pixels."""
+
+    def __init__(self, resolution: int, channels: int, width: int, side: int) -> None:
+        halvings_to_y, halvings_to_4 = (int(math.log2(resolution // size)) for size in (side, min(side, 4)))
+        widths, self.pools = [channels], []
+        for halving in range(halvings_to_4):
+            pools = [True, False] if halving < halvings_to_y else [True]
+            widths += [width * 2**halving] * len(pools)
+            self.pools += pools
+        self.pools.append(False)
+        super().__init__([*widths, widths[-1]], middle=2 * halvings_to_y, label_width=channels, head_bias=True)
+
+    def block(self, index: int, inputs: int) -> nn.Module:
+        return ResidualBlock(inputs, self.widths[index + 1], pool=self.pools[index], first=index == 0)
+
+    def read_out(self, x: Tensor) -> Tensor:
+        return super().read_out(x) / x.shape[-1]
 
 
 class MLPTrunk(Trunk):

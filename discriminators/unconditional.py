@@ -3,9 +3,11 @@
 s = ψ(φ(x)). The label is ignored, so class accuracy must stay near chance.
 """
 
+from discriminators.condition import EVERY_KIND
 from discriminators.contract import Discriminator
 
 
 class Unconditional(Discriminator):
     title = "Unconditional"
+    condition_kinds = EVERY_KIND
     uses_labels = False

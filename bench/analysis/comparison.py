@@ -12,6 +12,7 @@ from bench.store.folder import Looks
 from bench.store.reading import Results
 from bench.store.run_folder import RunRecord
 
+REAL_DATA = "Real data"
 PER_CLASS_METRICS = ("intra_fid", "class_accuracy")
 
 
@@ -85,6 +86,11 @@ class Comparison:
         return self.dataset["class_names"]
 
     @property
+    def condition(self) -> dict[str, Any]:
+        """The condition's description, or nothing if it is the class."""
+        return self.dataset.get("condition", {})
+
+    @property
     def records(self) -> list[RunRecord]:
         return [record for row in self.rows for record in row.records]
 
@@ -99,6 +105,11 @@ class Comparison:
         """The metrics of real images that were evaluated as if they were samples."""
         real = self.results.real.get(self.protocol["id"]) if self.protocol else None
         return meaningful(real, real["count"], self.kinds) if real else {}
+
+    @property
+    def references(self) -> dict[str, dict[str, Any]]:
+        """The metrics of the images that no GAN made, by their rows' titles."""
+        return self.real.get("baselines", {}) | {REAL_DATA: self.real}
 
     @property
     def warnings(self) -> list[str]:

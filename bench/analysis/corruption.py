@@ -24,7 +24,7 @@ def kept_images(comparison: Comparison, fraction: float, imbalance: float) -> Ke
     if (sizes := _class_size_bounds(comparison)) is None:
         return None
     # Class k of K keeps ⌊n · fraction · imbalance^(−k/(K − 1))⌋ of its n images, as in training.
-    shares = fraction * imbalance ** -np.linspace(0, 1, len(comparison.class_names))
+    shares = fraction * imbalance ** -np.linspace(0, 1, len(comparison.class_names) or 1)
     fewest, most = (np.maximum(1, np.floor(np.multiply(bound, shares) + 1e-9)) for bound in sizes)
     ratios = max(1.0, float(fewest.max() / most.min())), float(most.max() / fewest.min())
     return KeptImages((int(fewest.sum()), int(most.sum())), ratios)

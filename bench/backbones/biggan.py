@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bench.backbones.contract import Backbone, Generator, Shape, class_vectors
+from bench.backbones.contract import Backbone, Generator, Shape
 from bench.backbones.generator_layers import WIDTHS, NormReLU, UpBlock, to_map
 from discriminators import Conv2d, Linear, Trunk
+from discriminators.condition import CLASS, VECTORS
+from discriminators.spectral import class_vectors
 from discriminators.trunk import LAYOUTS, ResidualBlock
 
 EPS, EMBEDDING_WIDTH, CHUNK_WIDTH = 1e-4, 128, 20
@@ -116,6 +118,7 @@ class BigTrunk(Trunk):
 
 
 class BigGAN(Backbone):
+    condition_kinds = (CLASS, *VECTORS)
     recipe: ClassVar[Mapping[str, Any]] = {
         "steps": 100_000,
         "generator_batch_size": 64,

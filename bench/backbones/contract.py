@@ -3,39 +3,45 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import nn
 
-from discriminators import Trunk
+from discriminators import Condition, Trunk
 
 
 class Shape(NamedTuple):
     """The properties of a dataset that determine the networks' shapes."""
 
-    num_classes: int
+    num_classes: int  # or a Condition of another kind
     resolution: int
     channels: int
+
+    @property
+    def condition(self) -> Condition:
+        return Condition(self.num_classes)
+
+    def described(self) -> str:
+        kind = self.condition.kind
+        return (
+            f"{self.num_classes:d} classes" if kind == "class" else f"the condition {kind} of size {self.num_classes:d}"
+        )
 
 
 class Generator(nn.Module):
     """Maps latents (N, z_dim) and labels to images (N, C, H, W), where −1 is black and 1 is white.
 
-    Labels are class indices (N,), or weights over the classes (N, K) for category morphing.
+    Labels are class indices (N,), or weights over the classes (N, K) for category morphing. For another kind
+    of condition they are y, and `num_classes` is its size.
     """
 
     def __init__(self, num_classes: int, resolution: int, z_dim: int) -> None:
         super().__init__()
-        self.num_classes, self.resolution, self.z_dim = num_classes, resolution, z_dim
-
-
-def class_vectors(table: Tensor, labels: Tensor) -> Tensor:
-    """Look up each label's row in a (K, D) table. Weights over the classes give a weighted sum of the rows."""
-    return labels @ table if labels.is_floating_point() else F.embedding(labels, table)
+        self.num_classes, self.resolution, self.z_dim = int(num_classes), resolution, z_dim
 
 
 class Backbone:
     """Builds a generator and a discriminator trunk. To reject a setting, raise a ValueError that names its key."""
 
+    condition_kinds: ClassVar[tuple[str, ...]]  # the kinds of condition that it takes; by default only "class"
     recipe: ClassVar[Mapping[str, Any]] = {}  # this backbone's defaults for the `train` keys
 
     def sizes(self, resolution: int) -> Mapping[str, int]:

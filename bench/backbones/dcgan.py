@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from bench.backbones.contract import Backbone, Generator, Shape
 from bench.backbones.generator_layers import ConditionalNormReLU, to_map
 from discriminators import Conv2d, Trunk
+from discriminators.condition import CLASS, VECTORS
 from discriminators.spectral import SpectralLayer
 
 # resolution: the width at 4×4 and at each doubling, as multiples of the narrowest
@@ -78,6 +79,7 @@ class PlainTrunk(Trunk):
 
 
 class DCGAN(Backbone):
+    condition_kinds = (CLASS, *VECTORS)
     recipe: ClassVar[Mapping[str, Any]] = {
         "steps": 100_000,
         "d_steps": 1,

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bench.backbones.contract import class_vectors
 from discriminators import Conv2d
-from discriminators.spectral import box_sum
+from discriminators.condition import CLASS, Condition
+from discriminators.spectral import box_sum, class_vectors
 
 EPS = 2e-5
 MOMENTUM = 0.1  # the running statistics decay by 0.9
@@ -43,15 +43,20 @@ class NormReLU(nn.Module):
 
 
 class ConditionalNormReLU(NormReLU):
-    """Conditional batch norm, with a gain and a bias per class. de Vries et al., NeurIPS 2017, arXiv 1707.00683."""
+    """Conditional batch norm, with a gain and a bias per class. de Vries et al., NeurIPS 2017, arXiv 1707.00683.
+
+    For a vector y, which may be zero, γ = 1 + W₁y and β = W₂y.
+    """
 
     def __init__(self, width: int, num_classes: int) -> None:
         super().__init__(width)
-        self.gain = nn.Parameter(torch.ones(num_classes, width))
+        self.per_class = Condition(num_classes).kind == CLASS
+        self.gain = nn.Parameter(torch.full((num_classes, width), float(self.per_class)))
         self.bias = nn.Parameter(torch.zeros(num_classes, width))
 
     def gain_and_bias(self, condition: Tensor) -> tuple[Tensor, Tensor]:
-        return class_vectors(self.gain, condition), class_vectors(self.bias, condition)
+        gain = class_vectors(self.gain, condition)
+        return gain if self.per_class else 1 + gain, class_vectors(self.bias, condition)
 
 
 class _FusedNormReLU(torch.autograd.Function):

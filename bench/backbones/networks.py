@@ -20,10 +20,11 @@ from bench.config.plugins import Plugin, load_class
 from bench.config.schema import choose, validate
 from bench.config.settings import ModelSettings, TrainSettings
 from bench.config.specs import RunSpec
+from discriminators.condition import require_kind
 
 WIDTHS = range(1, 8193)
 
-_nearest_widths: dict[tuple[str, Shape], int] = {}
+_nearest_widths: dict[tuple[str, str], int] = {}
 
 
 class Networks(NamedTuple):
@@ -73,7 +74,7 @@ def discriminator_width(spec: RunSpec, shape: Shape) -> int:
     """The given width, or the one at which this design comes nearest to `model.discriminator_parameters`."""
     if spec.model.discriminator_width:
         return spec.model.discriminator_width
-    key = spec.model_dump_json(include={"design", "plugin", "options", "model", "backbone_plugin"}), shape
+    key = spec.model_dump_json(include={"design", "plugin", "options", "model", "backbone_plugin"}), repr(shape)
     if key not in _nearest_widths:
         _nearest_widths[key] = _nearest_width(spec, shape)
     return _nearest_widths[key]
@@ -110,6 +111,7 @@ def _size(network: nn.Module) -> int:
 
 def build_generator(model: ModelSettings, plugin: Plugin | None, shape: Shape, seed: int) -> Generator:
     backbone = _backbone(model.backbone, plugin)
+    require_kind(type(backbone), shape.condition)
     assert model.generator_width is not None
     with torch.random.fork_rng(devices=[]):
         seed_global(seed, "generator")

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bench.backbones.contract import Backbone, Generator, Shape, class_vectors
+from bench.backbones.contract import Backbone, Generator, Shape
 from discriminators import Conv2d, Linear, Trunk
-from discriminators.spectral import SpectralLayer
+from discriminators.condition import CLASS, VECTORS
+from discriminators.spectral import SpectralLayer, class_vectors
 
 # resolution: the width at 4×4 and at each doubling, as multiples of the narrowest
 WIDTHS = {8: (1, 1), 16: (1, 1, 1), 32: (1, 1, 1, 1), 64: (2, 2, 2, 2, 1), 128: (4, 4, 4, 4, 2, 1)}
@@ -120,6 +121,7 @@ class R3Trunk(Trunk):
 
 
 class R3GAN(Backbone):
+    condition_kinds = (CLASS, *VECTORS)
     # The paper anneals lr, γ and β₂ over the first 8% of training. We keep their initial values, then decay lr.
     recipe: ClassVar[Mapping[str, Any]] = {
         "steps": 488_281,  # 250 million images

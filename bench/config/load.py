@@ -14,15 +14,15 @@ from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
 from bench.common.settings_text import flatten, show
 from bench.config import yaml_files
-from bench.config.dataset_settings import READING_KEYS
+from bench.config.dataset_settings import CONDITION_KEYS, READING_KEYS
 from bench.config.overrides import Raw, apply_override, expand, find_entries, set_key
-from bench.config.own_metrics import metric_kinds, read_own_metrics
+from bench.config.own_metrics import metric_functions, metric_kinds, read_own_metrics
 from bench.config.plugins import Plugin
 from bench.config.schema import validate
 from bench.config.search import SEARCH_OPTIONS
 from bench.config.settings import Experiment
 from bench.config.specs import MAX_RUNS, RunSpec, run_specs, safe_name
-from bench.metrics.catalog import Kinds, TestName
+from bench.metrics.catalog import HEADLINE_METRICS, OTHER_HEADLINE_METRICS, Kinds, TestName
 from bench.store.folder import RESERVED_NAMES, default_folder, is_saved_experiment
 
 # The list of designs, the baseline and the launch settings are the same in every scenario.
@@ -181,7 +181,11 @@ def _validated(raw: Raw, written: Raw) -> Experiment:
 
 
 def _own_metrics(settings: Experiment) -> dict[str, Plugin]:
-    plugins = read_own_metrics(settings.eval)
+    plugins, kind = read_own_metrics(settings.eval), settings.dataset.condition
+    for name, function in metric_functions(settings.eval, plugins).items():
+        if kind not in (function.condition_kinds or [kind]):
+            usual = show(OTHER_HEADLINE_METRICS.get(kind, HEADLINE_METRICS))
+            raise BadInput(f"eval.metrics: {name} does not apply to the condition {kind}, whose usual ones are {usual}")
     if settings.primary_metric and not metric_kinds(settings.eval, plugins)[settings.primary_metric].better:
         raise BadInput(f'primary_metric: {settings.primary_metric} ranks nothing; give it better="lower" or "higher"')
     return plugins
@@ -215,7 +219,7 @@ def _training_settings(settings: Experiment, labels: set[str], scenarios: set[st
         raw["search"].pop(option, None)
     raw |= {
         "dataset": settings.dataset.name,
-        **settings.dataset.model_dump(include={"resolution", "channels", "classes"}),
+        **settings.dataset.model_dump(include={"resolution", "channels", "classes", *CONDITION_KEYS}),
     }
     raw |= {f"dataset.{key}": getattr(settings.dataset, key) for key in READING_KEYS}
     designs = {e.label: e.model_dump(exclude={"name", "label"}) for e in settings.designs if e.label in labels}

@@ -34,7 +34,7 @@ from bench.config.schema import (
     listed,
     one_of,
 )
-from bench.metrics.catalog import HEADLINE_METRICS, METRICS, TestName
+from bench.metrics.catalog import HEADLINE_METRICS, METRICS, OTHER_HEADLINE_METRICS, TestName
 
 FEATURE_SPACES = ("inception", "judge", "dinov2", "dinov2-base", "dinov2-large")
 Augmentation = Literal["color", "translation", "cutout"]
@@ -148,6 +148,9 @@ class TrainSettings(Section):
     gradient_penalty: NotNegative = key(0.0, "the weight of WGAN-GP's penalty, such as 10")
     lecam: NotNegative = key(0.0, "the weight of LeCam's penalty, such as 0.3")
     consistency: NotNegative = key(0.0, "the weight of balanced consistency regularisation, such as 10")
+    pixel_loss: NotNegative = key(
+        0.0, "for low_resolution, the weight of the generator's L1 distance to the real image"
+    )
     penalty_every: Annotated[Count, Field(le=1000)] = key(
         1, "above 1, the three gradient penalties take a step of their own once in this many discriminator updates"
     )
@@ -253,7 +256,8 @@ class EvalSettings(Section):
     reference: Annotated[SplitName, one_of(SplitName)] = key("train", "the real images compared with: train or test")
     real_samples: Count | None = key(None, "how many of them, class-balanced; by default all")
     metrics: Annotated[list[MetricName], Listed, Distinct, Field(min_length=1)] = key(
-        HEADLINE_METRICS, "any of those in metrics.md, or your own as file.py:name"
+        HEADLINE_METRICS,
+        "any of those in metrics.md, or your own as file.py:name; other conditions have other defaults",
     )
     judge: JudgeSettings = key(JudgeSettings(), "the evaluation classifier: full, small, or its keys")
     batch_size: Size = key(100, "images scored at once; changes memory use, not the metrics")
@@ -328,9 +332,9 @@ class Experiment(Section):
     adaptive: Adaptive | None = None
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
-    eval: EvalSettings = EvalSettings()
+    eval: EvalSettings = Field(default=EvalSettings(), validate_default=True)
     primary_metric: Line | None = key(
-        None, "the metric on which the report answers and `bench.best` picks; by default `intra_fid`"
+        None, "the metric on which the report answers and `bench.best` picks; by default `intra_fid`, or else `cfid`"
     )
     test: Annotated[TestName, one_of(TestName)] | None = key(
         None, "the significance test, moderated or paired; by default the folder's own, and moderated in a new folder"
@@ -356,6 +360,13 @@ class Experiment(Section):
     @classmethod
     def _on_or_off(cls, value: Any) -> Any:
         return {"True": {}, "False": None}.get(str(value), value)
+
+    @field_validator("eval")
+    @classmethod
+    def _metrics_of_condition(cls, settings: EvalSettings, others: ValidationInfo) -> EvalSettings:
+        defaults = OTHER_HEADLINE_METRICS.get(getattr(others.data.get("dataset"), "condition", ""))
+        is_unset = defaults and "metrics" not in settings.model_fields_set
+        return settings.model_copy(update={"metrics": defaults}) if is_unset else settings
 
     @field_validator("primary_metric")
     @classmethod

@@ -26,7 +26,7 @@ class InitialWeights(BaseModel, frozen=True):
 
     source: str  # the row and step that they come from, which all seeds of a row share
     sha256: str
-    class_names: list[str] = []
+    names: list[str] = []  # of the classes, attributes or values that the source was trained on
     file: Path | None = None  # None if the source is gone, which a run that has started does not need
 
 

@@ -9,13 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image
 
 from bench.common.files import cache_root, digest, read_json, write_json
 from bench.common.progress import Progress
+from bench.config.dataset_settings import DatasetSettings
+from bench.data.derive import DERIVATIONS
 from bench.data.listing import Account, Listing
 
 BLOCK = 2**22
@@ -82,28 +84,63 @@ class StagedImages:
 
 
 def write_dataset(
-    draft: Path, staged: StagedImages, listing: Listing, splits: dict[str, np.ndarray], grey: bool, progress: Progress
+    draft: Path,
+    staged: StagedImages,
+    listing: Listing,
+    splits: dict[str, np.ndarray],
+    vectors: dict[str, np.ndarray] | None,
+    settings: DatasetSettings,
+    progress: Progress,
 ) -> CacheRecord:
     """Write the files in `draft`, and move them to the cache folder that is named after their fingerprint."""
-    class_names, channels = listing.class_names, 1 if grey else 3
-    write_json(draft / "classes.json", class_names)
-    content = hashlib.sha256(json.dumps([class_names, staged.resolution, channels]).encode())
+    side, channels = staged.resolution, settings.channels or (1 if staged.all_grey else 3)
+    names = _names(listing, settings)
+    write_json(draft / "classes.json", names)
+    content = hashlib.sha256(json.dumps([names, side, channels]).encode())
+    random = np.random.RandomState(0)  # this generator's stream never changes
     for name, split in splits.items():
         labels = np.ascontiguousarray(split[:, 1], dtype="<i8")
-        np.save(draft / f"{name}-labels.npy", labels)
         content.update(labels.tobytes())
+        derived = []
         with (draft / f"{name}-images.npy").open("wb") as file:
-            shape = (len(split), staged.resolution, staged.resolution, channels)
+            shape = (len(split), side, side, channels)
             np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-            for pixels in staged.read(split[:, 0], channels):
+            for label, pixels in zip(labels, staged.read(split[:, 0], channels), strict=True):
+                if settings.derive:
+                    image, one_hot = np.frombuffer(pixels, np.uint8), np.arange(len(listing.class_names)) == label
+                    image, vector = DERIVATIONS[settings.derive].apply(image.reshape(shape[1:]), one_hot, random)
+                    pixels = image.tobytes()
+                    derived.append(vector)
                 file.write(pixels)
                 content.update(pixels)
+        arrays = {"labels": 0 * labels, "source_labels": labels} if derived else {"labels": labels}
+        if derived or vectors:
+            arrays["vectors"] = np.array(vectors[name] if vectors else derived, "<f4")
+            content.update(arrays["vectors"].tobytes())
+        for part, array in arrays.items():
+            np.save(draft / f"{name}-{part}.npy", array)
     checksums = {part.name: _checksum(part, progress) for part in sorted(draft.iterdir())}
     folder = cache_root() / "data" / content.hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
     for name in checksums:  # no lock is needed, as any other process writes the same bytes
         (draft / name).replace(folder / name)
     return CacheRecord(folder.name, checksums, listing.account)
+
+
+def _names(listing: Listing, settings: DatasetSettings) -> Any:
+    """The content of classes.json: the class names, and the condition's description unless it is the class."""
+    classes = listing.class_names
+    condition: dict[str, Any] = {"kind": settings.condition}
+    if settings.derive:
+        names = DERIVATIONS[settings.derive].names or classes
+        condition |= {"size": len(names), "names": names, "derived": settings.derive, "source_classes": len(classes)}
+    elif listing.vectors:
+        condition |= {"size": len(listing.vectors.names), "names": listing.vectors.names}
+    elif settings.condition == "low_resolution":
+        condition |= {"size": settings.low_resolution_side}
+    else:
+        return classes
+    return {"classes": [] if settings.derive else classes, "condition": condition}
 
 
 def _checksum(path: Path, progress: Progress) -> str:

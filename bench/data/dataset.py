@@ -16,7 +16,9 @@ from bench.common.errors import Damaged
 @dataclass(frozen=True)
 class Split:
     images: np.ndarray  # uint8, (N, height, width, channels)
-    labels: np.ndarray  # int64, (N,)
+    labels: np.ndarray  # int64, (N,); all 0 if the dataset has no classes
+    vectors: np.ndarray | None = None  # float32, (N, size): the attributes, values or embeddings
+    source_labels: np.ndarray | None = None  # the classes of the dataset that the vectors were derived from
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -25,28 +27,33 @@ class Split:
 @dataclass(frozen=True)
 class Dataset:
     folder: Path
-    fingerprint: str  # a hash of the prepared pixels, labels and class names
-    class_names: list[str]
+    fingerprint: str  # a hash of the prepared pixels, labels, conditions and names
+    class_names: list[str]  # empty if it has no classes
     train: Split
     test: Split
     # Warnings about how the source was read. `load_dataset` sets them; `open` does not know the source.
     warnings: list[str] = field(default_factory=list)
+    condition: dict[str, Any] = field(default_factory=dict)  # its kind, size and names; empty for classes
 
     @classmethod
     def open(cls, folder: Path) -> "Dataset":
         """Memory-map a prepared dataset. Checksums are not verified here; `load_dataset` does that once per command."""
         # Read-only: a copy-on-write mapping counts against memory, and a large dataset would not open.
         mapped = partial(np.load, mmap_mode="r")
+        names = _read(folder / "classes.json", lambda file: json.loads(file.read_bytes()))
+        class_names, condition = (names, {}) if isinstance(names, list) else names.values()
+        readers: dict[str, Any] = {"images": mapped, "labels": np.load}
+        readers |= {"vectors": mapped} if "names" in condition else {}
+        readers |= {"source_labels": np.load} if "source_classes" in condition else {}
         train, test = (
-            Split(_read(folder / f"{name}-images.npy", mapped), _read(folder / f"{name}-labels.npy", np.load))
+            Split(**{part: _read(folder / f"{name}-{part}.npy", read) for part, read in readers.items()})
             for name in ("train", "test")
         )
-        class_names = _read(folder / "classes.json", lambda file: json.loads(file.read_bytes()))
-        return cls(folder, folder.name, class_names, train, test)
+        return cls(folder, folder.name, class_names, train, test, condition=condition)
 
     @property
     def num_classes(self) -> int:
-        return len(self.class_names)
+        return len(self.class_names) or 1
 
     @property
     def resolution(self) -> int:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -15,6 +15,10 @@ from bench.common.errors import BadInput, nearest
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.readers.decoding import StoredImage, Unreadable
 
+if TYPE_CHECKING:
+    from bench.data.vectors import Vectors
+
+NO_CLASS = "/"  # the label of every image in a dataset without classes; no folder can have this name
 _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^[ .@$]|^_(?=_)|[ .]$')
 # Yields the images with the given numbers, in whichever order is quickest to read.
 Reader = Callable[[list[int]], Iterator[tuple[int, StoredImage | Unreadable]]]
@@ -55,18 +59,25 @@ class Listing:
     image_name: Callable[[int], str]
     account: Account
     numbered: bool = False  # the source gave its classes as bare numbers
+    vectors: "Vectors | None" = None
 
     def __post_init__(self) -> None:
         """Take examples from the first, middle and last class, so that the user can check the labels."""
         labels = np.unique(self.train[:, 1])
+        self.class_names = [] if self.class_names == [NO_CLASS] else self.class_names
         for quarter, label in enumerate(labels[[0, len(labels) // 2, -1]] if len(labels) else [], start=1):
             numbers = self.train[self.train[:, 1] == label, 0]
-            file = self.image_name(numbers[len(numbers) * quarter // 4])
-            self.account.examples.append(f"{file} → {self.class_names[label]}")
+            number = numbers[len(numbers) * quarter // 4]
+            told = self.vectors.example(number) if self.vectors else (self.class_names or ["no class"])[label]
+            self.account.examples.append(f"{self.image_name(number)} → {told}")
 
     @property
     def images(self) -> np.ndarray:
         return self.train if self.test is None else np.concatenate([self.train, self.test])
+
+
+def without_classes(name: str, numbers: Iterable[int], labelled_by: str = "") -> LabelledSplit:
+    return LabelledSplit(name, dict.fromkeys(numbers, NO_CLASS), labelled_by)
 
 
 def few(items: Iterable[object], limit: int = 3, separator: str = ", ") -> str:
@@ -95,7 +106,7 @@ def choose_held_out(
         else:
             chosen = split
     account.splits = f"training images from {train.name}, test images from {chosen.name}" if chosen else train.name
-    account.splits += "" if chosen else ", with a fifth of each class held out"
+    account.splits += "" if chosen else f", with a fifth{' of each class' * (known != {NO_CLASS})} held out"
     if labelled_by := dict.fromkeys(split.labelled_by for split in (train, chosen) if split and split.labelled_by):
         account.splits += f"; labels from {' and '.join(labelled_by)}"
     return chosen
@@ -106,8 +117,10 @@ def assign_class_indices(
 ) -> tuple[list[str], np.ndarray, np.ndarray | None]:
     """Keep the classes in dataset.classes. Return their names, and the train and test rows of (image number, label)."""
     source, splits = settings.path or settings.name, [train, test] if test else [train]
+    if settings.classes == 0:
+        splits, order = [without_classes(split.name, split.labels) for split in splits], ()
     present = [{*split.labels.values(), *split.empty_classes} for split in splits]
-    names = _wanted(list(order) or natural_order(present[0] | present[-1]), settings.classes)
+    names = _wanted(list(order) or natural_order(present[0] | present[-1]), settings.classes or None)
     for name in names:
         for split in splits:
             if name in split.empty_classes:

@@ -75,19 +75,19 @@ def _store(listing: Listing, settings: DatasetSettings, scratch: Path, progress:
     _weigh_doubts(listing, source, final=False)
     account.warnings += class_name_warnings(listing.class_names, from_table="labels" in account.keys)
     splits = _splits(listing, source)
+    vectors = listing.vectors.of_splits(splits, settings.condition, listing.image_name) if listing.vectors else None
     with converted(listing, settings, scratch, progress) as staged:
         if copied := _copied_classes(listing, staged.hashes):
             account.doubts.append(copied)
         _weigh_doubts(listing, source, final=True)
         if leak := _in_both_splits(listing, splits, staged.hashes):
             (account.warnings if settings.name == "custom" else account.notes).append(leak)
-        grey = settings.channels == 1 if settings.channels else staged.all_grey
-        return write_dataset(scratch / "prepared", staged, listing, splits, grey, progress)
+        return write_dataset(scratch / "prepared", staged, listing, splits, vectors, settings, progress)
 
 
 def _adopt_download(settings: DatasetSettings, progress: Progress) -> CacheRecord | None:
     """Reuse a download that an earlier release prepared, if its files still give the fingerprint that it recorded."""
-    if settings.path or settings.name == "digits":
+    if settings.path or settings.name == "digits" or settings.condition != "class":
         return None
     old_record = cache_root() / "sources" / source_key(settings, version=1)
     try:
@@ -106,13 +106,15 @@ def _splits(listing: Listing, source: str) -> dict[str, np.ndarray]:
     """Check the classes' sizes, and hold out a fifth of each class if the source has no test split."""
     names = listing.class_names
     hints = "".join(f"; and {doubt}" for doubt in listing.account.doubts + listing.account.warnings)
-    if len(names) < 2:
+    if len(names) == 1:
         raise BadInput(f"{source}: only one class ({few(names)}); a conditional GAN needs at least two{hints}")
     splits = {"train": listing.train} | ({} if listing.test is None else {"test": listing.test})
     needed = 2 * MIN_PER_SPLIT // len(splits)
     for name, split in splits.items():
         kind = f"{name} images" if len(splits) > 1 else "images"
-        counts = np.bincount(split[:, 1], minlength=len(names))
+        counts = np.bincount(split[:, 1], minlength=len(names) or 1)
+        if not names and len(split) < needed:
+            raise BadInput(f"{source}: there are {len(split)} {kind}, and at least {needed} are needed{hints}")
         if small := [f"{names[label]} has {counts[label]} {kind}" for label in np.flatnonzero(counts < needed)]:
             fix = f"each needs at least {needed}, or choose the classes with dataset.classes"
             raise BadInput(f"{source}: the class {few(small)}; {fix}{hints}")
@@ -137,6 +139,8 @@ def _in_both_splits(listing: Listing, splits: dict[str, np.ndarray], hashes: np.
 
 
 def _copied_classes(listing: Listing, hashes: np.ndarray) -> str | None:
+    if not listing.class_names:
+        return None
     numbers, labels = listing.images.T
     _, image = np.unique(hashes[numbers], return_inverse=True)
     image_of_pair = np.unique(image * len(listing.class_names) + labels) // len(listing.class_names)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
-from bench.config.dataset_settings import READING_KEYS, DatasetSettings
+from bench.config.dataset_settings import CONDITION_KEYS, READING_KEYS, DatasetSettings
 from bench.data.listing import Listing
 from bench.data.readers.files import joined, open_contents, suffix, walk
 from bench.data.readers.image_files import image_paths, list_image_files
@@ -57,7 +57,7 @@ def open_listing(settings: DatasetSettings, scratch: Path) -> Iterator[Listing]:
 def source_key(settings: DatasetSettings, version: int = READER_VERSION) -> str:
     path = existing_path(settings.path, "dataset.path") if settings.path else None
     source: list[object] = [version, settings.name, settings.resolution, settings.channels, path and _signature(path)]
-    if keys := settings.model_dump(include={"classes", *READING_KEYS}, exclude_none=True):
+    if keys := settings.model_dump(include={"classes", *READING_KEYS, *CONDITION_KEYS}, exclude_defaults=True):
         source += [keys, [_signature(table) for table in outside_tables(settings).values()]]
     return digest(source)
 

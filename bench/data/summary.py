@@ -18,20 +18,34 @@ GAP, LABEL_WIDTH, HEADING_HEIGHT = 3, 260, 26
 
 
 def summary(title: str, dataset: Dataset, account: Account, classes_shown: int = CLASSES_SHOWN) -> str:
-    train, test = (np.bincount(split.labels, minlength=dataset.num_classes) for split in (dataset.train, dataset.test))
-    counts = (f"{name} ({a:,} + {b:,})" for name, a, b in zip(dataset.class_names, train, test, strict=True))
-    classes = few(counts, classes_shown)
-    if dataset.num_classes > classes_shown:
-        classes += f" (from {train.min():,} to {train.max():,} training images each)"
     colour = "grey" if dataset.channels == 1 else "colour"
+    classes = f"{dataset.num_classes:,} classes, " if dataset.class_names else ""
     lines = [
-        f"Dataset {title}: {dataset.num_classes:,} classes, {len(dataset.train):,} training and "
+        f"Dataset {title}: {classes}{len(dataset.train):,} training and "
         f"{len(dataset.test):,} test images, prepared in {colour} at {dataset.resolution} px",
-        f"  classes (training + test): {classes}",
+        *([f"  classes (training + test): {_classes(dataset, classes_shown)}"] if dataset.class_names else []),
+        *([f"  condition: {_condition(dataset)}"] if dataset.condition else []),
         f"  splits: {account.splits}",
         details(account),
     ]
     return "\n".join(lines)
+
+
+def _classes(dataset: Dataset, shown: int) -> str:
+    train, test = (np.bincount(split.labels, minlength=dataset.num_classes) for split in (dataset.train, dataset.test))
+    counts = (f"{name} ({a:,} + {b:,})" for name, a, b in zip(dataset.class_names, train, test, strict=True))
+    sizes = f" (from {train.min():,} to {train.max():,} training images each)"
+    return few(counts, shown) + sizes * (dataset.num_classes > shown)
+
+
+def _condition(dataset: Dataset) -> str:
+    condition = dataset.condition
+    if dataset.train.vectors is None:
+        return f"the image, reduced to {condition['size']} px"
+    columns = zip(condition["names"], dataset.train.vectors.T, strict=True)
+    ranges = (f"{name} ({each.min():.4g} to {each.max():.4g}, mean {each.mean():.3g})" for name, each in columns)
+    origin = f", derived by {condition['derived']}" if "derived" in condition else ""
+    return f"{condition['kind']} of size {condition['size']:,}{origin}: {few(ranges, CLASSES_SHOWN)}"
 
 
 def details(account: Account) -> str:
@@ -63,7 +77,7 @@ def save_contact_sheet(path: Path, dataset: Dataset) -> None:
     title = f"the first {rows} of {dataset.num_classes:,} classes" if rows < dataset.num_classes else "class"
     for left, text in ((2 * GAP, title), (lefts["train"], "training images"), (lefts["test"], "test images")):
         draw.text((left, GAP), text, "dimgray", font)
-    for label, name in enumerate(dataset.class_names[:rows]):
+    for label, name in enumerate(dataset.class_names[:rows] or ["all images"]):
         top = HEADING_HEIGHT + label * step
         members = {split: np.flatnonzero(dataset.split(split).labels == label) for split in COLUMNS}
         counts = f"class {label}: {len(members['train']):,} + {len(members['test']):,} images"

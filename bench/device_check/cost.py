@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -16,16 +16,17 @@ from bench.backbones.networks import build_generator
 from bench.common.files import cache_root
 from bench.common.hardware import channels_last, tf32
 from bench.common.progress import duration
+from bench.conditions.registry import kind_of
 from bench.config.settings import EvalSettings
 from bench.config.specs import RunSpec
-from bench.data.dataset import Dataset
 from bench.evaluation.classifier import EvaluationClassifier, schedule, train_classifier
 from bench.evaluation.classifier_cache import TrainedClassifier
 from bench.evaluation.feature_spaces import PretrainedWeights
-from bench.evaluation.scorer import Scorer
+from bench.evaluation.scorer import Scorer, score_in_spaces
 from bench.metrics.catalog import BUILT_IN
-from bench.training.sampling import balanced_labels, evaluation_samples
-from bench.training.synthetic import random_images
+from bench.training.sampling import evaluation_samples
+from bench.training.synthetic import random_dataset
+from discriminators.condition import CLASS
 
 TIMED_SECONDS = 1.0  # a trial is doubled in size until it takes about this long
 FEWEST_IMAGES, MOST_CLASSES = 40, 10  # limits on the scaled-down evaluation that is timed
@@ -61,10 +62,10 @@ def step_seconds(take_step: Callable[[], object], spec: RunSpec, device: torch.d
 
 def classifier_seconds(settings: EvalSettings, data: DataSize, device: torch.device) -> float:
     """Estimate the seconds needed to train the evaluation classifier."""
-    images = random_images(data.shape, min(data.train, 4096))
+    dataset = random_dataset(data.shape, min(data.train, 4096))
 
     def train(steps: int) -> None:
-        train_classifier(images, data.shape.num_classes, settings.judge.model_copy(update={"steps": steps}), device)
+        train_classifier(dataset.train, kind_of(dataset), settings.judge.model_copy(update={"steps": steps}), device)
 
     train(1)
     steps, _ = schedule(settings.judge, data.train)
@@ -75,9 +76,12 @@ def scoring_seconds(
     spec: RunSpec, settings: EvalSettings, weights: PretrainedWeights | None, data: DataSize, device: torch.device
 ) -> tuple[float, float]:
     """Estimate the seconds for the real images' metrics (computed once) and for one evaluation, from small trials."""
-    shape = data.shape._replace(num_classes=min(data.shape.num_classes, MOST_CLASSES))
+    shape = data.shape
+    if shape.condition.kind == CLASS:
+        shape = shape._replace(num_classes=min(shape.num_classes, MOST_CLASSES))
     generator = build_generator(spec.model, spec.backbone_plugin, shape, spec.seed).eval()
-    classifier = EvaluationClassifier(*shape, settings.judge.width).eval().requires_grad_(False)
+    outputs = kind_of(random_dataset(shape, FEWEST_IMAGES)).outputs
+    classifier = EvaluationClassifier(outputs, *shape[1:], settings.judge.width).eval().requires_grad_(False)
     for network in (generator, classifier):
         channels_last(network, device)
     # The cost of CAS is mostly classifier training, and a user's metric may not work on so few images.
@@ -88,13 +92,13 @@ def scoring_seconds(
 
     def miniature(share: float) -> tuple[float, float]:
         train, test, samples = (max(FEWEST_IMAGES, round(share * count)) for count in counts.values())
-        names = [str(label) for label in range(shape.num_classes)]
-        dataset = Dataset(Path(), str(share), names, random_images(shape, train), random_images(shape, test, seed=1))
+        dataset = replace(random_dataset(shape, train, test), fingerprint=str(share))
         own = settings.model_copy(update={"samples": samples, "real_samples": None, "metrics": metrics})
         scorer = Scorer(dataset, own, TrainedClassifier(classifier, {"sha256": "untrained"}), weights, device)
-        fakes = evaluation_samples(generator, spec.seed, samples, settings.batch_size)
+        told = scorer.kind.for_evaluation(dataset, samples)
+        fakes = evaluation_samples(generator, spec.seed, scorer.kind.encode(told[0]), settings.batch_size)
         real = _seconds(lambda: scorer.score_real(metrics), device)
-        fake = _seconds(lambda: scorer.score(fakes, balanced_labels(samples, shape.num_classes), metrics), device)
+        fake = _seconds(lambda: score_in_spaces({scorer: metrics}, fakes, *told), device)
         return real * (counts["train"] + counts["test"]) / (train + test), fake * settings.samples / samples
 
     with _scratch_cache():

@@ -39,7 +39,7 @@ def check_eager_step(spec: RunSpec, shape: Shape, device: torch.device, *, afres
             note = "; the design is random or keeps state in Python, so only the generator and trunk were compared"
             return Finding.of(EAGER, eager_gap(spec.without_design(), shape, device), note)
 
-    return _unless_passed_before([small(spec).settings(), shape], device, compare, afresh)
+    return _unless_passed_before([small(spec).settings(), repr(shape)], device, compare, afresh)
 
 
 def check_scoring(

@@ -17,8 +17,7 @@ from bench.common.files import cache_root, digest, write_file
 from bench.common.hardware import device_name, without_memory
 from bench.common.provenance import code_version
 from bench.config.specs import RunSpec
-from bench.training.batches import Batches
-from bench.training.synthetic import changed, random_images, workload
+from bench.training.synthetic import changed, random_batches, workload
 from bench.training.trainer import Trainer
 
 META = torch.device("meta")
@@ -28,7 +27,7 @@ USABLE_SHARE = 0.75  # leaves room for cuDNN's workspace and for fragmentation, 
 def step_bytes(spec: RunSpec, shape: Shape) -> int | None:
     """Return the peak tensor memory of an eager training step, or None if it cannot run on the meta device."""
     spec = workload(spec)
-    file = cache_root() / "memory" / digest([torch.__version__, code_version()["hash"], spec.settings(), shape])
+    file = cache_root() / "memory" / digest([torch.__version__, code_version()["hash"], spec.settings(), repr(shape)])
     with suppress(FileNotFoundError, ValueError):
         return int(file.read_bytes())
     for countable in (spec, spec.without_design()):  # if the design calls .item(), measure its trunk alone
@@ -99,7 +98,7 @@ def _count(spec: RunSpec, shape: Shape) -> int:
             networks = build_networks(spec, shape)
         trainer = Trainer(networks, spec.train, META)
         state = live.peak = live.now
-        trainer.step(Batches(random_images(shape, 8), spec, META).draw(0))
+        trainer.step(random_batches(spec, shape, META, 8).draw(0))
     # The meta device has no autocast, so bf16 is taken to halve everything but the weights and Adam's state.
     return state + (live.peak - state) // (2 if train.precision == "bf16" else 1)
 

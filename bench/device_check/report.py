@@ -83,12 +83,12 @@ class _Check:
     weights: dict[str, PretrainedWeights | None] = field(default_factory=dict)
 
     def cost(self, spec: RunSpec, settings: EvalSettings, data: DataSize) -> Cost:
-        step = digest([workload(spec).settings(), spec.train.compile, data.shape])
+        step = digest([workload(spec).settings(), spec.train.compile, repr(data.shape)])
         if step not in self.steps:
             self.steps[step] = self._check_and_time_step(spec, data)
         scoring: list[float] = []
         for own in (settings.in_space(space, settings.metrics) for space in (settings.space, *settings.also_features)):
-            evaluation = digest([spec.model.model_dump(), own.model_dump(), data])
+            evaluation = digest([spec.model.model_dump(), own.model_dump(), repr(data)])
             if evaluation not in self.evaluations:
                 self.evaluations[evaluation] = self._check_and_time_scoring(spec, own, data, is_main=not scoring)
             scoring.append(self.evaluations[evaluation])
@@ -111,7 +111,7 @@ class _Check:
         return seconds, sum(trainer.networks.sizes().values())
 
     def _check_and_time_scoring(self, spec: RunSpec, settings: EvalSettings, data: DataSize, is_main: bool) -> float:
-        preparation = digest([settings.model_dump(), data])
+        preparation = digest([settings.model_dump(), repr(data)])
         is_new = preparation not in self.weights
         if is_new:
             try:

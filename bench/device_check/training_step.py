@@ -15,7 +15,7 @@ from bench.common.randomness import CPU, seed_global, stream
 from bench.config.specs import RunSpec
 from bench.training.batches import Batches, Draw
 from bench.training.compiled import Step, compiled_step, host_state
-from bench.training.synthetic import changed, random_images, workload
+from bench.training.synthetic import changed, random_batches, workload
 from bench.training.trainer import Trainer
 
 SMALL_BATCH = 8
@@ -63,7 +63,7 @@ def small(spec: RunSpec) -> RunSpec:
 def eager_gap(spec: RunSpec, shape: Shape, device: torch.device) -> Gap:
     """Return the worst error of a small eager step on the device, against the same step in float64 on the CPU."""
     spec = small(spec)
-    batches = Batches(random_images(shape, 8 * SMALL_BATCH), spec, CPU)
+    batches = random_batches(spec, shape, CPU, 8 * SMALL_BATCH)
     trainer = Trainer(build_networks(spec, shape), spec.train, device)
     start = _perturbed_state(trainer)
 

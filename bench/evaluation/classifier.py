@@ -1,21 +1,23 @@
-"""The evaluation classifier: a small ResNet that is trained on the real images, independently of any GAN."""
+"""The evaluation classifier: a small ResNet that is trained on the real images, independently of any GAN.
+
+Where the condition is a vector, it is trained to predict that.
+"""
 
 import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from bench.common.augmentation import cut_out, translate
 from bench.common.hardware import channels_last, tf32
 from bench.common.progress import Progress, silent
 from bench.common.randomness import seed_global, stream
+from bench.conditions.contract import Kind
 from bench.config.settings import JudgeSettings
 from bench.data.dataset import Split
 from bench.data.pixels import to_floats
 
 BATCH_SIZE, MAX_EPOCHS = 128, 40
-PEAK_LR, WEIGHT_DECAY, LABEL_SMOOTHING = 0.2, 5e-4, 0.1
+PEAK_LR, WEIGHT_DECAY = 0.2, 5e-4
 
 
 def _layer(inputs: int, outputs: int, *, pool: bool = False) -> nn.Sequential:
@@ -65,14 +67,13 @@ def schedule(settings: JudgeSettings, images: int) -> tuple[int, int]:
 
 
 def train_classifier(
-    data: Split, num_classes: int, settings: JudgeSettings, device: torch.device, progress: Progress = silent
+    data: Split, kind: Kind, settings: JudgeSettings, device: torch.device, progress: Progress = silent
 ) -> EvaluationClassifier:
     _, side, _, channels = data.images.shape
     with torch.random.fork_rng(devices=[]):
         seed_global(settings.seed, "judge")
-        judge = EvaluationClassifier(num_classes, side, channels, settings.width)
+        judge = EvaluationClassifier(kind.outputs, side, channels, settings.width)
     channels_last(judge, device)
-    labels = torch.from_numpy(data.labels)
     steps, batch_size = schedule(settings, len(data))
     optimiser = torch.optim.SGD(judge.parameters(), 0, momentum=0.9, weight_decay=WEIGHT_DECAY, nesterov=True)
     with tf32(True), torch.enable_grad():
@@ -82,17 +83,14 @@ def train_classifier(
             chosen = torch.randint(len(data), (batch_size,), generator=random)
             uniform = torch.rand(batch_size, 5, generator=random).to(device)
             pixels = torch.from_numpy(data.images[chosen.numpy()]).to(device)
-            images = translate(to_floats(pixels), uniform[:, :2])
-            images = cut_out(images, uniform[:, 2:4], side // 4)
+            images = kind.augmented(to_floats(pixels), uniform)
             if settings.flips:
                 images = torch.where(uniform[:, 4, None, None, None] < 0.5, images.flip(3), images)
             share = (step + 0.5) / steps  # the learning rate rises for a fifth of training, then falls to zero
             optimiser.param_groups[0]["lr"] = (
                 PEAK_LR * math.sqrt(batch_size / BATCH_SIZE) * min(share / 0.2, (1 - share) / 0.8)
             )
-            F.cross_entropy(
-                judge.read(images)[1], labels[chosen].to(device), label_smoothing=LABEL_SMOOTHING
-            ).backward()
+            kind.predictor_loss(lambda each: judge.read(each)[1], images, data, chosen.numpy()).backward()
             optimiser.step()
             optimiser.zero_grad()
     return judge.eval().requires_grad_(False)

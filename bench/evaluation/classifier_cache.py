@@ -13,6 +13,7 @@ from bench.common.files import cache_root, digest, write_file
 from bench.common.hardware import channels_last, tf32
 from bench.common.progress import Progress, console
 from bench.common.tensor_files import checksum, load_tensors, save_tensors
+from bench.conditions.registry import kind_of
 from bench.config.settings import JudgeSettings
 from bench.data.dataset import Dataset, Split
 from bench.evaluation.classifier import EvaluationClassifier, train_classifier
@@ -23,7 +24,7 @@ RECIPE = 1  # increase it whenever the same settings would train a different cla
 @dataclass(frozen=True)
 class TrainedClassifier:
     network: EvaluationClassifier
-    description: dict[str, Any]  # its settings, hash and measured held-out accuracy
+    description: dict[str, Any]  # its settings, hash and measured held-out accuracy or error
 
     def save(self, path: Path) -> None:
         save_tensors(path, self.network.state_dict(), self.description)
@@ -66,16 +67,16 @@ def obtain_classifier(
 
 
 def _train(dataset: Dataset, settings: JudgeSettings, device: torch.device, progress: Progress) -> TrainedClassifier:
-    network = train_classifier(dataset.train, dataset.num_classes, settings, device, progress)
-    measured = accuracy(lambda pixels: network(pixels)[1], dataset.test, device, progress)
-    return TrainedClassifier(
-        network, settings.model_dump() | {"sha256": checksum(network.state_dict()), "accuracy": measured}
-    )
+    kind = kind_of(dataset)
+    network = train_classifier(dataset.train, kind, settings, device, progress)
+    predicted = predictions(lambda pixels: kind.predicted(network(pixels)[1]), dataset.test, device, progress)
+    description = settings.model_dump() | {"sha256": checksum(network.state_dict())}
+    return TrainedClassifier(network, description | kind.quality(predicted, dataset.test))
 
 
 def _load(path: Path, dataset: Dataset, settings: JudgeSettings, device: torch.device) -> TrainedClassifier:
     with torch.random.fork_rng(devices=[]):
-        network = EvaluationClassifier(dataset.num_classes, dataset.resolution, dataset.channels, settings.width)
+        network = EvaluationClassifier(kind_of(dataset).outputs, dataset.resolution, dataset.channels, settings.width)
     tensors, description = load_tensors(path, like=network.state_dict())
     network.load_state_dict(tensors)
     channels_last(network, device)
@@ -83,12 +84,11 @@ def _load(path: Path, dataset: Dataset, settings: JudgeSettings, device: torch.d
 
 
 @torch.no_grad()
-def accuracy(rank: Callable[[Tensor], Tensor], data: Split, device: torch.device, progress: Progress) -> float:
-    """Return top-1 accuracy, where `rank` maps a batch of images to class logits."""
-    correct = 0
+def predictions(predict: Callable[[Tensor], Tensor], data: Split, device: torch.device, progress: Progress) -> Tensor:
+    """Apply `predict` to all the uint8 images, a batch at a time."""
+    found = []
     with tf32(False):
         for start in range(0, len(data), 100):
             progress("Classifying held-out images", start, len(data))
-            predicted = rank(torch.tensor(data.images[start : start + 100]).to(device)).argmax(1)
-            correct += int((predicted.cpu().numpy() == data.labels[start : start + 100]).sum())
-    return correct / len(data)
+            found.append(predict(torch.tensor(data.images[start : start + 100]).to(device)).cpu())
+    return torch.cat(found)

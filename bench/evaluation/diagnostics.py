@@ -41,24 +41,29 @@ def thumbnails(pixels: Tensor) -> Tensor:
 
 
 def diagnose(
-    fake: Moments, real: Moments, fake_pixels: Moments, real_pixels: Moments, confusion: Tensor
+    fake: Moments, real: Moments, fake_pixels: Moments, real_pixels: Moments, confusion: Tensor | None
 ) -> dict[str, Any]:
     """Compute the diagnostics that docs/metrics.md defines. A ratio is None if the real images do not vary."""
     spread = real.variance.sum()  # tr Σ
     # ‖μ_a − μ_b‖² + ‖σ_a − σ_b‖²: the FID with diagonal covariances, which is a lower bound on the full FID
     gap = (fake.mean - real.mean).square().sum() + (fake.variance.sqrt() - real.variance.sqrt()).square().sum()
-    counts = confusion.numpy()
-    classes, matched_labels = linear_sum_assignment(counts, maximize=True)
-    rates = counts / counts.sum(1, keepdims=True).clip(min=1)
-    return {
+    overall = {
         "spread": _finite(spread),
         "distance": _finite(gap / spread),
         "variety": _finite(fake.within_class.nanmean() / real.within_class.nanmean()),
+    }
+    # Measured in pixel space, because a classifier learns to remove within-class variation from its features.
+    pixel_variety = [_finite(ratio) for ratio in fake_pixels.within_class / real_pixels.within_class]
+    if confusion is None:
+        return overall | {"pixel_variety": pixel_variety[0]}
+    counts = confusion.numpy()
+    classes, matched_labels = linear_sum_assignment(counts, maximize=True)
+    rates = counts / counts.sum(1, keepdims=True).clip(min=1)
+    return overall | {
         "accuracy": float(counts.trace() / counts.sum()),
         "matched_accuracy": float(counts[classes, matched_labels].sum() / counts.sum()),
         "separation_per_class": [_finite(ratio) for ratio in _separations(fake.class_means, real.class_means)],
-        # Measured in pixel space, because a classifier learns to remove within-class variation from its features.
-        "pixel_variety_per_class": [_finite(ratio) for ratio in fake_pixels.within_class / real_pixels.within_class],
+        "pixel_variety_per_class": pixel_variety,
         "accuracy_per_class": rates.diagonal().tolist(),
         "matched_accuracy_per_class": rates[classes, matched_labels].tolist(),
     }

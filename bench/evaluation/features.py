@@ -24,7 +24,7 @@ class Features(NamedTuple):
 
     features: Tensor
     logits: Tensor  # for the Inception Score
-    predicted: Tensor  # the evaluation classifier's labels
+    predicted: Tensor  # the evaluation classifier's labels or vectors
 
 
 class Gathering:
@@ -67,12 +67,17 @@ class FeatureFile:
     a file that is rebuilt after damage can be compared with the original.
     """
 
-    def __init__(self, key: str, dimensions: int, logits: int, extract: Callable[[], Iterable[Features]]) -> None:
+    def __init__(self, key: str, example: Features, logits: int, extract: Callable[[], Iterable[Features]]) -> None:
         """Open the cached file for the hexadecimal `key`. `extract` is called only if it is missing or corrupt."""
-        self.key, self.dimensions, self.extract = key, dimensions, extract
+        self.key, self.dimensions, self.extract = key, example.features.shape[1], extract
         self.folder = cache_root() / "features"
+        predicted = (
+            "predicted",
+            "<f4" if example.predicted.is_floating_point() else "<i4",
+            example.predicted.shape[1:],
+        )
         self.record = np.dtype(
-            [("features", "<f4", (dimensions,)), ("logits", "<f4", (logits,)), ("predicted", "<i4"), ("crc", "<u4")]
+            [("features", "<f4", (self.dimensions,)), ("logits", "<f4", (logits,)), predicted, ("crc", "<u4")]
         )
         self.path = min(self.folder.glob(f"{key}-*.features"), default=None) or self._write(replacing=None)
 

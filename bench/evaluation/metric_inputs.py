@@ -14,12 +14,14 @@ from torch import Tensor
 from bench.common.errors import first_line
 from bench.common.progress import Progress
 from bench.common.randomness import seed_global
+from bench.conditions.classes import accuracy
+from bench.conditions.contract import Kind
 from bench.config.plugins import where_raised
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.data.pixels import to_floats
 from bench.evaluation.classifier import EvaluationClassifier, train_classifier
-from bench.evaluation.classifier_cache import accuracy
+from bench.evaluation.classifier_cache import predictions
 from bench.evaluation.copies import distinct_rows
 from bench.evaluation.features import Features
 from bench.evaluation.real_images import RealImages
@@ -34,10 +36,12 @@ class MetricInputs:
     """The samples and the real data in one feature space. Nothing is loaded until a metric asks for it."""
 
     fake: Features
-    labels: Tensor  # the labels that the generator was given, on the features' device
+    conditions: Tensor  # those that the generator was given, on the features' device
+    labels: Tensor  # the class that each sample should have; all 0 without classes
     pixels: Callable[[], Tensor]  # loads the samples, (N, H, W, C)
     real: Callable[[str, int | None], RealImages]  # loads (split name, number of images or None for all)
     dataset: Dataset
+    kind: Kind
     settings: EvalSettings
     progress: Progress
     seen: np.ndarray | None = None  # the training images that the GAN saw; None means all
@@ -56,10 +60,6 @@ class MetricInputs:
         return self.pixels().permute(0, 3, 1, 2)
 
     @property
-    def conditions(self) -> Tensor:
-        return self.labels
-
-    @property
     def features(self) -> Tensor:
         return self.fake.features
 
@@ -73,14 +73,16 @@ class MetricInputs:
 
     @property
     def real_images(self) -> Tensor:
-        split = self.dataset.split(self.settings.reference)
-        return torch.from_numpy(split.images[balanced_subset(split.labels, self.settings.real_samples)]).permute(
-            0, 3, 1, 2
-        )
+        split, rows = self._reference_rows()
+        return torch.from_numpy(split.images[rows]).permute(0, 3, 1, 2)
 
     @property
     def real_conditions(self) -> Tensor:
-        return torch.tensor(self.reference.labels, device=self.device)
+        return self.kind.of(*self._reference_rows()).to(self.device)
+
+    def _reference_rows(self) -> tuple[Split, np.ndarray]:
+        split = self.dataset.split(self.settings.reference)
+        return split, balanced_subset(split.labels, self.settings.real_samples)
 
     @property
     def real_features(self) -> Tensor:
@@ -96,9 +98,10 @@ class MetricInputs:
         return neighbours.manifold_metrics(self.features, real, self.progress, self.reference.radii(real))
 
     @cached_property
-    def confusion(self) -> Tensor:
+    def confusion(self) -> Tensor | None:
         """The confusion matrix, on the CPU: rows are the conditioning labels, and columns the predicted labels."""
-        classes = self.dataset.num_classes
+        if not (classes := self.kind.classes):
+            return None
         cells = self.labels * classes + self.fake.predicted
         return torch.bincount(cells, minlength=classes**2).view(classes, -1).cpu()
 
@@ -109,10 +112,14 @@ class MetricInputs:
 
     def classifier_trained_on(self, images: Tensor) -> EvaluationClassifier:
         data = Split(images.permute(0, 2, 3, 1).numpy(), self.labels.cpu().numpy())
-        return train_classifier(data, self.dataset.num_classes, self.settings.judge, self.device, self.progress)
+        return train_classifier(data, self.kind, self.settings.judge, self.device, self.progress)
 
     def held_out_accuracy(self, class_logits: Callable[[Tensor], Tensor]) -> float:
-        return accuracy(lambda pixels: class_logits(to_floats(pixels)), self.dataset.test, self.device, self.progress)
+        test = self.dataset.test
+        predicted = predictions(
+            lambda pixels: class_logits(to_floats(pixels)).argmax(1), test, self.device, self.progress
+        )
+        return accuracy(predicted, test)
 
 
 def measure(given: MetricInputs, metrics: Mapping[str, MetricFunction], errors: dict[str, str]) -> Scores:

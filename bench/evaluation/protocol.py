@@ -19,7 +19,10 @@ def check_counts(dataset: Dataset, settings: EvalSettings) -> None:
     least, available = 2 * dataset.num_classes, len(dataset.split(settings.reference))
     for key, count in (("samples", settings.samples), ("real_samples", settings.real_samples)):
         if count is not None and count < least:
-            raise BadInput(f"eval.{key}: {count} is too few; {dataset.num_classes} classes need at least {least}")
+            who = f"{dataset.num_classes} classes need" if dataset.class_names else "a covariance needs"
+            raise BadInput(f"eval.{key}: {count} is too few; {who} at least {least}")
+    if "inception_score" in settings.metrics and not dataset.class_names and settings.features != "inception":
+        raise BadInput("eval.metrics: without classes, inception_score needs eval.features=inception")
     if (settings.real_samples or 0) > available:
         raise BadInput(f"eval.real_samples: the {settings.reference} split has only {available} images")
     if copies := copies_left_out(dataset, settings):

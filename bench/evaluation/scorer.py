@@ -12,6 +12,7 @@ from torch import Tensor
 from bench.common.files import digest
 from bench.common.hardware import tf32
 from bench.common.progress import Progress, silent
+from bench.conditions.registry import kind_of
 from bench.config.plugins import Plugin, load_metric
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split, balanced_subset
@@ -45,7 +46,7 @@ class Scorer:
         own_metrics: Mapping[str, Plugin] | None = None,
     ) -> None:
         self.dataset, self.settings, self.judge, self.weights = dataset, settings, judge, weights
-        self.device, self.progress = device, progress
+        self.kind, self.device, self.progress = kind_of(dataset), device, progress
         self.functions = BUILT_IN | {name: load_metric(plugin) for name, plugin in (own_metrics or {}).items()}
         self.metrics = {name: self.functions[name].kind for name in settings.metric_names}
         self.errors: dict[str, str] = {}
@@ -62,7 +63,8 @@ class Scorer:
     def score(
         self, batches: Iterable[Tensor], labels: Tensor, metrics: Collection[str], seen: np.ndarray | None = None
     ) -> Scores:
-        return score_in_spaces({self: metrics}, batches, labels, seen)[self]
+        """Score images whose condition is their class."""
+        return score_in_spaces({self: metrics}, batches, labels, labels, seen)[self]
 
     @tf32(False)
     def score_real(self, metrics: Collection[str]) -> Scores:
@@ -73,7 +75,7 @@ class Scorer:
         other.reference.moments(self.dataset.num_classes)  # cache the moments now, since every run needs them
         asked = set(metrics)
         # The evaluation classifier was trained on the training split, so its accuracy needs the held-out images.
-        classified = asked & {"class_accuracy", "confusion"}
+        classified = asked & {"class_accuracy", "confusion", "condition_error"}
         scores = self._measure(other, asked - classified - MANIFOLD_METRICS - {"memorisation", "cas"})
         if asked & MANIFOLD_METRICS:
             scores |= self._measure(self._without_copies(other, name), asked & MANIFOLD_METRICS)
@@ -82,6 +84,8 @@ class Scorer:
             scores |= self._measure(self._without_copies(held_out, "test", unseen=True), ["memorisation"])
         if "cas" in metrics:
             scores["cas"] = self.judge.description["accuracy"]
+        if baselines := self.kind.baselines():
+            scores["baselines"] = {title: self._score_baseline(make, metrics) for title, make in baselines.items()}
         return {
             "split": name,
             "count": len(other.labels),
@@ -90,15 +94,20 @@ class Scorer:
             **scores,
         }
 
+    def _score_baseline(self, make: Callable[[Tensor], Tensor], metrics: Collection[str]) -> Scores:
+        conditions, labels = self.kind.for_evaluation(self.dataset, self.settings.samples)
+        batches = map(make, conditions.split(self.settings.batch_size))
+        return score_in_spaces({self: metrics}, batches, conditions, labels)[self]
+
     def _measure(self, given: MetricInputs, metrics: Collection[str]) -> Scores:
         return measure(given, {name: each for name, each in self.functions.items() if name in metrics}, self.errors)
 
     def _diagnostics(self, given: MetricInputs, pixel_moments: Moments) -> dict[str, Any]:
         classes = self.dataset.num_classes
         fake = moments(given.features.split(CHUNK), given.labels, classes)
-        return diagnose(
-            fake, given.reference.moments(classes), pixel_moments, self._real_pixel_moments(), given.confusion
-        )
+        real = given.reference.moments(classes)
+        found = diagnose(fake, real, pixel_moments, self._real_pixel_moments(), given.confusion)
+        return found | self.kind.diagnostics(given.fake.predicted, given.conditions)
 
     def _real_pixel_moments(self) -> Moments:
         split, classes = self.dataset.split(self.settings.reference), self.dataset.num_classes
@@ -114,20 +123,20 @@ class Scorer:
         size = self.settings.batch_size
         return (torch.from_numpy(split.images[rows[start : start + size]]) for start in range(0, len(rows), size))
 
-    def _inputs(self, fake: Features, labels: Tensor, pixels: Callable[[], Tensor]) -> MetricInputs:
-        labels = labels.to(self.device)
-        return MetricInputs(fake, labels, pixels, self._real, self.dataset, self.settings, self.progress)
+    def _inputs(self, fake: Features, conditions: Tensor, labels: Tensor, pixels: Callable[[], Tensor]) -> MetricInputs:
+        told = conditions.to(self.device), labels.to(self.device)
+        return MetricInputs(fake, *told, pixels, self._real, self.dataset, self.kind, self.settings, self.progress)
 
     def _as_fakes(self, name: str) -> MetricInputs:
         real, split = self._real(name, self.settings.samples), self.dataset.split(name)
         rows = balanced_subset(split.labels, self.settings.samples)
-        return self._inputs(real.load(), torch.from_numpy(real.labels), lambda: torch.from_numpy(split.images[rows]))
+        told = self.kind.of(split, rows), torch.from_numpy(real.labels)
+        return self._inputs(real.load(), *told, lambda: torch.from_numpy(split.images[rows]))
 
     def _without_copies(self, given: MetricInputs, split: str, unseen: bool = False) -> MetricInputs:
         rows = distinct_rows(self.dataset, split, self.settings.samples, unseen=unseen)
-        return self._inputs(
-            Features(*(part[rows] for part in given.fake)), given.labels[rows], lambda: given.pixels()[rows]
-        )
+        fake = Features(*(part[rows] for part in given.fake))
+        return self._inputs(fake, given.conditions[rows], given.labels[rows], lambda: given.pixels()[rows])
 
     def _real(self, name: str, count: int | None) -> RealImages:
         split = self.dataset.split(name)
@@ -144,7 +153,7 @@ class Scorer:
         if self.weights and (self.weights.variation() or self.weights.name not in ("inception", "dinov2")):
             networks += [self.weights.name, self.weights.variation()]  # the keys of earlier caches stay valid
         key = digest([self.dataset.fingerprint, name, len(indices), networks, logits])
-        file = FeatureFile(key, self._example.features.shape[1], logits, extract)
+        file = FeatureFile(key, self._example, logits, extract)
         return RealImages(file, split.labels[indices], self.device, self.progress)
 
     @cached_property
@@ -168,13 +177,14 @@ class Scorer:
             features, logits = self.extractor(pixels)
         if not features.isfinite().all():
             raise FloatingPointError(f"the {self.settings.features} network gives features that are not finite")
-        return Features(features.float(), judged if logits is None else logits, judged.argmax(1))
+        return Features(features.float(), judged if logits is None else logits, self.kind.predicted(judged))
 
 
 @tf32(False)
 def score_in_spaces(
     wanted: Mapping[Scorer, Collection[str]],
     batches: Iterable[Tensor],
+    conditions: Tensor,
     labels: Tensor,
     seen: np.ndarray | None = None,
     discriminator: Discriminator | None = None,
@@ -201,7 +211,7 @@ def score_in_spaces(
     scores = {}
     for scorer, metrics in wanted.items():
         fake = Features(*(part.to(scorer.device) for part in features.pop(scorer).whole()))
-        given = scorer._inputs(fake, labels, lambda: images.whole()[0])
+        given = scorer._inputs(fake, conditions, labels, lambda: images.whole()[0])
         given = replace(given, seen=None if seen is None else np.asarray(seen), discriminator=discriminator)
         diagnostics = scorer._diagnostics(given, pixel_moments)
         scores[scorer] = scorer._measure(given, metrics) | {"diagnostics": diagnostics}

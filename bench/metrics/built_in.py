@@ -6,6 +6,7 @@ titles, so whatever needs torch is imported inside the functions.
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from bench.metrics.contract import metric
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 Scores = dict[str, Any]
 
+CLASSES, IMAGES = ("class",), ("low_resolution",)
+VECTORS = ("attributes", "values", "embedding")
 KID_SUBSET = 1000
 IS_SPLITS = 10
 LEAST_IN_A_SPLIT = 20
@@ -29,7 +32,7 @@ def fid(features: Tensor, reference: RealImages) -> float:
     return reference.frechet_distance(features)
 
 
-@metric("Intra-FID", better="lower", distance=True)
+@metric("Intra-FID", better="lower", distance=True, condition_kinds=CLASSES)
 def intra_fid(features: Tensor, conditions: Tensor, reference: RealImages, given: MetricInputs) -> Scores:
     import numpy as np
 
@@ -40,13 +43,46 @@ def intra_fid(features: Tensor, conditions: Tensor, reference: RealImages, given
     return {"intra_fid": float(np.mean(per_class)), "intra_fid_per_class": per_class}
 
 
-@metric("Class accuracy", better="higher", share=True)
-def class_accuracy(given: MetricInputs) -> Scores:
-    counts = given.confusion
+@metric("CFID", better="lower", distance=True)
+def cfid(features: Tensor, conditions: Tensor, real_features: Tensor, given: MetricInputs) -> float:
+    from bench.metrics.frechet import conditional_distance
+
+    real_conditions = given.real_conditions
+    regressors = given.kind.regressors(real_conditions)
+    return conditional_distance(real_features, regressors(real_conditions), features, regressors(conditions))
+
+
+@metric("Condition error", better="lower", distance=True, condition_kinds=CLASSES + VECTORS)
+def condition_error(conditions: Tensor, given: MetricInputs) -> float:
+    return given.kind.error(given.fake.predicted, conditions)
+
+
+@metric("Class accuracy", better="higher", share=True, condition_kinds=CLASSES + IMAGES)
+def class_accuracy(given: MetricInputs) -> Scores | None:
+    if (counts := given.confusion) is None:
+        return None
     return {
         "class_accuracy": int(counts.trace()) / int(counts.sum()),
         "class_accuracy_per_class": (counts.diag().double() / counts.sum(1)).tolist(),
     }
+
+
+@metric("Diversity", better="higher", condition_kinds=IMAGES)
+def sample_diversity(images: Tensor, conditions: Tensor) -> float | None:
+    """The mean absolute difference, in pixel levels, between each sample and the first that has the same condition."""
+    first: dict[int, int] = {}
+    pairs = [(first.setdefault(hash(y.tobytes()), index), index) for index, y in enumerate(conditions.cpu().numpy())]
+    gaps = [float((images[a].float() - images[b]).abs().mean()) for a, b in pairs if a != b]
+    return sum(gaps) / len(gaps) if gaps else None
+
+
+@metric("PSNR of y", better="higher", condition_kinds=IMAGES)
+def condition_psnr(images: Tensor, conditions: Tensor, given: MetricInputs) -> float | None:
+    """10 log₁₀(2² / mean (y − reduced sample)²), as y runs from −1 to 1. For real images it is infinite."""
+    batches = zip(images.permute(0, 2, 3, 1).split(100), conditions.cpu().split(100), strict=True)
+    total = sum(float((given.kind.of_batch(pixels, y) - y).square().sum()) for pixels, y in batches)
+    error = total / conditions.numel()
+    return 10 * math.log10(4 / error) if error > 1e-12 else None
 
 
 @metric("IS", better="higher", least_images=100)
@@ -104,18 +140,18 @@ def memorisation(features: Tensor, given: MetricInputs) -> float | None:
     return neighbours.memorisation(features, train, given.real("test", None).load(rows).features, given.progress)
 
 
-@metric("CAS", better="higher", share=True, last_step_only=True)
+@metric("CAS", better="higher", share=True, last_step_only=True, condition_kinds=CLASSES)
 def cas(images: Tensor, given: MetricInputs) -> float:
     """The Classification Accuracy Score: train a classifier on the samples, and test it on real images."""
     student = given.classifier_trained_on(images)
     return given.held_out_accuracy(lambda real: student.read(real)[1])
 
 
-@metric("D accuracy", better=None, share=True)
+@metric("D accuracy", better=None, share=True, condition_kinds=CLASSES)
 def discriminator_accuracy(discriminator: Discriminator, given: MetricInputs) -> float | None:
     return given.held_out_accuracy(discriminator.class_scores) if discriminator.uses_labels else None
 
 
-@metric("Confusion matrix", better=None, last_step_only=True)
-def confusion(given: MetricInputs) -> list[list[int]]:
-    return given.confusion.tolist()
+@metric("Confusion matrix", better=None, last_step_only=True, condition_kinds=CLASSES + IMAGES)
+def confusion(given: MetricInputs) -> list[list[int]] | None:
+    return None if given.confusion is None else given.confusion.tolist()

@@ -14,6 +14,10 @@ BUILT_IN = {name: value for name, value in vars(built_in).items() if isinstance(
 METRICS = {name: function.kind for name, function in BUILT_IN.items()}
 SCALAR_METRICS = [name for name in METRICS if name != "confusion"]
 HEADLINE_METRICS = ["fid", "intra_fid", "class_accuracy"]
+OTHER_HEADLINE_METRICS = {  # where the condition is not a class
+    **{kind: ["fid", "cfid", "condition_error"] for kind in built_in.VECTORS},
+    "low_resolution": ["fid", "cfid", "class_accuracy", "sample_diversity", "condition_psnr"],
+}
 TestName = Literal["moderated", "paired"]  # the significance tests
 
 Kinds = Mapping[str, Metric]  # by name
@@ -30,8 +34,8 @@ def lacking(metrics: Kinds, scores: Mapping[str, Any]) -> list[str]:
 
 
 def primary_of(metrics: Kinds, named: str | None) -> str | None:
-    """The metric that designs are ranked by: the named one, or else intra-FID, or else the first that ranks."""
-    candidates = (name for name in (named or "", "intra_fid", *metrics) if name in metrics)
+    """The metric that designs are ranked by: the named one, or else intra-FID, CFID or the first that ranks."""
+    candidates = (name for name in (named or "", "intra_fid", "cfid", *metrics) if name in metrics)
     return next((name for name in candidates if metrics[name].better), None)
 
 

@@ -1,7 +1,7 @@
 """The `metric` decorator, which makes a function a metric. Built-in metrics and users' own are declared alike."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -34,6 +34,7 @@ class MetricFunction:
     kind: Metric
     function: Callable[..., Any]
     inputs: tuple[str, ...]
+    condition_kinds: Sequence[str] | None = None  # those that it applies to; None means all
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
@@ -47,6 +48,7 @@ def metric(
     distance: bool = False,
     last_step_only: bool = False,
     least_images: int = 0,
+    condition_kinds: Sequence[str] | None = None,
 ) -> Callable[[Callable[..., Any]], MetricFunction]:
     """Declare a metric. The function's parameters name its inputs, and it returns a number."""
     if not isinstance(title, str) or not title.strip() or not title.isprintable():
@@ -63,6 +65,6 @@ def metric(
         kind = Metric(
             title, better, bool(share), uses_features, bool(last_step_only), int(least_images), bool(distance)
         )
-        return MetricFunction(kind, function, inputs)
+        return MetricFunction(kind, function, inputs, condition_kinds)
 
     return declare

@@ -9,6 +9,7 @@ from torch import Tensor
 
 CHUNK = 4096  # rows turned into float64 at a time
 WIDE = 512  # faster algorithms are used above this many dimensions; they round differently, and gain nothing below it
+RANK_TOLERANCE = 1e-9  # a direction of y with less than this share of the largest variance is only rounding
 
 Chunks = Callable[[], Iterable[Tensor]]  # a fresh pass over a set's features, CHUNK rows at a time
 
@@ -64,6 +65,36 @@ def distance(a: Gaussian, b: Gaussian) -> float:
         product, trace_b = factor @ b.covariance @ factor.T, b.covariance.trace()
     root_trace = torch.linalg.eigvalsh(product).clamp(min=0).sqrt().sum()
     return max(0.0, float((a.mean - b.mean).square().sum() + factor.square().sum() + trace_b - 2 * root_trace))
+
+
+def conditional_distance(real: Tensor, real_y: Tensor, fake: Tensor, fake_y: Tensor) -> float:
+    """CFID (Soloveitchik et al., arXiv 2103.11521). Each set of features is regressed on its y.
+
+    It is the mean squared gap between the two predictions at the real y, plus the distance between the residuals.
+    """
+    a, b = _regression(real, real_y), _regression(fake, fake_y)
+    y = real_y.double()
+    slopes = a.slopes - b.slopes
+    at_mean = a.intercept - b.intercept + y.mean(0) @ slopes
+    around_mean = ((y - y.mean(0)).T @ (y - y.mean(0)) @ slopes * slopes).sum() / (len(y) - 1)  # tr Δᵀ C_yy Δ
+    return float(at_mean.square().sum() + around_mean) + distance(a.residuals, b.residuals)
+
+
+class _Regression(NamedTuple):
+    intercept: Tensor
+    slopes: Tensor  # C_yy⁺ C_ya
+    residuals: Gaussian
+
+
+def _regression(features: Tensor, y: Tensor) -> _Regression:
+    mean_y = y.double().mean(0)
+    y = y - mean_y
+    chunks = list(zip(features.split(CHUNK), y.split(CHUNK), strict=True))
+    cross = sum(its_y.T @ chunk.double() for chunk, its_y in chunks)
+    slopes = torch.linalg.pinv(y.T @ y, rtol=RANK_TOLERANCE, hermitian=True) @ cross
+    residuals = fit_chunks(lambda: (chunk - its_y @ slopes for chunk, its_y in chunks), len(y))
+    centred = residuals._replace(mean=torch.zeros_like(residuals.mean))
+    return _Regression(residuals.mean - mean_y @ slopes, slopes, centred)
 
 
 def _mean(chunks: Iterable[Tensor], samples: int) -> Tensor:

@@ -123,7 +123,7 @@ def check(experiment: LoadedExperiment) -> bool:
         dataset = datasets.local(part.settings.dataset)
         data = size_of(dataset) if dataset else DataSize(likely_shape(part.settings.dataset), 50_000, 10_000)
         if dataset is None:
-            print(f"The data is not here, so it is taken to be 60,000 images of {data.shape.num_classes} classes.")
+            print(f"The data is not here, so it is taken to be 60,000 images of {data.shape.described()}.")
         parts.append((part, data))
     return check_experiment(parts, device, len(workers))
 

@@ -8,6 +8,7 @@ import numpy as np
 from bench.common.errors import BadInput
 from bench.common.files import write_file
 from bench.common.progress import console
+from bench.conditions.registry import kind_of
 from bench.config import yaml_files
 from bench.config.load import LoadedExperiment
 from bench.config.saved_experiment import settings_to_save, with_earlier_runs
@@ -21,7 +22,7 @@ from bench.pipeline.plan import Action, Plan
 from bench.pipeline.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
 from bench.store.folder import Manifest, ResultsFolder
-from bench.store.run_folder import RunFolder, RunRecord
+from bench.store.run_folder import JsonObject, RunFolder, RunRecord
 
 
 def folders_test(folder: ResultsFolder) -> TestName:
@@ -58,6 +59,12 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
     assert settings.baseline is not None and settings.test is not None
     described = {"name": settings.dataset.name, "title": dataset_title(settings.dataset), **dataset.description()}
     described["train_class_sizes"] = np.bincount(dataset.train.labels).tolist()
+    kind = kind_of(dataset)
+    if dataset.condition:  # the report describes the condition without importing its kind, which needs torch
+        described["condition"] = dataset.condition | {
+            "cases": list(kind.cases(lambda: dataset)),
+            "caption": kind.caption,
+        }
     scenario = earlier.scenario if earlier and folder.top != folder else {}  # when its own experiment.yaml is run
     if experiment.scenario:
         overrides = with_paths_moved(experiment.scenario.overrides, lambda path: Path(path).name)
@@ -67,7 +74,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
         Manifest(
             dataset=described | ({"warnings": inputs.warnings} if inputs.warnings else {}),
             evaluation=inputs.evaluation,
-            metrics=settings.eval.metric_names,
+            metrics=[name for name in settings.eval.metric_names if kind.classes or name != "class_accuracy"],
             baseline=settings.baseline,
             variants=variants if before.keys() <= variants.keys() else before | variants,
             planned=planned,
@@ -82,7 +89,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
             looks=plan.schedule.looks,
             also=[space.evaluation for space in inputs.also],
             own_metrics=(earlier.own_metrics if earlier else {})
-            | {name: kind for name, kind in inputs.metrics.items() if kind.source},
+            | {name: metric for name, metric in inputs.metrics.items() if metric.source},
         )
     )
     networks = [each.weights.plugin for each in inputs.spaces() if each.weights and each.weights.plugin]
@@ -94,7 +101,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
         old = run.record()
         if old is None or differences(old, spec, dataset.fingerprint):
             run.rewind(0)
-            run.write_record(_new_record(spec, dataset))
+            run.write_record(_new_record(spec, dict(kind.dataset)))
         if source := plan.reused.get((spec.variant, spec.seed)):
             _take_over(source, run, spec, classifier_key(dataset, settings.eval.judge))
     for key, record in plan.records.items():
@@ -159,9 +166,9 @@ def _write_experiment(folder: ResultsFolder, experiment: LoadedExperiment) -> No
     write_file(folder.experiment_file, yaml_files.dump(raw))
 
 
-def _new_record(spec: RunSpec, dataset: Dataset) -> RunRecord:
+def _new_record(spec: RunSpec, dataset: JsonObject) -> RunRecord:
     design = spec.design_class()
-    record = RunRecord(spec.label, spec.variant, spec.seed, spec.settings(), spec.swept, dataset.description())
+    record = RunRecord(spec.label, spec.variant, spec.seed, spec.settings(), spec.swept, dataset)
     record.title = str(vars(design).get("title", design.__name__))  # a subclass does not inherit it
     record.uses_labels = design.uses_labels
     record.init = {"sha256": spec.init.sha256} if spec.init else None

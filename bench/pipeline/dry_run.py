@@ -54,7 +54,7 @@ def _preview_part(plan: Plan, dataset: Dataset | None, gap: str, shared: dict[st
         lines.append("  ".join([*cells, memory[spec.variant], _keys(notes)]).rstrip())
     lines += [
         "",
-        f"{plan.summary()}. G and D are the networks' parameters, at {shape.num_classes} classes. "
+        f"{plan.summary()}. G and D are the networks' parameters, at {shape.described()}. "
         "After them comes the memory that a training step needs.",
         *plan.notes,
         *harmful_settings(plan.to_train, dataset),

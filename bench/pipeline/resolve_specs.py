@@ -11,12 +11,14 @@ from bench.backbones.networks import build_networks, with_recipe
 from bench.common.errors import BadInput, first_line
 from bench.common.hardware import without_memory
 from bench.common.progress import terminal_progress
+from bench.conditions.registry import KINDS
 from bench.config.dataset_settings import DatasetSettings
 from bench.config.load import LoadedExperiment
 from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.data.prepare import load_dataset
 from bench.device_check.cost import DataSize
+from discriminators.condition import CLASS, IMAGE, Condition
 from discriminators.contract import ADVERSARIAL, CannotPair
 
 MAX_PARAMETERS = 10**9
@@ -33,6 +35,8 @@ def resolved(experiment: LoadedExperiment) -> LoadedExperiment:
     dataset, variants = experiment.settings.dataset, {}
     for spec in {spec.variant: spec for spec in experiment.specs}.values():
         variants[spec.variant] = with_recipe(spec, dataset.resolution)
+        if refusal := KINDS[dataset.condition].refusal(variants[spec.variant].train):
+            raise BadInput(f"train.{refusal}")
     try_networks(list(variants.values()), likely_shape(dataset))
     specs = [variants[spec.variant].model_copy(update={"seed": spec.seed}) for spec in experiment.specs]
     return replace(experiment, specs=specs)
@@ -47,7 +51,8 @@ def _resolved_scenario(experiment: LoadedExperiment) -> LoadedExperiment:
 
 
 def shape_of(dataset: Dataset) -> Shape:
-    return Shape(dataset.num_classes, dataset.resolution, dataset.channels)
+    condition = Condition.of(dataset.condition.get("size", dataset.num_classes), dataset.condition.get("kind", CLASS))
+    return Shape(condition, dataset.resolution, dataset.channels)
 
 
 def size_of(dataset: Dataset) -> DataSize:
@@ -55,10 +60,14 @@ def size_of(dataset: Dataset) -> DataSize:
 
 
 def likely_shape(settings: DatasetSettings) -> Shape:
-    """Guess the dataset's classes, resolution and channels from its settings, without reading the data."""
+    """Guess the dataset's condition, resolution and channels from its settings, without reading the data."""
     chosen = len(settings.classes) if isinstance(settings.classes, list) else settings.classes
     channels = settings.channels or (1 if settings.name in ("digits", "mnist", "fashion_mnist") else 3)
-    return Shape(chosen or (100 if settings.name == "cifar100" else 10), settings.resolution, channels)
+    size = (
+        chosen or len(settings.label_columns) * settings.reads_vectors or (100 if settings.name == "cifar100" else 10)
+    )
+    size = settings.low_resolution_side if settings.condition == IMAGE else size
+    return Shape(Condition.of(size, settings.condition), settings.resolution, channels)
 
 
 class Datasets:
@@ -119,7 +128,7 @@ def require_configured_loss(spec: RunSpec, shape: Shape) -> None:
         return
     used = {}
     images = torch.zeros(PROBE_IMAGES, shape.channels, shape.resolution, shape.resolution)
-    labels = torch.arange(PROBE_IMAGES) % shape.num_classes
+    labels = shape.condition.examples(PROBE_IMAGES, shape.channels)
     try:
         model = build_networks(spec, shape).discriminator
         with torch.random.fork_rng(devices=[]), model.one_pass() as current:

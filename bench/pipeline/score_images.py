@@ -11,11 +11,13 @@ import torch
 from bench.common.errors import BadInput
 from bench.common.hardware import choose_device, set_up_process, usable_cores
 from bench.common.progress import Progress, console
+from bench.conditions.registry import kind_of
+from bench.conditions.vectors import Vector
 from bench.config.dataset_settings import READING_KEYS
 from bench.config.load import LoadedExperiment
 from bench.data.cache import scratch_folder
 from bench.data.conversion import converted
-from bench.data.dataset import balanced_subset, class_ranks
+from bench.data.dataset import Dataset, balanced_subset, class_ranks
 from bench.data.listing import Listing, class_index, few
 from bench.data.prepare import load_dataset
 from bench.data.sources import MIN_PER_SPLIT, existing_path, open_listing
@@ -26,6 +28,7 @@ from bench.evaluation.classifier_cache import classifier_key, obtain_classifier
 from bench.evaluation.scorer import Scorer, score_in_spaces
 from bench.metrics.catalog import heading
 from bench.store.folder import ResultsFolder
+from discriminators.condition import IMAGE
 
 IMAGE_KEYS = (*READING_KEYS, "classes")
 
@@ -36,9 +39,10 @@ def score_images(
     """Compute the experiment's metrics for `images`. `keys` are overrides such as images.labels=labels.csv."""
     experiment = _one_protocol(experiment)
     path, settings = existing_path(images, "--images"), experiment.settings.eval
-    reading = typed_settings(images, keys, "images")
-    for key in reading.model_fields_set - {"name", "path", *IMAGE_KEYS}:
+    for key in {key.partition("=")[0].strip().removeprefix("images.") for key in keys} - set(IMAGE_KEYS):
         raise BadInput(f"images.{key}: this key cannot be set for --images; choose from {', '.join(IMAGE_KEYS)}")
+    condition = experiment.settings.dataset.condition
+    reading = typed_settings(images, [f"condition={condition}", *["classes=0"] * (condition == IMAGE), *keys], "images")
     device = choose_device(experiment.settings.device)
     set_up_process(device, experiment.settings.threads or usable_cores())
     dataset = load_dataset(experiment.settings.dataset, progress)
@@ -48,7 +52,15 @@ def score_images(
     with scratch_folder() as scratch, ExitStack() as open_files:
         with _about_the_images():
             listing = open_files.enter_context(open_listing(reading, scratch))
-            positions, labels = _chosen(listing, dataset.class_names, settings.samples, path)
+            if listing.test is not None:
+                raise BadInput(
+                    f"--images: {path} holds train and test splits; name the one to be scored in images.train"
+                )
+            if dataset.condition:
+                positions, conditions, labels = _with_conditions(listing, dataset, settings.samples, path)
+            else:
+                positions, labels = _chosen(listing, dataset.class_names, settings.samples, path)
+                conditions = torch.from_numpy(labels)
             listing.train = np.column_stack([positions, labels])
             staged = open_files.enter_context(converted(listing, reading, scratch, progress))
         account = listing.account
@@ -64,9 +76,11 @@ def score_images(
         parts = np.split(positions, range(settings.batch_size, len(positions), settings.batch_size))
         pixels = (bytearray().join(staged.read(part, dataset.channels)) for part in parts)
         batches = (torch.frombuffer(batch, dtype=torch.uint8).view(shape) for batch in pixels)
-        scores = score_in_spaces({each: each.metrics for each in scorers}, batches, torch.from_numpy(labels))
+        scores = score_in_spaces(
+            {each: each.metrics for each in scorers}, batches, conditions, torch.from_numpy(labels)
+        )
     counts = np.bincount(labels)
-    if unbalanced := counts.max() - counts.min() > 1:
+    if unbalanced := not dataset.condition and counts.max() - counts.min() > 1:
         console.print(f"note: the classes are unbalanced ({counts.min():,} to {counts.max():,} images)")
     if len(labels) < settings.samples:
         console.print(
@@ -74,7 +88,8 @@ def score_images(
             "so compare these metrics only with others of the same protocol id"
         )
     if counts.min() < scorers[0].protocol["dimensions"]:
-        console.print("note: a class has fewer images than the features have dimensions, which biases FID upward")
+        which = "there are" if dataset.condition else "a class has"
+        console.print(f"note: {which} fewer images than the features have dimensions, which biases FID upward")
     outputs = []
     for scorer, own_scores in scores.items():
         used = protocol.amended(scorer.protocol, samples_per_class=counts.tolist()) if unbalanced else scorer.protocol
@@ -110,6 +125,19 @@ def _about_the_images() -> Iterator[None]:
         raise BadInput(_renamed(str(error))) from None
 
 
+def _with_conditions(
+    listing: Listing, dataset: Dataset, limit: int, path: object
+) -> tuple[np.ndarray, torch.Tensor, np.ndarray]:
+    """The first `limit` images' numbers, conditions and classes. Enlargements follow the order of `bench.sample`."""
+    kind, positions = kind_of(dataset), listing.train[:limit, 0]
+    if len(positions) < 2 * dataset.num_classes:
+        raise BadInput(f"{path}: {len(positions)} images are too few to score")
+    conditions, labels = kind.for_evaluation(dataset, len(listing.train))
+    if isinstance(kind, Vector) and listing.vectors:
+        conditions = kind.read(listing.vectors, positions.tolist(), path)
+    return positions, conditions[:limit], labels[:limit].numpy()
+
+
 def _meant_classes(listing: Listing, names: list[str], path: object) -> list[int]:
     """Match the images' classes to the dataset's by name. Bare numbers are taken as class indices."""
     given = listing.class_names
@@ -133,8 +161,6 @@ def _meant_classes(listing: Listing, names: list[str], path: object) -> list[int
 
 def _chosen(listing: Listing, names: list[str], limit: int, path: object) -> tuple[np.ndarray, np.ndarray]:
     """Choose a class-balanced subset of at most `limit` images. Return their numbers and labels, interleaved."""
-    if listing.test is not None:
-        raise BadInput(f"--images: {path} holds train and test splits; name the one to be scored in images.train")
     meant = _meant_classes(listing, names, path)
     if len(set(meant)) < len(meant):
         raise BadInput(f"{path}: two of its classes both mean {names[max(meant, key=meant.count)]}; merge them")

@@ -29,9 +29,10 @@ def choose_winners(folder: ResultsFolder, metric: str | None, seeds: int, home: 
     """The content of the experiment file, whose relative paths start from `home`, and notes for the user."""
     experiment, notes, chosen = _experiment_file(folder, home), [], {}
     for part in folder.parts():
-        metric = metric or part.manifest().primary_metric or "intra_fid"
-        comparison = _finished(part, metric)
-        chosen[comparison.scenario], own_notes = _winners(comparison, _experiment_file(part, home), metric)
+        manifest = part.manifest()
+        by = metric or manifest.primary_metric or ("cfid" if "condition" in manifest.dataset else "intra_fid")
+        comparison = _finished(part, by)
+        chosen[comparison.scenario], own_notes = _winners(comparison, _experiment_file(part, home), by)
         notes += own_notes
     used = {seed for each in chosen.values() for seed in each["tuning"]["seeds"]}
     for each in chosen.values():

@@ -12,6 +12,7 @@ from bench.common.gpus import torch_finds_gpu
 from bench.common.hardware import cpu_has_fast_bf16
 from bench.common.progress import console, duration
 from bench.common.randomness import CPU
+from bench.conditions.registry import kind_of
 from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.device_check.cost import classifier_seconds, scoring_seconds, step_seconds
@@ -83,7 +84,7 @@ def _about_own_loss(spec: RunSpec, shape: Shape) -> Iterator[str]:
 
 def _about_networks(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
     shape = shape_of(dataset)
-    if spec.init and spec.init.file and (fresh := fresh_layers(spec, shape, dataset.class_names)):
+    if spec.init and spec.init.file and (fresh := fresh_layers(spec, shape, kind_of(dataset).names)):
         yield f"train.init: these layers do not fit the source, and start afresh: {', '.join(fresh)}"
     if wanted := spec.model.discriminator_parameters:
         size = try_networks([spec], shape)[spec.variant].get("discriminator", wanted)
@@ -93,6 +94,8 @@ def _about_networks(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
 
 def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
     train, labels = spec.train, dataset.train.labels
+    if train.flips and dataset.train.vectors is not None:
+        yield "train.flips keeps a mirrored image's condition, which is wrong if that tells left from right"
     if train.imbalance == train.data_fraction == 1 and not train.label_noise:
         return
     kept = select(labels, train, spec.seed)

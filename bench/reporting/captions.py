@@ -19,7 +19,17 @@ from bench.analysis.tuning import evaluations
 from bench.common.settings_text import show
 from bench.metrics.catalog import METRICS, feature_space, is_standard_dinov2, is_standard_inception
 from bench.reporting.tables.published import real_references
-from bench.reporting.wording import TESTS, counted, health_by_row, listing, metric_title, spread_name, why_left_out
+from bench.reporting.wording import (
+    TESTS,
+    condition_text,
+    counted,
+    health_by_row,
+    judge_noun,
+    listing,
+    metric_title,
+    spread_name,
+    why_left_out,
+)
 
 UNBALANCED = 1.25  # the size of the largest class over that of the smallest
 INCEPTION_SCORE_SPLITS = 10
@@ -94,7 +104,7 @@ def _data_and_steps(comparison: Comparison) -> Iterator[str]:
         elif comparison.best_checkpoint and comparison.primary:
             by = metric_title(comparison, comparison.primary)
             when = f"metrics are from each run's BEST checkpoint by {by} in {length} steps, so they are optimistic"
-    yield f"{comparison.title} at {comparison.dataset['resolution']} px, {len(comparison.class_names)} classes; {when}."
+    yield f"{comparison.title} at {comparison.dataset['resolution']} px, {condition_text(comparison)}; {when}."
     if folders := comparison.results.pooled:
         yield f"The seeds are pooled from {listing(folders)}."
 
@@ -172,16 +182,24 @@ def _tests(comparison: Comparison) -> Iterator[str]:
 def _protocol(comparison: Comparison) -> Iterator[str]:
     if (protocol := comparison.protocol) is None:
         return
-    network = "the evaluation classifier's" if protocol["features"] == "judge" else feature_space(protocol)
+    noun, judge = judge_noun(comparison), protocol["judge"]
+    network = f"the evaluation {noun}'s" if protocol["features"] == "judge" else feature_space(protocol)
+    samples = "samples" if comparison.condition else "class-balanced samples"
     yield (
-        f"Protocol {protocol['id']}: {protocol['samples']:,} class-balanced samples are compared with "
+        f"Protocol {protocol['id']}: {protocol['samples']:,} {samples} are compared with "
         f"{protocol['real_samples']:,} {protocol['reference']} images (data {protocol['dataset'][:8]}) in "
         f"{network} features ({protocol['dimensions']:,} dimensions, weights {protocol['weights_sha256'][:8]})"
         + ("." if is_standard_inception(protocol) else ", so the values are not comparable with published FID.")
     )
     if protocol["features"].startswith("dinov2") and not is_standard_dinov2(protocol):
         yield "These distances are not the literature's FD-DINOv2, which is eval.features=dinov2-large at 224 px."
-    yield f"The evaluation classifier's accuracy on held-out real images is {protocol['judge']['accuracy']:.1%}."
+    if "accuracy" in judge:
+        yield f"The evaluation classifier's accuracy on held-out real images is {judge['accuracy']:.1%}."
+    if "condition_error" in judge:
+        errors = f"{judge['condition_error']:.3g}, and {judge['chance_error']:.3g} against shuffled conditions"
+        yield f"The evaluation predictor's condition error on held-out real images is {errors}."
+    if "baselines" in comparison.real:
+        yield f"The samples and the row {listing(comparison.real['baselines'])} have the same held-out conditions."
     if real := comparison.real:
         text = f"The row for real data evaluates {real['count']:,} {real['split']} images as if they were samples"
         if real["split"] != "test":
@@ -193,13 +211,13 @@ def _protocol(comparison: Comparison) -> Iterator[str]:
 def _sample_sizes(comparison: Comparison) -> Iterator[str]:
     if (protocol := comparison.protocol) is None:
         return
-    classes, samples = len(comparison.class_names), protocol["samples"]
+    classes, samples = len(comparison.class_names) or 1, protocol["samples"]
     smallest, largest = protocol["real_per_class"]
     counts = {"fid": min(samples, protocol["real_samples"]), "intra_fid": min(samples // classes, smallest)}
-    for name, count in counts.items():
+    for name, count in (counts | {"cfid": counts["fid"]}).items():
         if name in comparison.metrics and count < protocol["dimensions"]:
             yield f"{METRICS[name].title} uses fewer samples ({count:,}) than dimensions, so it is biased upward."
-    if largest > UNBALANCED * smallest:
+    if largest > UNBALANCED * smallest and not comparison.condition:
         yield (
             f"The real classes are unbalanced ({smallest:,} to {largest:,} images) while the samples are balanced, "
             "which worsens FID and the other metrics that pool all classes."

@@ -29,6 +29,10 @@ def oracle_report(folder: Path, figures: bool = True) -> Report:
     for name, own in [*fits.items(), (LABEL_FREE, study["mixtures"])]:
         by_column = ([fit.get(key) for fit in own if fit["classes"] == count] for key, count in columns.values())
         explained[name] = list(map(estimate_if_complete, by_column))
+    titles = [*columns, *["R², Gaussian y"] * bool(study["gaussian_y"])]
+    for name, values in explained.items() if study["gaussian_y"] else []:
+        found = [fit.get("r2") for fit in study["gaussian_y"] if fit.get("design", LABEL_FREE) == name]
+        values.append(estimate_if_complete(found) if found else None)
     for name in study["designs"]:
         by_seed = [run.get("distances", [None] * len(classes)) for run in study["generators"] if run["design"] == name]
         distances[name] = list(map(estimate_if_complete, zip(*by_seed, strict=True)))
@@ -41,6 +45,8 @@ def oracle_report(folder: Path, figures: bool = True) -> Report:
         f"trained for {settings['fit']['steps']:,} steps with the logistic loss. The rescaled R² allows the best scale "
         "and shift of the logit, which is fairer to a design that replaces that loss with its own."
     )
+    if study["gaussian_y"]:
+        fit_note += f" In the last column y is continuous, and {ABSENT} also marks a design that takes only classes."
     line_note = (
         "The Wasserstein-1 distance from each true class to the distribution that a small generator learnt in "
         f"{line['steps']:,} steps against the design, at its default options. {legend}"
@@ -48,7 +54,7 @@ def oracle_report(folder: Path, figures: bool = True) -> Report:
     *rows, label_free = _cells(explained, 3)
     headings = [f"{name} ↓" for name in classes]
     tables = [
-        Table("table", "Explained variance of the optimal logit", ["Design", *columns], rows, [fit_note], [label_free]),
+        Table("table", "Explained variance of the optimal logit", ["Design", *titles], rows, [fit_note], [label_free]),
         Table("overlap", "Overlapping classes", ["Design", *headings], _cells(distances, 2), [line_note]),
     ]
     verdicts = [BIAS]
@@ -60,7 +66,7 @@ def oracle_report(folder: Path, figures: bool = True) -> Report:
         ]
     lines: list[Line] = [{"design": name} for name in explained]
     for each, (name, values) in zip(lines, explained.items(), strict=True):
-        for title, value in zip([*columns, *classes], values + distances.get(name, []), strict=False):
+        for title, value in zip([*titles, *classes], values + distances.get(name, []), strict=False):
             each |= {title: value and value.mean, f"{title} ci95": value and value.half_width}
     pictures = []
     if figures:

@@ -10,7 +10,7 @@ from bench.common.table import Table
 from bench.metrics.catalog import feature_space
 from bench.reporting.tables.main import design_table, metric_column, row_titles
 from bench.reporting.tables.tests_and_trials import numbered
-from bench.reporting.wording import REAL_DATA, listing, spread_name
+from bench.reporting.wording import listing, spread_name
 
 MOST_DISAGREEMENTS = 4  # more than this are only counted
 VERDICTS = {
@@ -36,7 +36,9 @@ def space_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
             f"Values of different columns cannot be compared. The protocols are {protocols}."
         )
         title = f"{comparison.kinds[metric].title} in {len(spaces)} feature spaces on {comparison.title}"
-        table = design_table(numbered("spaces", number), title, row_titles([comparison]), columns, [REAL_DATA])
+        table = design_table(
+            numbered("spaces", number), title, row_titles([comparison]), columns, comparison.references
+        )
         yield replace(table, caption=[note])
 
 

@@ -13,7 +13,7 @@ from bench.common.settings_text import show
 from bench.metrics.catalog import heading
 from bench.store.health_warnings import describe
 
-REAL_DATA = "Real data"
+MOST_NAMED = 5
 TESTS = {"moderated": "moderated t-test", "paired": "t-test paired by seed"}
 _WHY_LEFT_OUT = {
     "finished": "not evaluated at this step under this protocol",
@@ -34,8 +34,26 @@ def counted(count: int, noun: str) -> str:
 def metric_title(comparison: Comparison, metric: str, arrow: bool = False) -> str:
     """The metric with its feature space. The CSV files call the evaluation classifier "judge", after its key."""
     direction = {"lower": " ↓", "higher": " ↑", None: ""}[comparison.kinds[metric].better if arrow else None]
-    title = heading(metric, comparison.kinds[metric], comparison.protocol).replace("(judge)", "(classifier)")
+    title = heading(metric, comparison.kinds[metric], comparison.protocol).replace(
+        "(judge)", f"({judge_noun(comparison)})"
+    )
     return comparison.names.headings.get(metric, title) + direction
+
+
+def judge_noun(comparison: Comparison) -> str:
+    return "classifier" if comparison.class_names else "predictor"
+
+
+def condition_text(comparison: Comparison) -> str:
+    if not (condition := comparison.condition):
+        return f"{len(comparison.class_names)} classes"
+    if "names" not in condition:
+        return f"conditioned on the image at {condition['size']} px"
+    text = f"an embedding of {counted(condition['size'], 'dimension')}"
+    if condition["kind"] != "embedding":
+        text = counted(condition["size"], condition["kind"].removesuffix("s"))
+        text += f" ({listing(condition['names'])})" * (condition["size"] <= MOST_NAMED)
+    return f"conditioned on {text}" + (f", derived by {condition['derived']}" if "derived" in condition else "")
 
 
 def at_checkpoint(comparison: Comparison) -> str:

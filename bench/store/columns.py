@@ -14,5 +14,18 @@ OWN_COLUMNS = {
 }
 RESERVED_METRIC_NAMES = OWN_COLUMNS | {
     *("confusion", "diagnostics", "metric_sources", "crc"),
-    *("split", "count", "held_out", "metrics", "classes", "headings", "also", "errors", "seeds", "parameters", "time"),
+    *(
+        "split",
+        "count",
+        "held_out",
+        "metrics",
+        "baselines",
+        "classes",
+        "headings",
+        "also",
+        "errors",
+        "seeds",
+        "parameters",
+        "time",
+    ),
 }

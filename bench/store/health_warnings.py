@@ -26,8 +26,13 @@ class Evidence:
         return self.curve[-1]
 
     @property
+    def classifier(self) -> JsonObject:
+        """The evaluation classifier's description, with its accuracy or error on held-out images."""
+        return self.final["protocol"]["judge"]
+
+    @property
     def classes(self) -> int:
-        return len(self.record.dataset["class_names"])
+        return len(self.record.dataset["class_names"]) or 1
 
     @property
     def samples_per_class(self) -> float:
@@ -75,7 +80,9 @@ class Evidence:
     @property
     def poor_samples(self) -> bool:
         """Whether FID is over 10 times the real data's and `relative_fid` is over 0.1. An unknown one is skipped."""
-        name = next((name for name in ("fid", "intra_fid") if self.final.get(name) and self.real.get(name)), None)
+        name = next(
+            (name for name in ("fid", "intra_fid", "cfid") if self.final.get(name) and self.real.get(name)), None
+        )
         signs = [self.final[name] > 10 * self.real[name]] if name else []
         signs += [] if self.relative_fid is None else [self.relative_fid > 0.1]
         return bool(signs) and all(signs)
@@ -121,9 +128,9 @@ def collapsed_classes(run: Evidence) -> list[int]:
 
 
 def mode_collapse(run: Evidence) -> bool:
-    variety, recall = run.diagnostics.get("variety"), run.final.get("recall")
+    varieties, recall = map(run.diagnostics.get, ("variety", "pixel_variety")), run.final.get("recall")
     low_recall = recall is not None and recall < 0.1 * (run.real.get("recall") or 0)
-    return low_recall or (variety is not None and variety < 0.25)
+    return low_recall or any(variety is not None and variety < 0.25 for variety in varieties)
 
 
 def permuted_classes(run: Evidence) -> list[int]:
@@ -144,9 +151,12 @@ def classes_permuted(run: Evidence) -> bool:
 
 
 def label_ignored(run: Evidence) -> bool:
+    if run.record.uses_labels and "condition_error" in run.diagnostics:
+        fake, real = (each["chance_error"] - each["condition_error"] for each in (run.diagnostics, run.classifier))
+        return fake < 0.15 * run.clean_labels * real
     if not run.record.uses_labels or run.diagnostics["accuracy"] is None or classes_permuted(run):
         return False
-    return run.diagnostics["accuracy"] < run.required_accuracy(run.final["protocol"]["judge"]["accuracy"], 0.15)
+    return run.diagnostics["accuracy"] < run.required_accuracy(run.classifier["accuracy"], 0.15)
 
 
 def merged_classes(run: Evidence) -> list[int]:
@@ -157,12 +167,12 @@ def merged_classes(run: Evidence) -> list[int]:
 
 def unlearned_classes(run: Evidence) -> list[int]:
     """Classes with a low accuracy that no other warning about labels explains."""
-    if not run.record.uses_labels or label_ignored(run):
+    if not (run.record.uses_labels and run.diagnostics["accuracy_per_class"]) or label_ignored(run):
         return []
-    real = run.real.get("class_accuracy_per_class") or [run.final["protocol"]["judge"]["accuracy"]] * run.classes
+    real = run.real.get("class_accuracy_per_class") or [run.classifier["accuracy"]] * run.classes
     explained = {*permuted_classes(run), *merged_classes(run)}
     unlearned = []
-    for label, accuracy in enumerate(run.diagnostics["accuracy_per_class"] or []):
+    for label, accuracy in enumerate(run.diagnostics["accuracy_per_class"]):
         required = run.required_accuracy(real[label], 0.2)
         standard_error = math.sqrt(required * (1 - required) / run.samples_per_class)
         if accuracy < required - 2 * standard_error and real[label] > 1 / run.classes and label not in explained:
@@ -171,7 +181,7 @@ def unlearned_classes(run: Evidence) -> list[int]:
 
 
 def ended_worse(run: Evidence) -> bool:
-    name = next((name for name in ("intra_fid", "fid") if run.final.get(name) is not None), None)
+    name = next((name for name in ("intra_fid", "cfid", "fid") if run.final.get(name) is not None), None)
     values = [row.get(name) if name else row.get("diagnostics", {}).get("distance") for row in run.curve]
     known = [value for value in values if value is not None]
     return bool(known) and known[-1] > 2 * min(known) and run.poor_samples

@@ -26,6 +26,7 @@ def read_oracle(folder: Path) -> JsonObject:
     try:
         content = read_json(path)
         study = {name: content[name] for name in ("format", *SECTIONS)}
+        study["gaussian_y"] = content.get("gaussian_y", [])  # format 3 added it
     except (ValueError, TypeError, KeyError):
         raise Damaged(f"{path}: damaged; run python -m bench.oracle to recreate it") from None
     check_format(study, path)

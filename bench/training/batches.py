@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from bench.common.randomness import stream
+from bench.conditions.contract import Kind
 from bench.config.specs import RunSpec
 from bench.data.dataset import Split
 from bench.data.pixels import to_floats
@@ -57,10 +58,11 @@ def _split(field: Any, counts: list[int]) -> list[Any]:
 
 
 class Batches:
-    def __init__(self, data: Split, spec: RunSpec, device: torch.device) -> None:
+    def __init__(self, data: Split, kind: Kind, spec: RunSpec, device: torch.device) -> None:
         self.train, self.z_dim, self.seed, self.device = spec.train, spec.model.z_dim, spec.seed, device
-        self.images, (self.rows, labels) = data.images, select(data.labels, spec.train, spec.seed)
-        self.labels = torch.from_numpy(labels).to(device)
+        seen = select(data.labels, spec.train, spec.seed)
+        self.images, self.rows, self.kind = data.images, seen.rows, kind
+        self.labels = kind.for_training(data, seen.labels, seen.vector_rows).to(device)
         self.resident: Tensor | None = None
         size = len(self.rows) * data.images[0].nbytes
         if device.type == "cuda" and size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
@@ -71,36 +73,45 @@ class Batches:
         self._epoch, self._order = -1, torch.empty(0)
 
     def draw(self, step: int) -> Draw:
-        train, paired = self.train, LOSSES[self.train.loss].paired
+        train, paired = self.train, LOSSES[self.train.loss].paired or self.kind.fakes_follow_reals
         fake_counts = [train.generator_batch_size] + [train.batch_size] * train.d_steps
         real_counts = fake_counts if paired else [0, *fake_counts[1:]]
         reals, fakes = sum(real_counts), sum(fake_counts)
         real, real_labels = self._reals(step, reals)
-        latents, fake_labels = self.fakes("fakes", step, fakes)
+        latents, chosen = self._latents("fakes", step, fakes)
+        fake_labels = real_labels if paired else self.labels[chosen]
         real_uniform, fake_uniform = {}, {}
         for key, kind in switched_on(train).items():
             numbers = self._uniform(kind.stream or key, step, reals + fakes, kind.draws)
             real_uniform[key], fake_uniform[key] = numbers[:reals], numbers[reals:]
-        inputs = Inputs(real, real_labels, real_uniform, latents, real_labels if paired else fake_labels, fake_uniform)
+        inputs = Inputs(real, real_labels, real_uniform, latents, fake_labels, fake_uniform)
         return Draw(inputs, real_counts, fake_counts)
 
     def fakes(self, purpose: str, step: int, count: int) -> tuple[Tensor, Tensor]:
-        """Sample latents, and labels at the real class frequencies so that a label alone cannot reveal a fake."""
+        """Sample latents and conditions, outside a training step."""
+        latents, chosen = self._latents(purpose, step, count)
+        return latents, self.kind.of_batch(self._pixels(chosen.cpu(), chosen), self.labels[chosen])
+
+    def _latents(self, purpose: str, step: int, count: int) -> tuple[Tensor, Tensor]:
+        """Latents, and the training images whose conditions they get, so that no condition alone reveals a fake."""
         random = stream(self.seed, purpose, step, self.device)
         latents = torch.randn(count, self.z_dim, generator=random, device=self.device)
-        return latents, self.labels[torch.randint(len(self.labels), (count,), generator=random, device=self.device)]
+        return latents, torch.randint(len(self.labels), (count,), generator=random, device=self.device)
 
     def _reals(self, step: int, count: int) -> tuple[Tensor, Tensor]:
         indices = self._indices(step * count, count)
         on_device = self._upload(indices)
-        if self.resident is not None:
-            pixels = self.resident[on_device]
-        else:
-            pixels = self._upload(torch.from_numpy(self.images[self.rows[indices.numpy()]]))
+        pixels = self._pixels(indices, on_device)
         if self.train.flips:
             mirrored = self._uniform("flips", step, count, 1, 1, 1) < 0.5
             pixels = torch.where(mirrored, pixels.flip(2), pixels)
-        return to_floats(pixels, self._uniform("dequantisation", step, *pixels.shape)), self.labels[on_device]
+        images = to_floats(pixels, self._uniform("dequantisation", step, *pixels.shape))
+        return images, self.kind.of_batch(pixels, self.labels[on_device])
+
+    def _pixels(self, indices: Tensor, on_device: Tensor) -> Tensor:
+        if self.resident is not None:
+            return self.resident[on_device]
+        return self._upload(torch.from_numpy(self.images[self.rows[indices.numpy()]]))
 
     def _uniform(self, purpose: str, step: int, *shape: int) -> Tensor:
         return torch.rand(shape, generator=stream(self.seed, purpose, step, self.device), device=self.device)

@@ -11,9 +11,11 @@ from bench.common.errors import BadInput, nearest
 from bench.common.files import digest, file_sha256
 from bench.common.hardware import without_memory
 from bench.common.tensor_files import load_tensors, with_prefix
+from bench.conditions.registry import stored_kind
 from bench.config.specs import InitialWeights, RunSpec
 from bench.store.folder import ResultsFolder
 from bench.store.run_folder import SCORED, RunFolder, find_run
+from discriminators import Condition
 
 
 def find_initial_weights(spec: RunSpec) -> InitialWeights:
@@ -36,17 +38,19 @@ def find_initial_weights(spec: RunSpec) -> InitialWeights:
     identity = digest([record.settings, record.dataset["fingerprint"]], 8)
     seed = "the same seed" if is_row else f"seed {record.seed}"
     source = f"{record.label} ({seed}, step {record.step}, settings {identity})"
-    return InitialWeights(source=source, sha256=file_sha256(file), class_names=record.dataset["class_names"], file=file)
+    return InitialWeights(source=source, sha256=file_sha256(file), names=stored_kind(record.dataset).names, file=file)
 
 
-def fresh_layers(spec: RunSpec, shape: Shape, class_names: list[str]) -> list[str]:
-    """The layers that start afresh: the source lacks them, has them in another shape, or had other classes."""
+def fresh_layers(spec: RunSpec, shape: Shape, names: list[str]) -> list[str]:
+    """The layers that start afresh: the source lacks them, has them in another shape, or had other conditions."""
     assert spec.init and spec.init.file
     with safetensors.safe_open(spec.init.file, "pt") as file:
         stored = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
     own = _shapes(spec, shape)
-    if class_names != spec.init.class_names:  # a class embedding may fit by chance
-        with_one_more = _shapes(spec, shape._replace(num_classes=shape.num_classes + 1))
+    if names and names != spec.init.names:  # a label embedding may fit by chance
+        with_one_more = _shapes(
+            spec, shape._replace(num_classes=Condition.of(shape.num_classes + 1, shape.condition.kind))
+        )
         stored = {name: size for name, size in stored.items() if own.get(name) == with_one_more.get(name)}
     return list(dict.fromkeys(_layer(name) for name, size in own.items() if stored.get(name) != size))
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from bench.common.randomness import seed_global
+from bench.conditions.contract import Kind
 from bench.data.dataset import Dataset, balanced_subset, shuffled_ranks
 from bench.data.pixels import to_floats
 from bench.store.run_folder import JsonObject
@@ -17,7 +18,9 @@ IMAGES, BATCH = 512, 64
 
 
 @torch.no_grad()
-def probe(discriminator: Discriminator, dataset: Dataset, seen: Selection, device: torch.device) -> JsonObject:
+def probe(
+    discriminator: Discriminator, dataset: Dataset, kind: Kind, seen: Selection, device: torch.device
+) -> JsonObject:
     """Compute three diagnostics of the discriminator.
 
     held_out_score: the mean logit of held-out images
@@ -29,15 +32,19 @@ def probe(discriminator: Discriminator, dataset: Dataset, seen: Selection, devic
     labels = dataset.test.labels[chosen]
     # Take as many training images of each class as there are held-out ones, if the class has enough.
     matched = shuffled_ranks(seen.labels) < np.bincount(labels, minlength=dataset.num_classes)[seen.labels]
-    wrong_labels = (labels + 1 + np.arange(len(labels)) % (dataset.num_classes - 1)) % dataset.num_classes
+    conditions = kind.encode(kind.of(dataset.test, chosen))
 
-    def logits(images: np.ndarray, told: np.ndarray) -> Tensor:
-        batches = zip(torch.from_numpy(images).split(BATCH), torch.from_numpy(told).split(BATCH), strict=True)
+    def logits(images: np.ndarray, told: Tensor) -> Tensor:
+        batches = zip(torch.from_numpy(images).split(BATCH), told.split(BATCH), strict=True)
         found = [discriminator.score(to_floats(pixels.to(device)), y.to(device)) for pixels, y in batches]
         return torch.cat(found).flatten().cpu().double()
 
-    held_out, mislabelled = (logits(dataset.test.images[chosen], told) for told in (labels, wrong_labels))
-    trained_on = logits(dataset.train.images[seen.rows[matched]], seen.labels[matched])
+    held_out, mislabelled = (
+        logits(dataset.test.images[chosen], told) for told in (conditions, kind.mismatched(conditions))
+    )
+    pixels = dataset.train.images[seen.rows[matched]]
+    kept = kind.for_training(dataset.train, seen.labels[matched], seen.vector_rows[matched])
+    trained_on = logits(pixels, kind.of_batch(torch.from_numpy(pixels), kept))
     same_label = torch.from_numpy(seen.labels[matched][:, None] == labels)
     spread = torch.cat([held_out, mislabelled]).var().clamp(min=1e-20)
     values = {

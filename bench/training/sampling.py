@@ -1,6 +1,6 @@
 """Sample from a trained generator. Latents depend only on the seed, so all designs are compared on the same ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -16,29 +16,24 @@ class Diverged(ArithmeticError):
     """Training has produced numbers that are not finite."""
 
 
-def balanced_labels(count: int, num_classes: int) -> Tensor:
-    return torch.arange(count) % num_classes
+def evaluation_samples(generator: Generator, seed: int, conditions: Tensor, batch_size: int = 100) -> Iterator[Tensor]:
+    """Generate a uint8 image for each condition, in batches."""
+    latents = torch.randn(len(conditions), generator.z_dim, generator=stream(seed, "evaluation"))
+    return _render(generator, latents, conditions, batch_size)
 
 
-def evaluation_samples(generator: Generator, seed: int, count: int, batch_size: int = 100) -> Iterator[Tensor]:
-    """Generate `count` uint8 images in batches, with the labels that `balanced_labels` gives."""
-    latents = torch.randn(count, generator.z_dim, generator=stream(seed, "evaluation"))
-    return _render(generator, latents, balanced_labels(count, generator.num_classes), batch_size)
+def grid(generator: Generator, seed: int, conditions: Tensor, columns: int) -> np.ndarray:
+    """A row of tiles for each condition; the tiles of a column share their latent."""
+    latents = torch.randn(columns, generator.z_dim, generator=stream(seed, "grid")).repeat(len(conditions), 1)
+    return _tiles(generator, latents, conditions.repeat_interleave(columns, 0), columns)
 
 
-def class_grid(generator: Generator, seed: int, classes: Sequence[int], columns: int) -> np.ndarray:
-    """A row of tiles for each class; the tiles of a column share their latent."""
-    latents = torch.randn(columns, generator.z_dim, generator=stream(seed, "grid")).repeat(len(classes), 1)
-    return _tiles(generator, latents, torch.tensor(classes).repeat_interleave(columns), columns)
-
-
-def morph_grid(generator: Generator, seed: int, pair: Sequence[int], rows: int, columns: int) -> np.ndarray:
-    """Each row keeps one latent and blends the first class's conditioning into the second's."""
+def morph_grid(generator: Generator, seed: int, pair: Tensor, rows: int, columns: int) -> np.ndarray:
+    """Each row keeps one latent and blends the first condition into the second. A class is blended as one-hot."""
     latents = torch.randn(rows, generator.z_dim, generator=stream(seed, "grid")).repeat_interleave(columns, 0)
-    first, second = F.one_hot(torch.tensor(pair), generator.num_classes).float()
-    return _tiles(
-        generator, latents, first.lerp(second, torch.linspace(0, 1, columns)[:, None]).repeat(rows, 1), columns
-    )
+    first, second = pair if pair.is_floating_point() else F.one_hot(pair, generator.num_classes).float()
+    blends = [first.lerp(second, share) for share in torch.linspace(0, 1, columns)]
+    return _tiles(generator, latents, torch.stack(blends * rows), columns)
 
 
 def _tiles(generator: Generator, latents: Tensor, labels: Tensor, columns: int) -> np.ndarray:

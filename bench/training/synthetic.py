@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,16 @@ import torch
 
 from bench.backbones import Shape
 from bench.backbones.networks import build_networks
+from bench.conditions.registry import kind_of
 from bench.config.settings import TrainSettings
 from bench.config.specs import RunSpec
-from bench.data.dataset import Split
+from bench.data.dataset import Dataset, Split
 from bench.training.batches import Batches
 from bench.training.compiled import Step, compiled_step
 from bench.training.diagnostics import Values
 from bench.training.loop import advance
 from bench.training.trainer import Trainer
+from discriminators.condition import CLASS, IMAGE
 
 CIFAR = Shape(num_classes=10, resolution=32, channels=3)
 IMAGES = 512
@@ -36,14 +39,27 @@ def workload(spec: RunSpec) -> RunSpec:
     return changed(spec, train=train).model_copy(update={"seed": 0})
 
 
-def random_images(shape: Shape, count: int = IMAGES, seed: int = 0) -> Split:
-    random, side = np.random.default_rng(seed), shape.resolution
-    images = random.integers(256, size=(count, side, side, shape.channels), dtype=np.uint8)
-    return Split(images, np.arange(count) % shape.num_classes)
+def random_dataset(shape: Shape, train: int = IMAGES, test: int = 2) -> Dataset:
+    random, side, condition = np.random.default_rng(0), shape.resolution, shape.condition
+    classes = {CLASS: int(condition), IMAGE: CIFAR.num_classes}.get(condition.kind, 0)
+    facts: dict[str, Any] = {} if condition.kind == CLASS else {"kind": condition.kind, "size": int(condition)}
+
+    def split(count: int) -> Split:
+        images = random.integers(256, size=(count, side, side, shape.channels), dtype=np.uint8)
+        vectors = None if classes else condition.examples(count, shape.channels).numpy()
+        return Split(images, np.arange(count) % (classes or 1), vectors)
+
+    names = [str(label) for label in range(classes)]
+    return Dataset(Path(), "random", names, split(train), split(test), condition=facts)
+
+
+def random_batches(spec: RunSpec, shape: Shape, device: torch.device, count: int = IMAGES) -> Batches:
+    dataset = random_dataset(shape, count)
+    return Batches(dataset.train, kind_of(dataset), spec, device)
 
 
 def set_up(spec: RunSpec, device: torch.device, shape: Shape = CIFAR) -> tuple[Trainer, Batches]:
-    return Trainer(build_networks(spec, shape), spec.train, device), Batches(random_images(shape), spec, device)
+    return Trainer(build_networks(spec, shape), spec.train, device), random_batches(spec, shape, device)
 
 
 def stepper(trainer: Trainer, batches: Batches, backend: Any = None, step: Step | None = None) -> Callable[[], Values]:

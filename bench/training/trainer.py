@@ -16,7 +16,7 @@ from bench.training.batches import Draw, Inputs
 from bench.training.diagnostics import Values, logit_diagnostics, mean_of_each, sum_of_each
 from bench.training.optimiser import Optimiser
 from bench.training.regularisers.registry import Regularisers, Uniform
-from discriminators import Batch
+from discriminators import Batch, Discriminator
 
 BatchTensors = tuple[Tensor, Tensor, Tensor, Tensor]  # a Batch's fields and images, as a tuple for torch.compile
 
@@ -81,6 +81,9 @@ class Trainer:
                 real = self.regularisers.augment(inputs.real, inputs.real_uniform)
                 self.discriminator.pair_with(real, inputs.real_labels)
             loss = self.discriminator.generator_objective(fake, inputs.fake_labels, self.bf16)
+            if self.train.pixel_loss:
+                distance = Discriminator.log(self.discriminator, "pixel", (fake - inputs.real).abs().mean())
+                loss = loss + self.train.pixel_loss * distance
         return loss, current.logged
 
     def discriminator_loss(self, inputs: Inputs) -> tuple[Tensor, Values, BatchTensors, BatchTensors]:

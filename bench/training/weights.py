@@ -4,12 +4,14 @@ import copy
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from bench.backbones import Generator, Shape
 from bench.backbones.networks import build_generator
 from bench.common.errors import BadInput, nearest
 from bench.common.tensor_files import load_into, save_tensors, with_prefix
+from bench.conditions.contract import Kind
+from bench.conditions.registry import stored_kind
 from bench.config.plugins import Plugin
 from bench.config.settings import ModelSettings
 from bench.store.run_folder import find_run
@@ -47,10 +49,22 @@ def load_generator(run: str | Path, step: int | None = None) -> Generator:
     if step is not None and step not in steps:
         raise BadInput(f"{run}: no weights for step {step}; {nearest(step, steps)}")
     data, model = record.dataset, ModelSettings(**record.settings["model"])
-    shape = Shape(len(data["class_names"]), data["resolution"], data["channels"])
+    kind = stored_kind(data)
+    shape = Shape(kind.condition, data["resolution"], data["channels"])
     plugin = None
     if record.backbone_file:
         plugin = Plugin(file=record.backbone_file, class_name=model.backbone, sources=folder.sources("backbone"))
     generator = build_generator(model, plugin, shape, record.seed)
     load_into(folder.weights_file(step or steps[-1]), {"generator": generator})
-    return generator.eval().requires_grad_(False)
+    return (InUsersUnits(generator, kind) if "centre" in kind.facts else generator).eval().requires_grad_(False)
+
+
+class InUsersUnits(Generator):
+    """A generator that takes values or embeddings as the dataset has them, and encodes them as in training."""
+
+    def __init__(self, network: Generator, kind: Kind) -> None:
+        super().__init__(network.num_classes, network.resolution, network.z_dim)
+        self.network, self.kind = network, kind
+
+    def forward(self, latents: Tensor, labels: Tensor) -> Tensor:
+        return self.network(latents, self.kind.encode(labels.view(len(latents), self.num_classes)))

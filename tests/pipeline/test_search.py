@@ -91,7 +91,10 @@ def test_a_designs_own_option_called_search_stays_an_option(value):
         ({"search": {"trials": 2, "train.lr": {"uniform": [2, 1]}}}, "then a greater one"),
         ({"search": {"trials": 1, "train.ema": {"uniform": [0, 1]}}}, "train.ema: should be less than 1"),
         ({"search": {"trials": 2, "train.lr": [1, 2]}, "sweep": {"train.lr": [1]}}, "in the sweep too"),
-        ({"designs": [{"name": "projection", "search": {"trials": 3}}]}, "every design gets the same; set search.trials"),
+        (
+            {"designs": [{"name": "projection", "search": {"trials": 3}}]},
+            "every design gets the same; set search.trials",
+        ),
         ({"tuning": {"seeds": [1]}}, "seed 1 chose these settings"),
     ],
 )

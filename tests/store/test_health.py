@@ -24,7 +24,9 @@ POOR = {"fid": 3.1, "intra_fid": 9.0}  # the spread is 20, so the relative FID i
 def warnings(losses=(), scores=(), diagnostics=(), train=(), earlier=30.0, **facts):
     """The warnings of a sound run with these changes. A diagnostic or a logged value of None is left out."""
     settings = {"train": {"steps": 100, "loss": "hinge", **dict(train)}}
-    record = replace(RunRecord("a", "a", 0, settings, {}, {"class_names": list("abcdefghij")}, "finished", 100), **facts)
+    record = replace(
+        RunRecord("a", "a", 0, settings, {}, {"class_names": list("abcdefghij")}, "finished", 100), **facts
+    )
     line = {"discriminator": 1.7, "discriminator.adversarial": 1.7, "real_accuracy": 0.7, "fake_accuracy": 0.5}
     line |= {"real_score": 0.2, "fake_score": 0.1}
     line = {name: value for name, value in (line | {"seen_advantage": 0.5} | dict(losses)).items() if value is not None}

@@ -6,11 +6,19 @@ import numpy as np
 
 from bench.common.errors import BadInput
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.listing import LabelledSplit, Listing, assign_class_indices, choose_held_out, counted, few
+from bench.data.listing import (
+    LabelledSplit,
+    Listing,
+    assign_class_indices,
+    choose_held_out,
+    counted,
+    few,
+    without_classes,
+)
 from bench.data.readers import decoding
 from bench.data.readers.files import Contents, Parts, joined, suffix
 from bench.data.readers.label_sources import CLS_FILES, LabelSources
-from bench.data.readers.layout import BY_FOLDERS, CLASS, Layout, folder_doubts, split_name
+from bench.data.readers.layout import BY_FOLDERS, CLASS, Layout, SplitFiles, folder_doubts, split_name
 from bench.data.readers.unsupported_formats import SAVE_ARRAYS, how_to_convert
 
 ARCHIVES = {".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar"}
@@ -27,9 +35,7 @@ def list_image_files(contents: Contents, settings: DatasetSettings) -> Listing:
     train_files, candidates = Layout(contents, files).splits(settings)
     sources = LabelSources(contents, files, [train_files, *candidates], settings)
     account = sources.account
-    train, *tests = (sources.label(each) for each in (train_files, *candidates))
-    if len({*train.labels.values(), *train.empty_classes}) < 2:
-        raise BadInput(f"{contents.path}: {_why_no_classes(train, sources)}")
+    train, *tests = _labelled(sources, [train_files, *candidates])
     sources.record()
     for each in candidates:
         if not each.has_classes and (table := sources.unused_tables(each, {})):
@@ -69,7 +75,22 @@ def list_image_files(contents: Contents, settings: DatasetSettings) -> Listing:
 
     numbered = not by_folders and all(name.isdecimal() for name in names)
     test_images = None if test_images is None else _by_class(test_images)
-    return Listing(names, _by_class(train_images), test_images, read, lambda n: joined(files[n]), account, numbered)
+    splits = _by_class(train_images), test_images
+    return Listing(names, *splits, read, lambda n: joined(files[n]), account, numbered, sources.vectors)
+
+
+def _labelled(sources: LabelSources, splits: list[SplitFiles]) -> list[LabelledSplit]:
+    settings = sources.settings
+    if settings.classes != 0:
+        train, *_ = labelled = [sources.label(each) for each in splits]
+        if len({*train.labels.values(), *train.empty_classes}) > 1 or (sources.vectors and train.labels):
+            return labelled
+        if sources.vectors:
+            raise BadInput(f"{settings.path}: name the table of the images' {settings.condition} in dataset.labels")
+        if settings.condition != "low_resolution":
+            raise BadInput(f"{sources.contents.path}: {_why_no_classes(train, sources)}")
+    sources.covered.update(*(each.members for each in splits))
+    return [without_classes(each.name, each.members) for each in splits]
 
 
 def _by_class(split: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from bench.data.readers.layout import SplitFiles, folder_labels, sort_splits, sp
 from bench.data.readers.table_labels import LabelTable, match_table
 from bench.data.readers.tables import TABLE_SUFFIXES, NamesNoImage, ParsedTable, plain, read_table
 from bench.data.readers.unsupported_formats import UNSUPPORTED_FORMATS, how_to_convert
+from bench.data.vectors import Vectors
 
 CLS_FILES = "*.cls"  # WebDataset keeps each image's label in a file beside it. Together they are read as one table.
 SHARDED = ("dataset.json", CLS_FILES)  # StyleGAN's and WebDataset's labels, for images in numbered folders
@@ -42,6 +43,8 @@ class LabelSources:
         self.used: dict[Parts, dict[int, str]] = {}  # each table's labels
         self.covered: set[int] = set()  # images that are labelled, or reported as unlabelled
         self.unlabelled: list[int] = []
+        self.vectors = Vectors() if settings.reads_vectors else None
+        self.label_column = next(iter(settings.label_columns), None)  # the first, if there are several
         images = ImageIndex(files)
         selected = {number for split in splits for number in split.members}.__contains__
         sources = dict(self._given() if settings.labels else contents.read(self._probed()))
@@ -63,6 +66,8 @@ class LabelSources:
         if not self.settings.labels:
             tables = self._conventional(split, tables)
         if not tables:
+            if self.vectors:
+                return LabelledSplit(split.name, {})
             self.covered.update(split.classes)
             return folder_labels(self.contents, split)
         self.covered.update(split.members)
@@ -162,8 +167,10 @@ class LabelSources:
 
     def _labels(self, parts: Parts, split: SplitFiles) -> dict[int, str]:
         table = self.tables[parts]
-        if parts not in self.used:
-            self.used[parts] = table.labels(self.files, self.settings.label_column, self.folder_classes)
+        if self.vectors and parts not in self.used:
+            self.used[parts] = table.read_vectors(self.files, self.settings, self.vectors)
+        elif parts not in self.used:
+            self.used[parts] = table.labels(self.files, self.label_column, self.folder_classes)
         if not table.other_columns:  # a plain list of files, whose classes are their folders
             return {number: name for number, name in split.classes.items() if number in table.rows}
         return self.used[parts]
@@ -172,18 +179,19 @@ class LabelSources:
         """Without dataset.labels, choose tables with standard names (metadata.csv), unless the folders are classes."""
         tables = [parts for parts in tables if parts[-1].lower() in CONVENTIONAL]
         folders = split.classes
-        if split.classes_given or not split.members:
+        if not split.members or (split.classes_given and not self.vectors):
             return []
-        if not split.has_classes or unlike_classes(set(folders.values())):
+        if self.vectors or not split.has_classes or unlike_classes(set(folders.values())):
             for parts, error in self.failed.items():  # these folders are not classes, so a faulty table is an error
                 expected = parts[-1].lower() in (SHARDED if isinstance(error, NamesNoImage) else CONVENTIONAL)
                 above = self.files[min(split.members)][: len(parts) - 1] == parts[:-1]
                 if expected and above and (split is self.train or parts[:-1]):
-                    raise BadInput(f"{error}; if the folders are classes, set dataset.train to {split.class_pattern}")
+                    hint = f"; if the folders are classes, set dataset.train to {split.class_pattern}"
+                    raise BadInput(f"{error}{'' if self.vectors else hint}")
             return tables
         labels: dict[int, str] = {}
         for parts in tables:
-            table, wanted = self.tables[parts].table, self.settings.label_column
+            table, wanted = self.tables[parts].table, self.label_column
             has_labels = wanted or "label" in map(plain, table.header)
             if has_labels and plain(table.header[self.tables[parts].file_column]) == "filename":
                 try:
@@ -206,7 +214,7 @@ class LabelSources:
 
     def _parse(self, parts: Parts, content: bytes | Unreadable, images: ImageIndex) -> ParsedTable:
         if parts != (CLS_FILES,):
-            return read_table(joined(parts), _readable(parts, content), images, self.settings.label_column)
+            return read_table(joined(parts), _readable(parts, content), images, self.label_column)
         rows = [
             [joined(file)[: -len(".cls")], _readable(file, label).decode("utf-8-sig", "replace").strip()]
             for file, label in self.contents.read(self.cls_files)

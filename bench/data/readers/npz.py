@@ -11,13 +11,15 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from bench.common.errors import BadInput
-from bench.config.dataset_settings import DatasetSettings
-from bench.data.listing import Account, LabelledSplit, Listing, assign_class_indices, choose_held_out, few
+from bench.config.dataset_settings import OTHER_KINDS, DatasetSettings
+from bench.data.listing import NO_CLASS, Account, LabelledSplit, Listing, assign_class_indices, choose_held_out, few
 from bench.data.readers.decoding import MAX_PIXELS, StoredImage
 from bench.data.readers.files import ARCHIVE_ERRORS
 from bench.data.readers.layout import sort_splits, split_name
+from bench.data.vectors import Vectors, chosen_columns
 
 MAX_BYTES = 16 * 2**30  # unpacked
+NAMES = "condition_names"  # the array that names the columns of attributes or values
 LABEL_WORDS = {"labels", "label", "y", "targets", "target", "lbls"}
 
 
@@ -85,18 +87,25 @@ def list_npz(path: Path, settings: DatasetSettings) -> Listing:
     if given is not None and len(set(given)) < len(given):
         raise arrays.refusal("class_names holds a name twice")
     starts = np.cumsum([0, *(arrays.headers[images].shape[0] for images, _ in pairs)]).tolist()
-    splits = []
+    splits, vectors = [], Vectors() if settings.reads_vectors else None
     for start, (images, labels) in zip(starts, pairs, strict=False):
         _check_images(arrays, images)
-        names = _label_names(arrays, labels, given) if labels else []
-        if labels and len(names) != (count := arrays.headers[images].shape[0]):
+        count = arrays.headers[images].shape[0]
+        if vectors and labels:
+            names = _read_vectors(arrays, labels, settings, vectors, start)
+        elif settings.classes == 0 or pairs[0][1] is None:
+            names = [NO_CLASS] * count
+        else:
+            names = _label_names(arrays, labels, given) if labels else []
+        if labels and len(names) != count:
             raise arrays.refusal(f"{count:,} {images} but {len(names):,} {labels}")
         splits.append(LabelledSplit(images, dict(enumerate(names, start)), labels or ""))
     train, test = splits[0], choose_held_out(splits[0], splits[1:], account, given=bool(settings.test))
     used = [train, test] if test else [train]
     account.keys = {key: split.name for key, split in zip(("train", "test"), used, strict=False)}
-    account.keys["labels"] = [split.labelled_by for split in used]
-    if others := [name for name in arrays.headers if name != "class_names" and not any(name in pair for pair in pairs)]:
+    account.keys["labels"] = [split.labelled_by for split in used if split.labelled_by] or None
+    read_arrays = {"class_names", NAMES, *settings.label_columns, *(name for pair in pairs for name in pair)}
+    if others := [name for name in arrays.headers if name not in read_arrays]:
         account.notes.append(f"arrays that are not used: {few(others, 6)}")
 
     def read(numbers: list[int]) -> Iterator[tuple[int, StoredImage]]:
@@ -111,8 +120,8 @@ def list_npz(path: Path, settings: DatasetSettings) -> Listing:
         return f"{splits[which].name}[{number - starts[which]}]"
 
     classes = assign_class_indices(train, test, settings, () if given is None else given.tolist())
-    numbered = given is None and arrays.headers[train.labelled_by].dtype.kind not in "US"
-    return Listing(*classes, read, image_name, account, numbered)
+    numbered = given is None and bool(train.labelled_by) and arrays.headers[train.labelled_by].dtype.kind not in "US"
+    return Listing(*classes, read, image_name, account, numbered, vectors)
 
 
 def _pairs(arrays: Arrays, settings: DatasetSettings) -> list[tuple[str, str | None]]:
@@ -140,13 +149,39 @@ def _pairs(arrays: Arrays, settings: DatasetSettings) -> list[tuple[str, str | N
     # A label array is named with its images (train: [x, y]), named in dataset.labels, or inferred.
     named = dict(zip(images, settings.labels or [], strict=False))
     named |= {pair[0]: pair[1] for pair in (settings.train, settings.test) if pair and len(pair) == 2}
-    pairs = [(name, named.get(name) or _labels_of(arrays, name)) for name in images]
-    if pairs[0][1] is None:
+    pairs = [(name, named.get(name) or _labels_of(arrays, name, settings)) for name in images]
+    if pairs[0][1] is None and settings.condition != "low_resolution":
         raise arrays.refusal(f"no array clearly holds the labels of {images[0]}; name it in dataset.labels")
     return pairs
 
 
-def _labels_of(arrays: Arrays, images: str) -> str | None:
+def _read_vectors(arrays: Arrays, name: str, settings: DatasetSettings, vectors: Vectors, start: int) -> list[str]:
+    """dataset.label_column names whole arrays, of which `name` is the first, or else the columns of that array."""
+    wanted = settings.label_columns
+    if wanted and wanted[0] in name:
+        columns = {word: _vectors_in(arrays, name.replace(wanted[0], word)) for word in wanted}
+    elif (whole := _vectors_in(arrays, name)).ndim == 2 and (wanted or NAMES in arrays.headers):
+        numbers = [str(number) for number in range(1, whole.shape[1] + 1)]
+        names = _text(arrays, NAMES).ravel().tolist() if NAMES in arrays.headers else numbers
+        if len(set(names)) != len(numbers):
+            raise arrays.refusal(f"{NAMES} should hold a distinct name for each column of {name}")
+        columns = {names[index]: whole[:, index] for index in chosen_columns(names, wanted or ["*"])}
+    else:
+        columns = {settings.condition: whole}
+    if len(counts := {len(column) for column in columns.values()}) > 1:
+        raise arrays.refusal(f"{few(columns)} differ in length")
+    for row, cells in enumerate(zip(*columns.values(), strict=True)):
+        vectors.add(start + row, dict(zip(columns, cells, strict=True)), f"{arrays.path}, {name}[{row}]")
+    return [NO_CLASS] * counts.pop()
+
+
+def _vectors_in(arrays: Arrays, name: str) -> np.ndarray:
+    if name not in arrays.headers or len(arrays.headers[name].shape) not in (1, 2):
+        raise arrays.refusal(f"{name} should be an array with a number or a vector for each image")
+    return arrays.whole(name)
+
+
+def _labels_of(arrays: Arrays, images: str, settings: DatasetSettings) -> str | None:
     """Find the label array for `images`: by a name such as labels or y, or as the only one with a value per image."""
 
     def parsed(name: str) -> tuple[int | None, str]:
@@ -158,6 +193,10 @@ def _labels_of(arrays: Arrays, images: str) -> str | None:
     count = arrays.headers[images].shape[:1]
     fitting = [name for name in siblings if arrays.headers[name].shape in (count, (*count, 1))]
     ours = [name for name in named if name == images.replace("images", "labels")]
+    if settings.reads_vectors:  # an array called labels may hold classes, so it is not preferred to the others
+        words = [word.lower() for word in settings.label_columns[:1]] or ["conditions", settings.condition]
+        ours = [name for name in siblings if parsed(name)[1] in words]
+        named = fitting = [name for name in siblings if arrays.headers[name].shape[:1] == count and name != NAMES]
     return next((found[0] for found in (ours, named, fitting) if len(found) == 1), None)
 
 
@@ -187,7 +226,9 @@ def _text(arrays: Arrays, name: str) -> np.ndarray:
 def _label_names(arrays: Arrays, name: str, class_names: np.ndarray | None) -> list[str]:
     shape, _, dtype = arrays.headers[name]
     if not shape or shape[1:] not in ((), (1,)) or not shape[0]:
-        raise arrays.refusal(f"{name} should hold one label per image (take the argmax, if they are one-hot)")
+        raise arrays.refusal(
+            f"{name} should hold one label per image (take the argmax, if they are one-hot); {OTHER_KINDS}"
+        )
     if dtype.kind in "US":
         names = _text(arrays, name).ravel().tolist()
         if class_names is not None and not set(names) <= set(class_names):
@@ -195,7 +236,7 @@ def _label_names(arrays: Arrays, name: str, class_names: np.ndarray | None) -> l
         return names
     labels = arrays.whole(name).ravel()
     if dtype.kind not in "biuf" or not np.isfinite(labels).all() or (labels % 1 != 0).any():
-        raise arrays.refusal(f"{name} must be whole numbers or text")
+        raise arrays.refusal(f"{name} must be whole numbers or text; {OTHER_KINDS}")
     numbers = labels.astype(np.int64)
     if class_names is None or (numbers == -1).all():
         return numbers.astype(str).tolist()

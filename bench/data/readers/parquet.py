@@ -10,12 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from bench.common.errors import BadInput, nearest
-from bench.config.dataset_settings import DatasetSettings
-from bench.data.listing import Account, LabelledSplit, Listing, assign_class_indices, choose_held_out, counted, few
+from bench.config.dataset_settings import OTHER_KINDS, DatasetSettings
+from bench.data.listing import (
+    NO_CLASS,
+    Account,
+    LabelledSplit,
+    Listing,
+    assign_class_indices,
+    choose_held_out,
+    counted,
+    few,
+)
 from bench.data.readers.decoding import StoredImage, Unreadable, decode
 from bench.data.readers.files import path_parts
 from bench.data.readers.layout import sort_splits
 from bench.data.readers.tables import LABEL_HEADERS, plain
+from bench.data.vectors import Vectors, chosen_columns, require_evident
 
 _SHARD = re.compile(r"[-_]?\d+(-of-(\d+))?(-\w{16})?\.parquet$|\.parquet$", re.IGNORECASE)
 
@@ -25,14 +35,18 @@ def list_parquet(folder: Path, names: list[str], settings: DatasetSettings) -> L
     account = Account()
     groups = _splits(folder, names, settings, account)
     with _opened(folder / groups[0][1][0]) as file:
-        image_column, label_column, class_names = _columns(file, settings)
+        image_column, columns, class_names = _columns(file, settings)
+    label_column, vectors = few(columns), Vectors() if settings.reads_vectors else None
     rows: dict[str, range] = {}  # each file's image numbers
     splits, total = [], 0
     for title, files in groups:
-        split = LabelledSplit(title, {}, f"the column {label_column}")
+        split = LabelledSplit(title, {}, f"the column {label_column}" if columns else "")
         start = total
         for name in files:
-            labels = _labels(folder / name, label_column, class_names, settings)
+            if vectors or not columns:
+                labels = _read_vectors(folder / name, columns, vectors, total)
+            else:
+                labels = _labels(folder / name, label_column, class_names, settings)
             rows[name] = range(total, total := total + len(labels))
             split.labels |= {number: label for number, label in zip(rows[name], labels, strict=True) if label}
         if split.labels and (unlabelled := total - start - len(split.labels)):
@@ -41,7 +55,7 @@ def list_parquet(folder: Path, names: list[str], settings: DatasetSettings) -> L
     if not splits[0].labels:
         raise BadInput(f"{settings.path}: the column {label_column} of {splits[0].name} is empty or -1 in every row")
     test = choose_held_out(splits[0], splits[1:], account, given=bool(settings.test))
-    account.keys |= {"file_column": image_column, "label_column": label_column}
+    account.keys |= {"file_column": image_column, "label_column": columns or None}
 
     def read(numbers: list[int]) -> Iterator[tuple[int, StoredImage | Unreadable]]:
         wanted = set(numbers)
@@ -60,7 +74,7 @@ def list_parquet(folder: Path, names: list[str], settings: DatasetSettings) -> L
         account.warnings.append(f"classes that the files name but hold no images of are left out: {few(absent)}")
     order = [name for name in class_names if name in present]
     classes = assign_class_indices(splits[0], test, settings, order)
-    return Listing(*classes, read, image_name, account, not class_names and all(map(str.isdecimal, present)))
+    return Listing(*classes, read, image_name, account, not class_names and all(map(str.isdecimal, present)), vectors)
 
 
 def _splits(folder: Path, names: list[str], settings: DatasetSettings, account: Account) -> list[tuple[str, list[str]]]:
@@ -117,8 +131,8 @@ def _opened(path: Path) -> Iterator[Any]:
         raise BadInput(f"{path}: not a complete Parquet file ({error}); download it again") from None
 
 
-def _columns(file: Any, settings: DatasetSettings) -> tuple[str, str, list[str]]:
-    """Return the name of the image column, the name of the label column, and the class names in the metadata."""
+def _columns(file: Any, settings: DatasetSettings) -> tuple[str, list[str], list[str]]:
+    """Return the name of the image column, the names of the condition's columns, and the class names in the metadata."""
     schema = file.schema_arrow
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
@@ -136,12 +150,23 @@ def _columns(file: Any, settings: DatasetSettings) -> tuple[str, str, list[str]]
             likely = ([name for name in possible if plain(name) == plain(wanted)],)
         found = next((names for names in likely if names), [])
         if len(found) != 1:
-            raise BadInput(f"{settings.path}: set dataset.{key} to one of its columns: {few(possible or types, 20)}")
+            choices = few(possible or types, 20)
+            choices += f"; {OTHER_KINDS}" * (key == "label_column" and len(images) + len(simple) < len(types))
+            raise BadInput(f"{settings.path}: set dataset.{key} to one of its columns: {choices}")
         return found[0]
 
+    image = choose("file_column", images, images)
+    if settings.reads_vectors:
+        others = [name for name in types if name not in images]
+        if not settings.label_columns:
+            others = [name for name in others if "string" not in types[name] and not name.startswith("__index")]
+            require_evident(others, settings.condition, settings.path)
+        return image, [others[index] for index in chosen_columns(others, settings.label_columns or ["*"])], []
+    if settings.classes == 0 or (settings.condition == "low_resolution" and not simple):
+        return image, [], []
     by_name = [name for name in simple if plain(name) in LABEL_HEADERS]
     label = choose("label_column", simple, by_name, [name for name in simple if name in named], simple)
-    return choose("file_column", images, images), label, named.get(label, [])
+    return image, [label], named.get(label, [])
 
 
 def _distinct(names: list[Any]) -> list[str]:
@@ -163,6 +188,18 @@ def _labels(path: Path, column: str, class_names: list[str], settings: DatasetSe
     if unknown := set(values) - names.keys():
         raise BadInput(f"{path}: its column {column} holds {few(unknown)}, but it names only {len(own_names)} classes")
     return [names[value] for value in values]
+
+
+def _read_vectors(path: Path, columns: list[str], vectors: Vectors | None, start: int) -> list[str]:
+    """Add each row's vector to `vectors`, and return labels that say which rows can be used."""
+    with _opened(path) as file:
+        if not set(columns) <= set(file.schema_arrow.names):
+            return [""] * file.metadata.num_rows
+        if vectors:
+            rows = (row for batch in file.iter_batches(1024, columns=columns) for row in batch.to_pylist())
+            for index, row in enumerate(rows):
+                vectors.add(start + index, {name: row[name] for name in columns}, f"{path}, row {index}")
+        return [NO_CLASS] * file.metadata.num_rows
 
 
 def _cells(path: Path, column: str) -> Iterator[Any]:

@@ -8,16 +8,19 @@ from decimal import Decimal
 from functools import cached_property
 
 from bench.common.errors import BadInput
-from bench.data.listing import counted, few
+from bench.config.dataset_settings import OTHER_KINDS, DatasetSettings
+from bench.data.listing import NO_CLASS, counted, few
 from bench.data.readers.files import Parts, joined, path_parts
 from bench.data.readers.image_index import ImageIndex, Scope
 from bench.data.readers.layout import SplitName, split_name
 from bench.data.readers.tables import LABEL_HEADERS, NamesNoImage, ParsedTable, plain, sample
+from bench.data.vectors import Vectors, chosen_columns, require_evident
 
 SPLIT_HEADERS = {"split", "splits", "set", "subset", "dataset", "partition", "usage", "phase", "mode"}
 NO_LABEL = {"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "[]"}
 ONE_HOT_SHARE = 0.75  # labels are one-hot if more rows than this have one 1; independent attributes reach 0.5
 _FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _WHOLE_NUMBER = re.compile(r"-?\d+[.,]00?|-?\d(\.\d+)?[eE]\+\d\d")
 
 
@@ -87,18 +90,13 @@ class LabelTable:
     def labels(self, files: list[Parts], label_column: str | None, folder_classes: Collection[str]) -> dict[int, str]:
         """Each image's label."""
         table = self.table
-        for line, numbers in self.candidates.items():
-            if len(numbers) > 1:
-                raise table.refusal(
-                    f"{table.name}, line {line}: {table.rows[line][self.file_column]} could be "
-                    f"{few(joined(files[number]) for number in numbers)}; name the folders of the images in "
-                    "dataset.train and dataset.test, or give paths in the table"
-                )
+        self._require_one_image_a_row(files)
         columns = [table.find(label_column, "label_column")] if label_column else self.default_columns(folder_classes)
         if columns is None:
             raise table.refusal(
                 f"{table.name} probably holds the labels, but in which column? Set dataset.labels to {table.name}, and "
                 f"dataset.label_column to one of: {self.column_choices()}. A name with the separator in it needs quotes"
+                f"; {OTHER_KINDS}"
             )
         self.keys["file_column"] = table.header[self.file_column]
         if len(columns) == 1:
@@ -112,9 +110,49 @@ class LabelTable:
         if len(set(labels.values())) > max(len(labels) / 2, len(folder_classes), 10):
             raise table.refusal(
                 f"{table.name}: the column {table.header[columns[0]]} differs for most images "
-                f"({few(labels.values())}), so it holds no classes; name another in dataset.label_column"
+                f"({few(labels.values())}), so it holds no classes; name another in dataset.label_column; {OTHER_KINDS}"
             )
         return labels
+
+    def read_vectors(self, files: list[Parts], settings: DatasetSettings, vectors: Vectors) -> dict[int, str]:
+        """Add each image's vector to `vectors`, and return labels that say which images have one."""
+        table, header = self.table, self.table.header
+        self._require_one_image_a_row(files)
+        if settings.label_columns:
+            columns = chosen_columns(header, settings.label_columns, lambda word: table.find(word, "label_column"))
+        else:
+            columns = [index for index in self.other_columns if not self._numbers_the_rows(index)]
+            require_evident([header[index] for index in columns], settings.condition, table.name)
+        for index in columns:
+            with_comma = [cell for cell in table.column(index) if "," in cell and "[" not in cell]
+            if with_comma and all(map(_THOUSANDS.fullmatch, with_comma)):
+                raise BadInput(f"{table.name}: {with_comma[0]} could be a fraction or thousands; write no comma in it")
+        for line, numbers in self.candidates.items():
+            for number in numbers:
+                vectors.add(number, {header[i]: table.rows[line][i] for i in columns}, f"{table.name}, line {line}")
+        self.keys["file_column"] = header[self.file_column]
+        return dict.fromkeys(self.images, NO_CLASS)
+
+    def _numbers_the_rows(self, column: int) -> bool:
+        """pandas and R write the rows' numbers in a first column that has no name."""
+        is_unnamed = column == 0 and self.table.header[0] == "1"
+        cells = self.table.column(column)
+        return (
+            is_unnamed
+            and len(self.other_columns) > 1
+            and all(map(str.isdecimal, cells))
+            and len(set(cells)) == len(cells)
+        )
+
+    def _require_one_image_a_row(self, files: list[Parts]) -> None:
+        table = self.table
+        for line, numbers in self.candidates.items():
+            if len(numbers) > 1:
+                raise table.refusal(
+                    f"{table.name}, line {line}: {table.rows[line][self.file_column]} could be "
+                    f"{few(joined(files[number]) for number in numbers)}; name the folders of the images in "
+                    "dataset.train and dataset.test, or give paths in the table"
+                )
 
     def missing_images(self) -> str | None:
         cells = [self.table.rows[line][self.file_column] for line, numbers in self.candidates.items() if not numbers]
@@ -130,12 +168,15 @@ class LabelTable:
             marked = {self.table.header[i]: _clean(row[i]) for i in columns if _clean(row[i]) not in ("0", "")}
             if list(marked.values()) not in ([], ["1"]):
                 cells = few(f"{name} = {cell}" for name, cell in marked.items())
-                raise BadInput(f"{where}: {row[self.file_column]} has {cells}; each image needs a 1 in one column only")
+                rule = "each image needs a 1 in one column only"
+                raise BadInput(f"{where}: {row[self.file_column]} has {cells}; {rule}; {OTHER_KINDS}")
             label = "".join(marked)
         if "\ufffd" in label + row[self.file_column]:
             raise BadInput(f"{where}: not UTF-8 text; save the table as UTF-8")
         if re.match(r'\[.*,.*\]$|\{".*\}$|.*\n', label):
-            raise BadInput(f"{where}: the label {label!r:.60} is not one class; each image needs exactly one")
+            raise BadInput(
+                f"{where}: the label {label!r:.60} is not one class; each image needs exactly one; {OTHER_KINDS}"
+            )
         return label
 
 

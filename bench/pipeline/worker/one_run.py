@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+import torch
+
 from bench.backbones.networks import Networks, build_networks, discriminator_width
 from bench.common.errors import BadInput
 from bench.common.hardware import channels_last, check_precision, choose_device, set_up_process, tf32
 from bench.common.provenance import environment
 from bench.common.tensor_files import load_into
 from bench.config.specs import RunSpec
-from bench.data.images import GRID_CLASSES, GRID_COLUMNS, save_grid
+from bench.data.images import GRID_COLUMNS, save_grid
 from bench.device_check.findings import check_eager_step, require
 from bench.device_check.memory import explaining_out_of_memory, require_memory
 from bench.evaluation.scorer import Scorer, score_in_spaces
@@ -27,7 +29,7 @@ from bench.training.corruption import Selection, select
 from bench.training.initial_weights import fresh_layers, load_initial_weights
 from bench.training.loop import Callbacks, train
 from bench.training.probe import probe
-from bench.training.sampling import Diverged, balanced_labels, class_grid, evaluation_samples
+from bench.training.sampling import Diverged, evaluation_samples, grid
 from bench.training.trainer import Trainer
 
 
@@ -82,7 +84,7 @@ class _Run:
             folder.write_sources("backbone", spec.backbone_plugin.sources)
             record.backbone_file = spec.backbone_plugin.file
         monitor("Checking the device", 0, 0)
-        shape, batches = shape_of(dataset), Batches(dataset.train, spec, device)
+        shape, batches = shape_of(dataset), Batches(dataset.train, self.scorer.kind, spec, device)
         checking = device.type == "cuda" and inputs.check
         require_memory(spec, shape, device)
         if checking:
@@ -118,7 +120,7 @@ class _Run:
         spec, dataset = self.spec, self.scorer.dataset
         networks = build_networks(spec, shape_of(dataset))
         if spec.init and spec.init.file:
-            fresh = fresh_layers(spec, shape_of(dataset), dataset.class_names)
+            fresh = fresh_layers(spec, shape_of(dataset), self.scorer.kind.names)
             load_initial_weights(networks, spec.init, fresh)
             record.init = {**(record.init or {}), "fresh_layers": fresh}
         return networks
@@ -126,21 +128,21 @@ class _Run:
     @tf32(False)
     def score_stored_weights(self) -> None:
         folder, spec, scorer = self.folder, self.spec, self.scorer
-        settings, classes, steps = scorer.settings, scorer.dataset.num_classes, folder.weight_steps()
+        settings, kind, steps = scorer.settings, scorer.kind, folder.weight_steps()
         for step in (step for step in steps if step not in self.scored_steps):
             self.scored_steps.add(step)
             if not (wanted := self._lacking_at(step)):
                 continue
             generator, discriminator = self._stored_networks(step)
-            samples = evaluation_samples(generator, spec.seed, settings.samples, settings.batch_size)
+            conditions, labels = kind.for_evaluation(scorer.dataset, settings.samples)
+            samples = evaluation_samples(generator, spec.seed, kind.encode(conditions), settings.batch_size)
             seen = self.seen.rows if len(self.seen.rows) < len(scorer.dataset.train) else None
             with explaining_out_of_memory("scoring", "eval.batch_size", settings.batch_size):
-                scores = score_in_spaces(
-                    wanted, samples, balanced_labels(settings.samples, classes), seen, discriminator
-                )
+                scores = score_in_spaces(wanted, samples, conditions, labels, seen, discriminator)
             if step == steps[-1]:
-                shown = range(min(classes, GRID_CLASSES))
-                save_grid(folder.samples_file, class_grid(generator, spec.seed, shown, GRID_COLUMNS))
+                cases = torch.stack(list(kind.cases(lambda: scorer.dataset).values()))
+                tiles = grid(generator, spec.seed, kind.encode(cases), GRID_COLUMNS)
+                save_grid(folder.samples_file, kind.with_context(tiles, lambda: scorer.dataset))
                 self.board.add_picture(step, folder.samples_file)
             for each, own in scores.items():
                 folder.add_scores(step, each.protocol, own)
@@ -167,7 +169,8 @@ class _Run:
         self.board.add("training", row["step"], row)
 
     def _probe(self, step: int) -> JsonObject:
-        return probe(self._stored_networks(step).discriminator, self.scorer.dataset, self.seen, self.scorer.device)
+        scorer = self.scorer
+        return probe(self._stored_networks(step).discriminator, scorer.dataset, scorer.kind, self.seen, scorer.device)
 
 
 def _now() -> str:

@@ -4,7 +4,6 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from bench.common.errors import BadInput
@@ -12,7 +11,7 @@ from bench.common.files import cache_root, digest, file_sha256, write_file
 from bench.common.hardware import choose_device, set_up_process
 from bench.common.progress import Progress
 from bench.data.dataset import Dataset
-from bench.data.images import GRID_CLASSES, GRID_COLUMNS, save_grid
+from bench.data.images import save_grid
 from bench.device_check.findings import check_scoring, require
 from bench.device_check.memory import explaining_out_of_memory
 from bench.evaluation.classifier_cache import classifier_key, obtain_classifier
@@ -74,10 +73,7 @@ def _prepare(inputs: TaskInputs, device: torch.device, progress: Progress) -> No
         warnings.warn(f"on real images, {error}", stacklevel=1)
     real["metrics"] = sorted({*before["metrics"], *real["metrics"]})
     inputs.folder.write_evaluation(inputs.evaluation, scorer.protocol, real)
-    train = scorer.dataset.train
-    classes = range(min(scorer.dataset.num_classes, GRID_CLASSES))
-    rows = [np.resize(np.flatnonzero(train.labels == label), GRID_COLUMNS) for label in classes]
-    save_grid(inputs.folder.real_images_file, train.images[np.array(rows)])
+    save_grid(inputs.folder.real_images_file, scorer.kind.real_tiles(scorer.dataset))
     write_file(_cache_marker(inputs), "")
 
 

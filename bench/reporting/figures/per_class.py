@@ -78,7 +78,8 @@ def confusion(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
 
 def samples(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
     """Shows the lowest of the seeds that most designs have finished, so that no samples are cherry-picked."""
-    rows, names = comparison.best_rows, _class_names(comparison)[:GRID_CLASSES]
+    rows, cases = comparison.best_rows, comparison.condition.get("cases", [])
+    names = _drawn(cases) or _class_names(comparison)[:GRID_CLASSES]
     [(seed, _)] = Counter(sorted(seed for row in rows for seed in row.by_seed)).most_common(1)
     files = [(REAL_IMAGES, comparison.results.folder.real_images_file)]
     for row in rows:
@@ -89,19 +90,22 @@ def samples(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
             tiles = load_grid(file, len(names))
         except (OSError, ValueError):
             unreadable.append(title)
-        else:  # the real images fill the whole first line of the figure
-            grids += [(title, tiles)] if index else [(title, tiles), (title, tiles[:, LATENTS_SHOWN:])]
+        else:  # the real images fill the whole first line of the figure, if there are enough
+            is_doubled = not index and tiles.shape[1] >= GRID_COLUMNS
+            grids += [(title, tiles), *[(title, tiles[:, -LATENTS_SHOWN:])] * is_doubled]
     if all(title == REAL_IMAGES for title, _ in grids):
         return
     latents = LATENTS_SHOWN if len(grids) <= 8 else LATENTS_SHOWN - 1
     height = 1.5 * latents / max(len(names), 6) + 0.2
-    caption = f"Uncurated samples of seed {seed} at the last step. Each row uses one latent in every class and design."
+    caption = f"Uncurated samples of seed {seed} at the last step."
+    caption += f" Each row uses one latent in every {'column' if cases else 'class'} and design."
+    caption += f" {comparison.condition['caption']}" if cases else ""
     caption += f" The image file is missing or damaged for: {listing(unreadable)}." if unreadable else ""
     for name, page in pages("samples", grids, height, 2):
         figure, axes = panels(len(page), 2, height, 0.1 + 0.045 * max(map(len, names)))
         for (title, tiles), panel in zip(page, axes, strict=True):
             sheet = np.hstack([np.vstack(list(of_class[:latents])) for of_class in tiles])
-            panel.imshow(sheet, interpolation="none", extent=(-0.5, len(names) - 0.5, latents, 0))
+            panel.imshow(sheet, interpolation="none", extent=(-0.5, len(names) - 0.5, min(latents, tiles.shape[1]), 0))
             panel.set(xticks=[], yticks=[], xlabel=drawable(title), frame_on=False)
             panel.grid(False)
         for panel in axes[:2]:
@@ -111,7 +115,11 @@ def samples(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
 
 
 def _class_names(comparison: Comparison) -> list[str]:
-    return [drawable(name, f"class {index}", MAX_CLASS_NAME) for index, name in enumerate(comparison.class_names)]
+    return _drawn(comparison.class_names, "class")
+
+
+def _drawn(names: Sequence[str], noun: str = "column") -> list[str]:
+    return [drawable(name, f"{noun} {index}", MAX_CLASS_NAME) for index, name in enumerate(names)]
 
 
 def _class_ticks(panel: Axes, names: Sequence[str]) -> None:

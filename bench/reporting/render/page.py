@@ -9,6 +9,7 @@ import jinja2
 from bench.analysis.comparison import Comparison
 from bench.analysis.differences import environments
 from bench.common.settings_text import flatten, show
+from bench.reporting.wording import condition_text
 
 if TYPE_CHECKING:
     from bench.reporting.write import Report
@@ -35,10 +36,12 @@ def provenance(comparison: Comparison) -> dict[str, str]:
                 if value is not None:
                     found.setdefault(key, {})[show(value)] = None
     times = sorted(time for record in comparison.records for time in (record.started, record.ended) if time)
+    classes = ", ".join(f"{index}: {name}" for index, name in enumerate(comparison.class_names))
     return {
         "experiment": ", ".join(comparison.results.pooled) or comparison.results.folder.full_name,
         **({"trained": f"{times[0]} to {times[-1]}"} if times else {}),
         **{key: ", ".join(values) for key, values in found.items()},
         **{f"protocol.{key}": show(value) for key, value in flatten(comparison.protocol or {}).items()},
-        "classes": ", ".join(f"{index}: {name}" for index, name in enumerate(comparison.class_names)),
+        **({"condition": condition_text(comparison)} if comparison.condition else {}),
+        **({"classes": classes} if classes else {}),
     }

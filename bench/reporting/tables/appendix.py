@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bench.analysis.comparison import Comparison, by_protocol
+from bench.analysis.comparison import REAL_DATA, Comparison, by_protocol
 from bench.analysis.differences import between_comparisons, between_rows, in_effect, is_of_design, values_of
 from bench.analysis.rows import Row
 from bench.common.settings_text import show
@@ -11,7 +11,7 @@ from bench.common.table import ABSENT, Cell, Table
 from bench.reporting.captions import provenance_caption, scenario_provenance
 from bench.reporting.tables.main import dataset_titles, run_columns, side_by_side
 from bench.reporting.tables.tests_and_trials import numbered
-from bench.reporting.wording import REAL_DATA, listing
+from bench.reporting.wording import listing
 
 STORED = "The values are those that the runs stored. All other model and training settings are equal."
 

@@ -9,15 +9,17 @@ from bench.analysis.comparison import Comparison
 from bench.analysis.row_tests import RowTest
 from bench.analysis.significance import against_baseline, families
 from bench.metrics.catalog import column_name, feature_space
-from bench.reporting.wording import REAL_DATA, health_text
+from bench.reporting.wording import health_text
 
 Line = dict[str, Any]  # a line of a CSV file, by column
+Key = tuple[bool, str]  # whether a line is a reference, such as the real data, and its name, which a design may share
 
 
 def main_csv(comparisons: Sequence[Comparison]) -> str:
     """A line for each row. Several comparisons stand side by side, with their titles before their columns' names."""
-    lines: dict[str | None, Line] = {row.name: {"design": row.name} for each in comparisons for row in each.all_rows}
-    lines[None] = {"design": REAL_DATA}
+    keys = [(False, row.name) for each in comparisons for row in each.all_rows]
+    keys += [(True, title) for each in comparisons for title in each.references]
+    lines: dict[Key, Line] = {key: {"design": key[1]} for key in keys}
     columns = ["design"]
     for comparison in comparisons:
         prefix = f"{comparison.title}: " if len(comparisons) > 1 else ""
@@ -30,9 +32,9 @@ def main_csv(comparisons: Sequence[Comparison]) -> str:
 def scenario_csv(scenarios: Sequence[Comparison]) -> str:
     """A line for each row in each scenario."""
     lines = [
-        {"scenario": comparison.scenario, "design": name or REAL_DATA, **line}
+        {"scenario": comparison.scenario, "design": name, **line}
         for comparison in scenarios
-        for name, line in _lines(comparison).items()
+        for (_, name), line in _lines(comparison).items()
     ]
     return to_csv(lines)
 
@@ -71,13 +73,12 @@ def to_csv(lines: Sequence[Line], columns: Iterable[str] = ()) -> str:
     return text.getvalue()
 
 
-def _lines(comparison: Comparison) -> dict[str | None, Line]:
-    """By the row's name. The real data's line is under None, which no design can be called."""
+def _lines(comparison: Comparison) -> dict[Key, Line]:
     tests, protocol = against_baseline(comparison, comparison.primary), comparison.protocol
     names = {metric: column_name(metric, comparison.kinds[metric], protocol) for metric in comparison.metrics}
-    lines: dict[str | None, Line] = {}
+    lines: dict[Key, Line] = {}
     for row in comparison.all_rows:
-        line = lines[row.name] = {}
+        line = lines[False, row.name] = {}
         for metric, name in names.items():
             value = row.estimate(metric) if row.values(metric) else None
             line |= {name: value and value.mean, f"{name} ci95": value and value.half_width}
@@ -103,9 +104,13 @@ def _lines(comparison: Comparison) -> dict[str | None, Line]:
             "warnings": " ".join(comparison.warnings),
             **_of_moderated_test(comparison, test),
         }
-    if protocol and (real := comparison.real):
-        values = {name: real.get(metric) for metric, name in names.items()}
-        lines[None] = values | {"images": real["count"], "protocol": protocol["id"]}
+    if protocol and comparison.real:
+        for title, stored in comparison.references.items():
+            values = {name: stored.get(metric) for metric, name in names.items()}
+            lines[True, title] = values | {
+                "images": stored.get("count", protocol["samples"]),
+                "protocol": protocol["id"],
+            }
     return lines
 
 

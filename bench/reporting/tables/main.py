@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from bench.analysis.comparison import Comparison, all_metrics, by_protocol
+from bench.analysis.comparison import REAL_DATA, Comparison, all_metrics, by_protocol
 from bench.analysis.rows import Row, leaders, telling_median
 from bench.analysis.significance import against_baseline
 from bench.analysis.statistics import Estimate
@@ -13,7 +13,6 @@ from bench.common.table import ABSENT, HEALTH, Cell, Table
 from bench.reporting.captions import note
 from bench.reporting.tables.published import real_references
 from bench.reporting.wording import (
-    REAL_DATA,
     at_checkpoint,
     counted,
     decimal_places,
@@ -47,7 +46,7 @@ def main_table(comparisons: Sequence[Comparison]) -> Table:
         ]
         columns = run_columns(each) | {metric: metric_column(each, metric) for metric in each.metrics}
         groups.append([columns[name] for name in dict.fromkeys(each.columns or default) if name in columns])
-    references = [REAL_DATA] if any(each.real for each in comparisons) else []
+    references = _reference_titles(comparisons)
     references += dict.fromkeys(published.design for each in comparisons for published in real_references(each))
     title = "Best tuning trials" if all(each.is_search for each in comparisons) else "Results"
     title += f"{at_checkpoint(comparisons[0])} on {listing(each.title for each in comparisons)}"
@@ -114,8 +113,12 @@ def metric_column(comparison: Comparison, metric: str) -> Column:
             if metric == comparison.primary and (median := telling_median(row, comparison.rows, metric)) is not None:
                 remarks.append(f"(median {estimate_text(Estimate(median, None, 1), places, percent)})")
             cells[row.name] = Cell(text, row.name in best, row.name in significant, " ".join(remarks))
-    real = comparison.real.get(metric)
-    below_rule = {REAL_DATA: ABSENT if real is None else estimate_text(Estimate(real, None, 1), places, percent)}
+    below_rule = {
+        title: ABSENT
+        if values.get(metric) is None
+        else estimate_text(Estimate(values[metric], None, 1), places, percent)
+        for title, values in comparison.references.items()
+    }
     below_rule |= {published.design: published.value(metric) for published in real_references(comparison)}
     heading = metric_title(comparison, metric, arrow=True) + " (best checkpoint)" * comparison.best_checkpoint
     return Column(heading, cells, below_rule)
@@ -145,6 +148,10 @@ def run_columns(comparison: Comparison) -> dict[str, Column]:
     }
 
 
+def _reference_titles(comparisons: Sequence[Comparison]) -> list[str]:
+    return list(dict.fromkeys(title for each in comparisons if each.real for title in each.references))
+
+
 def _seeds(row: Row) -> str:
     return f"{len(row.by_seed)}/{len(row.runs)}" if row.left_out else str(len(row.by_seed))
 
@@ -160,7 +167,7 @@ def _scenario_table(scenarios: Sequence[Comparison], metric: str) -> Table:
         protocol = comparison.protocol["id"] if comparison.protocol else ABSENT
         columns.append(Column(comparison.scenario, remarked, {**below_rule, "Protocol": protocol}))
         headings += [heading] if comparison.protocol else []
-    references = [REAL_DATA] if any(comparison.real for comparison in scenarios) else []
+    references = _reference_titles(scenarios)
     warnings = list(dict.fromkeys(warning for comparison in scenarios for warning in comparison.warnings))
     if len(by_protocol(scenarios)) > 1:
         references.append("Protocol")

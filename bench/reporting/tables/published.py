@@ -57,7 +57,7 @@ def published_tables(comparisons: Sequence[Comparison]) -> list[Table]:
 
 
 def _comparable(comparison: Comparison) -> list[Published]:
-    if not (comparison.protocol and is_standard_inception(comparison.protocol)):
+    if not (comparison.protocol and is_standard_inception(comparison.protocol)) or comparison.condition:
         return []
     data = (comparison.dataset["name"], str(comparison.dataset["resolution"]), str(len(comparison.class_names)))
     backbones = {"", *(run_settings(record)["model.backbone"] for record in comparison.records)}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bench.analysis.comparison import PER_CLASS_METRICS, Comparison
+from bench.analysis.comparison import PER_CLASS_METRICS, REAL_DATA, Comparison
 from bench.analysis.corruption import thirds
 from bench.analysis.differences import run_settings
 from bench.analysis.row_tests import RowTest
@@ -15,7 +15,7 @@ from bench.common.settings_text import show
 from bench.common.table import ABSENT, Cell, Table
 from bench.reporting import wording
 from bench.reporting.tables.main import SEED_COUNTS, design_table, metric_column, seed_counts
-from bench.reporting.wording import REAL_DATA, TESTS, counted, decimal_places, listing
+from bench.reporting.wording import TESTS, counted, decimal_places, listing
 
 MOST_CLASSES_NAMED = 4
 

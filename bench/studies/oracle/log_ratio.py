@@ -10,6 +10,7 @@ from torch import Tensor
 import discriminators
 from bench.common.randomness import seed_global, stream
 from bench.config.specs import RunSpec
+from bench.studies.oracle.gaussian_y import GaussianPair
 
 SPREAD = 0.5  # the standard deviation of the class means; within a class it is near 1, so classes overlap heavily
 SHIFT = 1.2  # the distance from a real class's mean to the fake class's
@@ -59,6 +60,11 @@ class MixturePair(NamedTuple):
         """The optimal logit of a discriminator that ignores the label: log q(x) / p(x)."""
         return self.real.log_densities(points).logsumexp(1) - self.fake.log_densities(points).logsumexp(1)
 
+    def density(self, points: Tensor, labels: Tensor) -> Tensor:
+        """One class's real and fake densities together, scaled to a maximum of 1."""
+        both = (self.real.log_densities(points).exp() + self.fake.log_densities(points).exp())[:, labels[0]]
+        return both / both.max()
+
 
 def toy_discriminator(spec: RunSpec, inputs: int, classes: int, seed: int) -> discriminators.Discriminator:
     """Build the design on a small MLP, without spectral norm, whose Lipschitz bound would exclude the optimum."""
@@ -70,7 +76,7 @@ def toy_discriminator(spec: RunSpec, inputs: int, classes: int, seed: int) -> di
 
 def fit(spec: RunSpec, classes: int, seed: int, steps: int, with_maps: bool) -> Measurements:
     """Train a design with the logistic loss, and measure how much of the true log-ratio its logit explains."""
-    mixtures, model = MixturePair.drawn(classes, seed), toy_discriminator(spec, 2, classes, seed)
+    mixtures, model = _problem(classes, seed), toy_discriminator(spec, 2, classes, seed)
     adam = torch.optim.Adam(model.parameters(), fused=True)
     random = stream(seed, "toy batches")
     drawn = [*mixtures.real.sample(steps * BATCH, random), *mixtures.fake.sample(steps * BATCH, random)]
@@ -86,23 +92,24 @@ def fit(spec: RunSpec, classes: int, seed: int, steps: int, with_maps: bool) -> 
         if not logits.isfinite().all():
             return found
         found |= explained(logits, mixtures.optimum(points, labels))
-        found["ignores_label"] = logits.equal(model.score(points, labels.roll(1)))
+        found["ignores_label"] = logits.equal(model.score(points, labels.roll(1, 0)))
         return found | ({"maps": _maps(model.score, classes)} if with_maps else {})
 
 
 def reference(classes: int, seed: int, with_maps: bool) -> Measurements:
     """The R² of the best discriminator that ignores the label, and the true values for the heat maps."""
-    mixtures = MixturePair.drawn(classes, seed)
+    mixtures = _problem(classes, seed)
     points, labels = _test_points(mixtures, seed)
-
-    def density(points: Tensor, labels: Tensor) -> Tensor:
-        both = sum(mixture.log_densities(points)[:, labels[0]].exp() for mixture in mixtures)
-        return torch.as_tensor(both) / torch.as_tensor(both).max()
-
     found = {"classes": classes, "seed": seed}
     found |= explained(mixtures.label_free_optimum(points), mixtures.optimum(points, labels))
-    return found | (
-        {"maps": _maps(mixtures.optimum, classes), "densities": _maps(density, classes)} if with_maps else {}
+    if with_maps and isinstance(mixtures, MixturePair):
+        found |= {"maps": _maps(mixtures.optimum, classes), "densities": _maps(mixtures.density, classes)}
+    return found
+
+
+def _problem(classes: int, seed: int) -> MixturePair | GaussianPair:
+    return (
+        GaussianPair.drawn(seed) if isinstance(classes, discriminators.Condition) else MixturePair.drawn(classes, seed)
     )
 
 
@@ -113,7 +120,7 @@ def explained(logits: Tensor, truth: Tensor) -> Measurements:
     return {"r2": round(float(r2), 5), "r2_rescaled": round(float(correlation) ** 2, 5)}
 
 
-def _test_points(mixtures: MixturePair, seed: int) -> tuple[Tensor, Tensor]:
+def _test_points(mixtures: MixturePair | GaussianPair, seed: int) -> tuple[Tensor, Tensor]:
     random = stream(seed, "toy test")
     points, labels = zip(*(mixture.sample(TEST_POINTS, random) for mixture in mixtures), strict=True)
     return torch.cat(points), torch.cat(labels)

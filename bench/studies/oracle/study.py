@@ -16,9 +16,11 @@ from bench.common.progress import Progress
 from bench.common.provenance import code_version, environment
 from bench.common.randomness import CPU
 from bench.config.specs import RunSpec
-from bench.studies.oracle import log_ratio, overlap
+from bench.studies.oracle import gaussian_y, log_ratio, overlap
+from discriminators.condition import Condition, accepted_kinds
 
 CLASSES, MAPPED_CLASSES = (2, 10, 50), 10
+GAUSSIAN_Y = Condition(gaussian_y.SIZE, "values")
 
 
 def run_study(
@@ -31,11 +33,16 @@ def run_study(
         partial(log_ratio.fit, spec, count, seed, fit_steps, maps) for count, seed, maps in cases for spec in designs
     ]
     lines = [partial(overlap.learn, spec, seed, line_steps) for seed in seeds for spec in designs]
+    with_values = [spec for spec in designs if GAUSSIAN_Y.kind in accepted_kinds(spec.design_class())]
+    gaussian = [
+        partial(log_ratio.fit, spec, GAUSSIAN_Y, seed, fit_steps, False) for seed in seeds for spec in with_values
+    ]
+    work = [*lines, *fits, *gaussian]
     results: list[log_ratio.Measurements] = []
     with multiprocessing.get_context("spawn").Pool(min(usable_cores(), 8), _set_up_worker) as pool:
-        for result in pool.imap(call, [*lines, *fits]):
+        for result in pool.imap(call, work):
             results.append(result)
-            progress("Training on the mixtures", len(results), len(lines) + len(fits))
+            progress("Training on the mixtures", len(results), len(work))
     return {
         "designs": [spec.label for spec in designs],
         "settings": {
@@ -53,7 +60,9 @@ def run_study(
             },
         },
         "environment": environment(code_version(), CPU, compiled=False) | {"seconds": round(time.monotonic() - began)},
-        "fits": results[len(lines) :],
+        "fits": results[len(lines) : len(lines) + len(fits)],
+        "gaussian_y": results[len(lines) + len(fits) :]
+        + [log_ratio.reference(GAUSSIAN_Y, seed, False) for seed in seeds],
         "mixtures": [log_ratio.reference(*case) for case in cases],
         "generators": results[: len(lines)],
     }

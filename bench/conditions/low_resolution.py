@@ -1,0 +1,103 @@
+"""Super-resolution: the condition is the image itself at a lower resolution, (N, C, h, w) from −1 to 1."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from bench.common.errors import BadInput
+from bench.conditions.classes import accuracy, class_loss, shifted_and_cut
+from bench.conditions.contract import Facts, Kind, Logits, shown_rows
+from bench.config.settings import TrainSettings
+from bench.data.dataset import Dataset, Split, balanced_subset
+from bench.data.images import fit, picture
+from bench.data.pixels import to_floats, to_pixels
+from bench.data.readers.decoding import Unreadable, decode
+
+CHUNK = 256  # images reduced at a time
+TURNS = 4
+
+
+class LowResolution(Kind):
+    name = "low_resolution"
+    caption = (
+        "Each column has the held-out condition at its top. "
+        "Under it, the real images' panel shows its bicubic enlargement and then the original."
+    )
+    fakes_follow_reals = True
+
+    @classmethod
+    def refusal(cls, train: TrainSettings) -> str | None:
+        for key in (key for key in ("diffaugment", "ada", "consistency") if getattr(train, key)):
+            return f"{key}: it would change an image but not its low-resolution condition; only train.flips keeps both"
+        if train.label_noise or train.imbalance > 1:
+            return f"{'label_noise' if train.label_noise else 'imbalance'}: it does not apply to images; remove it"
+        return None
+
+    def of(self, split: Split, rows: np.ndarray) -> Tensor:
+        chunks = np.split(rows, range(CHUNK, len(rows), CHUNK))
+        return torch.cat([self.reduced(torch.from_numpy(split.images[chunk])) for chunk in chunks])
+
+    def reduced(self, pixels: Tensor) -> Tensor:
+        return F.interpolate(to_floats(pixels), int(self.condition), mode="bilinear", antialias=True)
+
+    def of_batch(self, pixels: Tensor, kept: Tensor) -> Tensor:
+        return self.reduced(pixels)
+
+    def for_evaluation(self, dataset: Dataset, count: int) -> tuple[Tensor, Tensor]:
+        """Held-out images, each at least twice, so that the diversity of samples that share a y can be measured."""
+        distinct = balanced_subset(dataset.test.labels, count // 2)
+        order = np.resize(np.random.RandomState(0).permutation(len(distinct)), count)
+        return self.of(dataset.test, distinct)[order], torch.from_numpy(dataset.test.labels[distinct][order])
+
+    @property
+    def outputs(self) -> int:
+        return self.classes or TURNS
+
+    def augmented(self, images: Tensor, uniform: Tensor) -> Tensor:
+        return shifted_and_cut(images, uniform)
+
+    def predictor_loss(self, logits: Logits, images: Tensor, split: Split, rows: np.ndarray) -> Tensor:
+        """Without classes, it learns by how many quarter turns an image was rotated (arXiv 1803.07728)."""
+        if self.classes:
+            return class_loss(logits(images), split.labels[rows])
+        parts = [part.rot90(turns, (2, 3)) for turns, part in enumerate(images.tensor_split(TURNS))]
+        return class_loss(logits(torch.cat(parts)), np.repeat(range(TURNS), [len(part) for part in parts]))
+
+    def predicted(self, outputs: Tensor) -> Tensor:
+        return outputs.argmax(1)
+
+    def quality(self, predicted: Tensor, split: Split) -> Facts:
+        return {"accuracy": accuracy(predicted, split)} if self.classes else {}
+
+    def baselines(self) -> dict[str, Callable[[Tensor], Tensor]]:
+        return {"Bicubic": lambda conditions: self._enlarged(conditions, "bicubic")}
+
+    def cases(self, dataset: Callable[[], Dataset]) -> dict[str, Tensor]:
+        conditions = self.of(dataset().test, shown_rows(dataset()))
+        return {str(number): y for number, y in enumerate(conditions, start=1)}
+
+    def with_context(self, tiles: np.ndarray, dataset: Callable[[], Dataset]) -> np.ndarray:
+        conditions = self.of(dataset().test, shown_rows(dataset()))
+        return np.concatenate([self._enlarged(conditions, "nearest").numpy()[:, None], tiles], axis=1)
+
+    def real_tiles(self, dataset: Dataset) -> np.ndarray:
+        rows = shown_rows(dataset)
+        bicubic = self._enlarged(self.of(dataset.test, rows), "bicubic").numpy()
+        return self.with_context(np.stack([bicubic, dataset.test.images[rows]], axis=1), lambda: dataset)
+
+    def parse(self, word: str) -> Tensor:
+        """An image file. It is cropped to a square, and reduced if it is larger than y."""
+        image = decode(Path(word).read_bytes(), word) if Path(word).is_file() else Unreadable("not a file")
+        if isinstance(image, Unreadable) or image.values.dtype != np.uint8:
+            raise BadInput(f"{word}: should be an 8-bit image file, but is {getattr(image, 'cause', 'deeper')}")
+        is_small = min(image.values.shape[:2]) < self.dataset["resolution"]
+        square = picture(fit(image.values, self.condition if is_small else self.dataset["resolution"]))
+        pixels = np.atleast_3d(np.array(square.convert("L" if self.dataset["channels"] == 1 else "RGB")))
+        return self.reduced(torch.from_numpy(pixels)[None])
+
+    def _enlarged(self, conditions: Tensor, mode: str) -> Tensor:
+        return to_pixels(F.interpolate(conditions, self.dataset["resolution"], mode=mode))

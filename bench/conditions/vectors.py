@@ -1,0 +1,208 @@
+"""The three kinds of vector: attributes, values and an embedding."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from bench.common.errors import BadInput, nearest
+from bench.conditions.classes import class_loss
+from bench.conditions.contract import REGRESSORS, Facts, Kind, Logits, first_tiles, shown_rows
+from bench.config.settings import TrainSettings
+from bench.data.dataset import Dataset, Split, balanced_subset
+from bench.data.images import GRID_CLASSES, GRID_COLUMNS
+from bench.data.vectors import Vectors
+from discriminators.condition import PREDICTION_LOSSES
+
+MOST_COSINES = 8  # for one value
+MOST_SWEPT = 3
+SEARCHED_IMAGES = 20_000  # for the real images that are nearest to a picture's conditions
+
+
+class Vector(Kind):
+    """The networks see (y − centre) / scale, and the evaluation classifier also learns to predict that."""
+
+    @classmethod
+    def refusal(cls, train: TrainSettings) -> str | None:
+        return (
+            f"imbalance: it needs classes, not {cls.name}; remove it" if train.imbalance > 1 else super().refusal(train)
+        )
+
+    def of(self, split: Split, rows: np.ndarray) -> Tensor:
+        assert split.vectors is not None
+        return torch.from_numpy(split.vectors[rows])
+
+    def encode(self, conditions: Tensor) -> Tensor:
+        y = conditions.float()
+        return (y - y.new_tensor(self.facts.get("centre", 0))) / y.new_tensor(self.facts.get("scale", 1))
+
+    def for_training(self, split: Split, labels: np.ndarray, rows: np.ndarray) -> Tensor:
+        return self.encode(self.of(split, rows))
+
+    def for_evaluation(self, dataset: Dataset, count: int) -> tuple[Tensor, Tensor]:
+        """The training images' conditions, in a fixed random order, and repeated if there are too few."""
+        rows = np.resize(np.random.RandomState(0).permutation(len(dataset.train)), count)
+        return self.of(dataset.train, rows), torch.zeros(count, dtype=torch.long)
+
+    @property
+    def outputs(self) -> int:
+        """y, and then the classes of a dataset from which y was derived, since they make for richer features."""
+        return self.condition + self.facts.get("source_classes", 0)
+
+    def predictor_loss(self, logits: Logits, images: Tensor, split: Split, rows: np.ndarray) -> Tensor:
+        outputs, y = logits(images), self.encode(self.of(split, rows)).to(images.device)
+        loss = self._loss(self.predicted(outputs), y)
+        if split.source_labels is None:
+            return loss
+        return loss + class_loss(outputs[:, self.condition :], split.source_labels[rows])
+
+    def _loss(self, predicted: Tensor, y: Tensor) -> Tensor:
+        return PREDICTION_LOSSES[self.name](predicted, y)
+
+    def predicted(self, outputs: Tensor) -> Tensor:
+        return outputs[:, : self.condition]
+
+    def quality(self, predicted: Tensor, split: Split) -> Facts:
+        return self.diagnostics(predicted.cpu(), self.of(split, np.arange(len(split))))
+
+    def diagnostics(self, predicted: Tensor, conditions: Tensor) -> Facts:
+        shuffled = conditions[np.random.RandomState(0).permutation(len(conditions))]
+        return {"condition_error": self.error(predicted, conditions), "chance_error": self.error(predicted, shuffled)}
+
+    def real_tiles(self, dataset: Dataset) -> np.ndarray:
+        """The training images whose conditions are nearest to each case."""
+        rows = balanced_subset(dataset.train.labels, SEARCHED_IMAGES)
+        cases = torch.stack(list(self.cases(lambda: dataset).values()))
+        distances = torch.cdist(self.encode(cases), self.encode(self.of(dataset.train, rows)))
+        return first_tiles(dataset.train.images, list(rows[distances.argsort(stable=True)[:, :GRID_COLUMNS]]))
+
+    def parse(self, word: str) -> Tensor:
+        """An .npy file with a row for each condition, or NAME=VALUE,… where the other names keep typical values."""
+        if word.endswith(".npy"):
+            rows = [{"y": row} for row in np.atleast_1d(_load(Path(word)))]
+        else:
+            given = dict(pair.rpartition("=")[::2] for pair in word.split(","))
+            for name in given.keys() - set(self.names):
+                raise BadInput(f"{word}: should be an .npy file or NAME=VALUE; {nearest(name, self.names[:40])}")
+            rows = [dict(zip(self.names, self._typical().tolist(), strict=True)) | given]
+        vectors = Vectors()
+        for number, row in enumerate(rows):
+            vectors.add(number, row, word)
+        return self.read(vectors, list(vectors.rows), word)
+
+    def read(self, vectors: Vectors, numbers: list[int], source: object) -> Tensor:
+        """The conditions that a user gives for some images. Columns are matched by name, if they have our names."""
+        if len(vectors.names) != self.condition:
+            raise BadInput(f"{source}: a condition has {self.condition:d} numbers, not {len(vectors.names)}")
+        named = set(vectors.names) == set(self.names)
+        order = [vectors.names.index(name) for name in self.names] if named else slice(None)
+        matrix = np.stack([vectors.rows[number] for number in numbers])
+        return torch.from_numpy(vectors.as_kind(matrix, self.name, lambda row: f"row {row} of {source}")[:, order])
+
+    def _typical(self) -> Tensor:
+        return torch.tensor(self.facts.get("typical") or self.facts["centre"])
+
+
+class Attributes(Vector):
+    name = "attributes"
+    caption = "The first column has each attribute's commoner value, and each other column switches one attribute."
+
+    @classmethod
+    def fitted(cls, train: Split) -> Facts:
+        return {"typical": _stored(np.mean(np.asarray(train.vectors), axis=0) > 0.5)}
+
+    def _loss(self, predicted: Tensor, y: Tensor) -> Tensor:
+        return super()._loss(predicted, y) / math.sqrt(self.condition)  # keeps the gradient's size with many
+
+    def error(self, predicted: Tensor, conditions: Tensor) -> float:
+        """The share of the attributes that are predicted wrongly."""
+        return int(((predicted > 0) != (conditions > 0)).sum()) / conditions.numel()
+
+    def regressors(self, real: Tensor) -> Callable[[Tensor], Tensor]:
+        return Tensor.double
+
+    def cases(self, dataset: Callable[[], Dataset]) -> dict[str, Tensor]:
+        typical = self._typical()
+        switched = (typical - torch.eye(self.condition)).abs()
+        cases = {f"{'−' if has else '+'} {name}": y for name, has, y in zip(self.names, typical, switched, strict=True)}
+        return dict([("typical", typical), *cases.items()][:GRID_CLASSES])
+
+
+class Values(Vector):
+    name = "values"
+    caption = "The columns sweep a value from its 1st to its 99th percentile, while any others stay at their means."
+
+    @classmethod
+    def fitted(cls, train: Split) -> Facts:
+        values = np.asarray(train.vectors, np.float64)
+        low, high = np.quantile(values, [0.01, 0.99], axis=0)
+        rare = low == high  # a value that is nearly always the same
+        low, high = np.where(rare, values.min(0), low), np.where(rare, values.max(0), high)
+        facts = {"centre": values.mean(0), "scale": values.std(0), "low": low, "high": high}
+        return {name: _stored(each) for name, each in facts.items()}
+
+    def _loss(self, predicted: Tensor, y: Tensor) -> Tensor:
+        return F.l1_loss(predicted, y)  # at the evaluation classifier's learning rate, a squared error diverges
+
+    def error(self, predicted: Tensor, conditions: Tensor) -> float:
+        """The mean absolute error, in standard deviations of each value."""
+        return float((predicted - self.encode(conditions)).abs().double().mean())
+
+    def regressors(self, real: Tensor) -> Callable[[Tensor], Tensor]:
+        """CFID sees only linear dependence, so each value u, scaled to [0, 1], becomes cos πu, cos 2πu, …"""
+        count = min(MOST_COSINES, max(2, REGRESSORS // self.condition))
+        low, high = (real.new_tensor(self.facts[end], dtype=torch.float64) for end in ("low", "high"))
+        frequencies = math.pi * torch.arange(1, count + 1, device=real.device)
+        return lambda y: (((y - low) / (high - low)).clamp(0, 1)[:, :, None] * frequencies).cos().flatten(1)
+
+    def cases(self, dataset: Callable[[], Dataset]) -> dict[str, Tensor]:
+        cases, swept = {}, self.names[:MOST_SWEPT]
+        for index, name in enumerate(swept):
+            for value in np.linspace(self.facts["low"][index], self.facts["high"][index], GRID_CLASSES // len(swept)):
+                y = cases[f"{name} {value:.4g}"] = self._typical()
+                y[index] = value
+        return cases
+
+
+class Embedding(Vector):
+    name = "embedding"
+    caption = (
+        "Each column has the embedding of the held-out image at its top. "
+        "The real images are the training images with the nearest embeddings."
+    )
+
+    @classmethod
+    def fitted(cls, train: Split) -> Facts:
+        """One scale for all dimensions keeps the embedding's geometry, and makes its mean squared length 1."""
+        vectors = np.asarray(train.vectors)
+        [scale] = _stored(np.sqrt(vectors.var(0, np.float64).sum(keepdims=True)))
+        return {"centre": _stored(vectors.mean(0, np.float64)), "scale": scale}
+
+    def error(self, predicted: Tensor, conditions: Tensor) -> float:
+        """The mean cosine distance, which is 1 by chance."""
+        return float(self._loss(predicted.double(), self.encode(conditions).double()))
+
+    def cases(self, dataset: Callable[[], Dataset]) -> dict[str, Tensor]:
+        conditions = self.of(dataset().test, shown_rows(dataset()))
+        return {str(number): y for number, y in enumerate(conditions, start=1)}
+
+    def with_context(self, tiles: np.ndarray, dataset: Callable[[], Dataset]) -> np.ndarray:
+        return np.concatenate([dataset().test.images[shown_rows(dataset()), None], tiles], axis=1)
+
+    def real_tiles(self, dataset: Dataset) -> np.ndarray:
+        return self.with_context(super().real_tiles(dataset), lambda: dataset)
+
+
+def _stored(numbers: np.ndarray) -> list[float]:
+    return [float(f"{number:.9g}") for number in numbers.astype(float)]
+
+
+def _load(path: Path) -> np.ndarray:
+    try:
+        return np.load(path)
+    except (OSError, ValueError, EOFError) as error:
+        raise BadInput(f"{path}: not an .npy file of numbers ({error})") from None
