@@ -151,7 +151,9 @@ def environments(record: RunRecord) -> list[dict[str, str]]:
     """The hardware and software that trained a run. A run that was resumed elsewhere has several."""
     return [
         {
-            "hardware": each["hardware"] + (", compiled" if each["compiled"] else ""),
+            "hardware": each["hardware"]
+            + ", compiled" * each["compiled"]
+            + f" × {each.get('ranks')}" * ("ranks" in each),
             "code": f"{each['code']['version']} ({each['code']['hash'][:8]})",
             "torch": each["libraries"]["torch"],
             "threads": str(record.threads),

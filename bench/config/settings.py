@@ -1,5 +1,6 @@
 """Every key of an experiment file. The descriptions are the source of docs/experiments.md's reference."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -174,6 +175,10 @@ class TrainSettings(Section):
         """The size of the largest batch or microbatch."""
         largest = max(self.batch_size, self.generator_batch_size)
         return min(largest, self.microbatch or largest)
+
+    def parts(self, batch_size: int) -> int:
+        """The number of microbatches that a batch of this size is split into."""
+        return math.ceil(batch_size / (self.microbatch or batch_size))
 
     def rate_factor(self, step: int) -> float:
         """The learning rates' multiplier in the step with this index: constant, then falling linearly to zero."""
@@ -350,9 +355,15 @@ class Experiment(Section):
     stop_at: Count | None = key(None, "pause every run at this step, and score it there")
     slurm: SlurmSettings = SlurmSettings()
     device: Annotated[Device, one_of(Device)] = key("auto", "auto, cpu or cuda")
+    gpus_per_run: Annotated[Count, Field(le=64)] = key(
+        1, "the GPUs of one node that share a run's microbatches; with device=cpu, the number of processes"
+    )
+    hang_seconds: Positive = key(900.0, "a run on several GPUs fails if none of them makes progress for this long")
     check: bool = key(True, "compare a GPU's arithmetic with the CPU's before it trains or scores")
     tensorboard: bool = key(False, "also write losses, metrics and samples for TensorBoard")
-    threads: Size | None = key(None, "CPU threads for each run; by default its share of the cores")
+    threads: Size | None = key(
+        None, "CPU threads for each run, or for each of its GPUs; by default its share of the cores"
+    )
     checkpoint_seconds: NotNegative = key(120.0, "time between checkpoints")
     keep_checkpoint: bool = key(True, "keep a finished run's last checkpoint, so that it can be trained further")
 

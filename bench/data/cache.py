@@ -7,16 +7,17 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from bench.common.files import cache_root, digest, read_json, write_json
+from bench.common.files import atomic_open, cache_root, digest, read_json, write_json
 from bench.common.progress import Progress
 from bench.config.dataset_settings import DatasetSettings
+from bench.data.dataset import image_checksums_file
 from bench.data.derive import DERIVATIONS
 from bench.data.listing import Account, Listing
 
@@ -30,6 +31,7 @@ class CacheRecord:
     fingerprint: str
     checksums: dict[str, str]  # of each file in the folder
     account: Account
+    stamps: dict[str, list[int]] = field(default_factory=dict)  # of the files of images, when they were last verified
 
     @property
     def folder(self) -> Path:
@@ -50,11 +52,43 @@ class CacheRecord:
             return None
 
     def damaged_file(self, progress: Progress) -> Path | None:
-        for name, checksum in self.checksums.items():
+        """Verify the files, and update `stamps`. Images that look untouched are verified only as they are read."""
+        for name, checksum in list(self.checksums.items()):
             file = self.folder / name
-            if not os.access(file, os.R_OK) or _checksum(file, progress) != checksum:
+            if not os.access(file, os.R_OK):
                 return file
+            if self.stamps.get(name) == (stamp := file_stamp(file)):
+                continue
+            if _checksum(file, progress) != checksum:
+                return file
+            if name.endswith("-images.npy"):
+                self.stamps[name] = stamp
+                if (beside := image_checksums_file(file)).name not in self.checksums:  # an earlier release's cache
+                    with atomic_open(beside) as output:
+                        np.save(output, np.array([zlib.crc32(each) for each in np.load(file, mmap_mode="r")], "<u4"))
+                    self.checksums[beside.name] = _checksum(beside, progress)
         return None
+
+
+def file_stamp(file: Path | os.DirEntry[str]) -> list[int]:
+    """Numbers that change whenever a file is written or replaced."""
+    status = file.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+class StagedImage(NamedTuple):
+    number: int
+    content: bytes
+    is_grey: bool
+    hash: int
+
+    @classmethod
+    def of(cls, number: int, pixels: np.ndarray, stored: np.ndarray) -> "StagedImage":
+        content = pixels.tobytes()
+        # Different images may be identical once resized, so the hash also covers the original pixels.
+        original = zlib.crc32(np.ascontiguousarray(stored).data).to_bytes(4)
+        hashed = int.from_bytes(hashlib.blake2b(content, digest_size=8, salt=original).digest())
+        return cls(number, content, content[::3] == content[1::3] == content[2::3], hashed)
 
 
 class StagedImages:
@@ -66,14 +100,10 @@ class StagedImages:
         self.hashes = np.zeros(count, np.uint64)  # identical source images have equal hashes
         self._offsets = np.zeros(count, np.int64)
 
-    def add(self, number: int, pixels: np.ndarray, stored: np.ndarray) -> None:
-        content = pixels.tobytes()
-        self._offsets[number] = self.file.tell()
-        self.file.write(content)
-        self.all_grey = self.all_grey and bool((pixels == pixels[..., :1]).all())
-        # Different images may be identical once resized, so the hash also covers the original pixels.
-        original = zlib.crc32(np.ascontiguousarray(stored).data).to_bytes(4)
-        self.hashes[number] = int.from_bytes(hashlib.blake2b(content, digest_size=8, salt=original).digest())
+    def add(self, image: StagedImage) -> None:
+        self._offsets[image.number], self.hashes[image.number] = self.file.tell(), image.hash
+        self.file.write(image.content)
+        self.all_grey = self.all_grey and image.is_grey
 
     def read(self, numbers: np.ndarray, channels: int) -> Iterator[bytes]:
         side = self.resolution
@@ -101,7 +131,7 @@ def write_dataset(
     for name, split in splits.items():
         labels = np.ascontiguousarray(split[:, 1], dtype="<i8")
         content.update(labels.tobytes())
-        derived = []
+        derived, checksums = [], []
         with (draft / f"{name}-images.npy").open("wb") as file:
             shape = (len(split), side, side, channels)
             np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
@@ -113,18 +143,21 @@ def write_dataset(
                     derived.append(vector)
                 file.write(pixels)
                 content.update(pixels)
+                checksums.append(zlib.crc32(pixels))
+        np.save(image_checksums_file(Path(file.name)), np.array(checksums, "<u4"))
         arrays = {"labels": 0 * labels, "source_labels": labels} if derived else {"labels": labels}
         if derived or vectors:
             arrays["vectors"] = np.array(vectors[name] if vectors else derived, "<f4")
             content.update(arrays["vectors"].tobytes())
         for part, array in arrays.items():
             np.save(draft / f"{name}-{part}.npy", array)
-    checksums = {part.name: _checksum(part, progress) for part in sorted(draft.iterdir())}
+    hashes = {part.name: _checksum(part, progress) for part in sorted(draft.iterdir())}
     folder = cache_root() / "data" / content.hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
-    for name in checksums:  # no lock is needed, as any other process writes the same bytes
+    for name in hashes:  # no lock is needed, as any other process writes the same bytes
         (draft / name).replace(folder / name)
-    return CacheRecord(folder.name, checksums, listing.account)
+    stamps = {name: file_stamp(folder / name) for name in hashes if name.endswith("-images.npy")}
+    return CacheRecord(folder.name, hashes, listing.account, stamps)
 
 
 def _names(listing: Listing, settings: DatasetSettings) -> Any:

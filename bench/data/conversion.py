@@ -2,24 +2,29 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, write_file
+from bench.common.parallel import map_on_all_cores
 from bench.common.progress import Progress
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.cache import StagedImages
+from bench.data.cache import StagedImage, StagedImages
 from bench.data.images import fit
 from bench.data.listing import Account, Listing, counted, few
-from bench.data.readers.decoding import StoredImage, Unreadable
+from bench.data.readers.decoding import Encoded, StoredImage, Unreadable, decode
 
 BlackWhite = tuple[float, float]  # the values of black and of white
+Numbered = tuple[int, Encoded | StoredImage | Unreadable]
 
+FEW_IMAGES = 2000  # so few are converted in this process, since starting others takes a second
+CHUNK_IMAGES, CHUNK_BYTES = 128, 2**22  # the most that goes to another process at a time
 BYTES, INTEGERS, FLOATS = "8-bit", "integer", "floating-point"
 FULL_RANGES: dict[str, BlackWhite] = {BYTES: (0, 255), INTEGERS: (0, 65535), FLOATS: (0, 1)}
 SMALL_PART = 1 / 4  # values that use less of the full range than this (14 of 16 bits) suggest a wrong scale
@@ -42,6 +47,12 @@ class ValuesSeen:
         self.whole = self.whole and (values.dtype.kind != "f" or bool((values % 1 == 0).all()))
         self.types.add(values.dtype.newbyteorder("="))
 
+    def include(self, other: "ValuesSeen") -> None:
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+        self.whole = self.whole and other.whole
+        self.types |= other.types
+        self.peaks += other.peaks
+
     def __str__(self) -> str:
         return f"{' and '.join(sorted(kind.name for kind in self.types))} values from {self.low:g} to {self.high:g}"
 
@@ -52,11 +63,21 @@ class ImageStatistics:
 
     seen: dict[str, ValuesSeen] = field(default_factory=lambda: defaultdict(ValuesSeen))
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
-    bad: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # cause → unreadable images' names
+    bad: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))  # cause → unreadable images' numbers
     stacks: list[int] = field(default_factory=list)  # the image numbers of files with several frames
     transparent: int = 0
     faded: int = 0  # mostly semi-transparent images, whose last band may really be depth or infrared
     array_bands: int = 0  # the number of bands, if the transparent images came from arrays
+
+    def include(self, other: "ImageStatistics") -> None:
+        for kind, values in other.seen.items():
+            self.seen[kind].include(values)
+        for cause, numbers in other.bad.items():
+            self.bad[cause] += numbers
+        self.sizes.update(other.sizes)
+        self.stacks += other.stacks
+        self.transparent, self.faded = self.transparent + other.transparent, self.faded + other.faded
+        self.array_bands = other.array_bands if other.transparent else self.array_bands
 
 
 @contextmanager
@@ -85,14 +106,42 @@ def converted(listing: Listing, settings: DatasetSettings, scratch: Path, progre
 def _convert_all(
     staged: StagedImages, listing: Listing, ranges: dict[str, BlackWhite], settings: DatasetSettings, progress: Progress
 ) -> ImageStatistics:
-    stats, numbers = ImageStatistics(), sorted(listing.images[:, 0].tolist())
-    for done, (number, image) in enumerate(listing.read(numbers)):
-        if done % 100 == 0:
-            progress("Preparing images", done, len(numbers))
+    stats, numbers, done = ImageStatistics(), sorted(listing.images[:, 0].tolist()), 0
+    convert = partial(_convert, ranges=ranges, side=staged.resolution, drop_band=settings.extra_band == "ignore")
+    in_order = map_on_all_cores if len(numbers) > FEW_IMAGES else map
+    for images, own_stats in in_order(convert, _chunks(listing.read(numbers))):
+        progress("Preparing images", done, len(numbers))
+        done += len(images)
+        stats.include(own_stats)
+        for image in images:
+            staged.add(image)
+    if stats.bad:
+        names = {cause: list(map(listing.image_name, bad)) for cause, bad in stats.bad.items()}
+        raise BadInput(_bad_files(names, settings.path))
+    return stats
+
+
+def _chunks(images: Iterable[Numbered]) -> Iterator[list[Numbered]]:
+    chunk, size = [], 0
+    for number, image in images:
+        chunk.append((number, image))
+        size += image.values.nbytes if isinstance(image, StoredImage) else len(image[0])
+        if size > CHUNK_BYTES or len(chunk) == CHUNK_IMAGES:
+            yield chunk
+            chunk, size = [], 0
+    yield chunk
+
+
+def _convert(
+    chunk: list[Numbered], ranges: dict[str, BlackWhite], side: int, drop_band: bool
+) -> tuple[list[StagedImage], ImageStatistics]:
+    images, stats = [], ImageStatistics()
+    for number, source in chunk:
+        image = decode(*source) if isinstance(source, Encoded) else source
         if isinstance(image, StoredImage) and image.values.dtype.kind == "f" and not np.isfinite(image.values).all():
             image = Unreadable("with values that are NaN or infinite")
         if isinstance(image, Unreadable):
-            stats.bad[image.cause].append(listing.image_name(number))
+            stats.bad[image.cause].append(number)
             continue
         values = image.values
         extra_band = values.shape[2:] in ((2,), (4,))
@@ -101,16 +150,14 @@ def _convert_all(
         stats.sizes[values.shape[1], values.shape[0]] += 1
         stats.stacks += [number] * image.more_frames
         pixels = to_bytes(image, ranges[kind_of(values)])
-        if extra_band and settings.extra_band == "ignore":
+        if extra_band and drop_band:
             pixels = pixels[..., :-1]
         elif extra_band and (opacity := pixels[..., -1]).min() < 255:
             stats.transparent += 1
             stats.faded += bool(2 * np.count_nonzero(opacity >= 250) <= np.count_nonzero(opacity))
             stats.array_bands = 0 if image.from_file else values.shape[2]
-        staged.add(number, fit(pixels, staged.resolution), values)
-    if stats.bad:
-        raise BadInput(_bad_files(stats.bad, settings.path))
-    return stats
+        images.append(StagedImage.of(number, fit(pixels, side), values))
+    return images, stats
 
 
 def _bad_files(bad: dict[str, list[str]], source: object) -> str:

@@ -1,9 +1,12 @@
 """A prepared dataset: two splits of uint8 images, memory-mapped from the cache."""
 
 import json
+import os
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -11,6 +14,49 @@ from typing import Any
 import numpy as np
 
 from bench.common.errors import Damaged
+
+# Read-only: a copy-on-write mapping counts against memory, and a large dataset would not open.
+_mapped = partial(np.load, mmap_mode="r")
+
+
+def image_checksums_file(images: Path) -> Path:
+    return images.with_name(images.name.replace("images", "checksums"))
+
+
+class CheckedImages(np.ndarray):
+    """Memory-mapped images. Indexing verifies each one's CRC the first time, so no command has to hash them all."""
+
+    file: Path
+    checksums: np.ndarray
+    unchecked: np.ndarray | None = None  # None in an array that was computed from this one
+
+    @classmethod
+    def open(cls, file: Path) -> np.ndarray:
+        if not image_checksums_file(file).exists():  # an earlier release's cache, which `load_dataset` has not seen
+            return _mapped(file)
+        images = _mapped(file).view(cls)
+        images.file, images.checksums = file, np.load(image_checksums_file(file))
+        images.unchecked = np.ones(len(images), bool)
+        return images
+
+    def __getitem__(self, index: Any) -> Any:
+        plain = self.view(np.ndarray)
+        if (
+            self.unchecked is not None
+            and self.unchecked[first := index[0] if isinstance(index, tuple) else index].any()
+        ):
+            rows = self._numbers[first].ravel()
+            for row in rows[self.unchecked[rows]].tolist():
+                if zlib.crc32(plain[row]) != self.checksums[row]:
+                    with suppress(OSError):
+                        os.utime(self.file)  # so that the next command verifies it in full
+                    raise Damaged(f"{self.file}: image {row} is damaged; run the command again to prepare it anew")
+                self.unchecked[row] = False
+        return plain[index]
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        return np.arange(len(self))
 
 
 @dataclass(frozen=True)
@@ -37,13 +83,11 @@ class Dataset:
 
     @classmethod
     def open(cls, folder: Path) -> "Dataset":
-        """Memory-map a prepared dataset. Checksums are not verified here; `load_dataset` does that once per command."""
-        # Read-only: a copy-on-write mapping counts against memory, and a large dataset would not open.
-        mapped = partial(np.load, mmap_mode="r")
+        """Memory-map a prepared dataset. An image is verified when first read, and the rest by `load_dataset`."""
         names = _read(folder / "classes.json", lambda file: json.loads(file.read_bytes()))
         class_names, condition = (names, {}) if isinstance(names, list) else names.values()
-        readers: dict[str, Any] = {"images": mapped, "labels": np.load}
-        readers |= {"vectors": mapped} if "names" in condition else {}
+        readers: dict[str, Any] = {"images": CheckedImages.open, "labels": np.load}
+        readers |= {"vectors": _mapped} if "names" in condition else {}
         readers |= {"source_labels": np.load} if "source_classes" in condition else {}
         train, test = (
             Split(**{part: _read(folder / f"{name}-{part}.npy", read) for part, read in readers.items()})

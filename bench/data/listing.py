@@ -13,7 +13,7 @@ import numpy as np
 
 from bench.common.errors import BadInput, nearest
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.readers.decoding import StoredImage, Unreadable
+from bench.data.readers.decoding import Encoded, StoredImage, Unreadable
 
 if TYPE_CHECKING:
     from bench.data.vectors import Vectors
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 NO_CLASS = "/"  # the label of every image in a dataset without classes; no folder can have this name
 _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^[ .@$]|^_(?=_)|[ .]$')
 # Yields the images with the given numbers, in whichever order is quickest to read.
-Reader = Callable[[list[int]], Iterator[tuple[int, StoredImage | Unreadable]]]
+Reader = Callable[[list[int]], Iterator[tuple[int, Encoded | StoredImage | Unreadable]]]
 
 
 @dataclass

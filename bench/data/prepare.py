@@ -1,5 +1,7 @@
 """Prepare a dataset once, and find it in the cache afterwards."""
 
+import copy
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,9 +34,9 @@ def load_dataset(settings: DatasetSettings, progress: Progress = silent) -> Data
 def obtain_dataset(settings: DatasetSettings, progress: Progress) -> tuple[Dataset, Account]:
     record_file = cache_root() / "sources" / f"{source_key(settings)}.record.json"
     record = CacheRecord.load(record_file)
+    stored = copy.deepcopy(record)
     if record is None:
         record = _adopt_download(settings, progress) or _prepare(settings, progress)
-        record.save(record_file)
     elif damaged := record.damaged_file(progress):
         console.print(f"note: {damaged} is missing or damaged; preparing the dataset again")
         try:
@@ -46,7 +48,9 @@ def obtain_dataset(settings: DatasetSettings, progress: Progress) -> tuple[Datas
                 f"{damaged} is missing or damaged, and its source now gives different images; copy it from another "
                 f"cache, or delete {record_file} to use the changed images as a new dataset"
             )
-        record.save(record_file)
+    if record != stored:
+        with suppress(PermissionError) if stored else nullcontext():  # a shared cache may be read-only
+            record.save(record_file)
     return replace(Dataset.open(record.folder), warnings=record.account.warnings), record.account
 
 

@@ -1,16 +1,19 @@
 """Choose the reader for a dataset's source, and compute the key under which the source is cached."""
 
 import hashlib
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
 from bench.config.dataset_settings import CONDITION_KEYS, READING_KEYS, DatasetSettings
+from bench.data.cache import file_stamp
 from bench.data.listing import Listing
 from bench.data.readers.files import joined, open_contents, suffix, walk
 from bench.data.readers.image_files import image_paths, list_image_files
+from bench.data.readers.image_index import has_image_suffix
 from bench.data.readers.label_sources import outside_tables
 from bench.data.readers.npz import list_npz
 from bench.data.readers.parquet import list_parquet
@@ -18,6 +21,7 @@ from bench.data.readers.standard_datasets import list_standard
 from bench.data.readers.unsupported_formats import how_to_convert
 
 READER_VERSION = 2  # increase it whenever the same files would be read differently, to invalidate the cache
+STAMPED_FILES, STAMP_EVERY = 20_000, 100  # the times of all images are read up to the first count, and then a sample
 MIN_PER_SPLIT = 2  # a covariance needs two images of each class
 MIN_IMAGES = 2 * 2 * MIN_PER_SPLIT  # two classes in each of two splits
 
@@ -63,10 +67,15 @@ def source_key(settings: DatasetSettings, version: int = READER_VERSION) -> str:
 
 
 def _signature(path: Path) -> str:
-    """A hash of names, sizes and times, which changes whenever a file is added, removed, renamed or written."""
+    """A hash of names, sizes and times, which changes whenever a file is added, removed, renamed or written.
+
+    Asking a cluster's file system about a million files takes minutes. So in a large folder, most images count only by
+    their names and their folders' times, which miss a single image that is overwritten in place.
+    """
     hasher = hashlib.sha256()
-    for file in (Path(item) for _, item in walk(path)) if path.is_dir() else [path]:
-        status = file.stat() if file.is_file() else None
-        stamp = status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        hasher.update(repr((str(file), stamp)).encode())
+    items: Iterable[Path | os.DirEntry[str]] = (item for _, item in walk(path)) if path.is_dir() else [path]
+    for count, item in enumerate(items):
+        is_sampled = count < STAMPED_FILES or count % STAMP_EVERY == 0 or not has_image_suffix(item.name)
+        is_stamped = is_sampled and (item.is_file() or (count >= STAMPED_FILES and item.is_dir()))
+        hasher.update(repr((os.fspath(item), tuple(file_stamp(item)) if is_stamped else None)).encode())
     return hasher.hexdigest()

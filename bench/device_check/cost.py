@@ -112,13 +112,18 @@ def scoring_seconds(
 
 
 def cost_sentences(
-    costs: Sequence[Cost], preparation_seconds: float, device: torch.device, workers: int, timeout_min: int | None
+    costs: Sequence[Cost],
+    preparation_seconds: float,
+    device: torch.device,
+    workers: int,
+    timeout_min: int | None,
+    gpus: int = 1,
 ) -> list[str]:
     total, longest = sum(cost.seconds for cost in costs), max(cost.seconds for cost in costs)
     kept = sum((cost.evaluations + 3) * cost.weight_bytes for cost in costs)  # with the last checkpoint
     checkpoints = 2 * 3 * max(cost.weight_bytes for cost in costs)  # 2 checkpoints × (weights + 2 Adam moments)
     here = preparation_seconds + max(longest, total / workers)
-    gpu_hours = f", or {(total + preparation_seconds) / 3600:,.1f} GPU-hours" if device.type == "cuda" else ""
+    gpu_hours = f", or {(gpus * total + preparation_seconds) / 3600:,.1f} GPU-hours" if device.type == "cuda" else ""
     sentences = [
         f"The {len(costs)} runs will take about {duration(here)} here, {workers} at a time{gpu_hours}. That includes "
         f"scoring, and {duration(preparation_seconds)} of preparation. The longest run takes {duration(longest)}.",

@@ -16,6 +16,7 @@ from bench.config.specs import RunSpec
 from bench.device_check.cost import Cost, DataSize, classifier_seconds, cost_sentences, scoring_seconds, step_seconds
 from bench.device_check.findings import COMPILED, EAGER, Finding, check_eager_step, check_scoring, remedy
 from bench.device_check.memory import describe_memory, explaining_out_of_memory, require_memory
+from bench.device_check.reduction import reduction_seconds
 from bench.device_check.training_step import compile_and_compare
 from bench.evaluation.feature_spaces import PretrainedWeights, find_weights
 from bench.training.diagnostics import Values
@@ -30,8 +31,11 @@ class CheckFailed(Exception):
 def check_experiment(parts: Sequence[tuple[LoadedExperiment, DataSize]], device: torch.device, workers: int) -> bool:
     """Check each of `parts` (the experiment, or its scenarios), and return whether every check ran and passed."""
     print(f"Checking {device_name(device)} with torch {torch.__version__}. Each line gives the worst error found.")
-    check, costs = _Check(device), []
+    settings = parts[0][0].settings
+    check, costs = _Check(device, settings.gpus_per_run), []
     try:
+        if check.ranks > 1:
+            check.check_reduction(settings.hang_seconds)
         for experiment, data in parts:
             if experiment.scenario:
                 print(f"Scenario {experiment.scenario.name}:")
@@ -43,8 +47,8 @@ def check_experiment(parts: Sequence[tuple[LoadedExperiment, DataSize]], device:
         print(f"The check is INCOMPLETE, and the times leave out the feature network: {problem}")
     if not check.not_checked:
         print("This device passes the check.")
-    timeout_min = parts[0][0].settings.slurm.timeout_min
-    print(*cost_sentences(costs, check.preparation_seconds, device, workers, timeout_min), sep="\n")
+    timeout_min = settings.slurm.timeout_min
+    print(*cost_sentences(costs, check.preparation_seconds, device, workers, timeout_min, check.ranks), sep="\n")
     return not check.not_checked
 
 
@@ -76,11 +80,21 @@ class _Check:
     """Each distinct step, evaluation and preparation is checked and timed once, however many runs share it."""
 
     device: torch.device
+    ranks: int = 1
+    seconds_per_number: float = 0.0  # of a gradient that the ranks add up
     preparation_seconds: float = 0.0
     not_checked: set[str] = field(default_factory=set)
     steps: dict[str, tuple[float, int]] = field(default_factory=dict)
     evaluations: dict[str, float] = field(default_factory=dict)
     weights: dict[str, PretrainedWeights | None] = field(default_factory=dict)
+
+    def check_reduction(self, hang_seconds: float) -> None:
+        try:
+            self.seconds_per_number = reduction_seconds(self.ranks, self.device, hang_seconds)
+        except BadInput as error:
+            raise CheckFailed(f"With {self.ranks} ranks, {error}") from None
+        speed = 4e-9 / self.seconds_per_number
+        print(f"agrees   the reduction over {self.ranks} ranks: it is exact, at {speed:,.1f} GB/s")
 
     def cost(self, spec: RunSpec, settings: EvalSettings, data: DataSize) -> Cost:
         step = digest([workload(spec).settings(), spec.train.compile, repr(data.shape)])
@@ -107,8 +121,12 @@ class _Check:
         trainer, take_step = checked_step(spec, data.shape, device)
         with explaining_out_of_memory("training", "train.microbatch", train.largest_pass):
             seconds = step_seconds(take_step, spec, device)
+        sizes = trainer.networks.sizes()
+        reduced = sizes["generator"] + train.d_steps * sizes["discriminator"]
+        parts = train.parts(train.batch_size)
+        seconds = seconds * math.ceil(parts / self.ranks) / parts + reduced * self.seconds_per_number
         print(f"         {spec.variant}: a step takes {1000 * seconds:,.1f} ms and {describe_memory(spec, data.shape)}")
-        return seconds, sum(trainer.networks.sizes().values())
+        return seconds, sum(sizes.values())
 
     def _check_and_time_scoring(self, spec: RunSpec, settings: EvalSettings, data: DataSize, is_main: bool) -> float:
         preparation = digest([settings.model_dump(), repr(data)])

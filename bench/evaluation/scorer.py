@@ -31,6 +31,8 @@ from discriminators import Discriminator
 
 THUMBNAILS_PER_CLASS = 500  # enough real images to estimate a class's pixel variance
 
+Extracted = tuple[Tensor, list[Features]]  # a batch of images, and their features in each space
+
 
 class Scorer:
     """Scores images in one feature space. `errors` collects why any of the user's own metrics have failed."""
@@ -180,33 +182,50 @@ class Scorer:
         return Features(features.float(), judged if logits is None else logits, self.kind.predicted(judged))
 
 
+@torch.no_grad()
 @tf32(False)
+def extract_in_spaces(scorers: Collection[Scorer], batch: Tensor) -> Extracted:
+    first = next(iter(scorers))
+    by_judge = first.judge.network(batch.to(first.device))
+    return batch, [scorer._extract(batch, by_judge) for scorer in scorers]
+
+
 def score_in_spaces(
     wanted: Mapping[Scorer, Collection[str]],
     batches: Iterable[Tensor],
     conditions: Tensor,
     labels: Tensor,
     seen: np.ndarray | None = None,
+) -> dict[Scorer, Scores]:
+    """Compute each scorer's metrics and diagnostics, in one pass over `batches` of uint8 images (N, H, W, C)."""
+    return score_extracted(wanted, (extract_in_spaces(wanted, batch) for batch in batches), conditions, labels, seen)
+
+
+@tf32(False)
+def score_extracted(
+    wanted: Mapping[Scorer, Collection[str]],
+    batches: Iterable[Extracted],
+    conditions: Tensor,
+    labels: Tensor,
+    seen: np.ndarray | None = None,
     discriminator: Discriminator | None = None,
 ) -> dict[Scorer, Scores]:
-    """Compute each scorer's metrics and diagnostics, in one pass over `batches` of uint8 images (N, H, W, C).
+    """`seen` holds the sorted indices of the training images that the GAN saw, if it did not see them all.
 
-    `seen` holds the sorted indices of the training images that the GAN saw, if it did not see them all. Only the first
-    space's features are kept in memory; the others', and the images if a metric asks for them, go to temporary files.
+    Only the first space's features are kept in memory; the others', and the images if a metric asks for them, go to
+    temporary files.
     """
     first, count = next(iter(wanted)), len(labels)
     keeps_images = any("images" in each.functions[name].inputs for each, names in wanted.items() for name in names)
     features = {scorer: Gathering(count, on_disk=scorer is not first) for scorer in wanted}
     images, small = Gathering(count, on_disk=True), Gathering(count)
-    for batch in batches:
+    for batch, in_each_space in batches:
         first.progress("Scoring samples", small.done, count)
         small.add(thumbnails(batch).cpu())
         if keeps_images:
             images.add(batch)
-        with torch.no_grad():
-            by_judge = first.judge.network(batch.to(first.device))
-        for scorer, gathering in features.items():
-            gathering.add(*scorer._extract(batch, by_judge))
+        for gathering, found in zip(features.values(), in_each_space, strict=True):
+            gathering.add(*found)
     pixel_moments = moments(small.whole()[0].split(first.settings.batch_size), labels, first.dataset.num_classes)
     scores = {}
     for scorer, metrics in wanted.items():

@@ -5,6 +5,7 @@ import itertools
 import re
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -51,8 +52,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Resources:
-    device: str
-    threads: int
+    device: str  # if the task has several ranks, the first of their GPUs
+    threads: int  # for each rank
 
 
 class Stopped(BaseException):
@@ -65,6 +66,7 @@ class Monitor:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.signal: int | None = None  # a signal handler sets only this, because it may interrupt a training step
+        self.on_progress: Callable[[], None] = lambda: None
         self._progress = TaskProgress()
         self._pace, self._written = Pace(), 0.0
 
@@ -79,6 +81,7 @@ class Monitor:
     def _publish(self, **changes: Any) -> None:
         if self.signal is not None:
             raise Stopped
+        self.on_progress()
         self._progress = replace(self._progress, **changes)
         if time.monotonic() - self._written > PROGRESS_INTERVAL:
             write_progress(self.folder, self._progress)
@@ -112,7 +115,7 @@ def execute(task: Task, resources: Resources, owner: claims.Owner, monitor: Moni
         print(f"{task.name}: stopped {reason}, with its progress saved")
     except BaseException as error:  # this includes sys.exit(0), since the task did not reach its end
         outcome = ExitStatus.FAILED
-        write_failure(task.folder, Failure(_cause(error), task.log.name))
+        write_failure(task.folder, Failure(cause_of(error), task.log.name))
         traceback.print_exc()
     clear_progress(task.folder)
     if outcome != ExitStatus.STOPPED or isinstance(owner, claims.Process):  # a stopped job may be requeued
@@ -120,7 +123,7 @@ def execute(task: Task, resources: Resources, owner: claims.Owner, monitor: Moni
     return outcome
 
 
-def _cause(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
     """The error in one line. If it passed through a user's own code, that file and line number come first."""
     if isinstance(error, SystemExit):
         what = f"sys.exit({'' if error.code is None else repr(error.code)}) was called"

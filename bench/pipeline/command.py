@@ -66,6 +66,7 @@ def run(
         submitter.check()
     else:
         device = choose_device(settings.device)
+        slots(settings, device, 1, jobs)
         if device.type == "cpu":  # a GPU is asked by its worker, since asking opens a context on it
             for precision in {spec.train.precision for spec in experiment.specs}:
                 check_precision(precision, device)

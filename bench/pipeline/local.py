@@ -24,11 +24,18 @@ PRELOAD = ["bench.pipeline.worker.one_run", "bench.launch.local", "torch._dynamo
 
 
 def slots(settings: Experiment, device: torch.device, runs: int, jobs: int | None) -> list[Resources]:
-    """Assign each worker a device and threads. By default there is one worker per GPU, or per core on a CPU."""
-    cores, gpus = usable_cores(), torch.cuda.device_count() if device.type == "cuda" else 0
-    count = min(runs, jobs or gpus or max(1, cores // (settings.threads or 1)))
-    threads = settings.threads or max(1, cores // count)
-    return [Resources(f"cuda:{slot % gpus}" if gpus else "cpu", threads) for slot in range(count)]
+    """Assign each worker its GPUs and threads. By default no GPU, or on a CPU no core, serves two workers."""
+    cores, gpus, ranks = (
+        usable_cores(),
+        torch.cuda.device_count() if device.type == "cuda" else 0,
+        settings.gpus_per_run,
+    )
+    if 0 < gpus < ranks:
+        raise BadInput(f"gpus_per_run: {ranks} GPUs are needed, and this machine has {gpus}; lower it, or use --slurm")
+    groups = gpus // ranks
+    count = min(runs, jobs or groups or max(1, cores // (ranks * (settings.threads or 1))))
+    threads = settings.threads or max(1, cores // (ranks * count))
+    return [Resources(f"cuda:{slot % groups * ranks}" if gpus else "cpu", threads) for slot in range(count)]
 
 
 def run_plan(
@@ -43,7 +50,9 @@ def run_plan(
         and (to_train := [spec for plan, _ in work.parts for spec in plan.to_train])
     ):
         first = next(inputs for plan, inputs in work.parts if plan.to_train)
-        warn_if_slow_on_cpu(to_train, first, min(len(workers), usable_cores()), workers[0].threads)
+        warn_if_slow_on_cpu(
+            to_train, first, min(len(workers) * settings.gpus_per_run, usable_cores()), workers[0].threads
+        )
     failed, rescored = [], work.run_names(Action.RESCORE)
 
     def announce(task: Task, outcome: ExitStatus) -> None:

@@ -158,6 +158,8 @@ def gather(experiment: LoadedExperiment, results: Path, datasets: Datasets) -> T
         check=settings.check,
         tensorboard=settings.tensorboard,
         keep_checkpoint=settings.keep_checkpoint,
+        ranks=settings.gpus_per_run,
+        hang_seconds=settings.hang_seconds,
     )
 
 

@@ -37,9 +37,26 @@ def resolved(experiment: LoadedExperiment) -> LoadedExperiment:
         variants[spec.variant] = with_recipe(spec, dataset.resolution)
         if refusal := KINDS[dataset.condition].refusal(variants[spec.variant].train):
             raise BadInput(f"train.{refusal}")
+        if (ranks := experiment.settings.gpus_per_run) > 1:
+            variants[spec.variant] = _for_ranks(variants[spec.variant], ranks)
     try_networks(list(variants.values()), likely_shape(dataset))
     specs = [variants[spec.variant].model_copy(update={"seed": spec.seed}) for spec in experiment.specs]
     return replace(experiment, specs=specs)
+
+
+def _for_ranks(spec: RunSpec, ranks: int) -> RunSpec:
+    """Every rank needs a part of every batch. The step is eager, since a CUDA graph would hold the collectives."""
+    train = spec.train
+    batch = min(train.batch_size, train.generator_batch_size)
+    if (parts := train.parts(batch)) < ranks:
+        size = batch // ranks
+        raise BadInput(
+            f"gpus_per_run: {ranks} GPUs share a batch's parts, but {spec.label}'s batch of {batch} has only {parts}; "
+            + (f"set train.microbatch={size}" if size >= 2 else "use fewer GPUs or larger batches")
+        )
+    if train.compile is True:
+        raise BadInput("train.compile: a run on several GPUs takes the eager step; set it to auto")
+    return spec.model_copy(update={"train": train.model_copy(update={"compile": False})})
 
 
 def _resolved_scenario(experiment: LoadedExperiment) -> LoadedExperiment:

@@ -31,7 +31,8 @@ def job_resources(settings: Experiment, specs: Sequence[RunSpec], dataset: Datas
     """Estimate a job's CPUs and memory. Training memory counts only if `specs` is given, and data if `dataset` is."""
     runs: Sequence[RunSpec | Experiment] = specs or [settings]
     compiled = any(gpu if run.train.compile == "auto" else run.train.compile for run in runs)
-    memory = LIBRARY_BYTES + CUDA_BYTES * gpu + COMPILER_BYTES * compiled + _data_bytes(settings.eval, dataset)
+    compiled = compiled and settings.gpus_per_run == 1
+    memory = LIBRARY_BYTES + CUDA_BYTES * gpu + COMPILER_BYTES * compiled
     memory += LARGE_NETWORK_BYTES * sum(name not in ("judge", "inception", "dinov2") for name in _spaces(settings.eval))
     if not gpu:
         shape = shape_of(dataset) if dataset else likely_shape(settings.dataset)
@@ -40,7 +41,10 @@ def job_resources(settings: Experiment, specs: Sequence[RunSpec], dataset: Datas
         memory += max(classifier, HEAP_OVERHEAD * max(steps, default=0))
         memory += EXTRACTOR_BYTES * settings.eval.batch_size * any(name != "judge" for name in _spaces(settings.eval))
     # Eager GPU training needs one core to launch kernels and one to load data; CPU training and compiling use more.
-    return JobResources(cpus=settings.threads or (2 if gpu and not compiled else 4), mem_gb=math.ceil(memory / GB))
+    cpus, ranks = settings.threads or (2 if gpu and not compiled else 4), settings.gpus_per_run
+    return JobResources(
+        cpus=ranks * cpus, mem_gb=math.ceil((ranks * memory + _data_bytes(settings.eval, dataset)) / GB)
+    )
 
 
 def _spaces(settings: EvalSettings) -> list[str]:

@@ -1,5 +1,6 @@
 """Carry out a plan on SLURM: the shared preparation, then arrays of runs, then the report or next round."""
 
+import copy
 import math
 import time
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest
 from bench.common.progress import console, terminal_progress
 from bench.common.provenance import code_version, freeze_code
-from bench.config.settings import Experiment
+from bench.config.settings import Experiment, SlurmSettings
 from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.launch import claims
@@ -32,7 +33,13 @@ def make_submitter(settings: Experiment, results: Path) -> Submitter:
     folder = ResultsFolder(results.resolve())
     code = folder.slurm_folder / f"code-{code_version()['hash']}"
     environment = {"CGAN_BENCH_CACHE": str(cache_root())}
-    return Submitter(settings.slurm, folder.slurm_folder, folder.name, environment, code, _needs(settings))
+    return Submitter(_with_gpus(settings), folder.slurm_folder, folder.name, environment, code, _needs(settings))
+
+
+def _with_gpus(settings: Experiment) -> SlurmSettings:
+    """`gpus_per_run` raises the number of GPUs requested, unless that request has been switched off."""
+    slurm, ranks = settings.slurm, settings.gpus_per_run
+    return slurm.model_copy(update={"gpus": ranks}) if 0 < (slurm.gpus or 0) < ranks else slurm
 
 
 def _needs(settings: Experiment, specs: Sequence[RunSpec] = (), dataset: Dataset | None = None) -> JobResources:
@@ -52,8 +59,11 @@ def submit_plan(work: ExperimentPlan, settings: Experiment, submitter: Submitter
     device = "cuda" if settings.device == "auto" and request.has_gpu else settings.device
     resources = Resources(device, settings.threads or request.cpus)
     preparation, tasks = work.preparation(), work.run_tasks()
-    given = [_preparation_job(preparation, resources, submitter)] if preparation else []
-    jobs = submitter.submit(tasks, resources, given=given)
+    on_one_gpu = copy.copy(submitter)
+    on_one_gpu.settings = settings.slurm
+    given = [_preparation_job(preparation, resources, on_one_gpu)] if preparation else []
+    each_rank = Resources(device, settings.threads or max(1, request.cpus // settings.gpus_per_run))
+    jobs = submitter.submit(tasks, each_rank, given=given)
     arrays = dict.fromkeys(job.array for job in jobs)
     packed = f", up to {math.ceil(len(tasks) / len(jobs))} in each" if len(jobs) < len(tasks) else ""
     console.print(f"Submitted {len(tasks)} runs as job {', '.join(arrays)}{packed}")

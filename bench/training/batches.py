@@ -1,6 +1,6 @@
 """The inputs of each training step. They depend only on the seed and the step, so every design gets the same ones."""
 
-import math
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import torch
@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_map
 
 from bench.common.randomness import stream
 from bench.conditions.contract import Kind
+from bench.config.settings import TrainSettings
 from bench.config.specs import RunSpec
 from bench.data.dataset import Split
 from bench.data.pixels import to_floats
@@ -17,6 +18,7 @@ from bench.training.regularisers.registry import Uniform, switched_on
 from discriminators.losses import LOSSES
 
 RESIDENT_SHARE = 0.25  # data is kept on the GPU if it needs less than this fraction of the free memory
+PREFETCHED_BYTES = 2**30  # on a CPU, smaller data soon lies in memory, and a thread would gain nothing
 UPLOAD_CHUNK = 4096  # images
 
 
@@ -30,9 +32,9 @@ class Inputs(NamedTuple):
     fake_labels: Tensor
     fake_uniform: Uniform
 
-    def parts(self, microbatch: int | None) -> list["Inputs"]:
-        """Split into the fewest near-equal microbatches of at most `microbatch` images, keeping real–fake pairs."""
-        count = math.ceil(len(self.latents) / microbatch) if microbatch else 1
+    def parts(self, train: TrainSettings) -> list["Inputs"]:
+        """Split into the fewest near-equal microbatches of at most `train.microbatch`, keeping real–fake pairs."""
+        count = train.parts(len(self.latents))
         if count == 1:
             return [self]
         return [tree_map(lambda tensor, i=index: tensor.tensor_split(count)[i], self) for index in range(count)]
@@ -71,6 +73,9 @@ class Batches:
                 chunk = slice(start, start + UPLOAD_CHUNK)
                 self.resident[chunk].copy_(torch.from_numpy(data.images[self.rows[chunk]]))
         self._epoch, self._order = -1, torch.empty(0)
+        from_disk = self.resident is None and (device.type == "cuda" or size > PREFETCHED_BYTES)
+        self._reader = ThreadPoolExecutor(1) if from_disk else None
+        self._prefetched: dict[tuple[int, int], tuple[Tensor, Future[Tensor]]] = {}
 
     def draw(self, step: int) -> Draw:
         train, paired = self.train, LOSSES[self.train.loss].paired or self.kind.fakes_follow_reals
@@ -99,9 +104,12 @@ class Batches:
         return latents, torch.randint(len(self.labels), (count,), generator=random, device=self.device)
 
     def _reals(self, step: int, count: int) -> tuple[Tensor, Tensor]:
-        indices = self._indices(step * count, count)
+        indices, reading = self._prefetched.get((step, count)) or (self._indices(step * count, count), None)
         on_device = self._upload(indices)
-        pixels = self._pixels(indices, on_device)
+        pixels = self._upload(reading.result()) if reading else self._pixels(indices, on_device)
+        if self._reader:  # read the next step's images while this step runs
+            following = self._indices((step + 1) * count, count)
+            self._prefetched = {(step + 1, count): (following, self._reader.submit(self._read, following))}
         if self.train.flips:
             mirrored = self._uniform("flips", step, count, 1, 1, 1) < 0.5
             pixels = torch.where(mirrored, pixels.flip(2), pixels)
@@ -109,9 +117,10 @@ class Batches:
         return images, self.kind.of_batch(pixels, self.labels[on_device])
 
     def _pixels(self, indices: Tensor, on_device: Tensor) -> Tensor:
-        if self.resident is not None:
-            return self.resident[on_device]
-        return self._upload(torch.from_numpy(self.images[self.rows[indices.numpy()]]))
+        return self._upload(self._read(indices)) if self.resident is None else self.resident[on_device]
+
+    def _read(self, indices: Tensor) -> Tensor:
+        return torch.from_numpy(self.images[self.rows[indices.numpy()]])
 
     def _uniform(self, purpose: str, step: int, *shape: int) -> Tensor:
         return torch.rand(shape, generator=stream(self.seed, purpose, step, self.device), device=self.device)

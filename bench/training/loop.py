@@ -23,7 +23,8 @@ class Callbacks(NamedTuple):
 
 
 def advance(trainer: Trainer, batches: Batches, take_step: Step, step: int) -> Values:
-    seed_global(batches.seed, "step", step, trainer.device)
+    rank = trainer.team.rank  # each has its own stream, or a design's dropout would repeat its masks on every rank
+    seed_global(batches.seed, f"step of rank {rank}" if rank else "step", step, trainer.device)
     trainer.schedule(step)
     return take_step(batches.draw(step))
 

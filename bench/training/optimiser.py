@@ -60,9 +60,12 @@ class Optimiser:
         for parameter, gradient in before.items():
             parameter.grad = gradient if parameter.grad is None else gradient.add_(parameter.grad)
 
+    def gradients(self) -> Iterator[Tensor]:
+        return (parameter.grad for parameter in self.parameters.values() if parameter.grad is not None)
+
     def step(self) -> Tensor:
         """One update on the accumulated gradient. Returns that gradient's norm."""
-        gradients = [parameter.grad for parameter in self.parameters.values() if parameter.grad is not None]
+        gradients = list(self.gradients())
         norm = torch.stack(torch._foreach_norm(gradients)).norm() if gradients else torch.zeros((), device=self.device)
         self.adam.step()
         self.adam.zero_grad()

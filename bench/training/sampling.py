@@ -11,15 +11,19 @@ from bench.backbones import Generator
 from bench.common.randomness import stream
 from bench.data.pixels import to_pixels
 
+EVERY = slice(None)
+
 
 class Diverged(ArithmeticError):
     """Training has produced numbers that are not finite."""
 
 
-def evaluation_samples(generator: Generator, seed: int, conditions: Tensor, batch_size: int = 100) -> Iterator[Tensor]:
-    """Generate a uint8 image for each condition, in batches."""
+def evaluation_samples(
+    generator: Generator, seed: int, conditions: Tensor, batch_size: int = 100, batches: slice = EVERY
+) -> Iterator[Tensor]:
+    """Generate a uint8 image for each condition, in batches. `batches` selects those that this process makes."""
     latents = torch.randn(len(conditions), generator.z_dim, generator=stream(seed, "evaluation"))
-    return _render(generator, latents, conditions, batch_size)
+    return _render(generator, latents, conditions, batch_size, batches)
 
 
 def grid(generator: Generator, seed: int, conditions: Tensor, columns: int) -> np.ndarray:
@@ -41,9 +45,11 @@ def _tiles(generator: Generator, latents: Tensor, labels: Tensor, columns: int) 
 
 
 @torch.no_grad()
-def _render(generator: Generator, latents: Tensor, labels: Tensor, batch_size: int) -> Iterator[Tensor]:
+def _render(
+    generator: Generator, latents: Tensor, labels: Tensor, batch_size: int, batches: slice = EVERY
+) -> Iterator[Tensor]:
     device = next(generator.parameters()).device
-    for z, y in zip(latents.split(batch_size), labels.split(batch_size), strict=True):
+    for z, y in zip(latents.split(batch_size)[batches], labels.split(batch_size)[batches], strict=True):
         images = generator(z.to(device), y.to(device))
         if not images.isfinite().all():
             raise Diverged

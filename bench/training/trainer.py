@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -16,8 +17,10 @@ from bench.training.batches import Draw, Inputs
 from bench.training.diagnostics import Values, logit_diagnostics, mean_of_each, sum_of_each
 from bench.training.optimiser import Optimiser
 from bench.training.regularisers.registry import Regularisers, Uniform
+from bench.training.team import ALONE, Team
 from discriminators import Batch, Discriminator
 
+Logits = tuple[Tensor, Tensor]  # of the real images and of the fakes
 BatchTensors = tuple[Tensor, Tensor, Tensor, Tensor]  # a Batch's fields and images, as a tuple for torch.compile
 
 
@@ -31,8 +34,8 @@ class Microbatch(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, networks: Networks, train: TrainSettings, device: torch.device) -> None:
-        self.networks, self.train, self.device = networks, train, device
+    def __init__(self, networks: Networks, train: TrainSettings, device: torch.device, team: Team = ALONE) -> None:
+        self.networks, self.train, self.device, self.team = networks, train, device, team
         self.generator, self.discriminator = networks
         self.regularisers = Regularisers(train).to(device, next(self.generator.parameters()).dtype)
         for network in networks:
@@ -48,6 +51,8 @@ class Trainer:
         self.bf16 = train.precision == "bf16"
         self._trainable = [parameter for parameter in self.discriminator.parameters() if parameter.requires_grad]
         self._updates_done = 0  # the number of D updates before this step
+        rows = torch.arange(train.batch_size).tensor_split(train.parts(train.batch_size))
+        self._own_rows = torch.cat(list(team.own(rows))).to(device)  # this rank's, in a batch of the discriminator
 
     def schedule(self, step: int) -> None:
         """Prepare for the step with this index."""
@@ -61,18 +66,19 @@ class Trainer:
         for_generator, *for_discriminator = draw.updates()
         updates = [self._update_generator(for_generator)]
 
-        seen: list[Microbatch] = []
+        seen: list[Logits] = []
         for number, inputs in enumerate(for_discriminator, start=self._updates_done):
-            values, parts = self._update_discriminator(inputs)
+            values, parts, logits = self._update_discriminator(inputs)
             updates.append(values)
+            seen.append(logits)
             if self.regularisers.lazy and number % self.train.penalty_every == 0:
                 updates.append(self._update_on_lazy_penalties(parts))
-            seen += parts
 
         if self.average is not None:
             with torch.no_grad():
                 torch._foreach_lerp_([*self.average.parameters()], [*self.generator.parameters()], 1 - self.train.ema)
-        return mean_of_each(updates) | logit_diagnostics(*_logits(seen), self.train.loss)
+        real, fake = map(torch.cat, zip(*seen, strict=True))
+        return mean_of_each(updates) | logit_diagnostics(real, fake, self.train.loss)
 
     def generator_loss(self, inputs: Inputs) -> tuple[Tensor, Values]:
         fake = self._fakes(inputs)
@@ -114,15 +120,15 @@ class Trainer:
         self._set_discriminator_trainable(False)
         losses = [_backward("generator", *self.generator_loss(part), share) for part, share in self._split(inputs)]
         self._set_discriminator_trainable(True)
-        return sum_of_each(losses) | {"generator_gradient_norm": self.optimisers["generator"].step()}
+        return self._descend("generator", losses)
 
-    def _update_discriminator(self, inputs: Inputs) -> tuple[Values, list[Microbatch]]:
+    def _update_discriminator(self, inputs: Inputs) -> tuple[Values, list[Microbatch], Logits]:
         regularisers = self.regularisers
-        whole = len(inputs.parts(self.train.microbatch)) == 1
+        whole = self.train.parts(len(inputs.latents)) == 1
         if regularisers.observing_first and not whole:
             with self._buffers_restored():  # an extra forward pass finds the whole batch's logits
                 parts = [_detached(self._forward(*part)[-1]) for part in self._split(inputs)]
-            regularisers.observe(regularisers.observing_first, *_logits(parts))
+            regularisers.observe(regularisers.observing_first, *self._logits(parts))
 
         losses, parts = [], []
         for part_inputs, share in self._split(inputs):
@@ -136,18 +142,32 @@ class Trainer:
                     losses += [self._backward_penalty(key, part) for key in regularisers.on_own_pass]
             parts.append(_detached(part))
 
-        observed = with_prefix("discriminator", regularisers.observe(regularisers.observing_last, *_logits(parts)))
-        norm = self.optimisers["discriminator"].step()
-        return sum_of_each(losses) | observed | {"discriminator_gradient_norm": norm}, parts
+        logits = self._logits(parts)
+        observed = with_prefix("discriminator", regularisers.observe(regularisers.observing_last, *logits))
+        return self._descend("discriminator", losses) | observed, parts, logits
 
     def _update_on_lazy_penalties(self, parts: list[Microbatch]) -> Values:
         weight = self.train.penalty_every
-        losses = sum_of_each(
-            [self._backward_penalty(key, part, weight) for part in parts for key in self.regularisers.lazy]
-        )
-        self.optimisers["discriminator"].step()
-        del losses["discriminator"]  # that name is logged for the main loss only
-        return losses
+        losses = [self._backward_penalty(key, part, weight) for part in parts for key in self.regularisers.lazy]
+        values = self._descend("discriminator", losses)
+        del values["discriminator"], values["discriminator_gradient_norm"]  # they are logged for the main loss only
+        return values
+
+    def _descend(self, network: str, losses: list[Values]) -> Values:
+        """Add up the gradients and logged values of all ranks' parts, and take one optimiser step."""
+        optimiser, values = self.optimisers[network], sum_of_each(losses)
+        self.team.add_up(chain(optimiser.gradients(), values.values()))
+        self.team.copy_from_rank_0(chain(self.generator.buffers(), self.discriminator.buffers()))
+        return values | {f"{network}_gradient_norm": optimiser.step()}
+
+    def _logits(self, parts: list[Microbatch]) -> Logits:
+        """The logits of the whole batch, including the parts of other ranks."""
+        real, fake = torch.cat([part.real.score for part in parts]), torch.cat([part.fake.score for part in parts])
+        if self.team.size == 1:
+            return real, fake
+        whole = real.new_zeros(2, self.train.batch_size)
+        self.team.add_up([whole.index_copy_(1, self._own_rows, torch.stack([real, fake]).view(2, -1))])
+        return whole[0], whole[1]
 
     def _forward(self, inputs: Inputs, share: float) -> tuple[Tensor, Values, Microbatch]:
         loss, terms, *batches = self.discriminator_loss(inputs)
@@ -173,8 +193,8 @@ class Trainer:
         return _backward("discriminator", weight * penalty, terms, part.share)
 
     def _split(self, inputs: Inputs) -> Iterator[tuple[Inputs, float]]:
-        """Yield each microbatch and its fraction of the batch. Buffers (spectral norm, batch norm) update only once."""
-        *earlier, last = inputs.parts(self.train.microbatch)
+        """Yield this rank's microbatches and their fractions of the batch. The networks' buffers update only once."""
+        *earlier, last = self.team.own(inputs.parts(self.train))
         for part in earlier:
             with self._buffers_restored():
                 yield part, len(part.latents) / len(inputs.latents)
@@ -203,7 +223,3 @@ def _backward(network: str, loss: Tensor, terms: Values, share: float) -> Values
 def _detached(part: Microbatch) -> Microbatch:
     real, fake = (Batch(*map(Tensor.detach, batch)).of(batch.images.detach()) for batch in (part.real, part.fake))
     return part._replace(real=real, fake=fake)
-
-
-def _logits(parts: list[Microbatch]) -> tuple[Tensor, Tensor]:
-    return torch.cat([part.real.score for part in parts]), torch.cat([part.fake.score for part in parts])

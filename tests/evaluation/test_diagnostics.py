@@ -11,6 +11,7 @@ from helpers import digits, outputs, refusal, run, tiny_experiment, tiny_spec
 import bench
 import discriminators
 from bench.common.randomness import CPU
+from bench.conditions.registry import kind_of
 from bench.training.corruption import select
 from bench.training.diagnostics import RunningMeans, logit_diagnostics
 from bench.training.probe import probe
@@ -58,10 +59,11 @@ class Remembers(discriminators.Discriminator):
 
 def test_the_probe_sees_memory_and_the_labels_effect():
     seen = select(digits().train.labels, tiny_spec().train, 0)
-    found = probe(Remembers(discriminators.MLPTrunk(1), 10), digits(), seen, CPU)
+    found = probe(Remembers(discriminators.MLPTrunk(1), 10), digits(), kind_of(digits()), seen, CPU)
     assert found == {"held_out_score": 0, "label_effect": 0, "seen_advantage": 1}
     blind, sighted = (
-        probe(discriminators.create(name, 10, 8, 1, 4).eval(), digits(), seen, CPU) for name in ("acgan", "projection")
+        probe(discriminators.create(name, 10, 8, 1, 4).eval(), digits(), kind_of(digits()), seen, CPU)
+        for name in ("acgan", "projection")
     )
     assert blind["label_effect"] == 0 < sighted["label_effect"] and blind["seen_advantage"] == pytest.approx(
         0.5, abs=0.1

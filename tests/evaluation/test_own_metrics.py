@@ -33,7 +33,9 @@ def files():
 
 
 def samples(folder=RESULTS):
-    return torch.cat(list(evaluation_samples(bench.load_generator(folder / "runs/projection/seed-0"), 0, 60)))
+    return torch.cat(
+        list(evaluation_samples(bench.load_generator(folder / "runs/projection/seed-0"), 0, torch.arange(60) % 10))
+    )
 
 
 def test_a_metric_is_added_to_finished_runs_reaches_every_output_and_follows_edits(finished, capsys):

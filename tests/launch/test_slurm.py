@@ -165,6 +165,25 @@ def test_signals_requeues_and_kills_change_nothing(cluster):
 
 
 @slow
+def test_a_run_on_two_ranks_gets_two_gpus_and_survives_a_time_limit_and_a_requeue(cluster):
+    train = {"steps": 900, "d_steps": 1, "microbatch": 4}
+    experiment = tiny_experiment(designs=["projection"], seeds=[0], train=train, eval={"every": 300}, gpus_per_run=2)
+    assert run(experiment, "--out", "local") == 0
+    assert run(experiment, "--slurm", "checkpoint_seconds=0.3") == 0
+    folder = RunFolder(RESULTS / "runs/projection/seed-0")
+    job = claims.current(folder.path).owner.id
+    assert [line.split()[0] for line in queued("%i", "%b") if "gpu:2" in line] == [job]
+    for attempt, blow in enumerate([("scancel", "--signal=USR2"), ("scontrol", "requeue")], start=2):
+        wait_until(lambda attempt=attempt: len(list(claims.history(folder.path))) >= attempt, seconds=600)
+        step = folder.record().step
+        wait_until(lambda step=step: folder.record().step > step)
+        ask(*blow, job)
+    assert run(experiment, "--slurm", "--wait") == 0
+    assert (folder.path / "run.log").read_text().count("with its progress saved") == 2
+    assert outputs(RESULTS) == outputs("local")
+
+
+@slow
 def test_a_gpu_job_that_finds_none_fails_at_once_and_its_dependents_end(cluster, capsys, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert run(tiny_experiment(device="auto"), "--slurm", "--wait") == 1

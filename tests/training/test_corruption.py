@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import bench
 from bench.common.randomness import CPU
+from bench.conditions.registry import kind_of
 from bench.config.settings import TrainSettings
 from bench.data.dataset import Split
 from bench.evaluation.scorer import score_in_spaces
@@ -29,7 +30,7 @@ def test_a_long_tail_has_the_published_totals(imbalance, total):
 
 
 def test_noise_redraws_from_all_classes():
-    rows, labels = select(CIFAR_LABELS, TrainSettings(label_noise=0.4), 0)
+    rows, labels, _ = select(CIFAR_LABELS, TrainSettings(label_noise=0.4), 0)
     assert len(rows) == 50_000 and (labels != CIFAR_LABELS).mean() == pytest.approx(0.4 * 0.9, abs=0.01)
 
 
@@ -48,10 +49,10 @@ def test_every_design_is_shown_the_kept_images_alone_under_the_same_wrong_labels
     data = Split(np.arange(200, dtype=np.uint8).reshape(-1, 1, 1, 1), np.arange(200) % 4)
     for design in ("acgan", "projection"):
         spec = tiny_spec(design, data_fraction=0.2, label_noise=0.5, batch_size=40)
-        inputs = Batches(data, spec, CPU).draw(0).inputs
+        inputs = Batches(data, kind_of(digits()), spec, CPU).draw(0).inputs
         shown = zip(((inputs.real + 1) * 128).flatten().long().tolist(), inputs.real_labels.tolist(), strict=True)
         assert set(shown) == set(
-            zip(*select(data.labels, tiny_spec(data_fraction=0.2, label_noise=0.5).train, 0), strict=True)
+            zip(*select(data.labels, tiny_spec(data_fraction=0.2, label_noise=0.5).train, 0)[:2], strict=True)
         )
 
 

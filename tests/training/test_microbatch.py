@@ -9,8 +9,7 @@ import discriminators
 from bench.backbones import Shape
 from bench.backbones.networks import build_networks
 from bench.common.randomness import CPU
-from bench.training.batches import Batches
-from bench.training.synthetic import random_images, set_up, stepper
+from bench.training.synthetic import random_batches, set_up, stepper
 from bench.training.trainer import Trainer
 
 SHAPE = Shape(3, 8, 3)
@@ -28,7 +27,7 @@ def trained(design, **train):
     networks = build_networks(spec, SHAPE)
     for network in networks:
         network.double()
-    trainer, batches = Trainer(networks, spec.train, CPU), Batches(random_images(SHAPE), spec, CPU)
+    trainer, batches = Trainer(networks, spec.train, CPU), random_batches(spec, SHAPE, CPU)
     if spec.train.ada:
         trainer.regularisers.ada.probability.fill_(0.5)
     for step in range(2):

@@ -11,6 +11,7 @@ import discriminators
 from bench.backbones import Shape
 from bench.backbones.networks import build_networks
 from bench.common.augmentation import augment, cut_out, translate
+from bench.conditions.registry import kind_of
 from bench.data.dataset import Split
 from bench.training.batches import Batches
 from bench.training.loop import advance
@@ -36,7 +37,7 @@ def test_within_a_seed_all_designs_get_the_same_generator_and_batches():
 
 def test_an_epoch_shows_every_image_once_with_its_label():
     data = Split(np.arange(40, dtype=np.uint8).reshape(-1, 1, 1, 1), np.arange(40) % 4)
-    draws = [Batches(data, tiny_spec(), CPU).draw(step).inputs for step in range(5)]
+    draws = [Batches(data, kind_of(digits()), tiny_spec(), CPU).draw(step).inputs for step in range(5)]
     shown = torch.cat([((draw.real + 1) * 128).floor().flatten() for draw in draws]).long()
     assert sorted(shown[:40].tolist()) == sorted(shown[40:].tolist()) == list(range(40))
     assert not shown[:40].equal(shown[40:])
@@ -45,13 +46,19 @@ def test_an_epoch_shows_every_image_once_with_its_label():
 
 def test_fake_labels_follow_the_real_frequencies():
     data = Split(np.zeros((100, 1, 1, 1), np.uint8), np.repeat([0, 1], [90, 10]))
-    _, labels = Batches(data, tiny_spec(), CPU).fakes("fakes", 0, 10_000)
+    _, labels = Batches(data, kind_of(digits()), tiny_spec(), CPU).fakes("fakes", 0, 10_000)
     assert labels.float().mean() == pytest.approx(0.1, abs=0.01)
 
 
 def test_flips_mirror_about_half_of_the_images_left_to_right():
     plain, flipped = (
-        ((Batches(digits().train, tiny_spec(flips=on, batch_size=200), CPU).draw(0).inputs.real + 1) * 128).floor()
+        (
+            (
+                Batches(digits().train, kind_of(digits()), tiny_spec(flips=on, batch_size=200), CPU).draw(0).inputs.real
+                + 1
+            )
+            * 128
+        ).floor()
         for on in (False, True)
     )
     kept, mirrored = ((flipped - other).abs().flatten(1).amax(1) <= 1 for other in (plain, plain.flip(3)))

@@ -36,6 +36,13 @@ class Unreadable(NamedTuple):
     cause: str
 
 
+class Encoded(NamedTuple):
+    """An image file's content, which any process can decode."""
+
+    content: bytes
+    name: str
+
+
 def decode(content: bytes, name: str) -> StoredImage | Unreadable:
     if not content:
         return Unreadable("empty")

@@ -67,11 +67,11 @@ def list_image_files(contents: Contents, settings: DatasetSettings) -> Listing:
     account.warnings += map(contents.describe_broken, links[:3])
     _note_left_out(sources, sources.covered.union(*(each.members for each in candidates if each is not test_files)))
 
-    def read(numbers: list[int]) -> Iterator[tuple[int, decoding.StoredImage | decoding.Unreadable]]:
+    def read(numbers: list[int]) -> Iterator[tuple[int, decoding.Encoded | decoding.Unreadable]]:
         wanted = {files[number]: number for number in numbers}
         for parts, content in contents.read(wanted):
             name = f"{contents.path}/{joined(parts)}"
-            yield wanted[parts], decoding.decode(content, name) if isinstance(content, bytes) else content
+            yield wanted[parts], decoding.Encoded(content, name) if isinstance(content, bytes) else content
 
     numbered = not by_folders and all(name.isdecimal() for name in names)
     test_images = None if test_images is None else _by_class(test_images)

@@ -136,7 +136,7 @@ def _pairs(arrays: Arrays, settings: DatasetSettings) -> list[tuple[str, str | N
     plain = [name for name in stacks if not split_name(name)]
     if settings.train:
         images = settings.train[:1]
-    elif {"images", "labels"} <= arrays.headers.keys():
+    elif "images" in arrays.headers and ("labels" in arrays.headers or settings.condition != "class"):
         images = ["images", *(["test_images"] if "test_images" in stacks else [])]
     elif len(trains or plain) == 1:
         images = [trains[0].name if trains else plain[0], *(test.name for test in tests)]
@@ -194,9 +194,10 @@ def _labels_of(arrays: Arrays, images: str, settings: DatasetSettings) -> str | 
     fitting = [name for name in siblings if arrays.headers[name].shape in (count, (*count, 1))]
     ours = [name for name in named if name == images.replace("images", "labels")]
     if settings.reads_vectors:  # an array called labels may hold classes, so it is not preferred to the others
-        words = [word.lower() for word in settings.label_columns[:1]] or ["conditions", settings.condition]
-        ours = [name for name in siblings if parsed(name)[1] in words]
-        named = fitting = [name for name in siblings if arrays.headers[name].shape[:1] == count and name != NAMES]
+        words = ["conditions", settings.condition, f"{settings.condition}s"]
+        ours = [name for name in siblings if parsed(name)[1] in map(str.lower, settings.label_columns[:1])]
+        named = [name for name in siblings if parsed(name)[1] in words]
+        fitting = [name for name in siblings if arrays.headers[name].shape[:1] == count and name != NAMES]
     return next((found[0] for found in (ours, named, fitting) if len(found) == 1), None)
 
 

@@ -21,7 +21,7 @@ from bench.data.listing import (
     counted,
     few,
 )
-from bench.data.readers.decoding import StoredImage, Unreadable, decode
+from bench.data.readers.decoding import Encoded
 from bench.data.readers.files import path_parts
 from bench.data.readers.layout import sort_splits
 from bench.data.readers.tables import LABEL_HEADERS, plain
@@ -57,14 +57,14 @@ def list_parquet(folder: Path, names: list[str], settings: DatasetSettings) -> L
     test = choose_held_out(splits[0], splits[1:], account, given=bool(settings.test))
     account.keys |= {"file_column": image_column, "label_column": columns or None}
 
-    def read(numbers: list[int]) -> Iterator[tuple[int, StoredImage | Unreadable]]:
+    def read(numbers: list[int]) -> Iterator[tuple[int, Encoded]]:
         wanted = set(numbers)
         for name, held in rows.items():
             cells = () if wanted.isdisjoint(held) else _cells(folder / name, image_column)
             for number, cell in zip(held, cells, strict=False):
                 if number in wanted:
                     content = cell.get("bytes") if isinstance(cell, dict) else cell
-                    yield number, decode(content or b"", f"{folder / name}, row {number - held.start}")
+                    yield number, Encoded(content or b"", f"{folder / name}, row {number - held.start}")
 
     def image_name(number: int) -> str:
         return next(f"{name} row {number - held.start}" for name, held in rows.items() if number in held)
@@ -132,7 +132,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _columns(file: Any, settings: DatasetSettings) -> tuple[str, list[str], list[str]]:
-    """Return the name of the image column, the names of the condition's columns, and the class names in the metadata."""
+    """Return the names of the image column, of the condition's columns, and of the classes in the metadata."""
     schema = file.schema_arrow
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]

@@ -2,25 +2,28 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 
 import torch
 
 from bench.backbones.networks import Networks, build_networks, discriminator_width
 from bench.common.errors import BadInput
-from bench.common.hardware import channels_last, check_precision, choose_device, set_up_process, tf32
+from bench.common.hardware import check_precision, choose_device, set_up_process, tf32
 from bench.common.provenance import environment
-from bench.common.tensor_files import load_into
 from bench.config.specs import RunSpec
 from bench.data.images import GRID_COLUMNS, save_grid
 from bench.device_check.findings import check_eager_step, require
 from bench.device_check.memory import explaining_out_of_memory, require_memory
-from bench.evaluation.scorer import Scorer, score_in_spaces
+from bench.device_check.reduction import join_team
+from bench.evaluation.scorer import Scorer, score_extracted
+from bench.launch.ranks import Rank, run_ranks
 from bench.launch.task import Monitor, Resources
 from bench.metrics.catalog import due, lacking
 from bench.pipeline.resolve_specs import shape_of
 from bench.pipeline.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.compile_fallback import chosen_step
+from bench.pipeline.worker.helpers import NO_HELPERS, Helpers, help_leader, stored_networks
 from bench.pipeline.worker.preparation import make_scorer
 from bench.pipeline.worker.tensorboard import TensorBoard
 from bench.store.run_folder import SCORED, JsonObject, RunFolder, RunRecord
@@ -29,33 +32,49 @@ from bench.training.corruption import Selection, select
 from bench.training.initial_weights import fresh_layers, load_initial_weights
 from bench.training.loop import Callbacks, train
 from bench.training.probe import probe
-from bench.training.sampling import Diverged, evaluation_samples, grid
+from bench.training.sampling import Diverged, grid
 from bench.training.trainer import Trainer
 
 
 def run_task(payload: str, resources: Resources, monitor: Monitor) -> None:
     inputs = TaskInputs.model_validate_json(payload)
+    if inputs.ranks == 1:
+        _lead(inputs, resources, monitor)
+    else:
+        run_ranks(partial(_as_rank, inputs, resources, monitor), inputs.ranks, inputs.hang_seconds, monitor)
+
+
+def _as_rank(inputs: TaskInputs, resources: Resources, monitor: Monitor, rank: Rank) -> None:
+    threads = _own_record(inputs)[2].threads or resources.threads
+    team, device = join_team(rank, resources.device, threads)
+    if rank.index:
+        help_leader(inputs, rank, team, device)
+    else:
+        monitor.on_progress = rank.note_progress
+        _lead(inputs, Resources(str(device), threads), monitor, Helpers(rank, team))
+
+
+def _own_record(inputs: TaskInputs) -> tuple[RunSpec, RunFolder, RunRecord]:
     spec = inputs.spec
     assert spec is not None
     folder = inputs.folder.run(spec.variant, spec.seed)
     record = folder.record()
     if record is None or differences(record, spec, inputs.data.name):
         raise BadInput("another command has replaced this run with different settings")
+    return spec, folder, record
+
+
+def _lead(inputs: TaskInputs, resources: Resources, monitor: Monitor, helpers: Helpers = NO_HELPERS) -> None:
+    """All that a run on one device does. With several, only this process writes."""
+    spec, folder, record = _own_record(inputs)
     device = choose_device(resources.device)
     record.threads = record.threads or resources.threads  # resuming with the same threads keeps it bit-identical
     set_up_process(device, record.threads)
     scorer, *also = scorers = [make_scorer(space, device, monitor) for space in inputs.spaces()]
     seen = select(scorer.dataset.train.labels, spec.train, spec.seed)
     arrived = record.status in SCORED and record.step >= spec.until
-    run = _Run(
-        folder,
-        spec,
-        scorer,
-        also,
-        seen,
-        TensorBoard(folder, inputs.tensorboard),
-        record.step if arrived else spec.until,
-    )
+    last_step = record.step if arrived else spec.until
+    run = _Run(folder, spec, scorer, also, seen, TensorBoard(folder, inputs.tensorboard), last_step, helpers)
     if arrived:
         run.score_stored_weights()
     elif record.status != "diverged":
@@ -73,6 +92,7 @@ class _Run:
     seen: Selection  # the training images that the GAN is shown
     board: TensorBoard
     last_step: int  # where it ends or is paused
+    helpers: Helpers
     scored_steps: set[int] = field(default_factory=set)  # so that a metric that fails is tried once at each step
 
     def train_and_score(self, record: RunRecord, inputs: TaskInputs, monitor: Monitor) -> None:
@@ -89,16 +109,22 @@ class _Run:
         require_memory(spec, shape, device)
         if checking:
             require(check_eager_step(spec, shape, device), device, spec.train.precision)
-        trainer = Trainer(self._initial_networks(record), spec.train, device)
+        trainer = Trainer(self._initial_networks(record), spec.train, device, self.helpers.team)
         with (
             explaining_out_of_memory("training", "train.microbatch", spec.train.largest_pass),
             chosen_step(trainer, batches, folder, checking) as (take_step, compiled),
         ):
             record.status, record.started = "unfinished", record.started or _now()
             record.parameters, record.discriminator_width = trainer.networks.sizes(), discriminator_width(spec, shape)
-            if (here := environment(inputs.code, device, compiled)) not in record.environments:
+            here = environment(inputs.code, device, compiled) | ({"ranks": inputs.ranks} if inputs.ranks > 1 else {})
+            if here not in record.environments:
                 record.environments.append(here)
-            callbacks = Callbacks(monitor.advance, self._probe, self._after_losses)
+
+            def before_step(step: int, until: int) -> None:
+                monitor.advance(step, until)
+                self.helpers.join_step(trainer, step, inputs.check)
+
+            callbacks = Callbacks(before_step, self._probe, self._after_losses)
             try:
                 for _ in train(
                     trainer, batches, folder, record, callbacks,
@@ -133,12 +159,12 @@ class _Run:
             self.scored_steps.add(step)
             if not (wanted := self._lacking_at(step)):
                 continue
-            generator, discriminator = self._stored_networks(step)
+            generator, discriminator = stored_networks(folder, spec, scorer, step)
             conditions, labels = kind.for_evaluation(scorer.dataset, settings.samples)
-            samples = evaluation_samples(generator, spec.seed, kind.encode(conditions), settings.batch_size)
+            samples = self.helpers.extracted(generator, spec, list(wanted), step, conditions)
             seen = self.seen.rows if len(self.seen.rows) < len(scorer.dataset.train) else None
             with explaining_out_of_memory("scoring", "eval.batch_size", settings.batch_size):
-                scores = score_in_spaces(wanted, samples, conditions, labels, seen, discriminator)
+                scores = score_extracted(wanted, samples, conditions, labels, seen, discriminator)
             if step == steps[-1]:
                 cases = torch.stack(list(kind.cases(lambda: scorer.dataset).values()))
                 tiles = grid(generator, spec.seed, kind.encode(cases), GRID_COLUMNS)
@@ -156,21 +182,13 @@ class _Run:
             wanted[scorer] = [name for name in due(scorer.metrics, last_step=is_last) if name in missing]
         return {scorer: names for scorer, names in wanted.items() if names}
 
-    def _stored_networks(self, step: int) -> Networks:
-        """Load a step's stored weights into new networks, so that evaluation cannot disturb the ones in training."""
-        networks = build_networks(self.spec, shape_of(self.scorer.dataset))
-        load_into(self.folder.weights_file(step), networks.named())
-        for network in networks:
-            channels_last(network.eval(), self.scorer.device)
-        networks.discriminator.set_progress(step - 1, self.spec.train.steps)
-        return networks
-
     def _after_losses(self, row: JsonObject) -> None:
         self.board.add("training", row["step"], row)
 
     def _probe(self, step: int) -> JsonObject:
         scorer = self.scorer
-        return probe(self._stored_networks(step).discriminator, scorer.dataset, scorer.kind, self.seen, scorer.device)
+        discriminator = stored_networks(self.folder, self.spec, scorer, step).discriminator
+        return probe(discriminator, scorer.dataset, scorer.kind, self.seen, scorer.device)
 
 
 def _now() -> str:

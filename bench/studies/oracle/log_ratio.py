@@ -100,7 +100,7 @@ def reference(classes: int, seed: int, with_maps: bool) -> Measurements:
     """The R² of the best discriminator that ignores the label, and the true values for the heat maps."""
     mixtures = _problem(classes, seed)
     points, labels = _test_points(mixtures, seed)
-    found = {"classes": classes, "seed": seed}
+    found: Measurements = {"classes": classes, "seed": seed}
     found |= explained(mixtures.label_free_optimum(points), mixtures.optimum(points, labels))
     if with_maps and isinstance(mixtures, MixturePair):
         found |= {"maps": _maps(mixtures.optimum, classes), "densities": _maps(mixtures.density, classes)}

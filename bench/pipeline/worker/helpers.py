@@ -1,0 +1,126 @@
+"""A run on several GPUs: the leader's orders to the other ranks, and what those helpers do. Helpers write nothing."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map
+
+from bench.backbones import Generator
+from bench.backbones.networks import Networks, build_networks
+from bench.common.hardware import channels_last, tf32
+from bench.common.tensor_files import load_into
+from bench.conditions.registry import kind_of
+from bench.config.specs import RunSpec
+from bench.data.dataset import Dataset
+from bench.device_check.memory import explaining_out_of_memory
+from bench.device_check.reduction import require_reduction
+from bench.evaluation.scorer import Extracted, Scorer, extract_in_spaces
+from bench.launch.ranks import Rank
+from bench.pipeline.resolve_specs import shape_of
+from bench.pipeline.tasks import TaskInputs
+from bench.pipeline.worker.preparation import make_scorer
+from bench.store.run_folder import RunFolder
+from bench.training.batches import Batches
+from bench.training.loop import advance
+from bench.training.sampling import Diverged, evaluation_samples
+from bench.training.team import ALONE, Team
+from bench.training.trainer import Trainer
+
+
+@dataclass
+class Helpers:
+    """The other ranks, as the leader sees them."""
+
+    rank: Rank | None = None
+    team: Team = ALONE
+    have_state: bool = False
+
+    def join_step(self, trainer: Trainer, step: int, check: bool) -> None:
+        if self.rank:
+            self.rank.send(("train", step))
+            if not self.have_state:
+                _share_state(trainer, check)
+                self.have_state = True
+
+    def extracted(
+        self, generator: Generator, spec: RunSpec, scorers: list[Scorer], step: int, conditions: Tensor
+    ) -> Iterator[Extracted]:
+        """The samples that are evaluated, with their features. The ranks take the batches in turn."""
+        own = _own_share(generator, spec, scorers, conditions, self.team)
+        if not self.rank:
+            return own
+        self.rank.send(("extract", step, [scorer.settings for scorer in scorers]))
+        return map(_unpacked, self.rank.in_turn(own, math.ceil(len(conditions) / scorers[0].settings.batch_size)))
+
+
+NO_HELPERS = Helpers()
+
+
+def help_leader(inputs: TaskInputs, rank: Rank, team: Team, device: torch.device) -> None:
+    """Carry out the leader's orders, until the launcher ends this process."""
+    spec, dataset = inputs.spec, Dataset.open(inputs.data)
+    assert spec is not None
+    scorers = [make_scorer(space, device, rank.note_progress) for space in inputs.spaces()]
+
+    @cache
+    def training() -> tuple[Trainer, Batches]:
+        trainer = Trainer(build_networks(spec, shape_of(dataset)), spec.train, device, team)
+        _share_state(trainer, inputs.check)
+        return trainer, Batches(dataset.train, kind_of(dataset), spec, device)
+
+    while True:
+        match rank.receive():
+            case "train", step:
+                trainer, batches = training()
+                with tf32(True), explaining_out_of_memory("training", "train.microbatch", spec.train.largest_pass):
+                    advance(trainer, batches, trainer.step, step)
+            case "extract", step, spaces:
+                wanted = [scorer for scorer in scorers if scorer.settings in spaces]
+                generator, _ = stored_networks(inputs.folder.run(spec.variant, spec.seed), spec, scorers[0], step)
+                conditions, _ = scorers[0].kind.for_evaluation(dataset, inputs.eval.samples)
+                try:
+                    with tf32(False):
+                        for batch in _own_share(generator, spec, wanted, conditions, team):
+                            rank.send(_packed(batch))
+                except Diverged:
+                    rank.send(None)
+
+
+def stored_networks(folder: RunFolder, spec: RunSpec, scorer: Scorer, step: int) -> Networks:
+    """Load a step's stored weights into new networks, so that evaluation cannot disturb the ones in training."""
+    networks = build_networks(spec, shape_of(scorer.dataset))
+    load_into(folder.weights_file(step), networks.named())
+    for network in networks:
+        channels_last(network.eval(), scorer.device)
+    networks.discriminator.set_progress(step - 1, spec.train.steps)
+    return networks
+
+
+def _share_state(trainer: Trainer, check: bool) -> None:
+    if check:
+        require_reduction(trainer.team, max(trainer.networks.sizes().values()), trainer.device)
+    trainer.team.copy_from_rank_0(trainer.state().values())
+
+
+def _own_share(
+    generator: Generator, spec: RunSpec, scorers: list[Scorer], conditions: Tensor, team: Team
+) -> Iterator[Extracted]:
+    encoded, turns = scorers[0].kind.encode(conditions), slice(team.rank, None, team.size)
+    batches = evaluation_samples(generator, spec.seed, encoded, scorers[0].settings.batch_size, turns)
+    return (extract_in_spaces(scorers, batch) for batch in batches)
+
+
+def _packed(batch: Extracted) -> Any:
+    """Arrays go through a pipe by value, whereas tensors would go through shared memory, which jobs may lack."""
+    return tree_map(lambda tensor: tensor.cpu().numpy(), batch)
+
+
+def _unpacked(batch: Any) -> Extracted:
+    if batch is None:
+        raise Diverged
+    return tree_map(torch.as_tensor, batch)
