@@ -1,6 +1,7 @@
-"""format_1/ was written by version 0.1.0 and format_2/ by 0.2.0, and neither is ever regenerated.
+"""Folders in each results format. They were written by the code of their time, and are never regenerated.
 
-Each has one finished run, and one that was stopped.
+format_1/ and format_2/ each have one finished run, and one that was stopped.
+format_3/ has a paused run on a value with a user's metric, a pruned search, and seeds in rounds.
 """
 
 import shutil
@@ -97,3 +98,28 @@ def test_format_2_opens_and_resumes_with_its_scenarios_regularisers_and_tally(ca
     assert resumed["protocol"] == "4325d9a9" and resumed["intra_fid"] == pytest.approx(0.02393472, rel=1e-2)
     line = bench.load_losses(folder).query("scenario == 'penalised' and step == 34").iloc[0]
     assert [line["discriminator"], line["discriminator.lecam"]] == pytest.approx([2.1142, 0.602871], rel=1e-3)
+
+
+@pytest.fixture
+def format_3():
+    return shutil.copytree(ROOT / "tests/format_3", Path("old")) / "results"
+
+
+def test_format_3_continues_its_paused_run_with_its_condition_and_own_metric(format_3):
+    paused = format_3 / "paused"
+    stored = bench.load_results(paused).iloc[0]
+    assert (stored["status"], stored["step"]) == ("paused", 4)
+    assert [stored["condition_error"], stored["brightness"]] == pytest.approx([0.911, 127.7], rel=1e-3)
+    generator = bench.load_generator(paused / "runs/projection/seed-0")
+    assert generator(torch.zeros(1, 2), torch.tensor([[30.0]])).shape == (1, 1, 8, 8)
+    assert run(paused / "experiment.yaml", "stop_at=null", "--out", paused) == 0
+    assert bench.load_curves(paused)[["step", "protocol"]].values.tolist() == [[n, stored["protocol"]] for n in (4, 8)]
+
+
+def test_format_3_keeps_its_pruning_and_its_verdict(format_3):
+    assert sorted(bench.load_results(format_3 / "pruned")["status"]) == ["finished", "pruned"]
+    assert bench.compare(format_3 / "rounds")["verdict"].tolist() == ["equivalent"]
+    for name in ("pruned", "rounds"):
+        before = snapshot(format_3 / name / "runs")
+        assert run(format_3 / name / "experiment.yaml") == 0
+        assert snapshot(format_3 / name / "runs") == before
