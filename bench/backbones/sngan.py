@@ -47,7 +47,7 @@ class ResNetGenerator(Generator):
 
 
 class PlainBlock(nn.Module):
-    """A residual block with unconditional batch norm. Given a latent, it joins that as planes and doubles the size."""
+    """A residual block with plain batch norm. Given a latent, it joins that as planes and doubles the size."""
 
     def __init__(self, inputs: int, outputs: int, *, latent_width: int = 0, first: bool = False) -> None:
         super().__init__()

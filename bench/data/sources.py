@@ -21,7 +21,7 @@ from bench.data.readers.standard_datasets import list_standard
 from bench.data.readers.unsupported_formats import how_to_convert
 
 READER_VERSION = 2  # increase it whenever the same files would be read differently, to invalidate the cache
-STAMPED_FILES, STAMP_EVERY = 20_000, 100  # the times of all images are read up to the first count, and then a sample
+STAMPED_FILES, STAMP_EVERY = 250_000, 100  # all images' times are read up to the first count, and then a sample
 MIN_PER_SPLIT = 2  # a covariance needs two images of each class
 MIN_IMAGES = 2 * 2 * MIN_PER_SPLIT  # two classes in each of two splits
 
@@ -76,6 +76,6 @@ def _signature(path: Path) -> str:
     items: Iterable[Path | os.DirEntry[str]] = (item for _, item in walk(path)) if path.is_dir() else [path]
     for count, item in enumerate(items):
         is_sampled = count < STAMPED_FILES or count % STAMP_EVERY == 0 or not has_image_suffix(item.name)
-        is_stamped = is_sampled and (item.is_file() or (count >= STAMPED_FILES and item.is_dir()))
+        is_stamped = is_sampled and (Path(item).is_file() or (count >= STAMPED_FILES and Path(item).is_dir()))
         hasher.update(repr((os.fspath(item), tuple(file_stamp(item)) if is_stamped else None)).encode())
     return hasher.hexdigest()

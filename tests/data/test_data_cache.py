@@ -50,7 +50,9 @@ def test_any_damage_is_mended_to_the_same_bits(prepared, data):
     if (damaged := data.draw(st.sampled_from([flipped, content[:at], b"", content + b"0", None]))) is not None:
         file.write_bytes(damaged)
     assert load().warnings == prepared.warnings != []
-    assert cached_files() == before
+    mended = cached_files()
+    assert mended.keys() == before.keys()
+    assert all(mended[file] == before[file] for file in before if "sources" not in file.parts)  # a record holds times
 
 
 def test_a_record_of_another_source_is_not_believed(prepared):
@@ -72,7 +74,7 @@ def test_what_cannot_be_mended_to_the_same_bits_stops_with_its_name(prepared, mo
 
 def test_opening_maps_the_images_read_only(prepared):
     images = Dataset.open(prepared.folder).train.images
-    assert isinstance(images, np.memmap) and not images.flags.writeable
+    assert isinstance(images.base, np.memmap) and not images.flags.writeable
 
 
 def test_a_reading_by_an_earlier_version_of_the_readers_is_not_served(monkeypatch):

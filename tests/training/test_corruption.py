@@ -13,7 +13,7 @@ from bench.common.randomness import CPU
 from bench.conditions.registry import kind_of
 from bench.config.settings import TrainSettings
 from bench.data.dataset import Split
-from bench.evaluation.scorer import score_in_spaces
+from bench.evaluation.scorer import score_extracted
 from bench.launch import claims
 from bench.launch.task import Monitor, execute
 from bench.pipeline import local
@@ -67,8 +67,8 @@ def test_the_judge_and_the_protocol_stay_clean(finished):
 
 def test_memorisation_is_measured_against_the_images_that_the_gan_saw(monkeypatch):
     asked = []
-    spy = lambda *arguments: asked.append(arguments[3]) or score_in_spaces(*arguments)  # noqa: E731
-    monkeypatch.setattr("bench.pipeline.worker.one_run.score_in_spaces", spy)
+    spy = lambda *arguments: asked.append(arguments[4]) or score_extracted(*arguments)  # noqa: E731
+    monkeypatch.setattr("bench.pipeline.worker.one_run.score_extracted", spy)
 
     def in_this_process(tasks, slots, preload, progress, on_end, *_, **__):
         for task in tasks:
