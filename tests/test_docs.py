@@ -83,7 +83,7 @@ def test_the_commands_and_programs_of_the_manual_run_at_a_small_size():
     Path("experiments").symlink_to(ROOT / "experiments")
     small = "train.steps=4 train.batch_size=4 model.generator_width=4 model.discriminator_width=4 'seeds=[0,1]' "
     small += "eval.samples=40 eval.features=judge eval.judge.width=2 eval.judge.steps=5"
-    pages = ["README.md", "docs/metrics.md", "docs/reports.md", "docs/designs.md"]
+    pages = ["README.md", "docs/metrics.md", "docs/reports.md", "docs/designs.md", "docs/conditions.md"]
     lines = [
         line.partition("#")[0] for page in pages for block in code_blocks(page, "sh") for line in block.split("\n")
     ]
@@ -95,7 +95,7 @@ def test_the_commands_and_programs_of_the_manual_run_at_a_small_size():
         if line.split()[2] == "bench.check":
             line += f" digits_all {small}"
         if "bench.run" in line:
-            out = "digits_all" if index == 0 else f"other-{index}"
+            out = line.split()[3] if index == 0 or "digits_attributes" in line else f"other-{index}"
             line += f" {small} dataset.name=digits dataset.resolution=8 --out results/{out} --no-figures"
             line += " --dry-run" * ("--slurm" in line)
         line += {"bench.score": f" {small}", "bench.report": " --no-figures"}.get(line.split()[2], "")

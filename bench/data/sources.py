@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bench.common.errors import BadInput, nearest
@@ -75,7 +75,9 @@ def _signature(path: Path) -> str:
     hasher = hashlib.sha256()
     items: Iterable[Path | os.DirEntry[str]] = (item for _, item in walk(path)) if path.is_dir() else [path]
     for count, item in enumerate(items):
-        is_sampled = count < STAMPED_FILES or count % STAMP_EVERY == 0 or not has_image_suffix(item.name)
-        is_stamped = is_sampled and (Path(item).is_file() or (count >= STAMPED_FILES and Path(item).is_dir()))
-        hasher.update(repr((os.fspath(item), tuple(file_stamp(item)) if is_stamped else None)).encode())
+        stamp = None
+        if count < STAMPED_FILES or count % STAMP_EVERY == 0 or not has_image_suffix(item.name):
+            with suppress(OSError):  # a broken link is reported when the files are listed
+                stamp = tuple(file_stamp(item)) if item.is_file() or count >= STAMPED_FILES else None
+        hasher.update(repr((os.fspath(item), stamp)).encode())
     return hasher.hexdigest()

@@ -112,3 +112,5 @@ def test_the_manuals_pretrained_trunk_trains_without_warnings_and_stays_out_of_t
     assert run(experiment(backbone, designs=["hidden_concat", "projection"])) == 0
     assert "warning:" not in capfd.readouterr().err and not [each for each in recwarn if "meta" in str(each.message)]
     assert max(file.stat().st_size for file in Path("results").rglob("checkpoint-*")) < 200_000  # the stages are 2.7 MB
+    overrides = [f"model.backbone={backbone}", "designs=[projection]", "seeds=[0]", "train.steps=1500"]
+    assert bench.run_experiment("digits_all", *overrides, out="digits")["class_accuracy"][0] >= 0.8
