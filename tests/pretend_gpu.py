@@ -110,8 +110,8 @@ class _Rules(TorchFunctionMode):
             answers = {"device": CUDA, "is_cuda": True, "is_cpu": False}
             attribute = getattr(function.__self__, "__name__", None)
             return answers[attribute] if attribute in answers else function(*args)
-        if name == "__deepcopy__" and gpu:
-            return _mark(function(*args))
+        if name in ("__deepcopy__", "new_tensor") and gpu:
+            return _mark(function(*args, **kwargs))
         if name == "pin_memory":
             return args[0]
         if name in READS_ON_HOST and gpu and not state.may_wait:

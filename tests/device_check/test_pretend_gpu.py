@@ -12,7 +12,7 @@ import pytest
 from helpers import outputs, tiny_experiment
 
 import bench
-from bench.metrics.catalog import METRICS
+from bench.metrics.catalog import BUILT_IN
 
 COUNTING = """
 from discriminators.projection import Projection
@@ -73,6 +73,11 @@ def compiled(label):
     return environment["compiled"]
 
 
+def every_metric(condition):
+    names = [name for name, metric in BUILT_IN.items() if condition in (metric.condition_kinds or [condition])]
+    return {"metrics": names, "samples": 100}
+
+
 @pytest.mark.slow
 def test_it_raises_where_cuda_would(python):
     python("-c", MISTAKES)
@@ -89,7 +94,7 @@ def test_a_whole_experiment_runs_and_its_graph_trains_as_the_eager_step_does(pyt
         {"name": "projection", "train": {"precision": "bf16", "gradient_penalty": 1, "penalty_every": 2}},
         {"name": "counting.py:Counting", "train": {"r1": 1, "penalty_every": 2}},  # which is compiled but not replayed
     ]
-    file = tiny_experiment(designs=designs, seeds=[0], device="auto", eval={"metrics": list(METRICS), "samples": 100})
+    file = tiny_experiment(designs=designs, seeds=[0], device="auto", eval=every_metric("class"))
     said, parent = python("-m", "bench.run", file, "--no-figures", "--jobs", 2)
 
     assert bench.load_results("results/tiny")["status"].tolist() == ["finished"] * 4
@@ -102,6 +107,27 @@ def test_a_whole_experiment_runs_and_its_graph_trains_as_the_eager_step_does(pyt
     [warning] = [line for line in said.splitlines() if line.startswith("warning:")]
     assert "Counting/seed-0: training in eager mode" in warning and "self.progress" in warning
     assert "of training, compiled)" in said and "of training, eager)" in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        {"condition": "attributes", "derive": "edits"},
+        {"condition": "values", "derive": "rotation"},
+        {"condition": "embedding", "derive": "random_features"},
+        {"condition": "low_resolution", "factor": 2},
+    ],
+    ids=lambda dataset: dataset["condition"],
+)
+def test_every_kind_of_condition_trains_compiled_and_is_scored(python, dataset):
+    scoring = every_metric(dataset["condition"])
+    scoring["metrics"].remove("inception_score")  # without classes, it needs Inception's weights
+    designs = ["hidden_concat", "projection"]
+    file = tiny_experiment(dataset=dataset, designs=designs, seeds=[0], device="auto", eval=scoring)
+    python("-m", "bench.run", file, "--no-figures")
+    assert bench.load_results("results/tiny")["status"].tolist() == ["finished"] * 2
+    assert all(map(compiled, designs))
 
 
 @pytest.mark.slow
