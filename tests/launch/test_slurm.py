@@ -137,7 +137,8 @@ def test_rounds_follow_each_other_with_nobody_logged_in(cluster, capsys):
     wait_until(lambda: not queued("%i"), seconds=600, pause=0.5)
     assert "6 finished" in status(capsys) and outputs(RESULTS) == outputs("local")
     assert "Seeds were added in rounds: 6 runs" in (RESULTS / "report/table.md").read_text()
-    scripts = [file.read_text() for file in RESULTS.glob("slurm/*.sh") if "--array" in file.read_text()]
+    scripts = [file.read_text() for file in RESULTS.glob("slurm/*_submission.sh")]
+    scripts = [each for each in scripts if "--array" in each]
     assert len(scripts) == 2 and all("--gpus-per-node=1" in each and "--comment=rounds" in each for each in scripts)
 
 

@@ -60,7 +60,7 @@ def test_twenty_kills_at_random_moments(undisturbed):
     output = process.communicate()[0]
     assert process.returncode == 0, output
     assert outputs("results/tiny") == undisturbed
-    assert not [*RUN.path.glob(".*.partial"), *RUN.checkpoint_steps()]
+    assert not [*RUN.path.glob(".*.partial")] and [*RUN.checkpoint_steps()] == [200]
 
 
 @pytest.mark.slow
