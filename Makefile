@@ -19,8 +19,9 @@ quickstart: $(INSTALLED)
 test: lint
 	$(PYTHON) -m pytest --numprocesses 2 --dist worksteal -m "not slow"
 
+# A file's tests stay in one process, because those of SLURM share a cluster.
 test-slow: $(EXTRAS) test-oldest-torch
-	$(PYTHON) -m pytest -m slow
+	$(PYTHON) -m pytest --numprocesses 2 --dist loadfile -m slow
 
 # The tests of training, with pyproject.toml's lowest torch ahead of the installed one.
 test-oldest-torch: $(INSTALLED) $(OLDEST)/installed
