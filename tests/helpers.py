@@ -21,6 +21,7 @@ from bench.common.errors import exit_status
 from bench.config.dataset_settings import DatasetSettings
 from bench.config.load import load_experiment
 from bench.data.prepare import load_dataset
+from bench.metrics.catalog import BUILT_IN
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY = {
@@ -34,6 +35,14 @@ TINY = {
     "device": "cpu",
     "threads": 1,
 }
+EVERY_OPTION = {"ema": 0.4, "flips": True, "diffaugment": True, "loss": "relativistic", "label_noise": 0.2}
+EVERY_OPTION |= {"microbatch": 4, "ada": 0.6, "r1": 1, "lecam": 0.3, "consistency": 1, "data_fraction": 0.5}
+DERIVED = [
+    {"condition": "attributes", "derive": "edits"},
+    {"condition": "values", "derive": "rotation"},
+    {"condition": "embedding", "derive": "random_features"},
+    {"condition": "low_resolution", "factor": 2},
+]
 
 
 def tiny_experiment(folder=".", name="tiny", **changes):
@@ -42,6 +51,13 @@ def tiny_experiment(folder=".", name="tiny", **changes):
     path = Path(folder, f"{name}.yaml")
     path.write_text(yaml.safe_dump(TINY | merged, sort_keys=False, allow_unicode=True), encoding="utf-8")
     return path
+
+
+def every_metric(condition):
+    names = [name for name, metric in BUILT_IN.items() if condition in (metric.condition_kinds or [condition])]
+    if condition != "class":
+        names.remove("inception_score")  # without classes, it needs Inception's weights
+    return {"metrics": names, "samples": 100}
 
 
 def completed_specs(loaded):

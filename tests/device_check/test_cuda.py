@@ -1,8 +1,11 @@
 """What only a GPU can show: python -m pytest -m cuda"""
 
+import json
+from pathlib import Path
+
 import pytest
 import torch
-from helpers import run, tiny_experiment, tiny_spec
+from helpers import DERIVED, EVERY_OPTION, command, every_metric, run, tiny_experiment, tiny_spec
 
 import bench
 import discriminators
@@ -46,3 +49,26 @@ def test_data_that_does_not_fit_gives_the_same_batches(monkeypatch):
 def test_runs_share_a_gpu(train):
     assert run(tiny_experiment(device="cuda", seeds=[0], train=train), "--jobs", 2) == 0
     assert bench.load_results("results/tiny")["fid"].notna().tolist() == [True, True]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"train": EVERY_OPTION},
+        {"train": {"precision": "bf16", "gradient_penalty": 1, "penalty_every": 2}},
+        *({"model": {"backbone": name}} for name in ("biggan", "dcgan", "r3gan")),
+        *({"dataset": dataset} for dataset in DERIVED),
+    ],
+    ids=["every option", "lazy", "biggan", "dcgan", "r3gan", *(dataset["condition"] for dataset in DERIVED)],
+)
+def test_a_run_trains_compiled_resumes_and_is_scored_and_sampled(changes):
+    scoring = every_metric(changes.get("dataset", {}).get("condition", "class"))
+    file = tiny_experiment(device="cuda", designs=["projection"], seeds=[0], eval=scoring, **changes)
+    assert run(file, "stop_at=3") == 0
+    assert run(file) == 0
+    folder = Path("results/tiny/runs/projection/seed-0")
+    record = json.loads((folder / "run.json").read_text())
+    assert record["status"] == "finished"
+    assert [environment["compiled"] for environment in record["environments"]] == [True]
+    assert bench.load_results("results/tiny")["fid"].notna().all()
+    assert command("sample", folder, "--out", "samples.png") == 0

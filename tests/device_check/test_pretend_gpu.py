@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pretend_gpu
 import pytest
-from helpers import outputs, tiny_experiment
+from helpers import DERIVED, EVERY_OPTION, every_metric, outputs, tiny_experiment
 
 import bench
-from bench.metrics.catalog import BUILT_IN
 
 COUNTING = """
 from discriminators.projection import Projection
@@ -73,11 +72,6 @@ def compiled(label):
     return environment["compiled"]
 
 
-def every_metric(condition):
-    names = [name for name, metric in BUILT_IN.items() if condition in (metric.condition_kinds or [condition])]
-    return {"metrics": names, "samples": 100}
-
-
 @pytest.mark.slow
 def test_it_raises_where_cuda_would(python):
     python("-c", MISTAKES)
@@ -86,11 +80,9 @@ def test_it_raises_where_cuda_would(python):
 @pytest.mark.slow
 def test_a_whole_experiment_runs_and_its_graph_trains_as_the_eager_step_does(python):
     Path("counting.py").write_text(COUNTING)
-    every_option = {"ema": 0.4, "flips": True, "diffaugment": True, "loss": "relativistic", "label_noise": 0.2}
-    every_option |= {"microbatch": 4, "ada": 0.6, "r1": 1, "lecam": 0.3, "consistency": 1, "data_fraction": 0.5}
     designs = [
-        {"name": "acgan", "label": "replayed", "train": every_option},
-        {"name": "acgan", "label": "eager", "train": every_option | {"compile": False}},
+        {"name": "acgan", "label": "replayed", "train": EVERY_OPTION},
+        {"name": "acgan", "label": "eager", "train": EVERY_OPTION | {"compile": False}},
         {"name": "projection", "train": {"precision": "bf16", "gradient_penalty": 1, "penalty_every": 2}},
         {"name": "counting.py:Counting", "train": {"r1": 1, "penalty_every": 2}},  # which is compiled but not replayed
     ]
@@ -110,19 +102,9 @@ def test_a_whole_experiment_runs_and_its_graph_trains_as_the_eager_step_does(pyt
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "dataset",
-    [
-        {"condition": "attributes", "derive": "edits"},
-        {"condition": "values", "derive": "rotation"},
-        {"condition": "embedding", "derive": "random_features"},
-        {"condition": "low_resolution", "factor": 2},
-    ],
-    ids=lambda dataset: dataset["condition"],
-)
+@pytest.mark.parametrize("dataset", DERIVED, ids=lambda dataset: dataset["condition"])
 def test_every_kind_of_condition_trains_compiled_and_is_scored(python, dataset):
     scoring = every_metric(dataset["condition"])
-    scoring["metrics"].remove("inception_score")  # without classes, it needs Inception's weights
     designs = ["hidden_concat", "projection"]
     file = tiny_experiment(dataset=dataset, designs=designs, seeds=[0], device="auto", eval=scoring)
     python("-m", "bench.run", file, "--no-figures")
