@@ -1,0 +1,36 @@
+# Which design is best for classes? The same pruned search for six designs, whose discriminators are equally large.
+# The plan: if any winner is at an edge, that range is widened once for all designs. The winners then run as
+# fashion_classes, against projection on intra-FID, with seeds in rounds: a margin of 0.25, and at most 12 seeds.
+# Offline, add dataset.path=FOLDER; Debian's dataset-fashion-mnist installs to /usr/share/datasets/fashion-mnist.
+dataset: {name: fashion_mnist, resolution: 16}
+designs:
+  - input_concat
+  - hidden_concat
+  - {name: acgan, search: {class_weight: {log: [0.03, 3]}}}
+  - projection
+  - p2gan
+  - adcgan
+baseline: projection
+seeds: [100]
+model: {backbone: dcgan, generator_width: 16, discriminator_parameters: 1e5, z_dim: 64}
+train:
+  steps: 1500
+  d_steps: 1
+  batch_size: 32
+  generator_batch_size: 32
+  loss: hinge
+  betas: [0, 0.9]
+  decay_start: 0.5
+  ema: 0.99
+search:
+  trials: 8
+  prune: true
+  train.generator_lr: {log: [4e-4, 8e-3]}
+  train.discriminator_lr: {log: [7e-4, 1.4e-2]}
+eval:
+  every: 1500
+  samples: 5000
+  real_samples: 10000
+  features: judge
+  judge: {width: 16, steps: 1500, flips: true}
+threads: 1  # so that the results do not depend on the number of cores
