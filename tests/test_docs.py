@@ -80,7 +80,8 @@ def test_the_yaml_examples_are_valid():
 def test_the_commands_and_programs_of_the_manual_run_at_a_small_size():
     """The bundled experiments are shrunk; on SLURM, only the script is made."""
     documented_design()
-    Path("experiments").symlink_to(ROOT / "experiments")
+    for folder in ("experiments", "examples"):
+        Path(folder).symlink_to(ROOT / folder)
     small = "train.steps=4 train.batch_size=4 model.generator_width=4 model.discriminator_width=4 'seeds=[0,1]' "
     small += "eval.samples=40 eval.features=judge eval.judge.width=2 eval.judge.steps=5"
     pages = ["README.md", "docs/metrics.md", "docs/reports.md", "docs/designs.md", "docs/conditions.md"]

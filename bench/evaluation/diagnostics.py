@@ -43,7 +43,7 @@ def thumbnails(pixels: Tensor) -> Tensor:
 def diagnose(
     fake: Moments, real: Moments, fake_pixels: Moments, real_pixels: Moments, confusion: Tensor | None
 ) -> dict[str, Any]:
-    """Compute the diagnostics that docs/metrics.md defines. A ratio is None if the real images do not vary."""
+    """Compute the diagnostics that docs/health.md defines. A ratio is None if the real images do not vary."""
     spread = real.variance.sum()  # tr Σ
     # ‖μ_a − μ_b‖² + ‖σ_a − σ_b‖²: the FID with diagonal covariances, which is a lower bound on the full FID
     gap = (fake.mean - real.mean).square().sum() + (fake.variance.sqrt() - real.variance.sqrt()).square().sum()

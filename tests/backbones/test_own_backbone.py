@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import code_blocks, command, outputs, refusal, run, specs_of, tiny_experiment
+from helpers import ROOT, command, outputs, refusal, run, specs_of, tiny_experiment
 
 import bench
 import discriminators
@@ -27,8 +27,7 @@ class Stopping(Projection):
 
 @pytest.fixture
 def file():
-    Path("perceptrons.py").write_text(code_blocks("docs/backbones.md", "python")[0])
-    return Path("perceptrons.py")
+    return Path(shutil.copy(ROOT / "examples/perceptrons.py", "perceptrons.py"))
 
 
 def experiment(backbone, **changes):
@@ -106,7 +105,7 @@ def test_a_frozen_network_never_changes_but_passes_gradients_and_follows_the_dev
 
 @pytest.mark.slow
 def test_the_manuals_pretrained_trunk_trains_without_warnings_and_stays_out_of_the_files(capfd, recwarn):
-    Path("pretrained.py").write_text(code_blocks("docs/backbones.md", "python")[1])
+    shutil.copy(ROOT / "examples/pretrained.py", ".")
     backbone = "pretrained.py:Pretrained"
     assert "which is frozen" in refusal(capfd, run(experiment(backbone, designs=["input_concat", "projection"])))
     assert run(experiment(backbone, designs=["hidden_concat", "projection"])) == 0

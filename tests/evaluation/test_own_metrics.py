@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import code_blocks, command, digits, outputs, refusal, run, tiny_experiment
+from helpers import ROOT, command, digits, outputs, refusal, run, tiny_experiment
 from made_up import PROTOCOL, edit, report, results, table_in
 from safetensors.torch import save_file
 
@@ -27,9 +27,8 @@ SHARP = "eval.metrics=[fid,intra_fid,class_accuracy,mine.py:sharpness]"
 
 @pytest.fixture(autouse=True)
 def files():
-    metrics, network, *_ = code_blocks("docs/metrics.md", "python")
-    Path("mine.py").write_text(metrics)
-    Path("nets.py").write_text(network)
+    for name in ("mine.py", "nets.py"):
+        shutil.copy(ROOT / "examples" / name, name)
 
 
 def samples(folder=RESULTS):

@@ -1,0 +1,10 @@
+"""A feature network of your own."""
+
+import torch
+
+
+class Edges(torch.nn.Module):
+    size = 8
+
+    def forward(self, images):
+        return images.mean(1).diff(dim=2).flatten(1)
