@@ -35,7 +35,7 @@ def main(argv: list[str] | None = None) -> int:
 
     from bench.config.load import load_experiment
     from bench.pipeline.command import describe, run
-    from bench.pipeline.plan import Requests
+    from bench.pipeline.planning.plan import Requests
 
     experiment = load_experiment(args.experiment, args.overrides)
     results = args.out or experiment.default_folder

@@ -12,7 +12,7 @@ from helpers import command
 from bench.config.load import Scenario
 from bench.data.images import save_grid
 from bench.metrics.catalog import INCEPTION_SHA256
-from bench.pipeline.stored_runs import differences
+from bench.pipeline.planning.stored_runs import differences
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.run_folder import RunRecord
 

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 import bench
 from bench.common.tensor_files import checksum
 from bench.config.load import load_experiment
-from bench.pipeline.stored_runs import differences
+from bench.pipeline.planning.stored_runs import differences
 from bench.store.folder import ResultsFolder
 
 COMMITTED = subprocess.check_output(["git", "ls-files", "results"], cwd=ROOT, text=True).splitlines()

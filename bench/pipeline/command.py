@@ -15,14 +15,14 @@ from bench.config.load import LoadedExperiment, load_experiment
 from bench.device_check.cost import DataSize
 from bench.device_check.report import check_experiment
 from bench.launch.slurm.submit import Submitter
-from bench.pipeline.commit import folders_test
-from bench.pipeline.dry_run import preview
 from bench.pipeline.local import run_plan, slots
-from bench.pipeline.plan import Requests, gather
-from bench.pipeline.resolve_specs import Datasets, likely_shape, resolved, size_of
+from bench.pipeline.planning.commit import folders_test
+from bench.pipeline.planning.dry_run import preview
+from bench.pipeline.planning.plan import Requests, gather
+from bench.pipeline.planning.resolve_specs import Datasets, likely_shape, resolved, size_of
+from bench.pipeline.planning.warnings import bf16_hint
 from bench.pipeline.rounds import Round
 from bench.pipeline.slurm import make_submitter, wait_for_jobs
-from bench.pipeline.warnings import bf16_hint
 from bench.store.dataframes import load_results
 from bench.store.folder import ResultsFolder
 

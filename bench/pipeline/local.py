@@ -12,9 +12,9 @@ from bench.launch import claims
 from bench.launch.local import run_locally
 from bench.launch.slurm.scheduler import Queue
 from bench.launch.task import ExitStatus, Resources, Task
-from bench.pipeline.plan import Action, ExperimentPlan
+from bench.pipeline.planning.plan import Action, ExperimentPlan
+from bench.pipeline.planning.warnings import warn_if_slow_on_cpu
 from bench.pipeline.status import health_note
-from bench.pipeline.warnings import warn_if_slow_on_cpu
 from bench.store.folder import ResultsFolder
 from bench.store.notes import read_failure
 from bench.store.run_folder import RunFolder, RunRecord

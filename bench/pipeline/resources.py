@@ -9,7 +9,7 @@ from bench.data.dataset import Dataset
 from bench.device_check.memory import step_bytes
 from bench.evaluation.classifier import BATCH_SIZE as JUDGE_BATCH_SIZE
 from bench.launch.slurm.request import JobResources
-from bench.pipeline.resolve_specs import likely_shape, shape_of
+from bench.pipeline.planning.resolve_specs import likely_shape, shape_of
 
 GB = 2**30
 LIBRARY_BYTES, CUDA_BYTES, COMPILER_BYTES = 1.5 * GB, 3 * GB, 2 * GB

@@ -18,13 +18,13 @@ from bench.data.dataset import Dataset
 from bench.launch import claims
 from bench.launch.slurm.submit import Submitter
 from bench.launch.task import Monitor, Resources, Task
-from bench.pipeline.commit import commit, commit_scenarios
-from bench.pipeline.plan import ExperimentPlan, Requests, make_plan
-from bench.pipeline.reuse import with_reuse
+from bench.pipeline.planning.commit import commit, commit_scenarios
+from bench.pipeline.planning.plan import ExperimentPlan, Requests, make_plan
+from bench.pipeline.planning.reuse import with_reuse
+from bench.pipeline.planning.warnings import harmful_settings
 from bench.pipeline.slurm import make_submitter, submit_plan
 from bench.pipeline.tasks import ReportInputs, TaskInputs
 from bench.pipeline.tuning import widening_advice
-from bench.pipeline.warnings import harmful_settings
 from bench.reporting.write import publish_reports
 from bench.store.folder import ResultsFolder
 

@@ -19,7 +19,7 @@ from bench.launch.slurm.request import JobResources, make_request
 from bench.launch.slurm.scheduler import Queue
 from bench.launch.slurm.submit import Submitter
 from bench.launch.task import Resources, Task
-from bench.pipeline.plan import ExperimentPlan
+from bench.pipeline.planning.plan import ExperimentPlan
 from bench.pipeline.resources import job_resources
 from bench.pipeline.status import AT_REST, claimed_folders, preparation_folders, run_states, tally
 from bench.pipeline.tasks import PreparationInputs

@@ -16,7 +16,7 @@ from bench.config import yaml_files
 from bench.config.load import load_experiment
 from bench.config.schema import dotted_keys
 from bench.config.settings import Experiment
-from bench.pipeline.resolve_specs import resolved
+from bench.pipeline.planning.resolve_specs import resolved
 
 EXAMPLES = int(os.environ.get("HOSTILE_EXAMPLES", "100"))
 FULL = TINY | {

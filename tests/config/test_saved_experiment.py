@@ -8,7 +8,7 @@ import pytest
 from bench.config import yaml_files
 from bench.config.load import load_experiment
 from bench.config.saved_experiment import settings_to_save, with_earlier_runs
-from bench.pipeline import resolve_specs
+from bench.pipeline.planning import resolve_specs
 
 FILE = Path("experiment.yaml")
 VALUES = {

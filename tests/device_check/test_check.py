@@ -21,7 +21,7 @@ from bench.config.load import load_experiment
 from bench.config.settings import EvalSettings
 from bench.device_check import cost, findings, memory, report, scoring, training_step
 from bench.device_check.training_step import Gap, compile_and_compare, eager_gap
-from bench.pipeline.resolve_specs import likely_shape, resolved
+from bench.pipeline.planning.resolve_specs import likely_shape, resolved
 from bench.studies.speed.steps import peak_bytes
 from bench.training.compiled import host_state, tensor_addresses
 from bench.training.synthetic import CIFAR, changed, set_up, stepper

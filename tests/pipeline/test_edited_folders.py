@@ -27,7 +27,7 @@ ROWS, SCENARIOS = "Settings that differ between the rows", "Settings that differ
 @pytest.fixture(autouse=True)
 def no_training(monkeypatch):
     monkeypatch.setattr("bench.pipeline.command.run_plan", pretend_to_train)
-    monkeypatch.setattr("bench.pipeline.plan.try_networks", lambda *_: {})
+    monkeypatch.setattr("bench.pipeline.planning.plan.try_networks", lambda *_: {})
     write_design(1)
 
 

@@ -7,8 +7,8 @@ import pytest
 from helpers import TINY, refusal, run, specs_of, tiny_experiment, write_classes
 
 import bench
-from bench.pipeline import warnings
-from bench.pipeline.stored_runs import differences
+from bench.pipeline.planning import warnings
+from bench.pipeline.planning.stored_runs import differences
 from bench.store.folder import ResultsFolder
 
 

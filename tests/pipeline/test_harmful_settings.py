@@ -8,7 +8,7 @@ from helpers import digits, refusal, run, specs_of, tiny_experiment, tiny_spec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.pipeline.warnings import harmful_settings
+from bench.pipeline.planning.warnings import harmful_settings
 
 HARD_CODED = """
 from torch import nn

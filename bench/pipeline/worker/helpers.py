@@ -21,7 +21,7 @@ from bench.device_check.memory import explaining_out_of_memory
 from bench.device_check.reduction import require_reduction
 from bench.evaluation.scorer import Extracted, Scorer, extract_in_spaces
 from bench.launch.ranks import Rank
-from bench.pipeline.resolve_specs import shape_of
+from bench.pipeline.planning.resolve_specs import shape_of
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.preparation import make_scorer
 from bench.store.run_folder import RunFolder

@@ -19,8 +19,8 @@ from bench.evaluation.scorer import Scorer, score_extracted
 from bench.launch.ranks import Rank, run_ranks
 from bench.launch.task import Monitor, Resources
 from bench.metrics.catalog import due, lacking
-from bench.pipeline.resolve_specs import shape_of
-from bench.pipeline.stored_runs import differences
+from bench.pipeline.planning.resolve_specs import shape_of
+from bench.pipeline.planning.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.compile_fallback import chosen_step
 from bench.pipeline.worker.helpers import NO_HELPERS, Helpers, help_leader, stored_networks

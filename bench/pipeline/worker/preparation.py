@@ -18,7 +18,7 @@ from bench.evaluation.classifier_cache import classifier_key, obtain_classifier
 from bench.evaluation.scorer import Scorer
 from bench.launch.task import Monitor, Resources
 from bench.metrics.catalog import lacking
-from bench.pipeline.resolve_specs import shape_of
+from bench.pipeline.planning.resolve_specs import shape_of
 from bench.pipeline.tasks import PreparationInputs, TaskInputs
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results

@@ -18,8 +18,8 @@ from bench.data.dataset import Dataset
 from bench.data.prepare import dataset_title
 from bench.evaluation.classifier_cache import classifier_key
 from bench.metrics.catalog import TestName
-from bench.pipeline.plan import Action, Plan
-from bench.pipeline.stored_runs import differences
+from bench.pipeline.planning.plan import Action, Plan
+from bench.pipeline.planning.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.run_folder import JsonObject, RunFolder, RunRecord

@@ -6,8 +6,8 @@ from dataclasses import replace
 from bench.analysis.differences import Settings
 from bench.common.files import digest
 from bench.config.specs import RunSpec
-from bench.pipeline.plan import TO_TRAIN, Action, Plan, Requests
-from bench.pipeline.stored_runs import asked_identity, read_records, stored_identity
+from bench.pipeline.planning.plan import TO_TRAIN, Action, Plan, Requests
+from bench.pipeline.planning.stored_runs import asked_identity, read_records, stored_identity
 from bench.store.folder import ResultsFolder, find_folders
 from bench.store.run_folder import SCORED, RunFolder, RunRecord
 

@@ -17,7 +17,7 @@ from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.device_check.cost import classifier_seconds, scoring_seconds, step_seconds
 from bench.device_check.memory import available_bytes, step_bytes
-from bench.pipeline.resolve_specs import require_configured_loss, shape_of, size_of, try_networks
+from bench.pipeline.planning.resolve_specs import require_configured_loss, shape_of, size_of, try_networks
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.preparation import is_prepared
 from bench.training.corruption import select

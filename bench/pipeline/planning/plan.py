@@ -18,10 +18,10 @@ from bench.launch import claims
 from bench.launch.slurm.scheduler import Queue
 from bench.launch.task import Task
 from bench.metrics.catalog import Kinds, lacking
-from bench.pipeline import stored_runs
-from bench.pipeline.resolve_specs import Datasets, shape_of, try_networks
-from bench.pipeline.schedule import Schedule, next_round
-from bench.pipeline.stored_runs import Key
+from bench.pipeline.planning import stored_runs
+from bench.pipeline.planning.resolve_specs import Datasets, shape_of, try_networks
+from bench.pipeline.planning.schedule import Schedule, next_round
+from bench.pipeline.planning.stored_runs import Key
 from bench.pipeline.tasks import AddedSpace, PreparationInputs, TaskInputs
 from bench.pipeline.worker.preparation import is_prepared
 from bench.pipeline.worker.tensorboard import require_tensorboard
@@ -139,9 +139,8 @@ def gather(experiment: LoadedExperiment, results: Path, datasets: Datasets) -> T
     dataset = datasets.load(settings.dataset)
     protocol.check_counts(dataset, settings.eval)
     try_networks(experiment.specs, shape_of(dataset))
-    spaces: dict[
-        str, AddedSpace
-    ] = {}  # by their key in the results folder, so that two spellings of one space count once
+    # Spaces go by their key in the results folder, so that two spellings of one space count once.
+    spaces: dict[str, AddedSpace] = {}
     for own, weights in protocol.spaces(settings.eval, experiment.metrics):
         key = digest(protocol.requested(dataset, own, weights))
         spaces.setdefault(key, AddedSpace(eval=own, weights=weights, evaluation=key))

@@ -9,11 +9,11 @@ from bench.config import yaml_files
 from bench.config.load import LoadedExperiment
 from bench.data.dataset import Dataset
 from bench.device_check.memory import describe_memory
-from bench.pipeline.plan import Plan, Requests, gather, make_plan
-from bench.pipeline.resolve_specs import Datasets, likely_shape, shape_of, try_networks
-from bench.pipeline.reuse import with_reuse
+from bench.pipeline.planning.plan import Plan, Requests, gather, make_plan
+from bench.pipeline.planning.resolve_specs import Datasets, likely_shape, shape_of, try_networks
+from bench.pipeline.planning.reuse import with_reuse
+from bench.pipeline.planning.warnings import harmful_settings
 from bench.pipeline.tasks import TaskInputs
-from bench.pipeline.warnings import harmful_settings
 from bench.store.folder import ResultsFolder
 
 
