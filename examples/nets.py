@@ -6,5 +6,5 @@ import torch
 class Edges(torch.nn.Module):
     size = 8
 
-    def forward(self, images):
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
         return images.mean(1).diff(dim=2).flatten(1)
