@@ -56,7 +56,7 @@ def agreement(comparison: Comparison) -> Iterator[str]:
             verdicts.setdefault((test.row.title, test.against.title), {}).setdefault(test.verdict, []).append(name)
     disagreements = [
         f"against {against}, {row} is "
-        + ", but ".join(f"{VERDICTS[kind]} in {listing(names)}" for kind, names in own.items())
+        + ", but ".join(f"{VERDICTS[kind]} in {listing(names)} features" for kind, names in own.items())
         for (row, against), own in verdicts.items()
         if len(own) > 1
     ]
@@ -72,7 +72,8 @@ def agreement(comparison: Comparison) -> Iterator[str]:
         if (first := leaders(each.rows, metric))
     }
     if len(set(best.values())) > 1:
-        yield f"The best mean depends on the space: {listing(f'{title} in {name}' for name, title in best.items())}."
+        each_best = listing(f"{title} in {name} features" for name, title in best.items())
+        yield f"The best mean depends on the space: {each_best}."
 
 
 def _compared_metric(comparison: Comparison) -> str | None:

@@ -117,8 +117,8 @@ def test_the_report_says_where_the_spaces_disagree():
         for seed, value in enumerate(values):
             folder.run(variant, seed).add_scores(300, other, {"intra_fid": value})
     text, space = report("made"), "timm:inception_v3.tv_in1k, 96 px"
-    assert f"disagree: against base, near is worse in classifier, but better in {space}." in text
-    assert f"base in classifier and near in {space}" in text
+    assert f"disagree: against base, near is worse in classifier features, but better in {space} features." in text
+    assert f"base in classifier features and near in {space}" in text
 
 
 def test_the_protocol_follows_a_networks_weights_size_and_source():

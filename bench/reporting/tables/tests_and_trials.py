@@ -33,12 +33,12 @@ def difference_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
             places, shown = decimal_places(comparison, metric), {row.name for row in comparison.shown_rows}
             rows = [list(map(Cell, _test_texts(test, places))) for test in tests if test.row.name in shown]
             what = "ratio of the geometric means" if tests[0].log_ratio else "difference of the means"
+            no_effect = "one" if tests[0].log_ratio else "zero"
             note = (
-                f"Each line gives the {what} with its 95% confidence interval ({TESTS[comparison.test]}). "
-                "The p-values are "
-                f"Holm-corrected for the {counted(len(tests), 'comparison')} on this metric and the intervals are not, "
-                "so an interval may exclude zero without a significant difference. The seeds needed would give "
-                f"{POWER:.0%} power at the observed difference and standard deviation."
+                f"Each line gives the {what} with its 95% confidence interval ({TESTS[comparison.test]}). The p-values "
+                f"are Holm-corrected for the {counted(len(tests), 'comparison')} on this metric and the intervals are "
+                f"not, so an interval may exclude {no_effect} without a significant difference. The seeds needed would "
+                f"give {POWER:.0%} power at the observed difference and standard deviation."
             )
             yield Table(name, title, header, rows, [note], text_columns=(0, 1, 5))
 
