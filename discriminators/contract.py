@@ -15,7 +15,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from discriminators.batch import Batch, Pass
-from discriminators.condition import Condition
+from discriminators.condition import EVERY_KIND, Condition
 from discriminators.losses import LOSSES, Loss
 from discriminators.spectral import Linear, SpectralLayer, layers_by_shape, normalise
 from discriminators.trunk import Trunk
@@ -38,7 +38,7 @@ class Discriminator(nn.Module):
     """
 
     title: ClassVar[str]  # its name in tables; by default the class's name
-    condition_kinds: ClassVar[tuple[str, ...]]  # the kinds of condition that it takes; by default only "class"
+    condition_kinds: ClassVar[tuple[str, ...]] = EVERY_KIND  # not inherited: a subclass takes "class" by default
     uses_labels: ClassVar[bool] = True
     mixes_images: ClassVar[bool] = False  # True if its loss compares the images of a batch with each other
     replaces_adversarial_loss: ClassVar[bool] = False  # True if it does not use the adversarial losses of `train.loss`

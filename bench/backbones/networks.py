@@ -3,7 +3,6 @@
 import bisect
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -80,15 +79,20 @@ def discriminator_width(spec: RunSpec, shape: Shape) -> int:
     return _nearest_widths[key]
 
 
+@without_memory()
 def _nearest_width(spec: RunSpec, shape: Shape) -> int:
+    backbone = _backbone(spec.model.backbone, spec.backbone_plugin)
     target = float(spec.model.discriminator_parameters or 0)
 
     @cache
     def from_width(least: int) -> tuple[float, int]:
         """The number of parameters and the width, at the first width from `least` up that the backbone accepts."""
         for width in WIDTHS[least - 1 :]:
-            with suppress(ValueError), without_memory():
-                return _size(_build_discriminator(spec, shape, width)), width
+            try:
+                backbone.trunk(shape, width)
+            except ValueError:
+                continue
+            return _size(_build_discriminator(spec, shape, width)), width
         return math.inf, least
 
     enough = 1 + bisect.bisect_left(WIDTHS, target, key=lambda width: from_width(width)[0])

@@ -9,13 +9,17 @@ from helpers import ROOT, command, outputs, refusal, run, snapshot, tiny_experim
 from safetensors.torch import load_file
 
 import bench
+import discriminators
 from bench.backbones import Shape
 from bench.backbones.networks import build_networks, discriminator_width
+from bench.device_check.memory import step_bytes
 from bench.store.folder import ResultsFolder
 from bench.training.synthetic import changed
+from discriminators.condition import Condition
 
 RESULTS = Path("results/tiny")
 ONE = ("designs=[projection]", "seeds=[0]")
+ATTRIBUTES = Shape(Condition.of(3, "attributes"), 8, 1)
 RUN = "runs/projection/seed-0"
 
 
@@ -117,6 +121,19 @@ def test_the_width_is_the_nearest_to_a_number_of_parameters(design, backbone):
             continue
     sized = changed(spec, model={"discriminator_width": None, "discriminator_parameters": 12_000})
     assert discriminator_width(sized, shape) == min(sizes, key=lambda w: abs(sizes[w]["discriminator"] - 12_000))
+
+
+def test_the_search_for_a_width_stops_at_a_designs_first_refusal(monkeypatch):
+    attempts, build = [], discriminators.build
+    monkeypatch.setattr(discriminators, "build", lambda *args, **keys: attempts.append(1) or build(*args, **keys))
+    spec = changed(tiny_spec("tacgan"), model={"discriminator_width": None, "discriminator_parameters": 12_000})
+    with pytest.raises(ValueError, match="does not take the condition attributes"):
+        build_networks(spec, ATTRIBUTES)
+    assert len(attempts) == 1
+
+
+def test_a_run_without_its_design_takes_any_condition():
+    assert step_bytes(tiny_spec().without_design(), ATTRIBUTES) > 0
 
 
 def test_a_number_of_parameters_replaces_the_files_width(capsys):
