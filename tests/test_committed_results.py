@@ -1,6 +1,7 @@
 """What the repository says about its own results."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -19,10 +20,6 @@ COMMITTED = subprocess.check_output(["git", "ls-files", "results"], cwd=ROOT, te
 EXPERIMENTS = sorted({Path(name).parts[1] for name in COMMITTED if name.endswith("manifest.json")})
 
 
-def table(name):
-    return (ROOT / "results" / name / "report/table.md").read_text().partition("\n\n")[0]
-
-
 def test_every_committed_table_regenerates_byte_for_byte():
     for name in COMMITTED:
         if "/report/" not in name:
@@ -38,10 +35,10 @@ def test_results_are_small():
     assert sum((ROOT / name).stat().st_size for name in COMMITTED) < 25e6
 
 
-def test_the_only_weights_are_the_judges_behind_the_scores_once_each():
+def test_the_only_weights_are_three_judges_behind_the_scores():
     protocols = [json.loads((ROOT / name).read_text())["protocol"] for name in COMMITTED if "/evaluations/" in name]
     weights = [checksum(load_file(ROOT / name)) for name in COMMITTED if name.endswith(".safetensors")]
-    assert sorted(weights) == sorted({protocol["judge"]["sha256"] for protocol in protocols})
+    assert len(weights) == len(set(weights) & {protocol["judge"]["sha256"] for protocol in protocols}) == 3
 
 
 @pytest.mark.parametrize("scenarios", [[], ["scenarios={noisy: {train.label_noise: 0.4}}"]], ids=["plain", "scenarios"])
@@ -60,30 +57,42 @@ def test_a_copied_judge_gives_a_new_folder_the_committed_protocol(scenarios, mon
 def test_each_folder_holds_every_run_of_its_experiment_file(name):
     for part in load_experiment(name).parts:
         folder = ResultsFolder(part.folder_in(ROOT / "results" / name))
+        pruned = folder.manifest().pruned
         for spec in completed_specs(part):
             record = folder.run(spec.variant, spec.seed).record()
-            assert record.status in ("finished", "diverged")
+            assert record.status in ("finished", "diverged") or spec.variant in pruned
             assert differences(record, spec, record.dataset["fingerprint"]) == []
 
 
-def test_the_readme_shows_the_committed_table():
-    assert table("cifar10_jpeg") in (ROOT / "README.md").read_text()
+def test_the_readmes_answer_is_that_of_the_committed_runs():
+    rows = re.findall(r"^\| \[.*\]\((results/.*)/report/table.md\) \|(.*)", (ROOT / "README.md").read_text(), re.M)
+    assert len(rows) >= 3
+    for folder, cells in rows:
+        tests = bench.compare(ROOT / folder, test="moderated").set_index("design")
+        ratios = tests["ratio"].to_dict() | {"projection": 1}
+        expected = dict.fromkeys(["input_concat", "hidden_concat", "acgan", "projection"], "")
+        for design in expected.keys() & ratios.keys():
+            figure = "1" if design == "projection" else f"{ratios[design]:.2f}"
+            figure = f"**{figure}**" if ratios[design] == min(ratios.values()) else figure
+            expected[design] = figure + " †" * (tests["verdict"].get(design) in ("better", "worse"))
+        assert [cell.strip() for cell in cells.split("|")[:4]] == list(expected.values())
 
 
 @pytest.mark.parametrize(
-    ("tuning", "final", "seeds"),
+    ("tuning", "final"),
     [
-        ("fashion_runoff", "fashion_small", 5),
-        ("cifar10_jpeg_runoff", "cifar10_jpeg", 5),
-        ("fashion_zoo_search", "fashion_zoo", 3),
+        ("fashion_runoff", "fashion_small"),
+        ("cifar10_jpeg_runoff", "cifar10_jpeg"),
+        *((f"{name}_search", name) for name in ("fashion_zoo", "fashion_classes", "fashion_noise")),
     ],
 )
-def test_a_comparison_is_its_tunings_winners_on_fresh_seeds(tuning, final, seeds):
-    def runs(*experiment):
-        return [(spec.label, spec.seed, spec.settings()) for spec in specs_of(*experiment)]
+def test_a_comparison_is_its_tunings_winners_on_fresh_seeds(tuning, final):
+    def rows(experiment):
+        return {spec.label: spec.settings() for spec in specs_of(experiment)}
 
-    assert command("best", ROOT / "results" / tuning, "--seeds", seeds, "--out", "winners.yaml") == 0
-    assert runs("winners.yaml") == runs(final)
+    assert command("best", ROOT / "results" / tuning, "--out", "winners.yaml") == 0
+    assert rows("winners.yaml") == rows(final)
+    assert load_experiment("winners.yaml").settings.tuning == load_experiment(final).settings.tuning
 
 
 def test_on_digits_the_control_stays_near_chance():

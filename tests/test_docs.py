@@ -59,7 +59,7 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
         assert (page.parent / target).exists()
         if anchor:
-            headings = (page.parent / target).read_text().lower().replace("'", "")
+            headings = (page.parent / target).read_text().lower().replace("'", "").replace("-", " ")
             assert f"# {anchor.replace('-', ' ')}\n" in headings
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
 
