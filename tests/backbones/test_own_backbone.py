@@ -34,6 +34,7 @@ def experiment(backbone, **changes):
     return tiny_experiment(**{"model": {"backbone": backbone}, "designs": ["projection"], "seeds": [0]} | changes)
 
 
+@pytest.mark.slow
 def test_it_trains_by_its_recipe_is_identified_by_its_source_and_samples_from_a_moved_folder(file, capsys):
     assert run(experiment(OWN)) == 0
     assert specs_of(experiment(OWN))[0].train.loss == "logistic"

@@ -19,6 +19,7 @@ class Failing(Discriminator):
 """
 
 
+@pytest.mark.slow
 def test_the_documented_design_is_short_conforms_and_trains_and_an_edit_never_returns_its_old_results(capsys):
     file = documented_design()
     assert len(file.read_text().splitlines()) <= 30

@@ -37,6 +37,7 @@ def samples(folder=RESULTS):
     )
 
 
+@pytest.mark.slow
 def test_a_metric_is_added_to_finished_runs_reaches_every_output_and_follows_edits(finished, capsys):
     shutil.copytree(finished, RESULTS)
     experiment, before = tiny_experiment(), bench.load_results(RESULTS)
@@ -87,6 +88,7 @@ def test_a_wrong_declaration_is_refused_before_training(source, name, message, c
     assert message in refusal(capsys, run(tiny_experiment(), f"eval.metrics=[bad.py:{name}]"))
 
 
+@pytest.mark.slow
 def test_an_added_space_equals_that_space_alone_and_leaves_the_main_one_as_it_was(finished):
     shutil.copytree(finished, RESULTS)
     before = bench.load_results(RESULTS)

@@ -158,6 +158,7 @@ def test_scores_do_not_depend_on_the_batch_size(scorer):
     assert [small[name] for name in metrics] == pytest.approx([large[name] for name in metrics], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_cas_is_high_for_real_images_and_low_for_mislabelled_ones(scorer):
     train = digits().train
     right, wrong = (score(scorer, train.images[:600], (train.labels[:600] + k) % 10, ["cas"])["cas"] for k in (0, 1))

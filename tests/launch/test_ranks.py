@@ -63,6 +63,7 @@ def train_every_case(folder, rank):
     team.add_up([torch.zeros(1)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [2, pytest.param(4, marks=pytest.mark.slow)])
 def test_any_number_of_ranks_trains_as_one_does_and_they_stay_identical(count):
     expected = {case: trained(case, ALONE) for case in CASES}
@@ -106,6 +107,7 @@ def test_a_faulty_rank_is_named_and_no_process_is_left(fault, message):
     assert len(pids) == 3 and not any(map(psutil.pid_exists, pids))
 
 
+@pytest.mark.slow
 def test_a_run_continues_on_another_number_of_ranks_and_the_ranks_share_the_scoring():
     experiment = tiny_experiment(**ONE_RUN, train={"microbatch": 4}, eval={"batch_size": 7})
     assert run(experiment, "--out", "one") == 0

@@ -27,6 +27,7 @@ def table(folder=RESULTS):
     return (folder / "report/table.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_pause_is_scored_and_leaves_no_trace_in_the_rest_of_the_run(finished, capsys):
     experiment = tiny_experiment()
     assert run(experiment, "stop_at=2") == 0
@@ -44,6 +45,7 @@ def test_a_pause_is_scored_and_leaves_no_trace_in_the_rest_of_the_run(finished, 
     assert curves["intra_fid"].tolist() == bench.load_curves(finished)["intra_fid"].tolist()
 
 
+@pytest.mark.slow
 def test_a_longer_run_continues_to_the_bits_of_one_planned_so_and_keeps_the_shorter(capsys):
     experiment = tiny_experiment(train={"steps": 4, "decay_start": 1, "ema": 0.5, "ada": 0.6})
     longer = ("train.steps=9", "train.decay_start=0.5")
@@ -136,6 +138,7 @@ def test_a_run_without_its_design_takes_any_condition():
     assert step_bytes(tiny_spec().without_design(), ATTRIBUTES) > 0
 
 
+@pytest.mark.slow
 def test_a_number_of_parameters_replaces_the_files_width(capsys):
     experiment = tiny_experiment(designs=["hidden_concat", "projection"], seeds=[0])
     assert run(experiment, "model.discriminator_parameters=2e4", "--out", RESULTS) == 0

@@ -205,6 +205,7 @@ def stored_values(folder):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenarios", [{}, {"a": {}, "b": {"train.label_noise": 0.1}}], ids=["plain", "scenarios"])
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 15))])
 def test_no_sequence_of_edits_hides_a_difference_or_breaks_the_saved_file(seed, scenarios, monkeypatch):

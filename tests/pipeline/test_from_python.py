@@ -19,6 +19,7 @@ print("statuses:", *runs["status"])
 """
 
 
+@pytest.mark.slow
 def test_a_dict_gives_what_its_file_does(finished):
     runs = bench.run_experiment(TINY | {"seeds": np.arange(1)}, "designs=[acgan]", out=Path("mine"))
     assert runs["fid"].tolist() == bench.load_results(finished)["fid"].tolist()[:1]

@@ -72,6 +72,7 @@ def test_bundled_experiments_get_no_warning(name):
     assert harmful_settings(specs_of(name), None) == []
 
 
+@pytest.mark.slow
 def test_the_guard_against_a_hard_coded_loss_runs_on_the_real_trunk_and_fails_if_it_cannot_run(capsys):
     Path("own.py").write_text(HARD_CODED)
 

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from helpers import documented_design, outputs, refusal, run, tiny_experiment
 
 import bench
@@ -50,6 +51,7 @@ def test_scenarios_train_what_they_share_once_and_score_it_under_their_own_proto
     assert results["training_seconds"].nunique() == 1 and results["protocol"].nunique() == results["fid"].nunique() == 2
 
 
+@pytest.mark.slow
 def test_a_harmless_edit_is_accepted_on_request_and_recorded(capsys):
     design = documented_design()
     experiment, original = tiny_experiment(designs=[f"{design}:Cosine"], seeds=[0], baseline=None), design.read_text()

@@ -69,6 +69,7 @@ def test_only_open_comparisons_get_seeds_and_a_kill_changes_no_decision(adaptive
     assert run(RESULTS / "experiment.yaml") == 0 and not started
 
 
+@pytest.mark.slow
 def test_nothing_that_a_verdict_rests_on_changes_after_a_look(adaptive, monkeypatch, capsys):
     scoring(monkeypatch, by_design, limit=2)
     assert run(adaptive, "adaptive.max_seeds=20") == 130  # before the first look, the plan may still change
@@ -133,6 +134,7 @@ def test_a_range_is_widened_only_to_values_that_its_key_allows(span, key, winner
     assert SearchRange(*span).widened(key, winner) == (wider and SearchRange(span[0], wider))
 
 
+@pytest.mark.slow
 def test_really_pruned_trials_can_go_on_to_the_bits_of_a_full_search():
     experiment = tiny_experiment(designs=["projection"], seeds=[0], search=SEARCH | {"trials": 2}, train={"steps": 8})
     assert run(experiment) == run(experiment, "search.prune=false", "--out", "full") == 0

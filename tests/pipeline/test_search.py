@@ -127,6 +127,7 @@ def test_dozens_of_trials_give_a_row_for_each_design_and_no_verdict():
     assert [row["verdict"] for row in csv_rows()[:-1]] == ["tuning"] * 62
 
 
+@pytest.mark.slow
 def test_a_search_gets_its_figures():
     search_results("search", {"base": {0.001: [5], 0.002: ["diverged"], 0.004: [9]}}, (1e-4, 1e-2))
     assert command("report", "search", "--metrics", "intra_fid") == 0

@@ -47,6 +47,7 @@ def test_an_unfinished_sweep_and_a_file_of_the_users_own_are_refused(sweep, caps
     assert "run the sweep to its end" in refusal(capsys, command("best", "part", "--out", "winners.yaml"))
 
 
+@pytest.mark.slow
 def test_a_search_grows_and_its_winners_keep_odd_options_and_a_users_backbone(capsys):
     Path("mine.py").write_text(NAMED_LIKE_KEYS)
     Path("net.py").write_text("from bench.backbones.registry import BACKBONES\nclass Net(BACKBONES['sngan']): pass")
@@ -72,6 +73,7 @@ def test_a_winner_that_predates_a_key_is_rerun_at_that_keys_default(sweep):
     assert {spec.train.flips for spec in load_experiment("winners.yaml").specs} == {False}
 
 
+@pytest.mark.slow
 def test_a_sweep_gets_its_sensitivity_figure(sweep):
     assert command("report", sweep, "--out", "report") == 0
     assert Path("report/figures/sensitivity.pdf").read_bytes().startswith(b"%PDF")

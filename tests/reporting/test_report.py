@@ -99,6 +99,7 @@ def test_markup_stays_text_in_markdown_csv_html_and_the_terminal(capsys):
     assert "<script" not in Path("out/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_moved_folder_gives_the_same_bytes_and_needs_no_torch(finished):
     assert command("report", finished, "--out", "first") == 0
     shutil.copytree(finished, f"moved/{finished.name}", ignore=shutil.ignore_patterns("*.safetensors"))

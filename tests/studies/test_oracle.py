@@ -23,6 +23,7 @@ def test_the_distance_of_a_shifted_class_is_its_shift():
     assert overlap.distance(3.5 + 2 * torch.randn(50_000), 3, 2) == pytest.approx(0.5, abs=0.03)
 
 
+@pytest.mark.slow
 def test_projection_explains_the_optimum_and_the_control_does_not():
     specs = named_designs(["projection", "unconditional"])
     projection, control = (log_ratio.fit(spec, 10, 0, log_ratio.STEPS, with_maps=False) for spec in specs)

@@ -11,6 +11,7 @@ from bench.studies.speed import baseline, scoring, steps
 from bench.studies.speed.tables import COMMANDS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mimicry", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_steps_are_timed_against_a_baseline_that_is_named(mimicry, monkeypatch, capsys):
     find = baseline.importlib.util.find_spec
@@ -25,6 +26,7 @@ def test_steps_are_timed_against_a_baseline_that_is_named(mimicry, monkeypatch, 
     assert ("Mimicry" if mimicry else "textbook networks") in output and "1.00×" in output and "acgan" in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("part", "workload", "words"),
     [("biggan", "biggan", "against textbook BigGAN"), ("r1", "narrow", "rounds of 16 steps")],
