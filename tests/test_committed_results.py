@@ -35,10 +35,10 @@ def test_results_are_small():
     assert sum((ROOT / name).stat().st_size for name in COMMITTED) < 25e6
 
 
-def test_the_only_weights_are_three_judges_behind_the_scores():
+def test_the_only_weights_are_the_judges_behind_the_scores_once_each():
     protocols = [json.loads((ROOT / name).read_text())["protocol"] for name in COMMITTED if "/evaluations/" in name]
     weights = [checksum(load_file(ROOT / name)) for name in COMMITTED if name.endswith(".safetensors")]
-    assert len(weights) == len(set(weights) & {protocol["judge"]["sha256"] for protocol in protocols}) == 3
+    assert sorted(weights) == sorted({protocol["judge"]["sha256"] for protocol in protocols})
 
 
 @pytest.mark.parametrize("scenarios", [[], ["scenarios={noisy: {train.label_noise: 0.4}}"]], ids=["plain", "scenarios"])
@@ -79,19 +79,21 @@ def test_the_readmes_answer_is_that_of_the_committed_runs():
 
 
 @pytest.mark.parametrize(
-    ("tuning", "final"),
+    ("tuning", "final", "seeds", "overrides"),
     [
-        ("fashion_runoff", "fashion_small"),
-        ("cifar10_jpeg_runoff", "cifar10_jpeg"),
-        *((f"{name}_search", name) for name in ("fashion_zoo", "fashion_classes", "fashion_noise")),
+        ("fashion_runoff", "fashion_small", 5, []),
+        ("cifar10_jpeg_runoff", "cifar10_jpeg", 5, []),
+        ("fashion_zoo_search", "fashion_zoo", 3, []),
+        ("fashion_classes_search", "fashion_classes", 3, []),
+        ("fashion_noise_search", "fashion_noise", 6, ["seeds=[10,11,12,13,14,15]"]),  # as its plan says
     ],
 )
-def test_a_comparison_is_its_tunings_winners_on_fresh_seeds(tuning, final):
-    def rows(experiment):
-        return {spec.label: spec.settings() for spec in specs_of(experiment)}
+def test_a_comparison_is_its_tunings_winners_on_fresh_seeds(tuning, final, seeds, overrides):
+    def runs(*experiment):
+        return [(spec.label, spec.seed, spec.settings()) for spec in specs_of(*experiment)]
 
-    assert command("best", ROOT / "results" / tuning, "--out", "winners.yaml") == 0
-    assert rows("winners.yaml") == rows(final)
+    assert command("best", ROOT / "results" / tuning, "--seeds", seeds, "--out", "winners.yaml") == 0
+    assert runs("winners.yaml", *overrides) == runs(final)
     assert load_experiment("winners.yaml").settings.tuning == load_experiment(final).settings.tuning
 
 

@@ -186,7 +186,7 @@ def test_every_bundled_experiment_and_every_recipe_fits_in_20_gib_with_a_microba
         for part in resolved(load_experiment(name, [*overrides])).parts:
             shape = likely_shape(part.settings.dataset)
             shape = shape._replace(num_classes=1000) if shape.resolution == 128 else shape
-            for spec in {spec.label: spec for spec in part.specs}.values():  # trials differ only in rates and weights
+            for spec in {spec.variant: spec for spec in part.specs}.values():
                 budget = 20 * 2**30
                 assert memory.step_bytes(spec, shape) <= budget or memory.fitting_microbatch(spec, shape, budget)
 
