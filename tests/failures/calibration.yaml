@@ -4,7 +4,7 @@ designs:
   - {name: projection, label: sound (projection)}
   - {name: broken.py:Collapsing, label: mode collapse (two classes), classes: 2}
   - {name: broken.py:Collapsing, label: mode collapse (six classes), classes: 6}
-  - {name: broken.py:Relabelling, label: classes permuted (two), labels: "0123456798"}
+  - {name: broken.py:Relabelling, label: classes permuted (two), labels: "6123450789"}  # digits that a short run learns
   - {name: broken.py:Merging, label: classes merged (six), classes: 6}
   - {name: broken.py:Merging, label: classes merged (two), classes: 2}
   - {name: projection, label: classes not learned (long tail), train: {imbalance: 100}}
