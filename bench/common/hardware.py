@@ -3,8 +3,9 @@
 import ctypes
 import os
 import platform
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -107,3 +108,18 @@ def without_memory() -> Iterator[None]:
 
 def channels_last(module: torch.nn.Module, device: torch.device) -> None:
     module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def seconds_per_call(
+    function: Callable[[], object],
+    device: torch.device,
+    repeats: int = 1,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
+    wait = torch.cuda.synchronize if device.type == "cuda" else torch.cpu.synchronize
+    wait()
+    began = clock()
+    for _ in range(repeats):
+        function()
+    wait()
+    return (clock() - began) / repeats

@@ -19,6 +19,10 @@ def silent(what: str, done: float, total: float) -> None:
     """A `Progress` that shows nothing."""
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:

@@ -13,11 +13,11 @@ import numpy as np
 from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, write_file
 from bench.common.parallel import map_on_all_cores
-from bench.common.progress import Progress
+from bench.common.progress import Progress, counted
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.cache import StagedImage, StagedImages
 from bench.data.images import fit
-from bench.data.listing import Account, Listing, counted, few
+from bench.data.listing import Account, Listing, few
 from bench.data.readers.decoding import Encoded, StoredImage, Unreadable, decode
 
 BlackWhite = tuple[float, float]  # the values of black and of white

@@ -86,10 +86,6 @@ def few(items: Iterable[object], limit: int = 3, separator: str = ", ") -> str:
     return separator.join(first[:limit] + ["…"] * (len(first) > limit))
 
 
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
-
-
 def choose_held_out(
     train: LabelledSplit, candidates: Sequence[LabelledSplit], account: Account, *, given: bool
 ) -> LabelledSplit | None:

@@ -9,12 +9,12 @@ import numpy as np
 
 from bench.common.errors import BadInput, Damaged
 from bench.common.files import cache_root, read_json
-from bench.common.progress import Progress, console, silent
+from bench.common.progress import Progress, console, counted, silent
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.cache import CacheRecord, scratch_folder, write_dataset
 from bench.data.conversion import converted
 from bench.data.dataset import Dataset, shuffled_ranks
-from bench.data.listing import Account, Listing, class_name_warnings, counted, few
+from bench.data.listing import Account, Listing, class_name_warnings, few
 from bench.data.readers.standard_datasets import TITLES, list_arrays
 from bench.data.sources import MIN_PER_SPLIT, open_listing, source_key
 from bench.data.summary import print_warnings, summary

@@ -3,7 +3,6 @@
 import math
 import os
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +13,7 @@ import torch
 from bench.backbones import Shape
 from bench.backbones.networks import build_generator
 from bench.common.files import cache_root
-from bench.common.hardware import channels_last, tf32
+from bench.common.hardware import channels_last, seconds_per_call, tf32
 from bench.common.progress import duration
 from bench.conditions.registry import kind_of
 from bench.config.settings import EvalSettings
@@ -97,8 +96,8 @@ def scoring_seconds(
         scorer = Scorer(dataset, own, TrainedClassifier(classifier, {"sha256": "untrained"}), weights, device)
         told = scorer.kind.for_evaluation(dataset, samples)
         fakes = evaluation_samples(generator, spec.seed, scorer.kind.encode(told[0]), settings.batch_size)
-        real = _seconds(lambda: scorer.score_real(metrics), device)
-        fake = _seconds(lambda: score_in_spaces({scorer: metrics}, fakes, *told), device)
+        real = seconds_per_call(lambda: scorer.score_real(metrics), device)
+        fake = seconds_per_call(lambda: score_in_spaces({scorer: metrics}, fakes, *told), device)
         return real * (counts["train"] + counts["test"]) / (train + test), fake * settings.samples / samples
 
     with _scratch_cache():
@@ -145,18 +144,9 @@ def cost_sentences(
 
 def _seconds_each(work: Callable[[int], object], count: int, device: torch.device, most: float = math.inf) -> float:
     """Measure the seconds per unit of work. `work(n)` runs n units; n is doubled until the timing is reliable."""
-    while (seconds := _seconds(lambda: work(count), device)) < TIMED_SECONDS / 2 and count < most:  # noqa: B023
+    while (seconds := seconds_per_call(lambda: work(count), device)) < TIMED_SECONDS / 2 and count < most:  # noqa: B023
         count *= 2
     return seconds / count
-
-
-def _seconds(work: Callable[[], object], device: torch.device) -> float:
-    wait = torch.cuda.synchronize if device.type == "cuda" else torch.cpu.synchronize
-    wait()
-    began = time.perf_counter()
-    work()
-    wait()
-    return time.perf_counter() - began
 
 
 @contextmanager

@@ -12,13 +12,14 @@ from bench.analysis.differences import between_trials, code_of, run_settings, un
 from bench.analysis.rows import Row, by_design, leaders
 from bench.analysis.tuning import searched_ranges, values_at_an_edge
 from bench.common.errors import BadInput
+from bench.common.progress import counted
 from bench.common.settings_text import flatten
 from bench.config import yaml_files
 from bench.config.schema import listed
 from bench.config.search import SearchRange
 from bench.config.settings import DesignEntry
 from bench.config.yaml_files import with_paths_moved
-from bench.reporting.wording import counted, edge_text, health_text, metric_title
+from bench.reporting.wording import edge_text, health_text, metric_title
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
 

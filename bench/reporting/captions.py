@@ -16,13 +16,13 @@ from bench.analysis.differences import (
 from bench.analysis.rows import Row, by_design, complete
 from bench.analysis.significance import families
 from bench.analysis.tuning import evaluations
+from bench.common.progress import counted
 from bench.common.settings_text import show
 from bench.metrics.catalog import METRICS, feature_space, is_standard_dinov2, is_standard_inception
 from bench.reporting.tables.published import real_references
 from bench.reporting.wording import (
     TESTS,
     condition_text,
-    counted,
     health_by_row,
     judge_noun,
     listing,

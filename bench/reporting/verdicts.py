@@ -10,8 +10,9 @@ from bench.analysis.rows import LOST, by_design, leaders
 from bench.analysis.significance import across_scenarios, best_group, pairs_to_test, rank_reversals, tests_on
 from bench.analysis.statistics import ALPHA
 from bench.analysis.tuning import values_at_an_edge
+from bench.common.progress import counted
 from bench.reporting import wording
-from bench.reporting.wording import at_checkpoint, counted, edge_text, health_by_row, listing, metric_title, seeds_text
+from bench.reporting.wording import at_checkpoint, edge_text, health_by_row, listing, metric_title, seeds_text
 
 MOST_DETAILED = 3  # a claim about more rows than this gives only the range of their effects
 MOST_NAMED = 8  # more undecided rows than this are only counted

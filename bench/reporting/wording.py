@@ -9,6 +9,7 @@ from bench.analysis.row_tests import RowTest
 from bench.analysis.rows import Row
 from bench.analysis.statistics import MOST_SEEDS, Estimate
 from bench.analysis.tuning import ValueAtEdge
+from bench.common.progress import counted
 from bench.common.settings_text import show
 from bench.metrics.catalog import heading
 from bench.store.health_warnings import describe
@@ -25,10 +26,6 @@ _WHY_LEFT_OUT = {
 def listing(words: Iterable[str], conjunction: str = "and") -> str:
     *first, last = words
     return f"{', '.join(first)} {conjunction} {last}" if first else last
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def metric_title(comparison: Comparison, metric: str, arrow: bool = False) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from bench.common.errors import BadInput
+from bench.common.progress import counted
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.listing import (
     LabelledSplit,
     Listing,
     assign_class_indices,
     choose_held_out,
-    counted,
     few,
     without_classes,
 )

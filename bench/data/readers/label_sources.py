@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.common.errors import BadInput, nearest
+from bench.common.progress import counted
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.listing import Account, LabelledSplit, counted, few
+from bench.data.listing import Account, LabelledSplit, few
 from bench.data.readers.decoding import Unreadable
 from bench.data.readers.files import MAX_FILE_BYTES, Contents, Parts, joined, path_parts, suffix
 from bench.data.readers.image_index import ImageIndex, stem

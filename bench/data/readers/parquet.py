@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.common.errors import BadInput, nearest
+from bench.common.progress import counted
 from bench.config.dataset_settings import OTHER_KINDS, DatasetSettings
 from bench.data.listing import (
     NO_CLASS,
@@ -18,7 +19,6 @@ from bench.data.listing import (
     Listing,
     assign_class_indices,
     choose_held_out,
-    counted,
     few,
 )
 from bench.data.readers.decoding import Encoded

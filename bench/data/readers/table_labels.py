@@ -8,8 +8,9 @@ from decimal import Decimal
 from functools import cached_property
 
 from bench.common.errors import BadInput
+from bench.common.progress import counted
 from bench.config.dataset_settings import OTHER_KINDS, DatasetSettings
-from bench.data.listing import NO_CLASS, counted, few
+from bench.data.listing import NO_CLASS, few
 from bench.data.readers.files import Parts, joined, path_parts
 from bench.data.readers.image_index import ImageIndex, Scope
 from bench.data.readers.layout import SplitName, split_name

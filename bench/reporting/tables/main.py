@@ -8,13 +8,12 @@ from bench.analysis.comparison import REAL_DATA, Comparison, all_metrics, by_pro
 from bench.analysis.rows import Row, leaders, telling_median
 from bench.analysis.significance import against_baseline
 from bench.analysis.statistics import Estimate
-from bench.common.progress import duration
+from bench.common.progress import counted, duration
 from bench.common.table import ABSENT, HEALTH, Cell, Table
 from bench.reporting.captions import note
 from bench.reporting.tables.published import real_references
 from bench.reporting.wording import (
     at_checkpoint,
-    counted,
     decimal_places,
     estimate_text,
     health_text,

@@ -11,11 +11,12 @@ from bench.analysis.rows import Row, by_design
 from bench.analysis.significance import families
 from bench.analysis.statistics import POWER, estimate
 from bench.analysis.tuning import best_first
+from bench.common.progress import counted
 from bench.common.settings_text import show
 from bench.common.table import ABSENT, Cell, Table
 from bench.reporting import wording
 from bench.reporting.tables.main import SEED_COUNTS, design_table, metric_column, seed_counts
-from bench.reporting.wording import TESTS, counted, decimal_places, listing
+from bench.reporting.wording import TESTS, decimal_places, listing
 
 MOST_CLASSES_NAMED = 4
 

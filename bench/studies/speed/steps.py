@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from bench.backbones.networks import with_recipe
-from bench.common.hardware import tf32
+from bench.common.hardware import seconds_per_call, tf32
 from bench.common.progress import Progress
 from bench.config.specs import RunSpec
 from bench.studies.speed.arithmetic import count_flops
@@ -96,23 +96,8 @@ def _interleaved(
     times: dict[str, list[float]] = {label: [] for label in steps}
     for done, (_, label) in enumerate(itertools.product(range(rounds), steps)):
         progress(f"Timing steps: {label}", done, rounds * len(steps))
-        times[label].append(seconds(steps[label], device, repeats, clock))
+        times[label].append(seconds_per_call(steps[label], device, repeats, clock))
     return times
-
-
-def seconds(
-    function: Callable[[], object],
-    device: torch.device,
-    repeats: int = 1,
-    clock: Callable[[], float] = time.perf_counter,
-) -> float:
-    wait = torch.cuda.synchronize if device.type == "cuda" else torch.cpu.synchronize
-    wait()
-    began = clock()
-    for _ in range(repeats):
-        function()
-    wait()
-    return (clock() - began) / repeats
 
 
 def peak_bytes(function: Callable[[], object], device: torch.device) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from bench.common.hardware import tf32
+from bench.common.hardware import seconds_per_call, tf32
 from bench.common.progress import Progress
 from bench.common.randomness import CPU
 from bench.common.table import ABSENT, Cell, Table
@@ -17,7 +17,7 @@ from bench.config.specs import RunSpec
 from bench.store.folder import experiments_in
 from bench.studies.speed import scoring
 from bench.studies.speed.arithmetic import matmul_peak
-from bench.studies.speed.steps import LAZY_R1, at_workload, clock_of, counts_cpu_time, seconds, time_lazy_r1, time_steps
+from bench.studies.speed.steps import LAZY_R1, at_workload, clock_of, counts_cpu_time, time_lazy_r1, time_steps
 
 COMMANDS = ("run", "status", "report", "sample", "score", "best", "check", "oracle", "speed")
 
@@ -78,7 +78,7 @@ def start_up_table(progress: Progress) -> Table:
     for call in calls:
         progress("Starting commands", len(rows), len(calls))
         start = partial(subprocess.run, [sys.executable, "-m", *call], check=True, capture_output=True)
-        rows.append([" ".join(call), f"{statistics.median(seconds(start, CPU) for _ in range(3)):.2f}"])
+        rows.append([" ".join(call), f"{statistics.median(seconds_per_call(start, CPU) for _ in range(3)):.2f}"])
     return _table(["Command", "Seconds"], rows, "start: the median of three starts of each command.")
 
 
