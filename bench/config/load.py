@@ -181,14 +181,22 @@ def _validated(raw: Raw, written: Raw) -> Experiment:
 
 
 def _own_metrics(settings: Experiment) -> dict[str, Plugin]:
-    plugins, kind = read_own_metrics(settings.eval), settings.dataset.condition
+    plugins = read_own_metrics(settings.eval)
+    if not settings.scenarios:  # each scenario is checked on its own, since it may have another condition
+        _check_metrics(settings, plugins)
+    return plugins
+
+
+def _check_metrics(settings: Experiment, plugins: dict[str, Plugin]) -> None:
+    kind, primary = settings.dataset.condition, settings.primary_metric
     for name, function in metric_functions(settings.eval, plugins).items():
         if kind not in (function.condition_kinds or [kind]):
             usual = show(OTHER_HEADLINE_METRICS.get(kind, HEADLINE_METRICS))
             raise BadInput(f"eval.metrics: {name} does not apply to the condition {kind}, whose usual ones are {usual}")
-    if settings.primary_metric and not metric_kinds(settings.eval, plugins)[settings.primary_metric].better:
-        raise BadInput(f'primary_metric: {settings.primary_metric} ranks nothing; give it better="lower" or "higher"')
-    return plugins
+    if primary and primary not in settings.eval.metric_names:
+        raise BadInput(f"primary_metric: {primary} is not measured; add it to eval.metrics")
+    if primary and not metric_kinds(settings.eval, plugins)[primary].better:
+        raise BadInput(f'primary_metric: {primary} ranks nothing; give it better="lower" or "higher"')
 
 
 def _check_adaptive(settings: Experiment, max_seeds: int) -> None:

@@ -381,15 +381,12 @@ class Experiment(Section):
 
     @field_validator("primary_metric")
     @classmethod
-    def _is_measured(cls, metric: str | None, others: ValidationInfo) -> str | None:
+    def _is_known(cls, metric: str | None, others: ValidationInfo) -> str | None:
         if metric is None or "eval" not in others.data:
             return metric
-        measured = others.data["eval"].metric_names
-        own = [name for name in measured if name not in METRICS]
+        own = [name for name in others.data["eval"].metric_names if name not in METRICS]
         if (name := metric_name(metric)) not in own:
             name = choose(name, [*(built_in for built_in, kind in METRICS.items() if kind.better), *own])
-        if name not in measured:
-            raise ValueError(f"{name} is not measured; add it to eval.metrics")
         return name
 
     @field_validator("tuning")

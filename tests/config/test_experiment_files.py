@@ -5,6 +5,7 @@ from helpers import ROOT, command, refusal, run, specs_of, tiny_experiment
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bench.common.errors import BadInput
 from bench.config import yaml_files
 from bench.config.load import load_experiment
 
@@ -129,3 +130,12 @@ def test_how_the_data_is_read_names_the_folder_and_is_taken_as_typed():
     assert load(CLEAN, "dataset.classes=3").default_folder == Path("results/mine+classes=3")
     custom = load(CLEAN, "dataset={name: custom, path: scans}", "dataset.train=007", "dataset.test=*/held out")
     assert "007" in str(custom.settings.dataset.train) and "*/held out" in str(custom.settings.dataset.test)
+
+
+def test_metrics_are_checked_against_each_scenarios_own_condition():
+    rotated = {"dataset": {"condition": "values", "derive": "rotation"}}
+    keys = {"dataset": "digits", "designs": ["projection"], "primary_metric": "cfid"}
+    [part] = load_experiment(keys | {"scenarios": {"rotated": rotated}}).parts
+    assert part.settings.primary_metric == "cfid"
+    with pytest.raises(BadInput, match="scenarios.classes: primary_metric: cfid is not measured"):
+        load_experiment(keys | {"scenarios": {"rotated": rotated, "classes": {}}})
