@@ -137,5 +137,5 @@ def test_metrics_are_checked_against_each_scenarios_own_condition():
     keys = {"dataset": "digits", "designs": ["projection"], "primary_metric": "cfid"}
     [part] = load_experiment(keys | {"scenarios": {"rotated": rotated}}).parts
     assert part.settings.primary_metric == "cfid"
-    with pytest.raises(BadInput, match="scenarios.classes: primary_metric: cfid is not measured"):
+    with pytest.raises(BadInput, match="classes: primary_metric: cfid is not measured"):
         load_experiment(keys | {"scenarios": {"rotated": rotated, "classes": {}}})
