@@ -12,7 +12,7 @@ designs:
 baseline: projection
 seeds: [100]
 scenarios:
-  attributes: {dataset: {condition: attributes, derive: edits}}
+  attributes: {dataset: {condition: attributes, derive: edits}, eval.judge.flips: true}  # mirroring changes the other two
   value: {dataset: {condition: values, derive: rotation}}
   embedding: {dataset: {condition: embedding, derive: random_features}}
 model: {backbone: dcgan, generator_width: 16, discriminator_parameters: 1e5, z_dim: 64}
@@ -35,5 +35,5 @@ eval:
   samples: 5000
   real_samples: 10000
   features: judge
-  judge: {width: 16, steps: 1500, flips: true}
+  judge: {width: 16, steps: 1500}
 threads: 1  # so that the results do not depend on the number of cores

@@ -8,6 +8,7 @@ from helpers import digits, refusal, run, specs_of, tiny_experiment, tiny_spec
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bench.config.settings import JudgeSettings
 from bench.pipeline.planning.warnings import harmful_settings
 
 HARD_CODED = """
@@ -33,7 +34,7 @@ class Broken(Normed):
 
 
 def warnings_of(**train):
-    return "\n".join(harmful_settings([tiny_spec(**train)], digits()))
+    return "\n".join(harmful_settings([tiny_spec(**train)], digits(), JudgeSettings()))
 
 
 def test_an_average_that_is_half_initial_weights_is_named_before_training(capsys):
@@ -67,9 +68,16 @@ def test_a_long_tail_that_the_data_cannot_give_and_a_class_without_images_are_na
     assert not warnings_of(imbalance=10, label_noise=0.2)
 
 
+@pytest.mark.parametrize("key", ["train.flips", "eval.judge.flips"])
+def test_mirroring_an_image_but_not_its_vector_is_named(key, capsys):
+    for name, is_vector in (("digits_values", True), ("digits_all", False)):
+        assert run(name, "designs=[projection]", f"{key}=true", "--dry-run") == 0
+        assert (f"warning: {key} keeps" in capsys.readouterr().out) == is_vector
+
+
 @pytest.mark.parametrize("name", ["digits_additions", "cifar10_biggan", "cifar10_r3gan", "fashion_small"])
 def test_bundled_experiments_get_no_warning(name):
-    assert harmful_settings(specs_of(name), None) == []
+    assert harmful_settings(specs_of(name), None, JudgeSettings()) == []
 
 
 @pytest.mark.slow

@@ -57,7 +57,7 @@ def _preview_part(plan: Plan, dataset: Dataset | None, gap: str, shared: dict[st
         f"{plan.summary()}. G and D are the networks' parameters, at {shape.described()}. "
         "After them comes the memory that a training step needs.",
         *plan.notes,
-        *harmful_settings(plan.to_train, dataset),
+        *harmful_settings(plan.to_train, dataset, plan.experiment.settings.eval.judge),
     ]
     if looks := plan.schedule.looks:
         lines.append(f"Seeds are added in rounds, with looks at {', '.join(map(str, looks.counts))} seeds.")

@@ -13,6 +13,7 @@ from bench.common.hardware import cpu_has_fast_bf16
 from bench.common.progress import console, duration
 from bench.common.randomness import CPU
 from bench.conditions.registry import kind_of
+from bench.config.settings import JudgeSettings
 from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.device_check.cost import classifier_seconds, scoring_seconds, step_seconds
@@ -31,7 +32,7 @@ LONG_SECONDS = 3 * 3600
 BF16_WIDTH = 32  # narrower networks spend most of their time outside convolutions, and gain little from bf16
 
 
-def harmful_settings(specs: Sequence[RunSpec], dataset: Dataset | None) -> list[str]:
+def harmful_settings(specs: Sequence[RunSpec], dataset: Dataset | None, judge: JudgeSettings) -> list[str]:
     """List warnings about harmful settings. Each names the designs that it applies to, unless it applies to all."""
     designs: dict[str, dict[str, None]] = {}
     rows = {spec.variant: spec for spec in specs}.values()
@@ -39,6 +40,7 @@ def harmful_settings(specs: Sequence[RunSpec], dataset: Dataset | None) -> list[
     if dataset:
         found += [(spec, _about_own_loss(spec, shape_of(dataset))) for spec in rows]
         found += [(spec, _about_networks(spec, dataset)) for spec in rows]
+        found += [(spec, _about_mirrored_vectors(spec, dataset, judge)) for spec in rows]
         found += [(spec, _about_data(spec, dataset)) for spec in specs]
     for spec, warnings in found:
         for warning in warnings:
@@ -92,10 +94,14 @@ def _about_networks(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
             yield f"model.discriminator_parameters={wanted:,}: the nearest width gives {size:,} parameters"
 
 
+def _about_mirrored_vectors(spec: RunSpec, dataset: Dataset, judge: JudgeSettings) -> Iterator[str]:
+    for key, flips in (("train.flips", spec.train.flips), ("eval.judge.flips", judge.flips)):
+        if flips and dataset.train.vectors is not None:
+            yield f"{key} keeps a mirrored image's condition, which is wrong if that tells left from right"
+
+
 def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
     train, labels = spec.train, dataset.train.labels
-    if train.flips and dataset.train.vectors is not None:
-        yield "train.flips keeps a mirrored image's condition, which is wrong if that tells left from right"
     if train.imbalance == train.data_fraction == 1 and not train.label_noise:
         return
     kept = select(labels, train, spec.seed)
