@@ -3,6 +3,8 @@
 # The plan: if any winner is at an edge, that range is widened once for both designs. The winners then run as
 # cifar10_super_resolution, on four seeds. The primary metric is class accuracy, as in the paper. A design differs from
 # bicubic if its 95% interval excludes bicubic's value.
+# Both first winners are at an edge, so run it again into the same folder with
+# 'search.train.generator_lr={log: [0.0002,0.0179]}'.
 dataset:
   name: custom
   path: ../data/cifar10-jpeg.tar.xz
