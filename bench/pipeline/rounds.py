@@ -88,8 +88,9 @@ class Round(BaseModel, frozen=True):
             new_looks = plan.folder.exists() and plan.folder.manifest().looks != plan.schedule.looks
             changed |= new_looks or bool(plan.reused)
             commit(plan, inputs)
-            to_check = [] if self.asked.attempted else plan.to_train
-            warnings = harmful_settings(to_check, Dataset.open(inputs.data), inputs.eval.judge)
+            warnings = []
+            if not self.asked.attempted:
+                warnings = harmful_settings(plan.to_train, Dataset.open(inputs.data), inputs.eval.judge)
             for line in (f"{plan.folder.path}: {plan.summary()}", *plan.damage, *plan.notes, *warnings):
                 if (plan.folder, line) not in printed:
                     console.print(line)
