@@ -4,7 +4,7 @@ dataset: {name: fashion_mnist, resolution: 16}
 designs: [unconditional, input_concat, hidden_concat, {name: acgan, class_weight: 1.26}, projection]
 baseline: projection
 seeds: [0, 1, 2]
-adaptive: {max_seeds: 8, margin: 0.25}
+adaptive: {max_seeds: 5, margin: 0.25}
 primary_metric: cfid
 scenarios:
   attributes:

@@ -1,7 +1,7 @@
 # Which design is best for attributes, a value or an embedding? fashion_classes_search on three derived conditions.
 # The plan: if any winner but the control's is at an edge, that range is widened once for all designs in that scenario.
 # The winners then run as fashion_vectors, against projection on CFID, with seeds in rounds: a margin of 0.25, and at
-# most 8 seeds.
+# most 5 seeds.
 dataset: {name: fashion_mnist, resolution: 16}
 designs:
   - unconditional
