@@ -94,7 +94,7 @@ def training_time(comparison: Comparison, palette: Palette) -> Iterator[Picture]
         end, last = max(by_time.items())
         panel.errorbar(end, last.mean, last.half_width, ms=4.5, elinewidth=0.8, zorder=3, **style)
         drawn += means
-    panel.set(xlabel=f"Training time ({unit})", xlim=(0, None))
+    panel.set(xlabel=f"Training time ({unit})", xlim=(0, 1.05 * max(times) / TIME_UNITS[unit]))
     plotting.metric_axis(panel, "y", comparison, metric, drawn)
     caption = (
         "The primary metric against training time. Markers show the last step's mean and 95% confidence interval. "
