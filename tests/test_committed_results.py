@@ -67,10 +67,11 @@ def test_each_folder_holds_every_run_of_its_experiment_file(name):
 
 
 def test_the_readmes_answer_is_that_of_the_committed_runs():
-    rows = re.findall(r"^\| \[.*\]\((results/.*)/report/table.md\) \|(.*)", (ROOT / "README.md").read_text(), re.M)
-    assert len(rows) >= 3
-    for folder, cells in rows:
-        tests = bench.compare(ROOT / folder, test="moderated").set_index("design")
+    rows = re.findall(r"^\| \[(.*)\]\((results/.*)/report/table.md\) \|(.*)", (ROOT / "README.md").read_text(), re.M)
+    assert len(rows) >= 4
+    for condition, folder, cells in rows:
+        metric = "intra_fid" if condition.startswith("Classes") else "cfid"
+        tests = bench.compare(ROOT / folder, metric, test="moderated").set_index("design")
         ratios = tests["ratio"].to_dict() | {"projection": 1}
         expected = dict.fromkeys(["input_concat", "hidden_concat", "acgan", "projection"], "")
         for design in expected.keys() & ratios.keys():
@@ -88,6 +89,7 @@ def test_the_readmes_answer_is_that_of_the_committed_runs():
         ("fashion_zoo_search", "fashion_zoo", 3, []),
         ("fashion_classes_search", "fashion_classes", 3, []),
         ("fashion_noise_search", "fashion_noise", 6, ["seeds=[10,11,12,13,14,15]"]),  # as its plan says
+        ("fashion_vectors_search", "fashion_vectors", 3, []),
         ("cifar10_super_resolution_search", "cifar10_super_resolution", 4, []),
     ],
 )
