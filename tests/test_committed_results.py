@@ -68,7 +68,7 @@ def test_each_folder_holds_every_run_of_its_experiment_file(name):
 
 def test_the_readmes_answer_is_that_of_the_committed_runs():
     rows = re.findall(r"^\| \[(.*)\]\((results/.*)/report/table.md\) \|(.*)", (ROOT / "README.md").read_text(), re.M)
-    assert len(rows) >= 4
+    assert len(rows) >= 7
     for condition, folder, cells in rows:
         metric = "intra_fid" if condition.startswith("Classes") else "cfid"
         tests = bench.compare(ROOT / folder, metric, test="moderated").set_index("design")
