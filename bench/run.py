@@ -37,7 +37,7 @@ def main(argv: list[str] | None = None) -> int:
     from bench.pipeline.command import describe, run
     from bench.pipeline.planning.plan import Requests
 
-    experiment = load_experiment(args.experiment, args.overrides)
+    experiment = load_experiment(args.experiment, args.overrides, args.out, args.reuse)
     results = args.out or experiment.default_folder
     asked = Requests(args.redo, args.accept, [path.absolute() for path in args.reuse])
     if args.dry_run:

@@ -57,7 +57,7 @@ def test_a_copied_judge_gives_a_new_folder_the_committed_protocol(scenarios, mon
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_folder_holds_every_run_of_its_experiment_file(name):
-    for part in load_experiment(name).parts:
+    for part in load_experiment(name, out=ROOT / "results" / name).parts:
         folder = ResultsFolder(part.folder_in(ROOT / "results" / name))
         pruned = folder.manifest().pruned
         for spec in completed_specs(part):

@@ -16,7 +16,8 @@ import discriminators
 from bench.common.settings_text import show
 from bench.config.load import load_experiment
 from bench.config.schema import dotted_keys
-from bench.config.settings import Experiment, SlurmSettings
+from bench.config.settings import Experiment
+from bench.config.slurm_settings import SlurmSettings
 from bench.metrics.catalog import METRICS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -1,13 +1,11 @@
 """What differs between runs, rows, trials or scenarios. It always comes from the settings that the runs stored."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row
 from bench.common.settings_text import flatten, show
-from bench.config.settings import NOT_STORED, ModelSettings, TrainSettings
 from bench.store.reading import StoredRun
 from bench.store.run_folder import RunRecord
 
@@ -21,8 +19,8 @@ _PER_NETWORK = {
 
 
 def identity(settings: Mapping[str, Any], fingerprint: str) -> Settings:
-    """All that defines a run, apart from its seed. A key that is newer than the run has its default value."""
-    return _defaults() | flatten(settings) | {DATA: fingerprint}
+    """All that defines a run, apart from its seed."""
+    return flatten(settings) | {DATA: fingerprint}
 
 
 def run_settings(record: RunRecord) -> Settings:
@@ -170,9 +168,3 @@ def unequal_environments(rows: Sequence[Row]) -> dict[str, list[str]]:
 
 def _settings_of(rows: Iterable[Row]) -> list[Settings]:
     return [in_effect(record) for row in rows for record in row.records]
-
-
-@cache
-def _defaults() -> Settings:
-    train = TrainSettings().model_dump(mode="json", exclude=NOT_STORED)
-    return flatten({"model": ModelSettings().model_dump(mode="json"), "train": train})

@@ -70,6 +70,12 @@ class DatasetSettings(Section):
     extra_band: Annotated[ExtraBand, one_of(ExtraBand)] | None = key(
         None, "a band after the colours: `opacity` lays the image on white, and `ignore` drops it"
     )
+    order: Literal["content", "source"] = key(
+        "content", "content sorts the images by their pixels, so that their order does not matter; source keeps it"
+    )
+    symmetric: bool | None = key(
+        None, "whether a mirrored image keeps its condition; by default not for attributes, values or an embedding"
+    )
     title: Line | None = key(None, "the dataset's name in reports")
 
     @model_validator(mode="before")

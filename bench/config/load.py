@@ -23,7 +23,7 @@ from bench.config.search import SEARCH_OPTIONS
 from bench.config.settings import Experiment
 from bench.config.specs import MAX_RUNS, RunSpec, run_specs, safe_name
 from bench.metrics.catalog import HEADLINE_METRICS, OTHER_HEADLINE_METRICS, Kinds, TestName
-from bench.store.folder import RESERVED_NAMES, default_folder, is_saved_experiment
+from bench.store.folder import RESERVED_NAMES, ResultsFolder, default_folder, is_saved_experiment
 
 # The list of designs, the baseline and the launch settings are the same in every scenario.
 SCENARIO_KEYS = ("dataset", "model", "train", "eval", "seeds", "sweep", "search", "tuning")
@@ -70,6 +70,7 @@ class LoadedExperiment:
     scenario: Scenario | None = None  # set if this is one scenario of a larger experiment
     is_saved: bool = False  # whether it is a results folder's own file, with no override that changes training
     own_metrics: dict[str, Plugin] = field(default_factory=dict)
+    defaults: Raw = field(default_factory=dict)  # those that its results folder keeps from an earlier release
 
     @property
     def metrics(self) -> Kinds:
@@ -89,8 +90,16 @@ class LoadedExperiment:
         return results / self.scenario.folder_name if self.scenario else results
 
 
-def load_experiment(name: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> LoadedExperiment:
-    """`name` is a file, a bundled experiment such as digits_all, or the keys and values that a file would hold."""
+def load_experiment(
+    name: str | Path | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    out: Path | None = None,
+    reuse: Sequence[Path] = (),
+) -> LoadedExperiment:
+    """`name` is a file, a bundled experiment such as digits_all, or the keys and values that a file would hold.
+
+    Unset keys take the defaults of the runs that the experiment joins: those in `out`, beside its file, or in `reuse`.
+    """
     if isinstance(name, Mapping):
         name, path, written = "experiment", Path("experiment"), json.loads(json.dumps(name, default=_plain))
     else:
@@ -105,12 +114,27 @@ def load_experiment(name: str | Path | Mapping[str, Any], overrides: Sequence[st
         settings = _validated(raw, written)
         folder, suffix = default_folder(path), _suffix(settings, written)
         folder, is_saved = folder.with_name(folder.name + suffix), is_saved and not suffix
-        scenarios = [replace(scenario, is_saved=is_saved) for scenario in _scenarios(settings, raw, folder)]
+        defaults = _kept_defaults([out or folder, *[path.parent] * is_saved_experiment(path), *reuse])
+        settings = _validated(_with_defaults(raw, defaults), written)
+        scenarios = [replace(scenario, is_saved=is_saved) for scenario in _scenarios(settings, raw, folder, defaults)]
         specs = [spec for scenario in scenarios for spec in scenario.specs] or run_specs(settings)
         own_metrics = _own_metrics(settings)
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None
-    return LoadedExperiment(settings, specs, folder, raw, scenarios, is_saved=is_saved, own_metrics=own_metrics)
+    return LoadedExperiment(settings, specs, folder, raw, scenarios, None, is_saved, own_metrics, defaults)
+
+
+def _kept_defaults(folders: Sequence[Path]) -> Raw:
+    kept = (ResultsFolder(folder).defaults() for folder in folders)
+    return next((defaults for defaults in kept if defaults is not None), {})
+
+
+def _with_defaults(raw: Raw, defaults: Raw) -> Raw:
+    for key, value in defaults.items():
+        section, name = key.split(".")
+        if isinstance(given := raw.get(section) or {}, dict):
+            raw[section] = given | {name: given.get(name, value)}
+    return raw
 
 
 def named_designs(names: Sequence[str] | None) -> list[RunSpec]:
@@ -137,23 +161,20 @@ def _find(path: Path) -> Path:
     raise BadInput(f"{path}: no such experiment file; {nearest(path, others)}")
 
 
-def _scenarios(settings: Experiment, raw: Raw, folder: Path) -> list[LoadedExperiment]:
+def _scenarios(settings: Experiment, raw: Raw, folder: Path, defaults: Raw) -> list[LoadedExperiment]:
     loaded: list[LoadedExperiment] = []
     for scenario in read_scenarios(settings.scenarios):
         own: Raw = copy.deepcopy(raw | {"scenarios": {}})
         try:
             for key, value in copy.deepcopy(scenario.overrides).items():
                 set_key(own, key, value)
-                expand(own, Path.cwd())
+                _with_defaults(expand(own, Path.cwd()), defaults)
             own_settings = _validated(own | {"baseline": None}, own).model_copy(update={"baseline": settings.baseline})
             specs, metrics = run_specs(own_settings), _own_metrics(own_settings)
         except BadInput as error:
             raise BadInput(f"scenarios.{scenario.name}: {error}") from None
-        loaded.append(
-            LoadedExperiment(
-                own_settings, specs, folder / scenario.folder_name, own, scenario=scenario, own_metrics=metrics
-            )
-        )
+        place = folder / scenario.folder_name
+        loaded.append(LoadedExperiment(own_settings, specs, place, own, [], scenario, False, metrics, defaults))
         if sum(len(each.specs) for each in loaded) > MAX_RUNS:
             raise BadInput(f"scenarios: together they make more runs than the limit of {MAX_RUNS:,}")
     return loaded
@@ -227,7 +248,7 @@ def _training_settings(settings: Experiment, labels: set[str], scenarios: set[st
         raw["search"].pop(option, None)
     raw |= {
         "dataset": settings.dataset.name,
-        **settings.dataset.model_dump(include={"resolution", "channels", "classes", *CONDITION_KEYS}),
+        **settings.dataset.model_dump(include={"resolution", "channels", "classes", "order", *CONDITION_KEYS}),
     }
     raw |= {f"dataset.{key}": getattr(settings.dataset, key) for key in READING_KEYS}
     designs = {e.label: e.model_dump(exclude={"name", "label"}) for e in settings.designs if e.label in labels}

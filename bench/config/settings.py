@@ -9,10 +9,7 @@ from pydantic import (
     ConfigDict,
     Field,
     TypeAdapter,
-    ValidationError,
     ValidationInfo,
-    ValidatorFunctionWrapHandler,
-    WrapValidator,
     field_validator,
     model_validator,
 )
@@ -35,6 +32,7 @@ from bench.config.schema import (
     listed,
     one_of,
 )
+from bench.config.slurm_settings import SlurmSettings
 from bench.metrics.catalog import HEADLINE_METRICS, METRICS, OTHER_HEADLINE_METRICS, TestName
 
 FEATURE_SPACES = ("inception", "judge", "dinov2", "dinov2-base", "dinov2-large")
@@ -46,41 +44,6 @@ Device = Literal["auto", "cpu", "cuda"]
 
 JUDGE_SIZES = {"full": {"width": 64, "steps": 12_000}, "small": {"width": 16, "steps": 1_500}}
 NOT_STORED = {"compile", "init"}  # the train keys that a run does not store; it stores what `init` leads to
-
-
-def _single_error(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return validate(value)
-    except ValidationError as error:  # pydantic reports one error for each member of the union
-        raise ValueError(f"{error.errors()[0]['msg'].removeprefix('Input ')}; or auto, or null") from None
-
-
-_NumberOrAuto = WrapValidator(_single_error)
-
-
-class SlurmSettings(Section):
-    site: str | None = key(None, "a YAML file of these same keys, which the experiment's own override")
-    partition: Line | None = key(None, "--partition")
-    account: Line | None = key(None, "--account")
-    qos: Line | None = key(None, "--qos")
-    constraint: Line | None = key(None, "--constraint")
-    gpus: Annotated[int, Number, Field(ge=0)] | None = key(1, "--gpus-per-node; 0 or null leaves it out")
-    cpus: Annotated[Size | Literal["auto"] | None, _NumberOrAuto] = key(
-        "auto", "--cpus-per-task; auto is what the runs need, and null leaves it out"
-    )
-    mem_gb: Annotated[Positive | Literal["auto"] | None, _NumberOrAuto] = key(
-        "auto", "--mem, in GB; auto is what the runs need, and null leaves it out"
-    )
-    timeout_min: Annotated[Count, Field(ge=2)] | None = key(240, "--time, in minutes; null leaves it out")
-    throttle: Count | None = key(None, "the most runs at once")
-    max_jobs: Annotated[Count, Field(ge=3)] | None = key(
-        None, "the most jobs in a submission, with its preparation and report; each job then takes several runs"
-    )
-    report_partition: Line | None = key(None, "the partition of the report job, which asks for no GPU")
-    setup: Annotated[list[str], Listed] = key([], "shell lines run first in every job, such as module load")
-    options: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], bool | Line] = key(
-        {}, "further sbatch options, as in {gres: 'gpu:a100:1', exclusive: true}"
-    )
 
 
 def _auto_or_flag(value: Any) -> bool | str:
@@ -138,8 +101,9 @@ class TrainSettings(Section):
     discriminator_weight_decay: NotNegative | None = key(None, "replaces weight_decay for the discriminator")
     loss: Annotated[Loss, one_of(Loss)] = key("hinge", "hinge, logistic, least_squares, wasserstein or relativistic")
     ema: Decay = key(0.0, "score a moving average of the generator with this decay, such as 1 − 10 / steps; 0 is off")
+    ema_correction: bool = key(True, "leave the initial weights out of that average, as Adam corrects its own")
     flips: bool = key(False, "mirror half of the real images")
-    mirror: bool = key(True, "whether `consistency` and `ada` may mirror images; wrong for digits and text")
+    mirror: bool | None = key(None, "whether `consistency` and `ada` may mirror images; by default as `flips`")
     diffaugment: Annotated[list[Annotated[Augmentation, one_of(Augmentation)]], Distinct] = key(
         [], "DiffAugment: any of color, translation and cutout, or true for all three"
     )
@@ -169,6 +133,11 @@ class TrainSettings(Section):
     compile: Annotated[bool | Literal["auto"], BeforeValidator(_auto_or_flag)] = key(
         "auto", "compile the step, and on CUDA replay it as a graph; auto does so on a GPU, and falls back to eager"
     )
+
+    @property
+    def mirrors(self) -> bool:
+        """Whether the regularisers' augmentations mirror images."""
+        return self.flips if self.mirror is None else self.mirror
 
     @property
     def largest_pass(self) -> int:
@@ -260,6 +229,7 @@ class EvalSettings(Section):
     )
     reference: Annotated[SplitName, one_of(SplitName)] = key("train", "the real images compared with: train or test")
     real_samples: Count | None = key(None, "how many of them, class-balanced; by default all")
+    reweight: bool = key(True, "give each class the same weight on both sides of a metric that pools the classes")
     metrics: Annotated[list[MetricName], Listed, Distinct, Field(min_length=1)] = key(
         HEADLINE_METRICS,
         "any of those in metrics.md, or your own as file.py:name; other conditions have other defaults",

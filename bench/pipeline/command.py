@@ -41,9 +41,10 @@ def run_experiment(
     """
     if jobs is not None and jobs < 1:
         raise BadInput("jobs: should be 1 or more")
-    loaded = load_experiment(experiment, overrides)
+    asked = Requests(reuse=[Path(reuse).absolute()] if reuse else [])
+    loaded = load_experiment(experiment, overrides, None if out is None else Path(out), asked.reuse)
     results = loaded.default_folder if out is None else Path(out)
-    run(loaded, results, Requests(reuse=[Path(reuse).absolute()] if reuse else []), jobs=jobs)
+    run(loaded, results, asked, jobs=jobs)
     return load_results(results)
 
 

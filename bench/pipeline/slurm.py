@@ -11,7 +11,8 @@ from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest
 from bench.common.progress import console, terminal_progress
 from bench.common.provenance import code_version, freeze_code
-from bench.config.settings import Experiment, SlurmSettings
+from bench.config.settings import Experiment
+from bench.config.slurm_settings import SlurmSettings
 from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.launch import claims

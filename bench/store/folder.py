@@ -14,9 +14,9 @@ from bench.common.files import read_json, write_file, write_json
 from bench.metrics.catalog import METRICS, Kinds, TestName
 from bench.metrics.contract import Metric
 from bench.store.checksums import verified, with_checksum
-from bench.store.migrations import FORMAT, check_format
+from bench.store.migrations import EARLIER_DEFAULTS, FORMAT, check_format, migrate_manifest
 from bench.store.notes import MALFORMED
-from bench.store.run_folder import JsonObject, RunFolder, with_keys
+from bench.store.run_folder import JsonObject, RunFolder, runs_in, with_keys
 
 # A scenario's folder may not have these names, which belong to the top folder's own files.
 RESERVED_NAMES = re.compile(r"report|figures|runs|slurm|tasks|.*\.[a-z]+", re.IGNORECASE)
@@ -47,13 +47,14 @@ class Manifest:
     searched: dict[str, dict[str, Any]] = field(default_factory=dict)  # by label and key: a range's scale and values
     tuning: dict[str, Any] = field(default_factory=dict)  # the experiment's key of that name
     scenario: dict[str, Any] = field(default_factory=dict)  # its name and overrides, if the folder is one's
-    test: TestName = "paired"  # a folder that stores no test is from a release that had only this one
+    test: TestName = "paired"
     primary_metric: str | None = None
     stop_at: int | None = None
     pruned: list[str] = field(default_factory=list)  # the variants that a search has given up
     looks: Looks | None = None
     also: list[str] = field(default_factory=list)  # as `evaluation`, for each space of eval.also_features
     own_metrics: dict[str, Metric] = field(default_factory=dict)  # all of the user's that were ever asked for
+    defaults: dict[str, Any] = field(default_factory=dict)  # by dotted key: those it keeps from an earlier release
 
     @property
     def kinds(self) -> Kinds:
@@ -146,7 +147,7 @@ class ResultsFolder:
         try:
             content = read_json(path)
             check_format(content, path)
-            manifest = _MANIFEST.validate_python(content)
+            manifest = _MANIFEST.validate_python(migrate_manifest(content))
             if set(manifest.metrics) - manifest.kinds.keys() or manifest.planned.keys() - manifest.variants.keys():
                 raise KeyError
             if manifest.primary_metric is not None and not manifest.kinds[manifest.primary_metric].better:
@@ -156,6 +157,15 @@ class ResultsFolder:
             raise
         except MALFORMED:
             raise Damaged(f"{path}: damaged; restore it, or remove it and run the experiment again") from None
+
+    def defaults(self) -> dict[str, Any] | None:
+        """The defaults that the folder keeps from an earlier release, or None if it holds no experiment."""
+        for part in filter(ResultsFolder.exists, self.parts()):
+            return part.manifest().defaults
+        for run in runs_in(self.path):  # its manifest was removed
+            with suppress(*MALFORMED):
+                return EARLIER_DEFAULTS if read_json(run.path / "run.json")["format"] < FORMAT else {}
+        return None
 
     def write_manifest(self, manifest: Manifest) -> None:
         own_metrics = {name: kind._asdict() for name, kind in manifest.own_metrics.items()}

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.config.load import load_experiment
-from bench.config.settings import SlurmSettings
+from bench.config.slurm_settings import SlurmSettings
 from bench.data.dataset import Split
 from bench.launch.slurm.request import JobResources, make_request
 from bench.pipeline.resources import job_resources

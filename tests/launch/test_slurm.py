@@ -15,7 +15,7 @@ from helpers import ROOT, command, documented_design, outputs, refusal, require,
 
 from bench.common.errors import BadInput
 from bench.common.files import digest, file_sha256
-from bench.config.settings import SlurmSettings
+from bench.config.slurm_settings import SlurmSettings
 from bench.launch import claims
 from bench.launch.slurm import scheduler
 from bench.launch.slurm.request import JobResources

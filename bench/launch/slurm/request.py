@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bench.common.errors import BadInput
-from bench.config.settings import SlurmSettings
+from bench.config.slurm_settings import SlurmSettings
 
 Options = dict[str, Any]  # keyed by sbatch's long option names; False leaves the option out
 

@@ -18,7 +18,7 @@ from submitit.core.utils import FailedJobError
 from submitit.slurm.slurm import _make_sbatch_string
 
 from bench.common.errors import BadInput
-from bench.config.settings import SlurmSettings
+from bench.config.slurm_settings import SlurmSettings
 from bench.launch import claims
 from bench.launch.slurm import inside_job, scheduler
 from bench.launch.slurm.request import JobResources, Request, make_request

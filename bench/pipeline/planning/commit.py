@@ -90,6 +90,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
             also=[space.evaluation for space in inputs.also],
             own_metrics=(earlier.own_metrics if earlier else {})
             | {name: metric for name, metric in inputs.metrics.items() if metric.source},
+            defaults=experiment.defaults,
         )
     )
     networks = [each.weights.plugin for each in inputs.spaces() if each.weights and each.weights.plugin]

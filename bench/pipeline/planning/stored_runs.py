@@ -4,13 +4,11 @@ import ast
 import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
-import discriminators
 from bench.analysis.differences import DATA, SOURCES, Settings, code_of, identity
 from bench.common.errors import BadInput, Damaged
-from bench.common.settings_text import flatten, show
+from bench.common.settings_text import show
 from bench.config.plugins import Plugin
 from bench.config.schema import validate
 from bench.config.settings import NOT_STORED, ModelSettings, TrainSettings
@@ -29,9 +27,7 @@ SCHEDULE_KEYS = {"train.steps", "train.decay_start"}
 
 def full_identity(settings: Mapping[str, Any], fingerprint: str, init_sha256: str | None) -> Settings:
     """A run's training settings, data, initial weights and any user's source code."""
-    # An option that a stored run lacks is newer than the run, and its default is the older behaviour.
-    defaults = {} if "source" in settings else _default_options(settings["design"])
-    return defaults | identity(settings, fingerprint) | ({"initial weights": init_sha256} if init_sha256 else {})
+    return identity(settings, fingerprint) | ({"initial weights": init_sha256} if init_sha256 else {})
 
 
 def stored_identity(record: RunRecord) -> Settings:
@@ -220,11 +216,3 @@ def _stored_spec(spec: RunSpec, run: RunFolder, record: RunRecord) -> RunSpec:
 def _stored_initial_weights(record: RunRecord) -> InitialWeights:
     assert record.init is not None
     return InitialWeights(source=record.settings["init"], sha256=record.init["sha256"])
-
-
-@cache
-def _default_options(design: str) -> Settings:
-    if design not in discriminators.names():
-        return {}
-    options = discriminators.options_model(discriminators.design_class(design))
-    return flatten(options().model_dump(mode="json"), "options.")

@@ -34,7 +34,7 @@ class Ada(Regulariser):
 
     def augment(self, images: Tensor, uniform: Tensor) -> Tensor:
         chances = uniform[:, : 1 + len(KINDS), None, None, None]
-        if self.settings.mirror:
+        if self.settings.mirrors:
             # Flip with probability p / 2. With probability p, D could not detect mirrored fakes at p = ½.
             images = torch.where(chances[:, 0] < self.probability / 2, images.flip(3), images)
         for index, kind in enumerate(KINDS, start=1):

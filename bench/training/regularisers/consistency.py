@@ -20,7 +20,7 @@ class Consistency(Regulariser):
         gaps = []
         for batch, own in zip((real, fake), uniform.chunk(2, dim=1), strict=True):
             images = batch.images
-            if self.settings.mirror:
+            if self.settings.mirrors:
                 images = torch.where(own[:, 0, None, None, None] < 0.5, images.flip(3), images)
             moved = discriminator.batch_of(translate(images, own[:, 1:], fill="reflect"), batch.labels)
             outputs = zip(discriminator.head_outputs(batch), discriminator.head_outputs(moved), strict=True)
