@@ -76,6 +76,7 @@ class DatasetSettings(Section):
     symmetric: bool | None = key(
         None, "whether a mirrored image keeps its condition; by default not for attributes, values or an embedding"
     )
+    store_images: bool = key(False, "let real images of a custom dataset into the results folder and its figures")
     title: Line | None = key(None, "the dataset's name in reports")
 
     @model_validator(mode="before")
@@ -96,6 +97,15 @@ class DatasetSettings(Section):
     def reads_vectors(self) -> bool:
         """Whether the source holds a vector for each image, instead of a class."""
         return self.condition in DERIVED_KINDS.values() and not self.derive
+
+    @property
+    def shows_images(self) -> bool:
+        """Whether real images may be stored in the results folder. Those of a standard dataset are public."""
+        return self.store_images or self.name != "custom"
+
+    @property
+    def keeps_condition_when_mirrored(self) -> bool:
+        return self.condition not in DERIVED_KINDS.values() if self.symmetric is None else self.symmetric
 
     @property
     def low_resolution_side(self) -> int:

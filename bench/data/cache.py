@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from bench.common.files import atomic_open, cache_root, digest, read_json, write_json
+from bench.common.files import cache_root, digest, read_json, write_json
 from bench.common.progress import Progress
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.dataset import image_checksums_file
@@ -53,7 +53,7 @@ class CacheRecord:
 
     def damaged_file(self, progress: Progress) -> Path | None:
         """Verify the files, and update `stamps`. Images that look untouched are verified only as they are read."""
-        for name, checksum in list(self.checksums.items()):
+        for name, checksum in self.checksums.items():
             file = self.folder / name
             if not os.access(file, os.R_OK):
                 return file
@@ -63,10 +63,6 @@ class CacheRecord:
                 return file
             if name.endswith("-images.npy"):
                 self.stamps[name] = stamp
-                if (beside := image_checksums_file(file)).name not in self.checksums:  # an earlier release's cache
-                    with atomic_open(beside) as output:
-                        np.save(output, np.array([zlib.crc32(each) for each in np.load(file, mmap_mode="r")], "<u4"))
-                    self.checksums[beside.name] = _checksum(beside, progress)
         return None
 
 
@@ -83,11 +79,9 @@ class StagedImage(NamedTuple):
     hash: int
 
     @classmethod
-    def of(cls, number: int, pixels: np.ndarray, stored: np.ndarray) -> "StagedImage":
+    def of(cls, number: int, pixels: np.ndarray) -> "StagedImage":
         content = pixels.tobytes()
-        # Different images may be identical once resized, so the hash also covers the original pixels.
-        original = zlib.crc32(np.ascontiguousarray(stored).data).to_bytes(4)
-        hashed = int.from_bytes(hashlib.blake2b(content, digest_size=8, salt=original).digest())
+        hashed = int.from_bytes(hashlib.blake2b(content, digest_size=8).digest())
         return cls(number, content, content[::3] == content[1::3] == content[2::3], hashed)
 
 
@@ -97,7 +91,7 @@ class StagedImages:
     def __init__(self, file: IO[bytes], resolution: int, count: int) -> None:
         self.file, self.resolution = file, resolution
         self.all_grey = True
-        self.hashes = np.zeros(count, np.uint64)  # identical source images have equal hashes
+        self.hashes = np.zeros(count, np.uint64)  # of the resized pixels, so they do not depend on the file format
         self._offsets = np.zeros(count, np.int64)
 
     def add(self, image: StagedImage) -> None:

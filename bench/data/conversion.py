@@ -156,7 +156,7 @@ def _convert(
             stats.transparent += 1
             stats.faded += bool(2 * np.count_nonzero(opacity >= 250) <= np.count_nonzero(opacity))
             stats.array_bands = 0 if image.from_file else values.shape[2]
-        images.append(StagedImage.of(number, fit(pixels, side), values))
+        images.append(StagedImage.of(number, fit(pixels, side)))
     return images, stats
 
 

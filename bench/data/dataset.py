@@ -32,8 +32,6 @@ class CheckedImages(np.ndarray):
 
     @classmethod
     def open(cls, file: Path) -> np.ndarray:
-        if not image_checksums_file(file).exists():  # an earlier release's cache, which `load_dataset` has not seen
-            return _mapped(file)
         images = _mapped(file).view(cls)
         images.file, images.checksums = file, np.load(image_checksums_file(file))
         images.unchecked = np.ones(len(images), bool)

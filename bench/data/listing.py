@@ -18,6 +18,7 @@ from bench.data.readers.decoding import Encoded, StoredImage, Unreadable
 if TYPE_CHECKING:
     from bench.data.vectors import Vectors
 
+MIN_PER_SPLIT = 2  # a covariance needs two images of each class
 NO_CLASS = "/"  # the label of every image in a dataset without classes; no folder can have this name
 _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^[ .@$]|^_(?=_)|[ .]$')
 # Yields the images with the given numbers, in whichever order is quickest to read.

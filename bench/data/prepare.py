@@ -1,6 +1,7 @@
 """Prepare a dataset once, and find it in the cache afterwards."""
 
 import copy
+import re
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,18 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from bench.common.errors import BadInput, Damaged
-from bench.common.files import cache_root, read_json
+from bench.common.files import cache_root
 from bench.common.progress import Progress, console, counted, silent
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.cache import CacheRecord, scratch_folder, write_dataset
 from bench.data.conversion import converted
-from bench.data.dataset import Dataset, shuffled_ranks
+from bench.data.dataset import Dataset
 from bench.data.listing import Account, Listing, class_name_warnings, few
-from bench.data.readers.standard_datasets import TITLES, list_arrays
-from bench.data.sources import MIN_PER_SPLIT, open_listing, source_key
+from bench.data.readers.standard_datasets import TITLES
+from bench.data.sources import open_listing, source_key
+from bench.data.splits import check_sizes, final_splits, given_splits
 from bench.data.summary import print_warnings, summary
 
-HELD_OUT_SHARE = 0.2
 COPIED_SHARE = 0.5  # a class is a suspected duplicate if more than this fraction of its images is in other classes
 
 
@@ -32,11 +33,11 @@ def load_dataset(settings: DatasetSettings, progress: Progress = silent) -> Data
 
 
 def obtain_dataset(settings: DatasetSettings, progress: Progress) -> tuple[Dataset, Account]:
-    record_file = cache_root() / "sources" / f"{source_key(settings)}.record.json"
+    record_file = _record_file(settings)
     record = CacheRecord.load(record_file)
     stored = copy.deepcopy(record)
     if record is None:
-        record = _adopt_download(settings, progress) or _prepare(settings, progress)
+        record = _prepare(settings, progress)
     elif damaged := record.damaged_file(progress):
         console.print(f"note: {damaged} is missing or damaged; preparing the dataset again")
         try:
@@ -54,8 +55,23 @@ def obtain_dataset(settings: DatasetSettings, progress: Progress) -> tuple[Datas
     return replace(Dataset.open(record.folder), warnings=record.account.warnings), record.account
 
 
+def is_at_hand(settings: DatasetSettings) -> bool:
+    """Whether `load_dataset` can do without a download."""
+    if settings.path:
+        return Path(settings.path).exists()
+    record = CacheRecord.load(_record_file(settings))
+    return settings.name == "digits" or (record is not None and record.damaged_file(silent) is None)
+
+
 def dataset_title(settings: DatasetSettings) -> str:
-    return settings.title or TITLES.get(settings.name) or Path(str(settings.path)).name.partition(".")[0]
+    """The name in reports. Only data that was read as a standard dataset can bear that dataset's bare name."""
+    title = settings.title or TITLES.get(settings.name) or Path(str(settings.path)).name.partition(".")[0]
+    is_standard = re.fullmatch(r"cifar100?|(fashion)?mnist|svhn", re.sub(r"[\W_]", "", title.lower()))
+    return f"{title} (unverified copy)" if is_standard and settings.name == "custom" else title
+
+
+def _record_file(settings: DatasetSettings) -> Path:
+    return cache_root() / "sources" / f"{source_key(settings)}.record.json"
 
 
 def _weigh_doubts(listing: Listing, source: object, *, final: bool) -> None:
@@ -70,7 +86,7 @@ def _weigh_doubts(listing: Listing, source: object, *, final: bool) -> None:
 
 
 def _prepare(settings: DatasetSettings, progress: Progress) -> CacheRecord:
-    with scratch_folder() as scratch, open_listing(settings, scratch) as listing:
+    with scratch_folder() as scratch, open_listing(settings, scratch, progress) as listing:
         return _store(listing, settings, scratch, progress)
 
 
@@ -78,55 +94,16 @@ def _store(listing: Listing, settings: DatasetSettings, scratch: Path, progress:
     source, account = settings.path or settings.name, listing.account
     _weigh_doubts(listing, source, final=False)
     account.warnings += class_name_warnings(listing.class_names, from_table="labels" in account.keys)
-    splits = _splits(listing, source)
-    vectors = listing.vectors.of_splits(splits, settings.condition, listing.image_name) if listing.vectors else None
+    check_sizes(given_splits(listing), listing.class_names, source)
     with converted(listing, settings, scratch, progress) as staged:
         if copied := _copied_classes(listing, staged.hashes):
             account.doubts.append(copied)
         _weigh_doubts(listing, source, final=True)
+        splits = final_splits(listing, staged.hashes, settings)
+        vectors = listing.vectors.of_splits(splits, settings.condition, listing.image_name) if listing.vectors else None
         if leak := _in_both_splits(listing, splits, staged.hashes):
             (account.warnings if settings.name == "custom" else account.notes).append(leak)
         return write_dataset(scratch / "prepared", staged, listing, splits, vectors, settings, progress)
-
-
-def _adopt_download(settings: DatasetSettings, progress: Progress) -> CacheRecord | None:
-    """Reuse a download that an earlier release prepared, if its files still give the fingerprint that it recorded."""
-    if settings.path or settings.name == "digits" or settings.condition != "class":
-        return None
-    old_record = cache_root() / "sources" / source_key(settings, version=1)
-    try:
-        fingerprint = read_json(old_record.with_suffix(".json"))
-        fingerprint = fingerprint or read_json(old_record.with_suffix(".receipt.json"))["receipt"]["fingerprint"]
-        old = Dataset.open(cache_root() / "data" / fingerprint)
-        listing = list_arrays(settings, old.class_names, [(s.images, s.labels) for s in (old.train, old.test)])
-        with scratch_folder() as scratch:
-            record = _store(listing, settings, scratch, progress)
-    except (ValueError, TypeError, LookupError):  # there is no such download, or it is damaged
-        return None
-    return record if record.fingerprint == fingerprint else None
-
-
-def _splits(listing: Listing, source: str) -> dict[str, np.ndarray]:
-    """Check the classes' sizes, and hold out a fifth of each class if the source has no test split."""
-    names = listing.class_names
-    hints = "".join(f"; and {doubt}" for doubt in listing.account.doubts + listing.account.warnings)
-    if len(names) == 1:
-        raise BadInput(f"{source}: only one class ({few(names)}); a conditional GAN needs at least two{hints}")
-    splits = {"train": listing.train} | ({} if listing.test is None else {"test": listing.test})
-    needed = 2 * MIN_PER_SPLIT // len(splits)
-    for name, split in splits.items():
-        kind = f"{name} images" if len(splits) > 1 else "images"
-        counts = np.bincount(split[:, 1], minlength=len(names) or 1)
-        if not names and len(split) < needed:
-            raise BadInput(f"{source}: there are {len(split)} {kind}, and at least {needed} are needed{hints}")
-        if small := [f"{names[label]} has {counts[label]} {kind}" for label in np.flatnonzero(counts < needed)]:
-            fix = f"each needs at least {needed}, or choose the classes with dataset.classes"
-            raise BadInput(f"{source}: the class {few(small)}; {fix}{hints}")
-    if "test" in splits:
-        return splits
-    labels = listing.train[:, 1]
-    held_out = shuffled_ranks(labels) < np.maximum(MIN_PER_SPLIT, np.rint(HELD_OUT_SHARE * counts))[labels]
-    return {"train": listing.train[~held_out], "test": listing.train[held_out]}
 
 
 def _in_both_splits(listing: Listing, splits: dict[str, np.ndarray], hashes: np.ndarray) -> str | None:

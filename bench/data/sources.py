@@ -8,21 +8,19 @@ from pathlib import Path
 
 from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
+from bench.common.progress import Progress, silent
 from bench.config.dataset_settings import CONDITION_KEYS, READING_KEYS, DatasetSettings
 from bench.data.cache import file_stamp
-from bench.data.listing import Listing
+from bench.data.listing import MIN_PER_SPLIT, Listing
 from bench.data.readers.files import joined, open_contents, suffix, walk
 from bench.data.readers.image_files import image_paths, list_image_files
-from bench.data.readers.image_index import has_image_suffix
 from bench.data.readers.label_sources import outside_tables
 from bench.data.readers.npz import list_npz
 from bench.data.readers.parquet import list_parquet
-from bench.data.readers.standard_datasets import list_standard
+from bench.data.readers.standard_datasets import TITLES, is_cifar_copy, list_cifar_copy, list_standard
 from bench.data.readers.unsupported_formats import how_to_convert
 
-READER_VERSION = 2  # increase it whenever the same files would be read differently, to invalidate the cache
-STAMPED_FILES, STAMP_EVERY = 250_000, 100  # all images' times are read up to the first count, and then a sample
-MIN_PER_SPLIT = 2  # a covariance needs two images of each class
+READER_VERSION = 3  # increase it whenever the same files would be read differently, to invalidate the cache
 MIN_IMAGES = 2 * 2 * MIN_PER_SPLIT  # two classes in each of two splits
 
 
@@ -38,10 +36,12 @@ def existing_path(name: str | Path, key: str) -> Path:
 
 
 @contextmanager
-def open_listing(settings: DatasetSettings, scratch: Path) -> Iterator[Listing]:
+def open_listing(settings: DatasetSettings, scratch: Path, progress: Progress = silent) -> Iterator[Listing]:
     path = Path(settings.path or "")
-    if settings.name != "custom":
-        yield list_standard(settings, scratch)
+    if is_cifar_copy(settings):
+        yield _checked_copy(settings, scratch, progress)
+    elif settings.name != "custom":
+        yield list_standard(settings, scratch, progress)
     elif path.suffix.lower() == ".npz" and path.is_file():
         yield list_npz(path, settings)
     elif path.suffix.lower() == ".parquet" and path.is_file():
@@ -58,26 +58,30 @@ def open_listing(settings: DatasetSettings, scratch: Path) -> Iterator[Listing]:
                 yield list_image_files(contents, settings)
 
 
-def source_key(settings: DatasetSettings, version: int = READER_VERSION) -> str:
-    path = existing_path(settings.path, "dataset.path") if settings.path else None
-    source: list[object] = [version, settings.name, settings.resolution, settings.channels, path and _signature(path)]
-    if keys := settings.model_dump(include={"classes", *READING_KEYS, *CONDITION_KEYS}, exclude_defaults=True):
-        source += [keys, [_signature(table) for table in outside_tables(settings).values()]]
-    return digest(source)
+def _checked_copy(settings: DatasetSettings, scratch: Path, progress: Progress) -> Listing:
+    try:
+        with open_listing(DatasetSettings(name="custom", path=settings.path), scratch) as copy:
+            return list_cifar_copy(copy, settings, progress)
+    except BadInput as error:
+        raise BadInput(
+            f"dataset.path: {settings.path} cannot be read as {TITLES[settings.name]}: {error}. Give the official "
+            "archive or a lossless copy in train/CLASS and test/CLASS; for other images, set dataset.name to custom"
+        ) from None
+
+
+def source_key(settings: DatasetSettings) -> str:
+    paths = [existing_path(settings.path, "dataset.path"), *outside_tables(settings).values()] if settings.path else []
+    keys = {"name", "resolution", "channels", "classes", "order", *READING_KEYS, *CONDITION_KEYS}
+    return digest([READER_VERSION, settings.model_dump(include=keys), [_signature(path) for path in paths]])
 
 
 def _signature(path: Path) -> str:
-    """A hash of names, sizes and times, which changes whenever a file is added, removed, renamed or written.
-
-    Asking a cluster's file system about a million files takes minutes. So in a large folder, most images count only by
-    their names and their folders' times, which miss a single image that is overwritten in place.
-    """
+    """A hash of names, sizes and times, which changes whenever a file is added, removed, renamed or written."""
     hasher = hashlib.sha256()
     items: Iterable[Path | os.DirEntry[str]] = (item for _, item in walk(path)) if path.is_dir() else [path]
-    for count, item in enumerate(items):
+    for item in items:
         stamp = None
-        if count < STAMPED_FILES or count % STAMP_EVERY == 0 or not has_image_suffix(item.name):
-            with suppress(OSError):  # a broken link is reported when the files are listed
-                stamp = tuple(file_stamp(item)) if item.is_file() or count >= STAMPED_FILES else None
+        with suppress(OSError):  # a broken link is reported when the files are listed
+            stamp = file_stamp(item) if item.is_file() else None
         hasher.update(repr((os.fspath(item), stamp)).encode())
     return hasher.hexdigest()

@@ -1,9 +1,11 @@
 """Show how a dataset was read: as a printed summary, and as a contact sheet with a row of images for each class."""
 
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from bench.common.files import atomic_open, cache_root
 from bench.common.progress import console
@@ -59,9 +61,22 @@ def print_warnings(warnings: list[str]) -> None:
 
 
 def sheet_path(dataset: Dataset, source: str | None) -> Path:
-    """Return the contact sheet's default path: in the working directory, unless that is inside the dataset."""
+    """The contact sheet's default path: in the working directory, unless that would alter the user's files."""
+    here = Path("contact-sheet.png")
     inside = source is not None and Path.cwd().is_relative_to(Path(source).resolve())
-    return cache_root() / f"contact-sheet-{dataset.fingerprint}.png" if inside else Path("contact-sheet.png")
+    if inside or (here.exists() and not _is_unedited_sheet(here)):
+        return cache_root() / f"contact-sheet-{dataset.fingerprint}.png"
+    return here
+
+
+def _is_unedited_sheet(path: Path) -> bool:
+    with suppress(OSError), Image.open(path) as image:
+        return image.info.get("Comment") == _signature(image)
+    return False
+
+
+def _signature(sheet: Image.Image) -> str:
+    return f"cgan-bench contact sheet {zlib.crc32(sheet.tobytes())}"
 
 
 def save_contact_sheet(path: Path, dataset: Dataset) -> None:
@@ -88,8 +103,10 @@ def save_contact_sheet(path: Path, dataset: Dataset) -> None:
             for column, pixels in enumerate(dataset.split(split).images[indices[shown]]):
                 tile = picture(pixels).resize((side, side), Image.Resampling.NEAREST)
                 sheet.paste(tile, (lefts[split] + column * step, top))
+    text_chunks = PngImagePlugin.PngInfo()
+    text_chunks.add_text("Comment", _signature(sheet))
     with atomic_open(path) as file:
-        sheet.save(file, "PNG")
+        sheet.save(file, "PNG", pnginfo=text_chunks)
 
 
 def _shortened(name: str, font: ImageFont.FreeTypeFont) -> str:

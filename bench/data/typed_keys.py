@@ -41,7 +41,7 @@ def dataset_block(settings: DatasetSettings, account: Account) -> str:
     for key, value in found.items():
         if isinstance(value, list):
             value = [int(item) if isinstance(item, float) and item.is_integer() else item for item in value]
-        if value is not None and (key, value) != ("condition", "class"):
+        if value is not None and (key == "resolution" or value != DatasetSettings.model_fields[key].default):
             # Dumping a value in a list quotes it where needed; it reads the same without the brackets.
             items = [yaml_files.dump([item]).strip()[1:-1] for item in listed(value)]
             lines.append(f"  {key}: " + (f"[{', '.join(items)}]" if len(items) > 1 else items[0]).replace("\n", "\n  "))

@@ -1,12 +1,10 @@
 """Damage in the cache never changes a dataset, and a hostile archive is refused at once."""
 
 import gzip
-import json
 import os
 import subprocess
 import sys
 import tarfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +15,7 @@ from hypothesis import strategies as st
 from made_up_data import assert_read, load, scatter, table
 
 from bench.common.errors import BadInput, Damaged
-from bench.common.files import digest
-from bench.config.dataset_settings import DatasetSettings
-from bench.data import conversion, prepare, sources
+from bench.data import conversion, sources
 from bench.data.dataset import Dataset
 from bench.data.readers import table_labels
 
@@ -80,29 +76,10 @@ def test_opening_maps_the_images_read_only(prepared):
 def test_a_reading_by_an_earlier_version_of_the_readers_is_not_served(monkeypatch):
     table("labels.csv", ("file", "label"), scatter("{n}.png"))
     with monkeypatch.context() as earlier:
-        earlier.setattr(prepare, "source_key", partial(sources.source_key, version=1))
+        earlier.setattr(sources, "READER_VERSION", 1)
         earlier.setattr(table_labels, "_clean", str.upper)
         assert load(labels="labels.csv").class_names == ["AUK", "EMU", "JAY"]
     assert_read(load(labels="labels.csv"), 4, 2)
-
-
-@pytest.mark.parametrize("ending", ["json", "receipt.json"])
-def test_an_earlier_releases_download_is_kept_only_if_it_is_intact(ending, prepared, monkeypatch):
-    def offline(*_):
-        raise BadInput("no network")
-
-    monkeypatch.setattr(sources, "list_standard", offline)
-    content = prepared.fingerprint if ending == "json" else {"receipt": {"fingerprint": prepared.fingerprint}}
-    Path(f"cache/sources/{digest([1, 'cifar10', 8, None, None])}.{ending}").write_text(json.dumps(content))
-    cifar = DatasetSettings(name="cifar10", resolution=8)
-    assert prepare.load_dataset(cifar).fingerprint == prepared.fingerprint
-    np.load(prepared.folder / "train-images.npy", mmap_mode="r+")[3, 3, 3] ^= 1
-    with pytest.raises(Damaged, match=r"train-images\.npy.*no network"):
-        prepare.load_dataset(cifar)
-    for record in Path("cache/sources").glob("*.record.json"):
-        record.unlink()
-    with pytest.raises(BadInput, match="no network"):
-        prepare.load_dataset(cifar)
 
 
 def write_header_bomb(kind, mebibytes):

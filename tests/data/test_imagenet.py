@@ -4,6 +4,7 @@ import json
 import resource
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,7 @@ def test_one_step_at_its_real_widths():
 def test_prepared_images_far_larger_than_memory_open():
     for name, count in (("train", 1_281_167), ("test", 4)):
         np.lib.format.open_memmap(f"{name}-images.npy", "w+", np.uint8, (count, 128, 128, 3))  # a sparse file
+        np.save(f"{name}-checksums.npy", np.full(count, zlib.crc32(bytes(128 * 128 * 3)), "<u4"))
         np.save(f"{name}-labels.npy", np.arange(count) % 2)
     Path("classes.json").write_text(json.dumps(["a", "b"]))
     script = "import pathlib, sys; from bench.data.dataset import Dataset; "

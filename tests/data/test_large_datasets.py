@@ -1,6 +1,5 @@
 """What lets a large dataset start quickly, tested on small ones."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -57,30 +56,15 @@ def test_untouched_images_are_not_hashed_again_and_yet_a_flipped_bit_is_never_re
     assert np.array_equal(load_dataset(photos).train.images[:], sound)
 
 
-def test_an_earlier_releases_cache_gains_its_checksums_without_the_source_being_read(photos, monkeypatch):
-    expected = load_dataset(photos).train.images.checksums
-    [record_file] = cache_root().glob("sources/*")
-    record = cache.CacheRecord.load(record_file)
-    record.stamps, record.checksums = (
-        {},
-        {name: each for name, each in record.checksums.items() if "checks" not in name},
-    )
-    record.save(record_file)
-    for file in record.folder.glob("*checksums*"):
-        file.unlink()
-    monkeypatch.setattr("bench.data.prepare._prepare", None)
-    assert np.array_equal(load_dataset(photos).train.images.checksums, expected)
-    assert len(json.loads(record_file.read_text())["record"]["stamps"]) == 2
-
-
-def test_in_a_large_folder_a_removed_image_or_an_edited_table_is_still_noticed(photos, monkeypatch):
-    monkeypatch.setattr(sources, "STAMPED_FILES", 1)
+def test_any_changed_file_gives_another_cache_key_and_a_key_that_leaves_the_arrays_alone_does_not(photos):
     Path("photos/notes.csv").write_text("a")
-    keys = [sources.source_key(photos), sources.source_key(photos)]
-    for change in (Path("photos/dog/3.png").unlink, lambda: Path("photos/notes.csv").write_text("ab")):
-        change()
+    keys = [sources.source_key(photos)]
+    assert sources.source_key(photos.model_copy(update={"symmetric": False, "title": "Pets"})) == keys[0]
+    for file in sorted(Path("photos").rglob("*.*")):
+        file.write_bytes(file.read_bytes() + b"0")
         keys.append(sources.source_key(photos))
-    assert keys[0] == keys[1] and len(set(keys)) == 3
+    Path("photos/dog/3.png").unlink()
+    assert len({*keys, sources.source_key(photos)}) == len(keys) + 1
 
 
 def test_the_next_batch_is_fetched_ahead_and_is_the_same(monkeypatch):

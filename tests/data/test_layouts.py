@@ -260,6 +260,18 @@ def test_the_contact_sheet_never_lands_among_the_images(monkeypatch):
     assert len(list(Path("..").rglob("*.png"))) == 18
 
 
+def test_the_contact_sheet_replaces_only_an_unedited_sheet():
+    scatter("{c}/{n}.png")
+    sheet, contents = Path("contact-sheet.png"), []
+    for classes in (2, 3):
+        assert command("dataset", "data", f"classes={classes}") == 0
+        contents.append(sheet.read_bytes())
+    assert contents[0] != contents[1]
+    Image.open(sheet).rotate(180).save(sheet)
+    edited = sheet.read_bytes()
+    assert command("dataset", "data") == 0 and sheet.read_bytes() == edited
+
+
 def test_both_commands_print_examples_and_warnings_even_from_the_cache(capsys, monkeypatch):
     scatter("{c}/year {h}/{n}.png")
     experiment = tiny_experiment(dataset={"name": "custom", "path": "data", "resolution": 8})

@@ -3,32 +3,37 @@
 import gzip
 import hashlib
 import http.server
+import io
 import pickle
-import re
 import shutil
-import socket
 import struct
 import threading
-import urllib.error
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import scipy.io
 import torchvision
+from made_up_data import encoded, put
+from PIL import Image
 
 from bench.common.errors import BadInput
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.prepare import load_dataset
-from bench.data.readers import standard_datasets
+from bench.data import download
+from bench.data.prepare import dataset_title, is_at_hand, load_dataset
+from bench.data.readers import cifar_copies
 
 PIXELS = np.random.default_rng(0).integers(256, size=(20, 32, 32, 3), dtype=np.uint8)
 LABELS = np.arange(20) % 10
+CIFAR_NAMES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 def load(name, path=None, **settings):
-    return load_dataset(DatasetSettings(name=name, path=path and str(Path(path).resolve()), **settings))
+    return load_dataset(
+        DatasetSettings(name=name, path=path and str(Path(path).resolve()), **{"order": "source"} | settings)
+    )
 
 
 def md5(path):
@@ -83,44 +88,136 @@ def test_idx_files(folder, suffix):
     assert np.array_equal(dataset.train.images, PIXELS[..., :1]) and np.array_equal(dataset.test.labels, LABELS)
 
 
-def test_a_failed_download_gives_the_remedy(monkeypatch):
-    def offline(*_, **__):
-        raise urllib.error.URLError("no network")
+@pytest.fixture
+def small_cifar(monkeypatch):
+    """Twenty images for each split pass for CIFAR-10. Returns the bytes of their official archive."""
+    kind, original = torchvision.datasets.CIFAR10, cifar_copies.ORIGINALS["cifar10"]
+    splits = {"train": (PIXELS, LABELS), "test": (255 - PIXELS, LABELS[::-1])}
+    folder = Path(kind.base_folder)
+    folder.mkdir()
+    for split, (images, labels) in splits.items():
+        batch = {"data": images.transpose(0, 3, 1, 2).reshape(20, 3072), "labels": labels.tolist()}
+        (folder / split).write_bytes(pickle.dumps(batch))
+        monkeypatch.setattr(kind, f"{split}_list", [[split, md5(folder / split)]])
+        for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+            put(f"{split}/{CIFAR_NAMES[label]}/{99 - number}.png", encoded(image))
+    (folder / "batches.meta").write_bytes(pickle.dumps({"label_names": CIFAR_NAMES}))
+    monkeypatch.setitem(kind.meta, "md5", md5(folder / "batches.meta"))
+    archive = shutil.make_archive("official/cifar-10-python", "gztar", ".", folder)
+    monkeypatch.setattr(kind, "tgz_md5", md5(archive))
+    small = original._replace(digest=cifar_copies.content_digest(splits.values()), sizes=(20, 20))
+    monkeypatch.setitem(cifar_copies.ORIGINALS, "cifar10", small)
+    return Path(archive).read_bytes()
 
-    monkeypatch.setattr(torchvision.datasets.cifar, "download_and_extract_archive", offline)
-    with pytest.raises(BadInput, match=r"could not be downloaded.*set dataset\.path"):
-        load("cifar10")
+
+@pytest.mark.parametrize("keys", [{}, {"resolution": 16, "derive": "rotation"}, {"classes": ["dog", "cat"]}])
+def test_class_folders_give_the_dataset_of_the_official_archive(small_cifar, keys):
+    official = load("cifar10", "official", order="content", **keys)
+    assert load("cifar10", "data", order="content", **keys).fingerprint == official.fingerprint
+    for folder in list(Path("data").glob("*/*")):
+        folder.rename(folder.with_name(str(CIFAR_NAMES.index(folder.name))))
+    packed = shutil.make_archive("numbered", "zip", "data")
+    assert load("cifar10", packed, order="content", **keys).fingerprint == official.fingerprint
+
+
+def jpeg_saved_as_png():
+    for file in Path("data").rglob("*.png"):
+        Image.open(io.BytesIO(encoded(np.asarray(Image.open(file)), "JPEG", quality=100))).save(file)
+
+
+def swap(first, second):
+    first, second = Path("data", first), Path("data", second)
+    content = first.read_bytes()
+    first.write_bytes(second.read_bytes())
+    second.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (jpeg_saved_as_png, "pixels or labels differ"),
+        (lambda: swap("train/airplane/99.png", "train/automobile/98.png"), "pixels or labels differ"),
+        (lambda: swap("train/airplane/99.png", "test/airplane/80.png"), "pixels or labels differ"),
+        (Path("data/train/airplane/99.png").unlink, "19 training and 20 test images"),
+        (lambda: put("train/airplane/99.png", encoded(PIXELS[0, :16])), r"99\.png is not of 32×32"),
+    ],
+)
+def test_a_copy_that_differs_is_not_cifar(small_cifar, change, cause):
+    change()
+    with pytest.raises(BadInput, match=rf"cannot be read as CIFAR-10: .*{cause}.*set dataset\.name to custom"):
+        load("cifar10", "data")
+
+
+def test_custom_data_never_bears_a_standard_datasets_bare_name():
+    titles = {
+        ("copies/CIFAR-10", None): "CIFAR-10 (unverified copy)",
+        ("cifar100.tar.gz", None): "cifar100 (unverified copy)",
+        ("photos", "CIFAR-10"): "CIFAR-10 (unverified copy)",
+        ("cifar10", "CIFAR-10 (JPEG copy)"): "CIFAR-10 (JPEG copy)",
+    }
+    for (path, title), expected in titles.items():
+        assert dataset_title(DatasetSettings(name="custom", path=path, title=title)) == expected
+    assert dataset_title(DatasetSettings(name="cifar10", path="cifar10")) == "CIFAR-10"
 
 
 @pytest.fixture
-def stalling_server(monkeypatch):
-    """The address of a local server that sends the start of a file, or nothing at all, and then waits."""
+def server(small_cifar, monkeypatch):
+    """A local server for the archive. It sends `most` bytes a request, and logs the offset that each asked for."""
+    state = SimpleNamespace(content=small_cifar, most=len(small_cifar), ranges=True, stalls=False, starts=[])
     finished = threading.Event()
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            if "midway" in self.path:
-                self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 1000\r\n\r\nstart")
-            finished.wait(20)
+            state.starts.append(int(self.headers["Range"].strip("bytes=-")))
+            rest = state.content[state.starts[-1] * state.ranges :]
+            status = 416 if not rest else 206 if state.ranges else 200
+            self.wfile.write(
+                f"HTTP/1.0 {status} -\r\nContent-Length: {len(rest)}\r\n\r\n".encode() + rest[: state.most]
+            )
+            finished.wait(20 * state.stalls)
 
     monkeypatch.setenv("no_proxy", "*")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setenv("CGAN_BENCH_CACHE", "cache")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,)).start()
+        state.url = f"http://127.0.0.1:{running.server_port}/"
+        monkeypatch.setattr(torchvision.datasets.CIFAR10, "url", state.url)
+        yield state
         finished.set()
-        server.shutdown()
+        running.shutdown()
 
 
-@pytest.mark.parametrize("name", ["cifar10", "mnist"])
-@pytest.mark.parametrize("stall", ["at-once", "midway"])
-def test_a_stalled_download_times_out_with_its_cause(name, stall, stalling_server, monkeypatch, capsys):
-    monkeypatch.setattr(standard_datasets, "DOWNLOAD_TIMEOUT", 0.2)
-    monkeypatch.setattr(torchvision.datasets.CIFAR10, "url", f"{stalling_server}/{stall}")
-    monkeypatch.setattr(torchvision.datasets.MNIST, "mirrors", [f"{stalling_server}/{stall}/"])
-    with pytest.raises(BadInput, match=r"not be downloaded.*timed out after 0\.2 s without data.*set dataset\.path"):
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_download_survives_an_interruption_and_serves_every_resolution(server, ranges):
+    server.most = 1000
+    with pytest.raises(BadInput, match=r"not be downloaded.*closed early.*again to continue.*set dataset\.path"):
+        load("cifar10")
+    server.most, server.ranges = len(server.content), ranges
+    assert not is_at_hand(settings := DatasetSettings(name="cifar10", order="source"))
+    assert np.array_equal(load_dataset(settings).train.images, PIXELS) and is_at_hand(settings)
+    assert load("cifar10", resolution=16).resolution == 16
+    assert server.starts == [0, 1000, 2000]
+
+
+def test_a_damaged_download_is_fetched_again_and_a_wrong_one_is_never_opened(server):
+    load("cifar10")
+    [file] = Path("cache/downloads/cifar10").iterdir()
+    file.write_bytes(server.content[::-1])
+    assert load("cifar10", resolution=16).resolution == 16
+    file.unlink()
+    server.content = b"<html>Sign in to this network</html>"
+    with pytest.raises(BadInput, match="is not the official file"):
+        load("cifar10", resolution=8)
+
+
+@pytest.mark.parametrize("name", ["cifar10", "mnist", "svhn"])
+def test_a_stalled_download_times_out_with_its_cause(name, server, monkeypatch):
+    server.most, server.stalls = 5, True
+    monkeypatch.setattr(download, "TIMEOUT", 0.1)
+    monkeypatch.setattr(torchvision.datasets.MNIST, "mirrors", [server.url])
+    monkeypatch.setitem(torchvision.datasets.SVHN.split_list, "train", [server.url, "train_32x32.mat", ""])
+    with pytest.raises(BadInput, match=r"not be downloaded.*timed out.*set dataset\.path"):
         load(name)
-    assert re.match(r"Downloading .* To avoid this, set dataset\.path", capsys.readouterr().err)
-    assert socket.getdefaulttimeout() is None
 
 
 @pytest.mark.slow

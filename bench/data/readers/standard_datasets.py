@@ -1,20 +1,19 @@
 """Read a standard dataset from dataset.path, or download it."""
 
 import gzip
-import socket
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bench.common.errors import BadInput
-from bench.common.progress import console
+from bench.common.files import cache_root
+from bench.common.progress import Progress, console
 from bench.config.dataset_settings import DatasetSettings
+from bench.data.download import download
 from bench.data.listing import Account, LabelledSplit, Listing, assign_class_indices, choose_held_out
+from bench.data.readers.cifar_copies import ORIGINALS, Arrays, official_arrays
 from bench.data.readers.decoding import StoredImage
 from bench.data.readers.files import ARCHIVE_ERRORS
 
@@ -26,15 +25,11 @@ TITLES = {
     "fashion_mnist": "Fashion-MNIST",
     "svhn": "SVHN",
 }
-DOWNLOAD_TIMEOUT = 60  # seconds without any data
 DIGIT_NAMES = [str(digit) for digit in range(10)]
 
-Arrays = tuple[list[str], list[tuple[np.ndarray, np.ndarray]]]  # class names; train and test images and labels
 
-
-def list_standard(settings: DatasetSettings, scratch: Path) -> Listing:
-    """List a standard dataset. Downloads go to a private `scratch` folder, as concurrent downloads would collide."""
-    name, path = settings.name, Path(settings.path) if settings.path else None
+def list_standard(settings: DatasetSettings, scratch: Path, progress: Progress) -> Listing:
+    name = settings.name
     if name == "digits":
         from sklearn.datasets import load_digits
 
@@ -42,28 +37,31 @@ def list_standard(settings: DatasetSettings, scratch: Path) -> Listing:
         pixels = np.rint(digits.images * 255 / 16).astype(np.uint8)
         return list_arrays(settings, DIGIT_NAMES, [(pixels, digits.target)])
     read, expected = READERS[name]
-    if path is None:
-        console.print(f"Downloading {TITLES[name]}. To avoid this, set dataset.path to a folder that holds {expected}.")
-    previous_timeout = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(DOWNLOAD_TIMEOUT)  # torchvision sets none, and would wait for ever
+    path = Path(settings.path) if settings.path else _downloaded(name, progress)
     try:
-        with redirect_stdout(sys.stderr):
-            class_names, splits = read(name, path, scratch)
-    except (*ARCHIVE_ERRORS, ValueError, HTTPException) as error:
+        return list_arrays(settings, *read(name, path, scratch))
+    except BadInput:
+        raise
+    except (*ARCHIVE_ERRORS, ValueError) as error:
         reason = " ".join(str(error).split()).partition(" You can use download")[0].rstrip(".:")
-        if path is None:
-            reason = reason.replace("timed out", f"timed out after {DOWNLOAD_TIMEOUT:g} s without data")
-            problem = f"dataset: {TITLES[name]} could not be downloaded ({reason})"
-            raise BadInput(f"{problem}; fetch {expected} elsewhere, and set dataset.path to their folder") from None
         problem = f"dataset.path: {path} does not hold {TITLES[name]} as {expected} ({reason})"
-        raise BadInput(f"{problem}; for images in class folders, set dataset.name to custom") from None
-    finally:
-        socket.setdefaulttimeout(previous_timeout)
-    return list_arrays(settings, class_names, splits)
+        raise BadInput(f"{problem}; for other images, set dataset.name to custom") from None
 
 
-def list_arrays(settings: DatasetSettings, names: list[str], arrays: list[tuple[np.ndarray, np.ndarray]]) -> Listing:
-    """List in-memory arrays. `arrays` holds (images, labels) for the training split, then for any test split."""
+def is_cifar_copy(settings: DatasetSettings) -> bool:
+    """Whether dataset.path should hold CIFAR in another form than the official files."""
+    if settings.name not in ORIGINALS or not settings.path:
+        return False
+    kind, path = _torchvision(settings.name), Path(settings.path)
+    return not any(path.name == name or (path / name).exists() for name in (kind.base_folder, kind.filename))
+
+
+def list_cifar_copy(copy: Listing, settings: DatasetSettings, progress: Progress) -> Listing:
+    original = ORIGINALS[settings.name]
+    return list_arrays(settings, original.class_names.split(), official_arrays(copy, original, progress))
+
+
+def list_arrays(settings: DatasetSettings, names: list[str], arrays: Arrays) -> Listing:
     first_test = len(arrays[0][0])
     titles = ["its own training split", "its own test split"] if arrays[1:] else ["one set of images"]
     train, *tests = (
@@ -89,31 +87,47 @@ def _torchvision(name: str) -> Any:
     return getattr(datasets, TITLES[name].replace("-", ""))
 
 
-def _cifar(name: str, path: Path | None, scratch: Path) -> Arrays:
-    kind = _torchvision(name)
-    root = scratch
-    if path is not None:
-        root = path.parent if path.name in (kind.base_folder, kind.filename) else path
-        if not (root / kind.base_folder).exists() and (root / kind.filename).exists():
-            from torchvision.datasets.utils import check_integrity, extract_archive
+def _downloaded(name: str, progress: Progress) -> Path:
+    """The folder in the cache that holds the official files, once any that are missing have been fetched."""
+    kind, folder, expected = _torchvision(name), cache_root() / "downloads" / name, READERS[name][1]
+    if name in ORIGINALS:
+        files = [([kind.url], kind.filename, kind.tgz_md5)]
+    elif name == "svhn":
+        files = [([url], file, md5) for url, file, md5 in map(kind.split_list.get, ("train", "test"))]
+    else:
+        files = [([mirror + file for mirror in kind.mirrors], file, md5) for file, md5 in kind.resources]
+    console.print(f"{TITLES[name]} is downloaded once, to {folder}. To use a copy of {expected}, set dataset.path.")
+    try:
+        for urls, file, md5 in files:
+            download(folder / file, urls, md5, progress)
+    except OSError as error:
+        raise BadInput(
+            f"dataset: {TITLES[name]} could not be downloaded ({error}); run the command again to continue, "
+            f"or fetch {expected} elsewhere and set dataset.path to their folder"
+        ) from None
+    return folder
 
-            if not check_integrity(root / kind.filename, kind.tgz_md5):
-                raise ValueError(f"{kind.filename} is not the official file")
-            root = Path(extract_archive(root / kind.filename, scratch))
-    splits = [kind(root, train=train, download=path is None) for train in (True, False)]
+
+def _cifar(name: str, path: Path, scratch: Path) -> tuple[list[str], Arrays]:
+    from torchvision.datasets.utils import check_integrity, extract_archive
+
+    kind = _torchvision(name)
+    root = path.parent if path.name in (kind.base_folder, kind.filename) else path
+    if not (root / kind.base_folder).exists():
+        if not check_integrity(root / kind.filename, kind.tgz_md5):
+            raise ValueError(f"{kind.filename} is not the official file")
+        root = Path(extract_archive(root / kind.filename, scratch))
+    splits = [kind(root, train=train) for train in (True, False)]
     return splits[0].classes, [(split.data, np.array(split.targets)) for split in splits]
 
 
-def _svhn(name: str, path: Path | None, scratch: Path) -> Arrays:
-    splits = [_torchvision(name)(path or scratch, split, download=path is None) for split in ("train", "test")]
+def _svhn(name: str, path: Path, scratch: Path) -> tuple[list[str], Arrays]:
+    splits = [_torchvision(name)(path, split) for split in ("train", "test")]
     return DIGIT_NAMES, [(np.moveaxis(split.data, 1, 3), split.labels) for split in splits]
 
 
-def _mnist(name: str, path: Path | None, scratch: Path) -> Arrays:
+def _mnist(name: str, root: Path, scratch: Path) -> tuple[list[str], Arrays]:
     kind = _torchvision(name)
-    if path is None:
-        kind(scratch, download=True)
-    root = path or scratch
     # torchvision reads only unzipped files in its own layout, so the four files are read directly.
     folder = next((place for place in (root / kind.__name__ / "raw", root / "raw") if place.is_dir()), root)
     splits = [
@@ -132,7 +146,7 @@ def _read_idx(path: Path, dimensions: int) -> np.ndarray:
     return np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions).reshape(shape)
 
 
-READERS: dict[str, tuple[Callable[[str, Path | None, Path], Arrays], str]] = {
+READERS: dict[str, tuple[Callable[[str, Path, Path], tuple[list[str], Arrays]], str]] = {
     "cifar10": (_cifar, "the official files (cifar-10-python.tar.gz, packed or not)"),
     "cifar100": (_cifar, "the official files (cifar-100-python.tar.gz, packed or not)"),
     "mnist": (_mnist, "the four idx files"),

@@ -1,0 +1,70 @@
+"""Accept CIFAR from class folders, or from any other source, if it holds exactly the official images and labels."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.common.errors import BadInput
+from bench.common.progress import Progress
+from bench.data.listing import Listing
+from bench.data.readers.decoding import Encoded, Unreadable, decode
+
+SHAPE = (32, 32, 3)
+
+Arrays = list[tuple[np.ndarray, np.ndarray]]  # the images and labels of the training split, then of any test split
+
+
+class Original(NamedTuple):
+    class_names: str  # in the official order, which is alphabetical
+    digest: str  # from `content_digest`
+    sizes: tuple[int, int] = (50_000, 10_000)
+
+
+ORIGINALS = {
+    "cifar10": Original(
+        "airplane automobile bird cat deer dog frog horse ship truck", "cd3db3c938fe7b18a8edc61389856640"
+    ),
+    "cifar100": Original(
+        "apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge bus butterfly camel can "
+        "castle caterpillar cattle chair chimpanzee clock cloud cockroach couch crab crocodile cup dinosaur dolphin "
+        "elephant flatfish forest fox girl hamster house kangaroo keyboard lamp lawn_mower leopard lion lizard "
+        "lobster man maple_tree motorcycle mountain mouse mushroom oak_tree orange orchid otter palm_tree pear "
+        "pickup_truck pine_tree plain plate poppy porcupine possum rabbit raccoon ray road rocket rose sea seal "
+        "shark shrew skunk skyscraper snail snake spider squirrel streetcar sunflower sweet_pepper table tank "
+        "telephone television tiger tractor train trout tulip turtle wardrobe whale willow_tree wolf woman worm",
+        "8644255d9af5558fc4fd6a43193ac39e",
+    ),
+}
+
+
+def official_arrays(copy: Listing, original: Original, progress: Progress) -> Arrays:
+    """Decode the copy, and refuse it unless it equals the original."""
+    splits = [copy.train, copy.train[:0] if copy.test is None else copy.test]
+    if tuple(map(len, splits)) != original.sizes:
+        counts = "it has {:,} training and {:,} test images, not {:,} and {:,}"
+        raise BadInput(counts.format(*map(len, splits), *original.sizes))
+    images: dict[int, np.ndarray] = {}
+    for number, source in copy.read(sorted(copy.images[:, 0].tolist())):
+        progress("Comparing the images with the original", len(images), sum(original.sizes))
+        image = decode(*source) if isinstance(source, Encoded) else source
+        if isinstance(image, Unreadable):
+            raise BadInput(f"{copy.image_name(number)} cannot be read: {image.cause}")
+        if image.values.shape[:2] != SHAPE[:2]:
+            raise BadInput(f"{copy.image_name(number)} is not of 32×32 pixels")
+        images[number] = np.broadcast_to(np.atleast_3d(image.values)[..., :3], SHAPE)  # a grey image may be saved so
+    arrays = [(np.stack([images[number] for number in rows[:, 0]]), rows[:, 1]) for rows in splits]
+    if content_digest(arrays) != original.digest:
+        raise BadInput("its pixels or labels differ from the original's, as those of a JPEG copy do")
+    return arrays
+
+
+def content_digest(splits: Iterable[tuple[np.ndarray, np.ndarray]]) -> str:
+    """A hash of each split's labelled images, whatever their order."""
+    whole = hashlib.sha256()
+    for images, labels in splits:
+        pairs = zip(images, labels.tolist(), strict=True)
+        hashes = (hashlib.sha256(bytes([label]) + image.tobytes()).digest() for image, label in pairs)
+        whole.update(b"".join(sorted(hashes)))
+    return whole.hexdigest()[:32]
