@@ -152,8 +152,7 @@ class Scorer:
         # No metric reads the reference's logits, which would fill 5 GB for ImageNet.
         logits = 0 if name == self.settings.reference else self._example.logits.shape[1]
         networks = [self.judge.description["sha256"], self.weights and self.weights.sha256]
-        if self.weights and (self.weights.variation() or self.weights.name not in ("inception", "dinov2")):
-            networks += [self.weights.name, self.weights.variation()]  # the keys of earlier caches stay valid
+        networks += [self.weights.name, self.weights.variation()] if self.weights else []
         key = digest([self.dataset.fingerprint, name, len(indices), networks, logits])
         file = FeatureFile(key, self._example, logits, extract)
         return RealImages(file, split.labels[indices], self.device, self.progress)

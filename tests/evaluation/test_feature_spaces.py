@@ -15,7 +15,7 @@ from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorIncepti
 
 import bench
 from bench.data.dataset import balanced_subset
-from bench.evaluation import feature_spaces
+from bench.evaluation import weight_files
 
 
 def test_missing_inception_weights_stop_the_command_before_any_training(capsys, monkeypatch, tmp_path):
@@ -59,16 +59,18 @@ def server(monkeypatch):
 @pytest.mark.parametrize(("path", "cause"), [("silent", "timed out"), ("halfway", "timed out"), ("refusing", "403")])
 def test_a_failed_inception_download_ends_with_its_cause(path, cause, server, monkeypatch, capsys):
     monkeypatch.setenv("TORCH_HOME", "torch")
+    monkeypatch.setenv("CGAN_BENCH_CACHE", "cache")
     monkeypatch.setattr("torch_fidelity.feature_extractor_inceptionv3.URL_INCEPTION_V3", f"{server}/{path}/w.pth")
-    monkeypatch.setattr(feature_spaces, "STALL_SECONDS", 0.2 if cause == "timed out" else 60)
+    monkeypatch.setattr(weight_files, "STALL_SECONDS", 0.2 if cause == "timed out" else 60)
     assert cause in refusal(capsys, run(tiny_experiment(eval={"features": "inception"})))
-    assert not list(Path("torch/hub/checkpoints").iterdir()) and socket.getdefaulttimeout() is None
+    assert not list(Path("cache/networks").iterdir()) and socket.getdefaulttimeout() is None
 
 
 @pytest.mark.slow
 def test_a_failed_dinov2_download_ends_with_its_cause(server, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", f"{server}/refusing")
     monkeypatch.setenv("HF_HOME", "hub")
+    monkeypatch.setenv("CGAN_BENCH_CACHE", "cache")
     monkeypatch.delenv("HF_HUB_CACHE", raising=False)
     process = start("run", tiny_experiment(eval={"features": "dinov2"}))
     message = process.communicate()[0].splitlines()[-1]

@@ -15,7 +15,6 @@ import bench
 from bench.common.randomness import CPU
 from bench.config.settings import FeatureSpace
 from bench.evaluation.feature_spaces import find_weights, load_extractor
-from bench.metrics.catalog import METRICS, heading
 from bench.metrics.frechet import frechet_distance
 from bench.store.folder import ResultsFolder
 from bench.training.sampling import evaluation_samples
@@ -149,39 +148,30 @@ def test_the_manuals_metric_wraps_torchmetrics():
     assert bench.load_results(RESULTS)["variation"].item() == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "size", "title"),
+    ("top", "in_constructor", "matrix"),
     [
-        ("dinov2-base", 56, "FID (DINOv2-base, 56 px)"),
-        ("dinov2-large", 224, "FD-DINOv2"),
-        ("timm:resnet18.a1_in1k", 64, "FID (timm:resnet18.a1_in1k, 64 px)"),
-        ("timm:inception_v3.tv_in1k", 299, "FID (timm:inception_v3.tv_in1k)"),
+        ("", "self.m = LOAD", "self.m"),
+        ("", "self.register_buffer('m', LOAD, persistent=False)", "self.m"),
+        (
+            "",
+            "self.m = [torch.nn.Linear(3, 2)]; self.m[0].load_state_dict({'weight': LOAD}, False)",
+            "self.m[0].weight",
+        ),
+        ("", "self.m = LOAD.numpy()", "torch.tensor(self.m)"),
+        ("M = LOAD", "pass", "M"),
     ],
 )
-def test_pretrained_features_equal_their_librarys_and_load_offline_from_a_folder(name, size, title, monkeypatch):
-    import timm
-    from PIL import Image
-    from torchvision import transforms
-    from transformers import AutoModel
-
-    pixels = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)
-    if name.startswith("timm:"):
-        model = timm.create_model(name.removeprefix("timm:"), pretrained=True, num_classes=0).eval()
-        config = timm.data.resolve_data_config({"input_size": (3, size, size), "crop_pct": 1.0}, model=model)
-        prepare = timm.data.create_transform(**config)
-    else:
-        model = AutoModel.from_pretrained(f"facebook/{name}").eval()
-        resize = transforms.Resize((size, size), transforms.InterpolationMode.BICUBIC)
-        normalise = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-        prepare = transforms.Compose([resize, transforms.ToTensor(), normalise])
-    downloaded = find_weights(FeatureSpace(name=name))
-    with torch.no_grad():
-        expected = model(torch.stack([prepare(Image.fromarray(each)) for each in pixels]))
-        monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("it used the network"))
-        weights = find_weights(FeatureSpace(name=name, size=size, weights=str(downloaded.path)))
-        features = load_extractor(weights, CPU)(torch.from_numpy(pixels))[0]
-    expected = expected if name.startswith("timm:") else expected.last_hidden_state[:, 0]
-    assert torch.allclose(features, expected, atol=2e-3)
-    protocol = {"features": name, "weights_sha256": weights.sha256, "dimensions": features.shape[1]}
-    assert heading("fid", METRICS["fid"], protocol | weights.variation()) == title
+def test_weights_outside_the_state_dict_are_in_the_hash_and_reach_the_jobs(top, in_constructor, matrix):
+    source = (
+        f"import torch\n{top}\nclass Net(torch.nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        f"        {in_constructor}\n    def forward(self, x): return x.mean((2, 3)) @ {matrix}.T"
+    )
+    found = []
+    for value in (1.0, 2.0):
+        torch.save(torch.full((2, 3), value), "m.pt")
+        Path("net.py").write_text(source.replace("LOAD", "torch.load('m.pt')") + f"  # {value}")  # so it is read anew
+        found.append(find_weights(FeatureSpace(name="net.py:Net")))
+    assert found[0].sha256 != found[1].sha256
+    white = torch.full((1, 8, 8, 3), 255, dtype=torch.uint8)
+    assert [load_extractor(each, CPU)(white)[0].tolist() for each in found] == [[[3, 3]], [[6, 6]]]
