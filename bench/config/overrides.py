@@ -9,7 +9,7 @@ from bench.common.errors import BadInput, nearest
 from bench.config import yaml_files
 from bench.config.schema import choose
 from bench.config.settings import JUDGE_SIZES, with_model_keys
-from bench.config.yaml_files import names_a_file, with_paths_moved
+from bench.config.yaml_files import with_paths_moved
 
 Raw = dict[str, Any]  # keys and values as read from YAML, not yet validated
 
@@ -19,7 +19,6 @@ SPACE_KEYS = {
     "eval.features.weights": "eval.weights",
     "eval.features.size": "eval.size",
 }
-DATASET_TEXT_KEYS = {f"dataset.{name}" for name in ("train", "test", "labels", "file_column", "label_column")}
 
 
 def expand(raw: Raw, base: Path) -> Raw:
@@ -55,9 +54,7 @@ def apply_override(raw: Raw, override: str) -> None:
     if not equals or not key:
         raise BadInput(f"{override}: an override has the form KEY=VALUE, as in train.steps=200")
     key = key.strip()
-    # A path is taken as typed: to YAML, " #" starts a comment and "[" a list.
-    as_typed = names_a_file(key) or (key in DATASET_TEXT_KEYS and not text.startswith(("[", "'", '"')))
-    value = text if as_typed and text not in ("", "null") else yaml_files.parse(text, key)
+    value = yaml_files.parse_override(key, text)
     if key == "designs":
         _select_designs(raw, _items(value))
     elif key == "scenarios":

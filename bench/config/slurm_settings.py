@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import BeforeValidator, Field, StrictBool, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from bench.config.schema import Count, Line, Listed, Number, Positive, Section, Size, key
 
@@ -14,7 +14,13 @@ def _single_error(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         raise ValueError(f"{error.errors()[0]['msg'].removeprefix('Input ')}; or auto, or null") from None
 
 
+def _flag_or_text(value: Any) -> Any:
+    """Only true and false are flags: {gpus: 1} and {mem: 0} are values."""
+    return {"true": True, "false": False}.get(str(value).lower(), value)
+
+
 _NumberOrAuto = WrapValidator(_single_error)
+_Option = Annotated[StrictBool | Line, BeforeValidator(_flag_or_text)]
 
 
 class SlurmSettings(Section):
@@ -37,6 +43,6 @@ class SlurmSettings(Section):
     )
     report_partition: Line | None = key(None, "the partition of the report job, which asks for no GPU")
     setup: Annotated[list[str], Listed] = key([], "shell lines run first in every job, such as module load")
-    options: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], bool | Line] = key(
+    options: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], _Option] = key(
         {}, "further sbatch options, as in {gres: 'gpu:a100:1', exclusive: true}"
     )

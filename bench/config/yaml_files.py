@@ -1,12 +1,13 @@
 """Reads and writes experiment files, and rewrites the paths in them.
 
-Unlike in YAML 1.1, 2e-4 is a number, 12:00:00 and `no` are text, and a repeated key is an error.
+Unlike in YAML 1.1, 2e-4 is a number, 12:00:00 and `no` are text, and a repeated key is an error. A key that takes
+text keeps it as it is spelt, so the label 1.10 and the account 0123 do not become numbers.
 """
 
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -29,6 +30,19 @@ _FILE = re.compile(rf"({_IN_SCENARIO})?\.({'|'.join(map(re.escape, PATH_KEYS))})
 _CLASS = re.compile(  # the keys that take path/to/file.py:Name
     rf"\.designs\.name|{_IN_SCENARIO}\.designs\..+\.name|.*\.model\.backbone|.*\.eval\.(metrics|(also_)?features(\.name)?)"
 )
+_TEXT = re.compile(  # the other keys that take text; [] stands for an item of a list
+    r"\.(baseline|primary_metric|designs|scenarios|slurm|tuning\.code\..+)(\[\])?"
+    r"|\.designs(\[\]|\..+(?<!\.options)(?<!\.sweep)(?<!\.search))?\.label"
+    r"|.*\.dataset\.(classes\[\]|(train|test|labels|file_column|label_column|title)(\[\])?)"
+    r"|(\.slurm)?\.(partition|report_partition|account|qos|constraint|setup|options\..+)(\[\])?"  # or in a site's file
+)
+
+
+class _Scalar(NamedTuple):
+    """A number or a boolean, until its key shows whether it was meant as text."""
+
+    text: str
+    value: float
 
 
 def _error(problem: str, place: Any) -> yaml.MarkedYAMLError:
@@ -64,6 +78,8 @@ class _Loader(yaml.SafeLoader):
             if str(name.value) in seen:
                 raise _error(f"the key {name.value} is repeated; keep one", name)
             seen.add(str(name.value))
+            if name.tag != _TAG + "merge":
+                name.tag = _TAG + "str"
         return node
 
 
@@ -80,14 +96,16 @@ for _kind, _pattern in {
     "merge": r"<<$",
 }.items():
     _Loader.add_implicit_resolver(_TAG + _kind, re.compile(_pattern), None)
-_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))  # 010 is ten
+_Loader.add_constructor(_TAG + "int", lambda _, node: _Scalar(node.value, int(node.value)))  # 010 is ten
+_Loader.add_constructor(_TAG + "float", lambda loader, node: _Scalar(node.value, loader.construct_yaml_float(node)))
+_Loader.add_constructor(_TAG + "bool", lambda loader, node: _Scalar(node.value, loader.construct_yaml_bool(node)))
 _Dumper.add_implicit_resolver(_TAG + "float", _FLOAT, None)
 
 
-def parse(text: bytes | str, source: str) -> Any:
-    """`source` is the file or key that error messages name."""
+def parse(text: bytes | str, source: str, key: str = "") -> Any:
+    """`source` is the file or key that error messages name. `key` is the dotted key whose value the text holds."""
     try:
-        return _without_aliases(yaml.load(text, _Loader))
+        return _plain(yaml.load(text, _Loader), key and f".{key}")
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark if error.context == "while scanning a simple key" else error.problem_mark
         line = f", line {mark.line + 1}" if mark else ""
@@ -101,12 +119,21 @@ def parse(text: bytes | str, source: str) -> Any:
         raise BadInput(f"{source}: {error!s:.200}") from None
 
 
-def _without_aliases(value: Any) -> Any:
-    """A copy in which no list or dict appears twice, so that an override changes one place only."""
+def parse_override(key: str, text: str) -> Any:
+    """The value of KEY=VALUE. Paths and text are taken as typed: to YAML, " #" starts a comment and "*" an alias."""
+    is_text = _TEXT.fullmatch(f".{key}") and not text.startswith(("[", "{", "'", '"'))
+    as_typed = (is_text or _FILE.fullmatch(f".{key}")) and text not in ("", "null")
+    return text if as_typed else parse(text, key, key)
+
+
+def _plain(value: Any, key: str) -> Any:
+    """Make each scalar what its key takes. Aliases are copied, so that an override changes one place only."""
     if isinstance(value, dict):
-        return {_printable(str(name)): _without_aliases(item) for name, item in value.items()}
+        return {_printable(name): _plain(item, f"{key}.{name}") for name, item in value.items()}
     if isinstance(value, list):
-        return list(map(_without_aliases, value))
+        return [_plain(item, f"{key}[]") for item in value]
+    if isinstance(value, _Scalar):
+        return value.text if _TEXT.fullmatch(key) or _FILE.fullmatch(key.replace("[]", "")) else value.value
     return _printable(value) if isinstance(value, str) else value
 
 
@@ -133,10 +160,6 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 def dump(value: Any) -> str:
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100)
-
-
-def names_a_file(key: str) -> bool:
-    return bool(_FILE.fullmatch(f".{key}"))
 
 
 def with_paths_moved(value: Any, move: Callable[[str], str], key: str = "") -> Any:
