@@ -16,7 +16,7 @@ from bench.config.slurm_settings import SlurmSettings
 from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.launch import claims
-from bench.launch.slurm.request import JobResources, make_request
+from bench.launch.slurm.request import NO_NEEDS, JobResources, make_request
 from bench.launch.slurm.scheduler import Queue
 from bench.launch.slurm.submit import Submitter
 from bench.launch.task import Resources, Task
@@ -32,7 +32,7 @@ MAX_POLL_SECONDS = 30
 
 def make_submitter(settings: Experiment, results: Path) -> Submitter:
     folder = ResultsFolder(results.resolve())
-    code = folder.slurm_folder / f"code-{code_version()['hash']}"
+    code = cache_root() / "code" / code_version()["hash"]  # a results folder may come with Python of its sender's
     environment = {"CGAN_BENCH_CACHE": str(cache_root())}
     return Submitter(_with_gpus(settings), folder.slurm_folder, folder.name, environment, code, _needs(settings))
 
@@ -44,7 +44,7 @@ def _with_gpus(settings: Experiment) -> SlurmSettings:
 
 
 def _needs(settings: Experiment, specs: Sequence[RunSpec] = (), dataset: Dataset | None = None) -> JobResources:
-    gpu = settings.device != "cpu" and make_request(settings.slurm, None).has_gpu
+    gpu = settings.device != "cpu" and make_request(settings.slurm, NO_NEEDS).has_gpu
     return job_resources(settings, specs, dataset, gpu)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from helpers import wait_until
 
-MAX_ARRAY_SIZE = 4
+MAX_ARRAY_TASKS = 4
 
 
 def ask(*command):
@@ -44,11 +44,11 @@ def _settings(folder):
         "MailProg": "/bin/true",
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_CPU_Memory",
-        "SchedulerParameters": "sched_interval=1,batch_sched_delay=0",
+        "SchedulerParameters": f"sched_interval=1,batch_sched_delay=0,max_array_tasks={MAX_ARRAY_TASKS}",
         "SlurmdParameters": "config_overrides",
         "ReturnToService": 2,
         "KillWait": 10,
-        "MaxArraySize": MAX_ARRAY_SIZE,
+        "MaxArraySize": MAX_ARRAY_TASKS + 1,
         "GresTypes": "gpu",
         "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000 Gres=gpu:2",
         "JobAcctGatherType": "jobacct_gather/linux",

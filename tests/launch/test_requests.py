@@ -36,7 +36,9 @@ def no_site_variables(monkeypatch):
         ({"options": {"cpus-per-gpu": 4}}, {"cpus-per-task": None, "cpus-per-gpu": "4"}),
         ({"options": {"gpu-bind": "closest", "gres": "scratch:9"}}, {"gpu-bind": "closest", "gres": "scratch:9"}),
         ({"options": {"gres": "gpu:a100:1"}}, {"gpus-per-node": None, "gres": "gpu:a100:1"}),
-        ({"options": {"gpus": "1"}}, {"gpus-per-node": None, "gpus": "1"}),
+        ({"options": {"gpus": 1}}, {"gpus-per-node": None, "gpus": "1"}),
+        ({"options": {"mem": 0, "nodes": 1, "ntasks": 1}}, {"mem": "0", "nodes": "1"}),
+        ({"options": {"mem": False, "hold": True}}, {"mem": None, "hold": True}),
     ],
 )
 def test_an_option_replaces_only_its_own_kind(settings, changes):
@@ -44,6 +46,11 @@ def test_an_option_replaces_only_its_own_kind(settings, changes):
     assert request.options == {name: value for name, value in (USUAL | changes).items() if value}
     assert request.has_gpu == (settings.get("gpus") != 0)
     assert bool(request.overruled) == ("mem_gb" in settings and "options" in settings)
+
+
+@pytest.mark.parametrize("options", [{"gpus": 0}, {"gres": "gpu:0"}])
+def test_a_request_for_no_gpus_is_not_one_for_a_gpu(options):
+    assert not make_request(SlurmSettings(options=options), NEEDS).has_gpu
 
 
 def test_a_sites_variables_beat_our_defaults_and_lose_to_the_experiment(monkeypatch):
@@ -83,6 +90,7 @@ def test_no_two_lines_clash_and_only_the_report_lacks_a_gpu(name, amount, light)
         ("slurm.cpus=0", "slurm.cpus: should be greater than or equal to 1; or auto"),
         ("slurm.max_jobs=2", "slurm.max_jobs: should be greater than or equal to 3"),
         ("slurm.options={array: 0-3}", "array is set by the launcher"),
+        ("slurm.options.ntasks=2", "ntasks is set by the launcher"),
     ],
 )
 def test_a_bad_request_names_its_key(override, message, capsys):

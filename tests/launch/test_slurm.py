@@ -6,11 +6,12 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
 import pytest
-from cluster import MAX_ARRAY_SIZE, ask, clear_queue, running_cluster
+from cluster import MAX_ARRAY_TASKS, ask, clear_queue, running_cluster
 from helpers import ROOT, command, documented_design, outputs, refusal, require, run, tiny_experiment, wait_until
 
 from bench.common.errors import BadInput
@@ -101,7 +102,7 @@ def test_arrays_on_gpus_equal_a_local_run_and_use_the_code_as_submitted(cluster,
     assert run(experiment, "--out", "local") == 0
     assert command("run", experiment, "--slurm") == 0
     arrays = [line.split()[0] for line in queued("%F", "%K", "%b") if line.split()[1].isdigit() and "gpu:1" in line]
-    assert sorted(map(arrays.count, set(arrays))) == [6 - MAX_ARRAY_SIZE, MAX_ARRAY_SIZE]
+    assert sorted(map(arrays.count, set(arrays))) == [6 - MAX_ARRAY_TASKS, MAX_ARRAY_TASKS]
     assert run(experiment, "--slurm") == 0 and "6 already running or queued" in capsys.readouterr().err
     assert len(queued("%i")) == 1 + 6 + 1 and "6 pending" in status(capsys)
     assert not list(RESULTS.glob("judge-*"))  # the login node has done no heavy work
@@ -253,6 +254,9 @@ def toy_task(payload, resources, monitor):
     with open("started", "a") as started:
         print(payload, file=started)
     Path(payload, "gpus").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "unset"))
+    if payload.startswith("compile"):
+        import torch._dynamo
+        Path(payload, "cache").write_text(os.environ["TORCHINDUCTOR_CACHE_DIR"])
     if payload == "raise":
         raise ValueError("on purpose")
     if payload == "die":
@@ -391,7 +395,55 @@ def test_drained_nodes_mean_a_wait_and_absent_ones_a_refusal(cluster):
 
 
 @slow
-def test_a_site_that_refuses_the_default_request_gets_none(cluster):
+@pytest.mark.parametrize(
+    ("needs", "key", "kept"),
+    [((1, 100), "mem_gb", ["cpus-per-task"]), ((64, 1), "cpus", ["mem"]), ((64, 100), "mem_gb", [])],
+)
+def test_only_the_default_request_that_a_site_refuses_is_left_out(cluster, needs, key, kept):
     greedy = submitter()
-    greedy.needs = JobResources(cpus=1, mem_gb=100)
-    assert "100 GB was refused" in greedy.check()[0] and "--mem=" not in greedy.script(1)
+    greedy.needs = JobResources(*needs)
+    assert greedy.check()[0].endswith(f"slurm.{key}")
+    assert re.findall(r"#SBATCH --(cpus-per-task|mem)=", greedy.script(1)) == kept
+
+
+@slow
+def test_a_job_finds_its_own_folder_for_compiled_code_unless_the_user_chose_one(cluster, monkeypatch):
+    from torch._inductor.runtime.cache_dir_utils import cache_dir
+
+    login = Path("only-on-the-login-node").absolute()
+    monkeypatch.setattr(tempfile, "tempdir", str(login))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(Path("chosen").absolute()))
+    submitter(options={"hold": True}).submit(toy_tasks("compile-chosen"), CPU)
+    monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR")
+    assert Path(cache_dir()).parent == login  # as importing torch._dynamo does
+    submitter(options={"hold": True}).submit(toy_tasks("compile"), CPU)
+    shutil.rmtree(login)
+    login.touch()  # so that no folder can be made there
+    release(300)
+    assert state_of("compile") is None and not Path("compile/cache").read_text().startswith(str(login))
+    assert Path("compile-chosen/cache").read_text() == str(Path("chosen").absolute())
+
+
+@slow
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"gpus": 1, "nodes": 1}, {"TresPerJob=gres:gpu:1", "MinMemoryNode=1G"}),
+        ({"mem": 0}, {"MinMemoryNode=0"}),
+        ({"gpus-per-task": 1}, {"TresPerTask=gres:gpu:1", "CPUs/Task=2", "MinMemoryNode=1G"}),
+    ],
+)
+def test_options_reach_slurm_as_they_were_given(cluster, options, expected):
+    asking = submitter(account="0123", options=options | {"hold": True})
+    asking.needs = JobResources(cpus=2, mem_gb=1)
+    assert asking.check() == []
+    [job] = asking.submit(toy_tasks("one"), CPU)
+    assert set(ask("scontrol", "show", "job", job.id).split()) >= {"Account=0123", *expected}
+    release()
+    assert started() == ["one"] and Path("one/gpus").exists()
+
+
+@slow
+def test_arrays_stay_within_the_schedulers_limit_on_tasks(cluster):
+    jobs = submitter(options={"hold": True}).submit(toy_tasks(*map(str, range(MAX_ARRAY_TASKS + 1))), CPU)
+    assert len(queued("%i")) == len(jobs) and len({job.array for job in jobs}) == 2

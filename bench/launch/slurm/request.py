@@ -27,16 +27,13 @@ LIGHT_MINUTES = 30
 
 
 class JobResources(NamedTuple):
-    """The CPUs and memory that a job requests unless the user or the site sets them."""
+    """The CPUs and memory that a job requests unless the user or the site sets them. 0 requests nothing."""
 
     cpus: int
     mem_gb: int
 
-    def __str__(self) -> str:
-        return f"{self.cpus} CPUs and {self.mem_gb} GB"
 
-
-LIGHT_NEEDS = JobResources(cpus=1, mem_gb=2)
+NO_NEEDS, LIGHT_NEEDS = JobResources(cpus=0, mem_gb=0), JobResources(cpus=1, mem_gb=2)
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,8 @@ class Request:
 
     @property
     def has_gpu(self) -> bool:
-        return any(_kind(name, value) == "gpus" for name, value in self._everything.items())
+        requests = (str(value) for name, value in self._everything.items() if _kind(name, value) == "gpus")
+        return any(request.rpartition(":")[2] != "0" for request in requests)
 
     @property
     def cpus(self) -> int:
@@ -59,15 +57,15 @@ class Request:
         return {_option_of(name): value for name, value in self.variables.items()} | self.options
 
 
-def make_request(settings: SlurmSettings, needs: JobResources | None, light: bool = False) -> Request:
+def make_request(settings: SlurmSettings, needs: JobResources, light: bool = False) -> Request:
     """Merge all sources of sbatch options. A `light` job, such as the one for the report, is short and has no GPU."""
     site = {name: value for name, value in os.environ.items() if name.startswith("SBATCH_") and value}
     site = {name: value for name, value in site.items() if _option_of(name) not in OWN_VARIABLES}
     options = {name.lstrip("-").replace("_", "-"): value for name, value in settings.options.items()}
     for name in sorted(OWN_OPTIONS):
-        if options.pop(name, False):
+        if options.pop(name, False) not in (False, name == "ntasks" and "1"):
             raise BadInput(f"slurm.options: {name} is set by the launcher; remove it")
-    defaults, named = _named_options(settings, LIGHT_NEEDS if light and needs else needs, light)
+    defaults, named = _named_options(settings, JobResources(*map(min, needs, LIGHT_NEEDS)) if light else needs, light)
     layers = [defaults, site, named, options]
     if light:
         layers = [{name: value for name, value in layer.items() if not _needs_gpu(name, value)} for layer in layers]
@@ -87,10 +85,10 @@ def make_request(settings: SlurmSettings, needs: JobResources | None, light: boo
     )
 
 
-def _named_options(settings: SlurmSettings, needs: JobResources | None, light: bool) -> tuple[Options, Options]:
+def _named_options(settings: SlurmSettings, needs: JobResources, light: bool) -> tuple[Options, Options]:
     """The named `slurm` keys as sbatch options: first those left at their defaults, then those that the user set."""
-    cpus = settings.cpus if settings.cpus != "auto" else needs and needs.cpus
-    mem_gb = settings.mem_gb if settings.mem_gb != "auto" else needs and needs.mem_gb
+    cpus = settings.cpus if settings.cpus != "auto" else needs.cpus or None
+    mem_gb = settings.mem_gb if settings.mem_gb != "auto" else needs.mem_gb or None
     minutes = settings.timeout_min
     by_key = {
         "partition": ("partition", settings.partition),

@@ -47,6 +47,13 @@ def chosen_cluster() -> str:
     return config().get("ClusterName", "") if first == "all" else first
 
 
+def max_array_size() -> int:
+    """MaxArraySize limits an array's indices, and the scheduler's max_array_tasks limits their number."""
+    site = config(chosen_cluster())
+    limits = re.findall(r"max_array_tasks=(\d+)", site.get("SchedulerParameters", ""), re.IGNORECASE)
+    return max(1, min(map(int, [site.get("MaxArraySize", "1001"), *limits])))
+
+
 def variables_for(cluster: str) -> dict[str, str]:
     """Return the environment that selects a cluster. The local one is not named, since that needs SLURM accounting."""
     return {} if cluster == config().get("ClusterName", "") else {"SLURM_CLUSTERS": cluster}

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
@@ -21,7 +22,7 @@ from bench.common.errors import BadInput
 from bench.config.slurm_settings import SlurmSettings
 from bench.launch import claims
 from bench.launch.slurm import inside_job, scheduler
-from bench.launch.slurm.request import JobResources, Request, make_request
+from bench.launch.slurm.request import NO_NEEDS, JobResources, Request, make_request
 from bench.launch.task import Resources, Task
 from bench.store.notes import clear_notes
 
@@ -36,7 +37,7 @@ class Submitter:
     title: str
     environment: dict[str, str]  # exported in every job
     code: Path  # a snapshot of the source code, which goes first on every job's import path
-    needs: JobResources | None
+    needs: JobResources
 
     def __post_init__(self) -> None:
         self.name = f"cgan-{re.sub(r'[^A-Za-z0-9_]+', '-', self.title)[:30]}-{uuid.uuid4().hex[:6]}"
@@ -67,10 +68,16 @@ class Submitter:
         # --test-only gives this error for drained nodes too, so it does not prove that the request is impossible.
         if "node configuration is not available" in refusal and scheduler.has_nodes_out_of_service():
             return [*warnings, "no node that suits the jobs is in service now, so they may wait long"]
-        needs, self.needs = self.needs, None
-        if self.script(1) != script and self._refusal(self.script(1)) is None:
-            remedy = "so the site's own defaults apply; set slurm.cpus and slurm.mem_gb if those are too small"
-            return [*warnings, f"the request for {needs} was refused ({refusal}), {remedy}"]
+        needs = self.needs  # some sites allot CPUs or memory themselves, and refuse a request for them
+        for fewer, keys in (
+            (needs._replace(cpus=0), "slurm.cpus"),
+            (needs._replace(mem_gb=0), "slurm.mem_gb"),
+            (NO_NEEDS, "slurm.cpus and slurm.mem_gb"),
+        ):
+            self.needs = fewer
+            if self.script(1) != script and self._refusal(self.script(1)) is None:
+                refused = f"the request for {needs.cpus} CPUs and {needs.mem_gb} GB was refused ({refusal})"
+                return [*warnings, f"{refused}, so the site's own default applies to {keys}"]
         raise _refused(refusal, request)
 
     def submit(
@@ -83,7 +90,7 @@ class Submitter:
         """Submit the tasks as job arrays, which start once the `given` jobs succeed and the `after` jobs end."""
         count = self._job_count(len(tasks))
         packs = [tasks[first::count] for first in range(count)]
-        size = max(1, int(scheduler.config(scheduler.chosen_cluster()).get("MaxArraySize", 1001)))
+        size = scheduler.max_array_size()
         jobs: list[claims.Job] = []
         for start in range(0, count, size):
             earlier = jobs[-1:] if self.settings.throttle else []  # a throttle applies per array, so chain the arrays
@@ -93,9 +100,8 @@ class Submitter:
 
     def submit_last(self, task: Task, after: Sequence[claims.Job]) -> claims.Job:
         """Submit a small job without a GPU, which starts once the others have ended, even if they failed."""
-        return self._submit([[task]], Resources("cpu", 1), _dependencies("afterany", after), self.request(light=True))[
-            0
-        ]
+        [job] = self._submit([[task]], Resources("cpu", 1), _dependencies("afterany", after), self.request(light=True))
+        return job
 
     def _job_count(self, tasks: int) -> int:
         return min(tasks, self.settings.max_jobs - OTHER_JOBS) if self.settings.max_jobs else tasks
@@ -150,7 +156,8 @@ class Submitter:
             "srun_args": ["--ntasks=1", "--export=ALL", *([f"--cpus-per-task={cpus}"] if cpus else [])],
             "setup": [*remarks, *self.settings.setup, *exports, *inside_job.PROLOGUE],
             "teardown": inside_job.EPILOGUE,
-            "additional_parameters": {"requeue": True, "kill-on-invalid-dep": "yes"} | request.options,
+            # --gpus-per-task is refused without --ntasks.
+            "additional_parameters": {"ntasks": 1, "requeue": True, "kill-on-invalid-dep": "yes"} | request.options,
         }
 
 
@@ -172,7 +179,10 @@ def _submitting(request: Request, cluster: str) -> Iterator[None]:
     """Set the environment for sbatch: drop any enclosing job's allocation, but keep the site's SLURM variables."""
     site = {name: os.environ[name] for name in ("SLURM_CONF", "SLURM_CONF_SERVER") if name in os.environ}
     wanted = site | request.variables | scheduler.variables_for(cluster)
-    with submitit.helpers.clean_env():
+    # torch exports its default folders for compiled code, which lie in this machine's TMPDIR. Each node finds its own.
+    default = str(Path(tempfile.gettempdir(), "torchinductor_"))
+    local = [name for name, value in os.environ.items() if value.startswith(default)]
+    with submitit.helpers.clean_env(extra_names=local):
         os.environ.update(wanted)
         try:
             yield
