@@ -30,6 +30,9 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument(
         "--seed", type=int, help="seed of the latents (default: the run's seed, which gives the evaluated samples)"
     )
+    parser.add_argument(
+        "--trust-code", action="store_true", help="run a backbone's stored Python, even if it is not your own file"
+    )
     args = parser.parse_args(argv)
     if args.count is None:
         if args.out.suffix.lower() != ".png" or args.out.is_dir():
@@ -45,7 +48,7 @@ def main(argv: list[str] | None = None) -> int:
 
     from bench.pipeline.sample_run import RunSampler
 
-    sampler = RunSampler(args.run, args.step, args.seed)
+    sampler = RunSampler(args.run, args.step, args.seed, args.trust_code)
     if args.count:
         sampler.write_images(args.out, args.conditions, args.count)
     elif args.morph:

@@ -54,7 +54,7 @@ def with_recipe(spec: RunSpec, resolution: int) -> RunSpec:
         recipe.pop(f"generator_{shared}", None)
         recipe.pop(f"discriminator_{shared}", None)
     if recipe.get("ema") and train.get("steps", math.inf) < recipe.get("steps", 0):
-        # Scale the EMA's half-life to the shorter run, or the average would stay close to the initial weights.
+        # Scale the EMA's half-life to the shorter run, or its earliest weights would count as much as its last.
         recipe["ema"] = round(recipe["ema"] ** (recipe["steps"] / train["steps"]), 6)
     resolved = {
         "model": validate(ModelSettings, {**sizes, **model}, "model"),

@@ -3,10 +3,12 @@
 import ast
 import importlib
 import importlib.util
+import os
 import sys
 import tokenize
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -48,15 +50,40 @@ def read_plugin(reference: str) -> Plugin:
         if relative.as_posix() in sources:
             continue
         try:
-            with tokenize.open(path) as text:
-                source = sources[relative.as_posix()] = text.read()
+            source = sources[relative.as_posix()] = _read_source(path)
             tree = ast.parse(source, path.name)
         except (SyntaxError, UnicodeDecodeError) as error:
             raise BadInput(f"{path}: {error}") from None
         for module in _imports(tree, relative.parent.parts):
             if module and module[0] not in ("bench", "discriminators") and only in (None, module[0]):
                 waiting += _files_of(root, module)
-    return Plugin(file=file.relative_to(root).as_posix(), class_name=class_name, sources=sources)
+    plugin = Plugin(file=file.relative_to(root).as_posix(), class_name=class_name, sources=sources)
+    write_file(_origin_file(plugin), os.fsencode(root.resolve()))
+    return plugin
+
+
+def is_users_own(plugin: Plugin) -> bool:
+    """Whether the same source lies where an experiment of the user's has named it, or in the working directory.
+
+    No path from a results folder is followed, since it could lead to a file that was sent along with the folder.
+    """
+    roots = [] if "/" in plugin.file else [Path.cwd()]
+    with suppress(FileNotFoundError):
+        roots.append(Path(os.fsdecode(_origin_file(plugin).read_bytes())))
+    for root in roots:
+        with suppress(OSError, SyntaxError, UnicodeDecodeError):
+            if all(_read_source(root / relative) == source for relative, source in plugin.sources.items()):
+                return True
+    return False
+
+
+def _origin_file(plugin: Plugin) -> Path:
+    return cache_root() / "designs" / f"{digest(plugin.sources)}.origin"
+
+
+def _read_source(path: Path) -> str:
+    with tokenize.open(path) as file:
+        return file.read()
 
 
 def load_class(plugin: Plugin, base: type[Base]) -> type[Base]:

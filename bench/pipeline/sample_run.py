@@ -25,10 +25,10 @@ MAX_TILES, CLASSES_SHOWN = 10_000, 100
 
 
 class RunSampler:
-    def __init__(self, run: str, step: int | None, seed: int | None) -> None:
+    def __init__(self, run: str, step: int | None, seed: int | None, trust_code: bool) -> None:
         device = choose_device("cpu" if why_unusable() else "auto")  # a CPU is fast enough for sampling
         set_up_process(device, usable_cores())
-        record, self.generator = find_run(run)[1], load_generator(run, step).to(device)
+        record, self.generator = find_run(run)[1], load_generator(run, step, trust_code=trust_code).to(device)
         self.run, self.seed, self.kind = run, record.seed if seed is None else seed, stored_kind(record.dataset)
         self.class_names = self.kind.names if isinstance(self.kind, Classes) else []
 

@@ -37,7 +37,8 @@ class Trainer:
     def __init__(self, networks: Networks, train: TrainSettings, device: torch.device, team: Team = ALONE) -> None:
         self.networks, self.train, self.device, self.team = networks, train, device, team
         self.generator, self.discriminator = networks
-        self.regularisers = Regularisers(train).to(device, next(self.generator.parameters()).dtype)
+        dtype = next(self.generator.parameters()).dtype
+        self.regularisers = Regularisers(train).to(device, dtype)
         for network in networks:
             channels_last(network, device)
         # Lazy regularisation every k updates scales D's learning rate by k / (k + 1) (arXiv 1912.04958).
@@ -48,6 +49,7 @@ class Trainer:
             "discriminator": Optimiser(self.discriminator, "discriminator", train, device, scales, lazy_ratio),
         }
         self.average = copy.deepcopy(self.generator).requires_grad_(False) if train.ema else None
+        self._average_rate = torch.ones((), device=device, dtype=dtype)  # a CUDA graph would freeze a Python number
         self.bf16 = train.precision == "bf16"
         self._trainable = [parameter for parameter in self.discriminator.parameters() if parameter.requires_grad]
         self._updates_done = 0  # the number of D updates before this step
@@ -60,6 +62,9 @@ class Trainer:
             optimiser.set_rate(self.train.rate_factor(step))
         self.discriminator.set_progress(step, self.train.steps)
         self._updates_done = step * self.train.d_steps
+        # average_t = Σ β^(t−i) θ_i / Σ β^(t−i) over the steps i = 1…t, so it moves by (1 − β) / (1 − β^t) towards θ_t.
+        initial_share = self.train.ema ** (step + 1) if self.train.ema_correction else 0
+        self._average_rate.fill_((1 - self.train.ema) / (1 - initial_share))
 
     def step(self, draw: Draw) -> Values:
         """One generator update, then `d_steps` discriminator updates. It never synchronises with the host."""
@@ -75,8 +80,8 @@ class Trainer:
                 updates.append(self._update_on_lazy_penalties(parts))
 
         if self.average is not None:
-            with torch.no_grad():
-                torch._foreach_lerp_([*self.average.parameters()], [*self.generator.parameters()], 1 - self.train.ema)
+            for average, weight in zip(self.average.parameters(), self.generator.parameters(), strict=True):
+                average.lerp_(weight.detach(), self._average_rate)
         real, fake = map(torch.cat, zip(*seen, strict=True))
         return mean_of_each(updates) | logit_diagnostics(real, fake, self.train.loss)
 

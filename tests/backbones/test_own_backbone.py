@@ -48,8 +48,35 @@ def test_it_trains_by_its_recipe_is_identified_by_its_source_and_samples_from_a_
     shutil.move("results/tiny", "moved")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CGAN_BENCH_CACHE", str(Path("empty").absolute()))
-        assert bench.load_generator(f"moved/{folder}")(*inputs).equal(images)
-        assert command("sample", f"moved/{folder}", "--morph", 0, 1, "--out", "morph.png") == 0
+        assert bench.load_generator(f"moved/{folder}", trust_code=True)(*inputs).equal(images)
+        assert command("sample", f"moved/{folder}", "--trust-code", "--morph", 0, 1, "--out", "morph.png") == 0
+
+
+def test_stored_code_runs_only_if_it_is_the_users_own_or_trusted_and_never_if_it_was_changed(capsys, monkeypatch):
+    own, marker = Path("study/code/perceptrons.py"), Path("it ran").absolute()
+    own.parent.mkdir(parents=True)
+    own.write_text((ROOT / "examples/perceptrons.py").read_text() + f"\nopen({str(marker)!r}, 'w').close()\n")
+    assert run(experiment(f"{own}:Perceptrons", train={"steps": 1}), "--out", "study/results") == 0
+    folder = Path("study/results/runs/projection/seed-0")
+
+    def runs_code(*flags):
+        marker.unlink(missing_ok=True)
+        status = command("sample", folder, "--out", "grid.png", *flags)
+        assert status == (0 if marker.exists() else 2)
+        return marker.exists()
+
+    assert runs_code()
+    monkeypatch.setenv("CGAN_BENCH_CACHE", str(Path("other").absolute()))  # someone who was sent all of study/
+    assert not runs_code() and "add --trust-code" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="trust_code=True"):
+        bench.load_generator(folder)
+    assert runs_code("--trust-code") and not runs_code()
+    copy = Path(shutil.copy(own, "."))
+    assert runs_code()
+    copy.write_text(own.read_text() + "# edited")
+    assert not runs_code()
+    shutil.copy(copy, folder / "backbone")
+    assert not runs_code("--trust-code") and "not the code that this run was trained with" in capsys.readouterr().err
 
 
 def test_every_design_fits_it(file):

@@ -127,7 +127,9 @@ def test_consistency_compares_each_image_with_its_mirrored_and_shifted_self():
         ((batch.images - x) * model.w).sum((1, 2, 3)).square().mean()
         for batch, x in zip((real, fake), moved, strict=True)
     ]
-    torch.testing.assert_close(regulariser("consistency", 10).penalty(model, real, fake, uniform), 10 * sum(gaps))
+    torch.testing.assert_close(
+        regulariser("consistency", 10, flips=True).penalty(model, real, fake, uniform), 10 * sum(gaps)
+    )
 
 
 def test_adas_probability_follows_the_real_scores_signs_every_fourth_batch():
@@ -167,13 +169,16 @@ def test_a_lazy_penalty_counts_as_many_times_as_it_is_lazy():
     torch.testing.assert_close(gradient(r1=2, penalty_every=4), 4 * (gradient(r1=2) - gradient()))
 
 
-@pytest.mark.parametrize("mirror", [True, False])
-def test_consistency_and_ada_mirror_only_if_they_may(mirror):
+@pytest.mark.parametrize(
+    ("train", "mirror"),
+    [({}, False), ({"flips": True}, True), ({"mirror": True}, True), ({"flips": True, "mirror": False}, False)],
+)
+def test_consistency_and_ada_mirror_as_the_real_images_are_unless_told_otherwise(train, mirror):
     model = Flat()
     real, fake = batches(model)
     only_mirror = torch.tensor([[0.0, 0.5, 0.5] * 2]).expand(5, -1)
-    assert (regulariser("consistency", 1, mirror=mirror).penalty(model, real, fake, only_mirror) > 0) == mirror
-    ada = regulariser("ada", 0.6, mirror=mirror)
+    assert (regulariser("consistency", 1, **train).penalty(model, real, fake, only_mirror) > 0) == mirror
+    ada = regulariser("ada", 0.6, **train)
     ada.probability.fill_(0.5)
     only_mirror = torch.ones(5, ada.draws).index_fill(1, torch.tensor(0), 0) * 0.9
     assert ada.augment(real.images, only_mirror).equal(real.images.flip(3) if mirror else real.images)

@@ -1,3 +1,4 @@
+import copy
 from operator import itemgetter
 
 import numpy as np
@@ -15,8 +16,8 @@ from bench.conditions.registry import kind_of
 from bench.data.dataset import Split
 from bench.training.batches import Batches
 from bench.training.loop import advance
-from bench.training.synthetic import set_up, stepper
-from bench.training.weights import matched_average
+from bench.training.synthetic import changed, set_up, stepper
+from bench.training.weights import scored_generator
 
 CPU = torch.device("cpu")
 EVERY_OPTION = {"ema": 0.9, "flips": True, "diffaugment": True, "weight_decay": 1e-4, "loss": "logistic"}
@@ -92,14 +93,46 @@ def test_a_designs_own_random_numbers_depend_on_the_seed_and_the_step_alone():
     assert drawn(0) == drawn(0) != drawn(1)
 
 
-def test_the_average_follows_its_formula_and_gets_statistics_of_its_own():
-    trainer, batches = set_up(tiny_spec(ema=0.75, lr=0.05, generator_batch_size=32), CPU)
-    expected, step = trainer.generator.linear.weight.detach().clone(), stepper(trainer, batches)
-    for _ in range(3):
-        step()
-        expected = 0.75 * expected + 0.25 * trainer.generator.linear.weight.detach()
-    torch.testing.assert_close(trainer.average.linear.weight, expected)
-    matched, inputs = matched_average(trainer.average, batches, 3), batches.fakes("test", 0, 1000)
+def trained_weights(trainer, batches, steps):
+    """The generator's weights at the start and after each of these steps."""
+    history = [parameters_to_vector(trainer.generator)]
+    for step in steps:
+        advance(trainer, batches, trainer.step, step)
+        history.append(parameters_to_vector(trainer.generator))
+    return history
+
+
+def parameters_to_vector(network):
+    return torch.cat([parameter.detach().flatten() for parameter in network.parameters()])
+
+
+@pytest.mark.parametrize("decay", [0.75, 0.9999])
+def test_the_average_weighs_only_trained_weights_even_across_a_resume(decay):
+    first, second = (set_up(tiny_spec(ema=decay, lr=0.05), CPU) for _ in range(2))
+    history = trained_weights(*first, range(2))[1:]
+    second[0].load_state(first[0].state())
+    history += trained_weights(*second, range(2, 4))[1:]
+    shares = decay ** torch.tensor([3.0, 2, 1, 0])
+    torch.testing.assert_close(parameters_to_vector(second[0].average), shares @ torch.stack(history) / shares.sum())
+
+
+def test_without_the_correction_the_average_starts_from_the_initial_weights_to_the_bit():
+    trainer, batches = set_up(tiny_spec(ema=0.9, ema_correction=False, lr=0.05), CPU)
+    expected = copy.deepcopy(trainer.average)
+    for step in range(3):
+        advance(trainer, batches, trainer.step, step)
+        with torch.no_grad():
+            torch._foreach_lerp_([*expected.parameters()], [*trainer.generator.parameters()], 1 - 0.9)
+    assert parameters_to_vector(trainer.average).equal(parameters_to_vector(expected))
+
+
+@pytest.mark.parametrize("backbone", ["sngan", "biggan"])
+def test_the_average_is_scored_with_statistics_of_its_own(backbone):
+    spec = changed(tiny_spec(ema=0.75, lr=0.05, generator_batch_size=32), model={"backbone": backbone})
+    trainer, batches = set_up(spec, CPU, Shape(3, 8, 1))
+    trained_weights(trainer, batches, range(3))
+    matched, inputs = scored_generator(trainer, batches, 3), batches.fakes("test", 0, 1000)
+    assert parameters_to_vector(matched).equal(parameters_to_vector(trainer.average))
     stored, stale, true = matched.eval()(*inputs), trainer.average.eval()(*inputs), matched.train()(*inputs)
     assert (stored - true).abs().mean() < 0.2 * (stale - true).abs().mean()
 

@@ -3,8 +3,8 @@
 r = mean sign(s), over the logits s of four real batches
 p ← clamp(p + sign(r − target) · 4 · batch / 500,000, 0, 1)
 
-A random horizontal flip (unless `train.mirror` is off) and DiffAugment's three transformations are each applied with
-probability p. The authors use eighteen transformations.
+DiffAugment's three transformations are each applied with probability p. So is a random horizontal flip, with
+`train.mirror`, which by default follows `train.flips`. The authors use eighteen transformations.
 """
 
 import torch

@@ -1,8 +1,8 @@
 """Balanced consistency regularisation. Zhao et al., AAAI 2021, arXiv 2002.04724.
 
 λ mean (s(x) − s(Tx))², for the real and for the fake images, and likewise for a classifier's outputs.
-T mirrors half of the images (unless `train.mirror` is off), and shifts them by up to an eighth of the side,
-reflecting at the edges.
+T shifts the images by up to an eighth of the side, reflecting at the edges. It also mirrors half of them with
+`train.mirror`, which by default follows `train.flips`.
 """
 
 import torch
