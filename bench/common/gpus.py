@@ -33,10 +33,15 @@ def why_unusable() -> str | None:
             f"the driver to one for CUDA {torch.version.cuda}, or install a torch built for the CUDA version that "
             f"nvidia-smi shows, {OTHERWISE}"
         )
-    answered, capabilities = _ask("compute_cap")
-    known = [(int(match[1]), int(match[2])) for text in capabilities if (match := re.fullmatch(r"(\d+)\.(\d)", text))]
-    problems = [lacks_kernels(name, capability) for capability in known]
+    problems = [lacks_kernels(name, capability) for capability in _capabilities()]
     return problems[0] if problems and all(problems) else None
+
+
+def has_bf16() -> bool:
+    """A process that has not opened its GPU asks nvidia-smi whether any has bf16, which came with capability 8.0."""
+    if torch.cuda.is_initialized():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return max(_capabilities(), default=(8, 0)) >= (8, 0)
 
 
 def lacks_kernels(name: str, capability: tuple[int, int]) -> str | None:
@@ -51,6 +56,11 @@ def lacks_kernels(name: str, capability: tuple[int, int]) -> str | None:
         f"torch {torch.__version__} has no kernels for the {name} (compute capability {capability[0]}.{capability[1]}; "
         f"it has {' '.join(match[0] for match in built)}); install a matching build from pytorch.org, {OTHERWISE}"
     )
+
+
+def _capabilities() -> list[tuple[int, int]]:
+    _, lines = _ask("compute_cap")
+    return [(int(match[1]), int(match[2])) for line in lines if (match := re.fullmatch(r"(\d+)\.(\d)", line))]
 
 
 def _ask(fields: str) -> tuple[bool, list[str]]:

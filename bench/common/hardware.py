@@ -34,11 +34,12 @@ def check_precision(precision: str, device: torch.device) -> None:
     if precision != "bf16":
         return
     if device.type == "cuda":
-        supported = torch.cuda.is_bf16_supported(including_emulation=False)
+        supported = gpus.has_bf16()
     else:
         supported = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     if not supported:
-        raise BadInput(f"train.precision: {device_name(device)} does not support bf16; use float32")
+        name = "this GPU" if device.type == "cuda" else device_name(device)  # asking a GPU its name would open it
+        raise BadInput(f"train.precision: {name} does not support bf16; use float32")
 
 
 def device_name(device: torch.device) -> str:

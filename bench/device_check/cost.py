@@ -3,6 +3,7 @@
 import math
 import os
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,7 +21,7 @@ from bench.config.settings import EvalSettings
 from bench.config.specs import RunSpec
 from bench.evaluation.classifier import EvaluationClassifier, schedule, train_classifier
 from bench.evaluation.classifier_cache import TrainedClassifier
-from bench.evaluation.feature_spaces import PretrainedWeights
+from bench.evaluation.feature_spaces import PretrainedWeights, load_extractor
 from bench.evaluation.scorer import Scorer, score_in_spaces
 from bench.metrics.catalog import BUILT_IN
 from bench.training.sampling import evaluation_samples
@@ -83,6 +84,7 @@ def scoring_seconds(
     classifier = EvaluationClassifier(outputs, *shape[1:], settings.judge.width).eval().requires_grad_(False)
     for network in (generator, classifier):
         channels_last(network, device)
+    extractor = load_extractor(weights, device) if weights else None
     # The cost of CAS is mostly classifier training, and a user's metric may not work on so few images.
     metrics = [name for name in settings.metrics if name in BUILT_IN and name != "cas"]
     reference = min(getattr(data, settings.reference), settings.real_samples or math.inf)
@@ -91,9 +93,10 @@ def scoring_seconds(
 
     def miniature(share: float) -> tuple[float, float]:
         train, test, samples = (max(FEWEST_IMAGES, round(share * count)) for count in counts.values())
-        dataset = replace(random_dataset(shape, train, test), fingerprint=str(share))
+        dataset = replace(random_dataset(shape, train, test), fingerprint=uuid.uuid4().hex)  # never cached
         own = settings.model_copy(update={"samples": samples, "real_samples": None, "metrics": metrics})
         scorer = Scorer(dataset, own, TrainedClassifier(classifier, {"sha256": "untrained"}), weights, device)
+        scorer.extractor = extractor
         told = scorer.kind.for_evaluation(dataset, samples)
         fakes = evaluation_samples(generator, spec.seed, scorer.kind.encode(told[0]), settings.batch_size)
         real = seconds_per_call(lambda: scorer.score_real(metrics), device)
@@ -102,8 +105,8 @@ def scoring_seconds(
 
     with _scratch_cache():
         share = min(1.0, FEWEST_IMAGES / settings.samples)
-        miniature(share / 2)  # warm up: imports and cuDNN's autotuning
         while True:
+            miniature(share)  # not timed: cuDNN tunes its kernels for each new batch size
             real, fake = miniature(share)
             if share == 1 or share * (real + fake) > 3 * TIMED_SECONDS:
                 return real, fake

@@ -19,6 +19,7 @@ from bench.device_check.memory import describe_memory, explaining_out_of_memory,
 from bench.device_check.reduction import reduction_seconds
 from bench.device_check.training_step import compile_and_compare
 from bench.evaluation.feature_spaces import PretrainedWeights, find_weights
+from bench.training.compiled import CaptureFailed
 from bench.training.diagnostics import Values
 from bench.training.synthetic import set_up, stepper, workload
 from bench.training.trainer import Trainer
@@ -43,6 +44,15 @@ def check_experiment(parts: Sequence[tuple[LoadedExperiment, DataSize]], device:
     except CheckFailed as failure:
         print(f"This device FAILS the check. {failure}.")
         return False
+    except CaptureFailed as failure:
+        print(
+            f"The check is INCOMPLETE, since a CUDA graph could not be captured ({failure}). Unless train.compile is "
+            "true, such a run trains with the eager step; to check and time that, add train.compile=false."
+        )
+        return False
+    except RuntimeError as error:
+        print(f"This device FAILS the check. It raises {first_line(error)}.")
+        return False
     for problem in check.not_checked:
         print(f"The check is INCOMPLETE, and the times leave out the feature network: {problem}")
     if not check.not_checked:
@@ -66,6 +76,8 @@ def checked_step(
         try:
             step, gap = compile_and_compare(trainer, batches, backend)
             compiled = Finding.of(COMPILED, gap)
+        except CaptureFailed:
+            raise
         except Exception as error:
             compiled = Finding(COMPILED, False, f"it cannot be compiled or replayed ({first_line(error)})")
         _report(compiled, spec, required=spec.train.compile is True)

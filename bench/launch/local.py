@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+import tempfile
 import threading
 import warnings
 from collections import deque
@@ -40,6 +41,7 @@ def run_locally(
             for slot, resources in enumerate(slots):
                 if waiting and slot not in running:
                     task = waiting.popleft()
+                    _require_writable(task)
                     running[slot] = task, task.progress_mark()
                     server.start(slot, partial(_work, task, resources, job))
             if end := server.next_to_end(timeout=1):
@@ -64,11 +66,24 @@ def _record_end(task: Task, status: int) -> ExitStatus:
     """Record the cause of a failure that the worker could not record itself."""
     if status in (ExitStatus.DONE, ExitStatus.HELD):
         return ExitStatus(status)
+    _require_writable(task)
     if status < 0:
         write_failure(task.folder, Failure(KILLED if status == -9 else f"killed by signal {-status}", task.log.name))
     elif read_failure(task.folder) is None:
         write_failure(task.folder, Failure(f"ended with status {status}", task.log.name))
-    return ExitStatus.FAILED
+    return ExitStatus.REFUSED if status == ExitStatus.REFUSED else ExitStatus.FAILED
+
+
+def _require_writable(task: Task) -> None:
+    """A worker cannot record that its folder is read-only or full. The next would fail too, so end the whole queue."""
+    try:
+        task.folder.mkdir(parents=True, exist_ok=True)
+        task.log.open("ab").close()
+        with tempfile.TemporaryFile(dir=task.folder) as probe:
+            probe.write(b"?")
+    except OSError as error:
+        error.filename = error.filename or task.folder
+        raise
 
 
 def _show_activity(name: str, state: TaskProgress, progress: Progress) -> None:
@@ -94,7 +109,6 @@ def _work(task: Task, resources: Resources, job: claims.Job | None) -> None:
 def _write_to_log(task: Task) -> None:
     """Send all output to the task's log. Warnings also go to the terminal."""
     terminal = os.dup(2)
-    task.folder.mkdir(parents=True, exist_ok=True)
     with task.log.open("ab") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)

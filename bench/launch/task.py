@@ -12,7 +12,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
-from bench.common.errors import BadInput
+from bench.common.errors import BadInput, why_not_written, without_private_details
 from bench.common.progress import Pace
 from bench.config.plugins import where_raised
 from bench.launch import claims
@@ -93,6 +93,7 @@ class ExitStatus(IntEnum):
 
     DONE = 0
     FAILED = 1
+    REFUSED = 2  # it failed on bad input
     HELD = 3  # another process or job has claimed its folder
     STOPPED = 4
 
@@ -114,7 +115,7 @@ def execute(task: Task, resources: Resources, owner: claims.Owner, monitor: Moni
         reason = f"by signal {monitor.signal}" if monitor.signal else "to start afresh"
         print(f"{task.name}: stopped {reason}, with its progress saved")
     except BaseException as error:  # this includes sys.exit(0), since the task did not reach its end
-        outcome = ExitStatus.FAILED
+        outcome = ExitStatus.REFUSED if isinstance(error, BadInput) else ExitStatus.FAILED
         write_failure(task.folder, Failure(cause_of(error), task.log.name))
         traceback.print_exc()
     clear_progress(task.folder)
@@ -124,12 +125,16 @@ def execute(task: Task, resources: Resources, owner: claims.Owner, monitor: Moni
 
 
 def cause_of(error: BaseException) -> str:
-    """The error in one line. If it passed through a user's own code, that file and line number come first."""
+    """The error in one line. If it passed through a user's own code, that file and line number come first.
+
+    It is stored in the results folder, which people share, so it leaves out private details. The log has them.
+    """
     if isinstance(error, SystemExit):
         what = f"sys.exit({'' if error.code is None else repr(error.code)}) was called"
     else:
         what = str(error) if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"
-    return ": ".join(filter(None, [where_raised(error), what.strip().partition("\n")[0]]))
+    line = (why_not_written(error) or what).strip().partition("\n")[0]
+    return ": ".join(filter(None, [where_raised(error), without_private_details(line)]))
 
 
 def slurm_memory_kill(owner: claims.Owner | None) -> str | None:

@@ -1,12 +1,12 @@
 """Carry out a plan with local worker processes."""
 
-import re
+import time
 
 import torch
 
 from bench.common.errors import BadInput
 from bench.common.hardware import usable_cores
-from bench.common.progress import Progress, console, duration, terminal_progress
+from bench.common.progress import Pace, Progress, console, duration, terminal_progress
 from bench.config.settings import Experiment
 from bench.launch import claims
 from bench.launch.local import run_locally
@@ -21,6 +21,8 @@ from bench.store.run_folder import RunFolder, RunRecord
 
 # Adam imports torch._dynamo, which would cost every worker seconds.
 PRELOAD = ["bench.pipeline.worker.one_run", "bench.launch.local", "torch._dynamo"]
+PACE_SECONDS = 120  # how long the runs train before their pace is judged
+LONG_GPU_SECONDS = 24 * 3600
 
 
 def slots(settings: Experiment, device: torch.device, runs: int, jobs: int | None) -> list[Resources]:
@@ -59,7 +61,7 @@ def run_plan(
         run = RunFolder(task.folder)
         if outcome == ExitStatus.HELD:
             console.print(f"{task.name}: another command is running it")
-        elif outcome == ExitStatus.FAILED:
+        elif outcome != ExitStatus.DONE:
             failed.append(task)
             console.print(f"{task.name}: failed: {_cause(task)} (see {task.log})")
         elif record := run.record():
@@ -69,7 +71,8 @@ def run_plan(
 
     with terminal_progress() as progress:
         _prepare(work, Resources(workers[0].device, settings.threads or usable_cores()), progress)
-        run_locally(tasks, workers, PRELOAD, progress, announce)
+        watched = warning_if_slow(progress) if first_round and device.type == "cuda" else progress
+        run_locally(tasks, workers, PRELOAD, watched, announce)
     return len(failed)
 
 
@@ -81,14 +84,34 @@ def _prepare(work: ExperimentPlan, resources: Resources, progress: Progress) -> 
             with claims.waiting_for(task.folder):
                 continue
         run_locally([task], [resources], PRELOAD, progress, lambda _, outcome: outcomes.append(outcome))
+        if ExitStatus.REFUSED in outcomes:
+            raise BadInput(_cause(task))
         if ExitStatus.FAILED in outcomes:
-            crashed = re.match(r"\w+Error: |killed|ended", _cause(task))
-            raise OSError(f"{_cause(task)} (see {task.log})") if crashed else BadInput(_cause(task))
+            raise OSError(f"{_cause(task)} (see {task.log})")
+
+
+def warning_if_slow(progress: Progress) -> Progress:
+    """Warn once if the runs will take days. A GPU's pace is read from the runs, since only workers may open it."""
+    pace, is_judged = Pace(), False
+
+    def show(what: str, done: float, total: float) -> None:
+        nonlocal is_judged
+        progress(what, done, total)
+        left = pace.seconds_left(done, total) if done else None
+        if left and pace.first and not is_judged and time.monotonic() - pace.first[0] > PACE_SECONDS:
+            is_judged = True
+            if left > LONG_GPU_SECONDS:
+                console.print(
+                    f"warning: at this pace, the runs will take about {duration(left)} more. Use more or faster GPUs, "
+                    "train.precision=bf16 if yours has it, or fewer seeds or steps. Ctrl-C saves the runs' progress."
+                )
+
+    return show
 
 
 def _cause(task: Task) -> str:
     failure = read_failure(task.folder)
-    return failure.cause if failure else "is the disk full?"
+    return failure.cause if failure else "its worker recorded no cause"
 
 
 def _training(record: RunRecord) -> str:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
+from bench.common.errors import first_line
 from bench.training.batches import Draw
 from bench.training.diagnostics import Values
 from bench.training.trainer import Trainer
@@ -17,6 +18,10 @@ from bench.training.trainer import Trainer
 WARM_UP_STEPS = 2
 
 Step = Callable[[Draw], Values]
+
+
+class CaptureFailed(RuntimeError):
+    """The step could not be captured as a CUDA graph. This process can no longer use CUDA."""
 
 
 def compiled_step(trainer: Trainer, example: Draw, backend: str = "inductor") -> Step:
@@ -50,8 +55,11 @@ def _capture(trainer: Trainer, example: Draw) -> Step:
         for group in optimiser.adam.param_groups:
             group["capturable"] = True  # set only now, because Adam warns about it outside a capture
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        values = trainer.step(static_draw)
+    try:
+        with torch.cuda.graph(graph):
+            values = trainer.step(static_draw)
+    except Exception as error:
+        raise CaptureFailed(first_line(error)) from error
     trainer.load_state(before)
 
     def replay(draw: Draw) -> Values:

@@ -53,8 +53,12 @@ class Team:
             by_dtype.setdefault(tensor.dtype, []).append(tensor.detach())
         for group in by_dtype.values():
             flat = torch.cat([tensor.reshape(-1) for tensor in group])
+            # NCCL returns once a collective is queued. The hang detector must see who works, and who really waits.
+            synchronize = torch.get_device_module(flat.device).synchronize
+            synchronize()
             with self.waiting():
                 collective(flat)
+                synchronize()
             for tensor, piece in zip(group, flat.split([tensor.numel() for tensor in group]), strict=True):
                 tensor.copy_(piece.view(tensor.shape))
 

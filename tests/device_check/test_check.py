@@ -3,7 +3,10 @@
 import copy
 import os
 import random
+import re
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,13 +17,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import discriminators
 from bench.backbones import Shape
 from bench.backbones.registry import BACKBONES
-from bench.common import gpus
+from bench.common import gpus, hardware
 from bench.common.errors import BadInput
 from bench.common.randomness import CPU
 from bench.config.load import load_experiment
 from bench.config.settings import EvalSettings
 from bench.device_check import cost, findings, memory, report, scoring, training_step
 from bench.device_check.training_step import Gap, compile_and_compare, eager_gap
+from bench.evaluation import scorer
+from bench.evaluation.feature_spaces import PretrainedWeights
+from bench.pipeline.local import warning_if_slow
 from bench.pipeline.planning.resolve_specs import likely_shape, resolved
 from bench.studies.speed.steps import peak_bytes
 from bench.training.compiled import host_state, tensor_addresses
@@ -32,6 +38,13 @@ SHAPE = Shape(3, 8, 3)
 @pytest.fixture
 def quick_timing(monkeypatch):
     monkeypatch.setattr(cost, "TIMED_SECONDS", 0)
+
+
+def pretend_nvidia_smi(answers, monkeypatch):
+    Path("nvidia-smi").write_text(f"#!/bin/sh\n{answers}\n")
+    Path("nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 
 def plant(monkeypatch, name, fault):
@@ -146,6 +159,47 @@ def test_steps_are_timed_apart_when_they_differ_in_precision_or_regularisers_but
     assert timed == ["plain", "bf16", "r1"]
 
 
+def test_an_evaluations_estimate_leaves_out_loading_the_network_and_tuning_its_kernels(monkeypatch):
+    clock = SimpleNamespace(now=0.0, tuned=set())
+
+    def load_extractor(*_):
+        clock.now += 2
+        return extract
+
+    def extract(pixels):
+        clock.now += 0.01 * len(pixels) + 0.5 * (len(pixels) not in clock.tuned)
+        clock.tuned.add(len(pixels))
+        return pixels.flatten(1)[:, :4].float(), None
+
+    for module in (cost, scorer):
+        monkeypatch.setattr(module, "load_extractor", load_extractor)
+    monkeypatch.setattr(
+        cost, "seconds_per_call", lambda *given: hardware.seconds_per_call(*given, 1, lambda: clock.now)
+    )
+    settings = EvalSettings(samples=50_000, metrics=["fid"], judge={"width": 2})
+    weights = PretrainedWeights(name="inception", path=Path(), sha256="0")
+    real, evaluation = cost.scoring_seconds(tiny_spec(), settings, weights, cost.DataSize(SHAPE, 50_000, 10_000), CPU)
+    assert (real, evaluation) == pytest.approx((600, 500), rel=0.05)
+
+
+@pytest.mark.parametrize(("hours", "warned"), [(13, []), (82, ["3.4 days"])])
+def test_a_gpu_that_will_take_days_gets_one_warning(hours, warned, monkeypatch, capsys):
+    show = warning_if_slow(lambda *_: None)
+    for second in range(-600, 600):  # no step is taken while the first run compiles
+        monkeypatch.setattr(time, "monotonic", lambda second=second: second)
+        show("Runs", 20 * max(0, second) / (3600 * hours), 20)
+    assert re.findall(r"will take about (.*?) more", capsys.readouterr().err) == warned
+
+
+def test_bf16_is_refused_on_an_older_gpu_without_opening_it(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    pretend_nvidia_smi("echo 8.0", monkeypatch)
+    hardware.check_precision("bf16", torch.device("cuda"))
+    pretend_nvidia_smi("echo 7.5", monkeypatch)
+    with pytest.raises(BadInput, match="this GPU does not support bf16; use float32"):
+        hardware.check_precision("bf16", torch.device("cuda"))
+
+
 def test_the_cost_counts_hours_disk_and_requeues():
     each = cost.Cost(training_seconds=3600, evaluation_seconds=360, evaluations=10, weight_bytes=10**8)
     hours, disk, fit = cost.cost_sentences([each] * 5, 3600, torch.device("cuda"), workers=2, timeout_min=50)
@@ -211,10 +265,7 @@ def test_running_out_of_memory_gives_one_line_with_a_remedy(capsys):
     ],
 )
 def test_a_gpu_that_torch_cannot_use_is_named_with_the_remedy(answers, available, message, monkeypatch, capsys):
-    Path("nvidia-smi").write_text(f"#!/bin/sh\n{answers}\n")
-    Path("nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    pretend_nvidia_smi(answers, monkeypatch)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
     monkeypatch.setattr(

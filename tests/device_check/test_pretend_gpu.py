@@ -152,3 +152,11 @@ def test_check_and_sample_use_it_too(python, finished):
     assert "agrees   projection, the compiled step" in said and "GPU-hours" in said
     python("-m", "bench.sample", finished / "runs/acgan/seed-0", "--morph", 1, 2, "--out", "morph.png")
     assert Path("morph.png").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fault", "verdict"), [("capture", "INCOMPLETE.*train.compile=false"), ("later", "FAILS")])
+def test_a_check_that_leaves_cuda_unusable_ends_with_a_verdict(python, fault, verdict):
+    file = tiny_experiment(device="auto", designs=["projection"], train={"d_steps": 1})
+    said, _ = python("-m", "bench.check", file, status=1, PRETEND_GPU_FAULT=fault)
+    assert re.search(verdict, said.splitlines()[-1]) and "Traceback" not in said

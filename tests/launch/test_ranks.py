@@ -107,6 +107,20 @@ def test_a_faulty_rank_is_named_and_no_process_is_left(fault, message):
     assert len(pids) == 3 and not any(map(psutil.pid_exists, pids))
 
 
+def hang_behind_queued_collectives(rank):
+    """As with NCCL, a collective returns at once, and its rank blocks at the next wait for the device."""
+    team, queued = Team(rank.index, rank.count, rank.waiting), []
+    torch.distributed.all_reduce = queued.append
+    torch.cpu.synchronize = lambda: signal.pause() if queued or rank.index == 1 else None
+    team.add_up([torch.zeros(1)])
+    torch.cpu.synchronize()
+
+
+def test_a_rank_that_waits_for_a_queued_collective_is_not_blamed():
+    with pytest.raises(BadInput, match=r"^rank 1 made no progress"):
+        run_ranks(hang_behind_queued_collectives, 3, 1.5)
+
+
 @pytest.mark.slow
 def test_a_run_continues_on_another_number_of_ranks_and_the_ranks_share_the_scoring():
     experiment = tiny_experiment(**ONE_RUN, train={"microbatch": 4}, eval={"batch_size": 7})

@@ -2,12 +2,13 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, require, tiny_experiment
 
 from bench.common.files import cache_root
 from bench.common.progress import silent
@@ -28,8 +29,27 @@ def look(payload, resources, monitor):
 def gpus(payload, resources, monitor):
     Path(payload).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
 
+def lock(payload, resources, monitor):
+    for path in [Path("results"), *Path("results").rglob("*")]:
+        path.chmod(0o555)
+    (monitor.folder / "weights").touch()
+
+def fail(payload, resources, monitor):
+    raise RuntimeError(payload)
+
 def die(payload, resources, monitor):
     os.kill(os.getppid() if payload == "server" else os.getpid(), signal.SIGKILL)
+"""
+LOCKED_QUEUE = """
+import sys
+from pathlib import Path
+from bench.common.errors import exit_status
+from bench.common.progress import silent
+from bench.launch.local import run_locally
+from bench.launch.task import Resources, Task
+
+tasks = [Task(name, "toy_tasks:lock", "", Path("results", name)) for name in "abc"]
+sys.exit(exit_status(lambda: run_locally(tasks, [Resources("cpu", 1)], [], silent, print)))
 """
 TWO_CALLS = """
 import os
@@ -136,3 +156,37 @@ def test_a_failure_names_the_innermost_line_of_the_users_design(statement, cause
     task = Task("task", f"{package}.outer:task", "", Path("task"))
     assert execute(task, CPU, Process.of(os.getpid()), Monitor(task.folder)) == ExitStatus.FAILED
     assert read_failure(task.folder).cause == f"{package}/inner.py, line 3: {cause}"
+
+
+def test_a_stored_cause_names_no_home_user_host_or_secret(toy_tasks, monkeypatch):
+    site = {"HOME": "/home/ada", "HF_TOKEN": "hf_s3cret", "SLURM_JOB_ACCOUNT": "lab-7", "NO_PROXY": "1"}
+    for name, value in site.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(socket, "gethostname", lambda: "node9.example.org")
+    message = "1 of /home/ada/x, /scratch/ada and /home/adam on node9 (node9.example.org) for lab-7?token=hf_s3cret"
+    execute(Task("task", "toy_tasks:fail", message, Path("task")), CPU, Process.of(os.getpid()), Monitor(Path("task")))
+    assert read_failure(Path("task")).cause == (
+        "RuntimeError: 1 of $HOME/x, /scratch/$USER and /home/adam on $HOSTNAME ($HOSTNAME) "
+        "for $SLURM_JOB_ACCOUNT?token=$HF_TOKEN"
+    )
+
+
+def says_only_that_it_is_read_only(*arguments):
+    """Runs Python without root's right to ignore permissions."""
+    unprivileged = [] if os.geteuid() else ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+    require(*unprivileged[:1])
+    done = subprocess.run([*unprivileged, sys.executable, *arguments], capture_output=True, text=True)
+    *before, message = (done.stdout + done.stderr).splitlines()
+    assert all(line.startswith(("Dataset", "  ")) for line in before)
+    assert done.returncode == 1 and message.startswith(f"error: {Path('results').absolute()}")
+    assert "is read-only (Permission denied); make it writable" in message and ".partial" not in message
+
+
+def test_a_folder_that_becomes_read_only_ends_the_queue_with_one_message(toy_tasks):
+    says_only_that_it_is_read_only("-c", LOCKED_QUEUE)
+
+
+@pytest.mark.slow
+def test_a_run_into_a_read_only_folder_gets_one_message(toy_tasks):
+    Path("results").mkdir(0o555)
+    says_only_that_it_is_read_only("-m", "bench.run", tiny_experiment())
