@@ -97,8 +97,8 @@ for _kind, _pattern in {
 }.items():
     _Loader.add_implicit_resolver(_TAG + _kind, re.compile(_pattern), None)
 _Loader.add_constructor(_TAG + "int", lambda _, node: _Scalar(node.value, int(node.value)))  # 010 is ten
-_Loader.add_constructor(_TAG + "float", lambda loader, node: _Scalar(node.value, loader.construct_yaml_float(node)))
-_Loader.add_constructor(_TAG + "bool", lambda loader, node: _Scalar(node.value, loader.construct_yaml_bool(node)))
+_Loader.add_constructor(_TAG + "float", lambda _, node: _Scalar(node.value, float(node.value.replace("_", ""))))
+_Loader.add_constructor(_TAG + "bool", lambda _, node: _Scalar(node.value, node.value.lower() == "true"))
 _Dumper.add_implicit_resolver(_TAG + "float", _FLOAT, None)
 
 

@@ -15,6 +15,7 @@ from bench.config.load import LoadedExperiment, load_experiment
 from bench.device_check.cost import DataSize
 from bench.device_check.report import check_experiment
 from bench.launch.slurm.submit import Submitter
+from bench.launch.task import ExitStatus
 from bench.pipeline.local import run_plan, slots
 from bench.pipeline.planning.commit import folders_test
 from bench.pipeline.planning.dry_run import preview
@@ -85,7 +86,8 @@ def _run_here(current: Round, device: torch.device, jobs: int | None) -> int:
         with current.committed() as work:
             pass
         if work.has_work:
-            failed += run_plan(work, current.experiment.settings, device, jobs, not current.asked.attempted)
+            ended = run_plan(work, current.experiment.settings, device, jobs, not current.asked.attempted)
+            failed += list(ended.values()).count(ExitStatus.FAILED)
         if not (work.has_work and work.has_later_rounds):
             current.report()
             return failed + work.damaged

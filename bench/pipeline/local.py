@@ -1,6 +1,7 @@
 """Carry out a plan with local worker processes."""
 
 import time
+from pathlib import Path
 
 import torch
 
@@ -42,8 +43,8 @@ def slots(settings: Experiment, device: torch.device, runs: int, jobs: int | Non
 
 def run_plan(
     work: ExperimentPlan, settings: Experiment, device: torch.device, jobs: int | None, first_round: bool
-) -> int:
-    """Run the plan and return the number of failed runs. Only workers compute, so this process never opens a GPU."""
+) -> dict[Path, ExitStatus]:
+    """Run the plan, and return each run's outcome by its folder. This process never opens a GPU; only workers do."""
     tasks = work.run_tasks()
     workers = slots(settings, device, len(tasks), jobs)
     if (
@@ -55,14 +56,15 @@ def run_plan(
         warn_if_slow_on_cpu(
             to_train, first, min(len(workers) * settings.gpus_per_run, usable_cores()), workers[0].threads
         )
-    failed, rescored = [], work.run_names(Action.RESCORE)
+    ended: dict[Path, ExitStatus] = {}
+    rescored = work.run_names(Action.RESCORE)
 
     def announce(task: Task, outcome: ExitStatus) -> None:
         run = RunFolder(task.folder)
+        ended[task.folder] = ExitStatus.FAILED if outcome == ExitStatus.REFUSED else outcome
         if outcome == ExitStatus.HELD:
             console.print(f"{task.name}: another command is running it")
         elif outcome != ExitStatus.DONE:
-            failed.append(task)
             console.print(f"{task.name}: failed: {_cause(task)} (see {task.log})")
         elif record := run.record():
             health = health_note(ResultsFolder.holding(run), run)
@@ -73,7 +75,7 @@ def run_plan(
         _prepare(work, Resources(workers[0].device, settings.threads or usable_cores()), progress)
         watched = warning_if_slow(progress) if first_round and device.type == "cuda" else progress
         run_locally(tasks, workers, PRELOAD, watched, announce)
-    return len(failed)
+    return ended
 
 
 def _prepare(work: ExperimentPlan, resources: Resources, progress: Progress) -> None:
