@@ -34,12 +34,21 @@ def make_submitter(settings: Experiment, results: Path) -> Submitter:
     folder = ResultsFolder(results.resolve())
     code = cache_root() / "code" / code_version()["hash"]  # a results folder may come with Python of its sender's
     environment = {"CGAN_BENCH_CACHE": str(cache_root())}
-    return Submitter(_with_gpus(settings), folder.slurm_folder, folder.name, environment, code, _needs(settings))
+    return Submitter(
+        _with_gpus(settings, settings.gpus_per_run),
+        folder.slurm_folder,
+        folder.name,
+        environment,
+        code,
+        _needs(settings),
+    )
 
 
-def _with_gpus(settings: Experiment) -> SlurmSettings:
-    """`gpus_per_run` raises the number of GPUs requested, unless that request has been switched off."""
-    slurm, ranks = settings.slurm, settings.gpus_per_run
+def _with_gpus(settings: Experiment, ranks: int) -> SlurmSettings:
+    """Request a GPU for each rank, unless that request has been switched off. CPU runs request none by default."""
+    slurm = settings.slurm
+    if settings.device == "cpu" and "gpus" not in slurm.model_fields_set:
+        return slurm.model_copy(update={"gpus": 0})
     return slurm.model_copy(update={"gpus": ranks}) if 0 < (slurm.gpus or 0) < ranks else slurm
 
 
@@ -61,7 +70,7 @@ def submit_plan(work: ExperimentPlan, settings: Experiment, submitter: Submitter
     resources = Resources(device, settings.threads or request.cpus)
     preparation, tasks = work.preparation(), work.run_tasks()
     on_one_gpu = copy.copy(submitter)
-    on_one_gpu.settings = settings.slurm
+    on_one_gpu.settings = _with_gpus(settings, ranks=1)
     given = [_preparation_job(preparation, resources, on_one_gpu)] if preparation else []
     each_rank = Resources(device, settings.threads or max(1, request.cpus // settings.gpus_per_run))
     jobs = submitter.submit(tasks, each_rank, given=given)
@@ -72,7 +81,7 @@ def submit_plan(work: ExperimentPlan, settings: Experiment, submitter: Submitter
         console.print(f"Submitted the {last.name} as {submitter.submit_last(last, jobs)}")
     except BadInput as error:
         remedy = "run this command again" if work.has_later_rounds else "use bench.report"
-        console.print(f"warning: no {last.name} job: {error}. Set slurm.report_partition, or {remedy} afterwards.")
+        console.print(f"warning: no {last.name} job: {error}. When the runs have ended, {remedy}.")
 
 
 def _preparation_job(preparation: PreparationInputs, resources: Resources, submitter: Submitter) -> claims.Job:

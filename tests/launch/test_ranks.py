@@ -138,7 +138,7 @@ def test_a_run_continues_on_another_number_of_ranks_and_the_ranks_share_the_scor
 
 def test_too_few_parts_are_refused_with_a_microbatch_that_works(capsys):
     assert "set train.microbatch=2" in refusal(capsys, run(tiny_experiment(), "gpus_per_run=3"))
-    assert run("tiny.yaml", "gpus_per_run=3", "train.microbatch=2", "--dry-run", "--slurm") == 0
+    assert run("tiny.yaml", "gpus_per_run=3", "train.microbatch=2", "device=auto", "--dry-run", "--slurm") == 0
     script = capsys.readouterr().out
     assert "--gpus-per-node=3" in script and "--cpus-per-task=3" in script
 

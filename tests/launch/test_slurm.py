@@ -82,6 +82,12 @@ def test_the_dry_run_shows_the_script_with_a_sites_settings(capsys):
     assert "--gpus-per-node" not in script and not RESULTS.exists()
 
 
+@pytest.mark.parametrize(("overrides", "gpus"), [([], []), (["slurm.gpus=1"], ["1"]), (["device=auto"], ["1"])])
+def test_cpu_runs_ask_for_no_gpu_by_default(overrides, gpus, capsys):
+    assert run(tiny_experiment(), *overrides, "--slurm", "--dry-run") == 0
+    assert re.findall(r"--gpus-per-node=(\d)", capsys.readouterr().out) == gpus
+
+
 def test_without_sbatch_the_message_says_so(capsys, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert "sbatch is not on" in refusal(capsys, run(tiny_experiment(), "--slurm"))
@@ -171,7 +177,7 @@ def test_a_run_on_two_ranks_gets_two_gpus_and_survives_a_time_limit_and_a_requeu
     train = {"steps": 900, "d_steps": 1, "microbatch": 4}
     experiment = tiny_experiment(designs=["projection"], seeds=[0], train=train, eval={"every": 300}, gpus_per_run=2)
     assert run(experiment, "--out", "local") == 0
-    assert run(experiment, "--slurm", "checkpoint_seconds=0.3") == 0
+    assert run(experiment, "--slurm", "checkpoint_seconds=0.3", "slurm.gpus=1") == 0
     folder = RunFolder(RESULTS / "runs/projection/seed-0")
     job = claims.current(folder.path).owner.id
     assert [line.split()[0] for line in queued("%i", "%b") if "gpu:2" in line] == [job]
@@ -374,6 +380,15 @@ def test_a_limit_on_submitted_jobs_names_the_key_that_meets_it(cluster, capsys, 
     assert run(experiment, "--slurm", "slurm.max_jobs=4") == 0
     assert len(queued("%i")) == 4 and "4 pending" in status(capsys)
     assert "cancelled 4 jobs" in status(capsys, "--cancel") and "4 stopped" in status(capsys)
+
+
+@slow
+def test_the_last_job_asks_for_a_gpu_only_where_the_partition_takes_no_other(cluster, monkeypatch):
+    first, second = toy_tasks("first", "second")
+    submitter(options={"hold": True}).submit_last(first, [])
+    stand_in(monkeypatch, "sbatch", 'grep -q gpus-per-node "$1" || { echo sbatch: error: QOSMinGRES >&2; exit 1; }')
+    submitter(options={"hold": True}).submit_last(second, [])
+    assert sorted(queued("%b")) == ["N/A", "gres:gpu:1"]
 
 
 @slow

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -100,7 +101,13 @@ class Submitter:
 
     def submit_last(self, task: Task, after: Sequence[claims.Job]) -> claims.Job:
         """Submit a small job without a GPU, which starts once the others have ended, even if they failed."""
-        [job] = self._submit([[task]], Resources("cpu", 1), _dependencies("afterany", after), self.request(light=True))
+        submit = partial(self._submit, [[task]], Resources("cpu", 1), _dependencies("afterany", after))
+        try:
+            [job] = submit(self.request(light=True))
+        except BadInput:
+            if self.settings.report_partition:
+                raise
+            [job] = submit(self.request())  # many partitions take only jobs with a GPU
         return job
 
     def _job_count(self, tasks: int) -> int:
