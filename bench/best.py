@@ -7,9 +7,8 @@ from pathlib import Path
 
 from bench.common.errors import BadInput, exit_status
 from bench.common.files import write_file
+from bench.common.written_files import is_as_signed, signed
 from bench.store.folder import find_experiments
-
-SIGNATURE = "# Written by bench.best."
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -21,8 +20,8 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if not 1 <= args.seeds <= 1000:
         raise BadInput("--seeds: should be from 1 to 1000")
-    if args.out.exists() and not (args.out.is_file() and args.out.read_bytes().startswith(SIGNATURE.encode())):
-        raise BadInput(f"--out: {args.out} exists, and bench.best did not write it; choose another name")
+    if args.out.exists() and not is_as_signed(args.out, "bench.best"):
+        raise BadInput(f"--out: {args.out} exists, and bench.best did not write it as it is; choose another name")
     folder, *others = find_experiments(args.results)
     if others:
         raise BadInput(f"{args.results}: holds several experiments; name one, such as {folder.path}")
@@ -31,7 +30,8 @@ def main(argv: list[str] | None = None) -> int:
     from bench.pipeline.tuning import choose_winners, widening_advice
 
     experiment, notes = choose_winners(folder, args.metric, args.seeds, args.out.parent)
-    write_file(args.out, "\n".join([SIGNATURE, *(f"# {note}" for note in notes), yaml_files.dump(experiment)]))
+    comments = "".join(f"# {note}\n" for note in notes)
+    write_file(args.out, signed(comments + yaml_files.dump(experiment), "bench.best"))
     print(
         *notes,
         *filter(None, [widening_advice(folder)]),

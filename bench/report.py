@@ -31,7 +31,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--rows", metavar="A,B", help="the designs to show, in order; hiding others changes no test")
     parser.add_argument("--rename", action="append", default=[], metavar="A=Title", help="retitle a design or metric")
     parser.add_argument("--sd", action="store_true", help="show ± the standard deviation, not the confidence interval")
-    parser.add_argument("--pool", action="store_true", help="join the folders' seeds, if their runs are alike")
+    parser.add_argument("--pool", action="store_true", help="fail unless the folders' seeds can be joined")
     parser.add_argument("--protocol", metavar="ID", help="show the metrics of the earlier protocol with this id")
     parser.add_argument("--no-figures", action="store_true", help="skip the figures, which take most of the time")
     args = parser.parse_intermixed_args(argv)
@@ -41,7 +41,7 @@ def main(argv: list[str] | None = None) -> int:
     from bench.analysis.build import Choices
     from bench.common.progress import terminal_progress
     from bench.reporting.oracle import oracle_report
-    from bench.reporting.write import make_report, publish_reports
+    from bench.reporting.write import is_one_experiment, make_report, publish_reports
 
     choices = Choices(
         metrics=args.metrics,
@@ -77,6 +77,7 @@ def main(argv: list[str] | None = None) -> int:
     if len(experiments) > 1:
         out = args.out or experiments[0].path.resolve().parent / "report"
         folders = [part for folder in experiments for part in folder.parts()]
+        choices = replace(choices, pool=named and is_one_experiment(folders, choices))
         with terminal_progress() as progress:
             report = make_report(folders, replace(choices, figures=named and choices.figures), progress)
         if named:

@@ -44,6 +44,7 @@ def main(argv: list[str] | None = None) -> int:
     from bench.reporting.render.terminal import print_table
     from bench.studies.speed import scoring, tables
     from bench.studies.speed.steps import at_workload
+    from bench.training.compiled import CaptureFailed
     from bench.training.synthetic import CIFAR, changed
 
     device, threads = hardware.choose_device(args.device), args.threads or hardware.usable_cores()
@@ -64,6 +65,9 @@ def main(argv: list[str] | None = None) -> int:
                     checked_step(spec, CIFAR, device, backend)
                 except CheckFailed:
                     agreed = False
+                except CaptureFailed as failure:  # CUDA is unusable after it
+                    print(f"A CUDA graph could not be captured ({failure})")
+                    return 1
             continue
         with terminal_progress() as progress:
             if part in ("scoring", "imagenet"):

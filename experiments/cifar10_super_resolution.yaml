@@ -25,6 +25,7 @@ tuning:
   seeds: [100]
   settings: {hidden_concat: 16, projection: 16}
   runs: {hidden_concat: 16, projection: 16}
+  steps: {hidden_concat: 2000, projection: 2000}
 eval:
   every: 2000
   samples: 5000

@@ -17,8 +17,8 @@ designs:
   - {name: projection, label: r2, train: {loss: logistic, spectral_norm: false, r2: 0.3}}
   - {name: projection, label: wasserstein_gp, train: {loss: wasserstein, gradient_penalty: 10, spectral_norm: false}}
   - {name: projection, label: lecam, train: {lecam: 0.3}}
-  - {name: projection, label: consistency, train: {consistency: 0.1, mirror: false}}
-  - {name: projection, label: ada, train: {loss: logistic, spectral_norm: false, ada: 0.1, mirror: false}}
+  - {name: projection, label: consistency, train: {consistency: 0.1}}
+  - {name: projection, label: ada, train: {loss: logistic, spectral_norm: false, ada: 0.1}}
 baseline: sngan
 seeds: [0]
 model: {generator_width: 16, discriminator_width: 16, z_dim: 64}

@@ -26,6 +26,7 @@ tuning:
   seeds: [100]
   settings: {input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8, p2gan: 8, adcgan: 8}
   runs: {input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8, p2gan: 8, adcgan: 8}
+  steps: {input_concat: 1500, hidden_concat: 1500, acgan: 1500, projection: 1500, p2gan: 1500, adcgan: 1500}
 eval:
   every: 1500
   samples: 5000

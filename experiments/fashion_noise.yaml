@@ -22,6 +22,7 @@ tuning:
   seeds: [100]
   settings: {acgan: 8, projection: 8}
   runs: {acgan: 8, projection: 8}
+  steps: {acgan: 1500, projection: 1500}
 eval:
   every: 1500
   samples: 5000

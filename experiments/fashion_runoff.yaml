@@ -14,6 +14,7 @@ train: {steps: 4000, d_steps: 1, batch_size: 32, generator_batch_size: 32, decay
 tuning:  # the seed and the number of trials that the first round used
   settings: {input_concat: 6, hidden_concat: 6, acgan: 6, projection: 6}
   runs: {input_concat: 6, hidden_concat: 6, acgan: 6, projection: 6}
+  steps: {input_concat: 1200, hidden_concat: 1200, acgan: 1200, projection: 1200}
 eval:
   every: 1000
   samples: 5000

@@ -33,6 +33,7 @@ tuning:
   seeds: [100]
   settings: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, adcgan: 3}
   runs: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, adcgan: 3}
+  steps: {input_concat: 1200, hidden_concat: 1200, acgan: 1200, projection: 1200, adcgan: 1200}
 eval:
   every: 400
   samples: 5000

@@ -15,6 +15,7 @@ tuning:
   seeds: [100]
   settings: {input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8}
   runs: {input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8}
+  steps: {input_concat: 1200, hidden_concat: 1200, acgan: 1200, projection: 1200}
 eval:
   every: 1000
   samples: 5000

@@ -9,7 +9,8 @@ primary_metric: cfid
 scenarios:
   attributes:
     dataset: {condition: attributes, derive: edits}
-    eval.judge.flips: true  # mirroring changes the other two conditions
+    dataset.symmetric: true  # mirroring changes the other two conditions
+    eval.judge.flips: true
     designs.unconditional.train: {generator_lr: 0.00651, discriminator_lr: 0.00895}
     designs.input_concat.train: {generator_lr: 0.0017, discriminator_lr: 0.00157}
     designs.projection.train: {generator_lr: 0.00273, discriminator_lr: 0.0032}
@@ -36,6 +37,7 @@ tuning:
   seeds: [100]
   settings: {unconditional: 8, input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8}
   runs: {unconditional: 8, input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8}
+  steps: {unconditional: 1500, input_concat: 1500, hidden_concat: 1500, acgan: 1500, projection: 1500}
 eval:
   every: 1500
   samples: 5000

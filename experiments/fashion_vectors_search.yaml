@@ -12,7 +12,7 @@ designs:
 baseline: projection
 seeds: [100]
 scenarios:
-  attributes: {dataset: {condition: attributes, derive: edits}, eval.judge.flips: true}  # mirroring changes the other two
+  attributes: {dataset: {condition: attributes, derive: edits, symmetric: true}, eval.judge.flips: true}
   value: {dataset: {condition: values, derive: rotation}}
   embedding: {dataset: {condition: embedding, derive: random_features}}
 model: {backbone: dcgan, generator_width: 16, discriminator_parameters: 1e5, z_dim: 64}

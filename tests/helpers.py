@@ -31,7 +31,7 @@ TINY = {
     "seeds": [0, 1],
     "model": {"generator_width": 4, "discriminator_width": 4, "z_dim": 8},
     "train": {"steps": 6, "d_steps": 2, "batch_size": 8, "generator_batch_size": 8, "lr": 0.002},
-    "eval": {"every": 3, "samples": 60, "features": "judge", "judge": {"width": 2, "steps": 10}},
+    "eval": {"every": 3, "samples": 60, "features": "judge", "judge": {"width": 4, "steps": 10}},
     "device": "cpu",
     "threads": 1,
 }

@@ -12,7 +12,9 @@ from bench.store.run_folder import RunRecord
 Settings = dict[str, Any]  # by dotted key
 
 DATA = "dataset fingerprint"
-SOURCES = ("source", "backbone_source")  # the hashes of a user's own design and backbone
+# The hashes of a user's own design and backbone, of their edits to built-in ones, and of the weights that they load.
+CODE = ("source", "backbone_source", "edited_code")
+SOURCES = (*CODE, "loaded_weights")
 _PER_NETWORK = {
     f"train.{key}": (f"train.generator_{key}", f"train.discriminator_{key}") for key in ("lr", "weight_decay")
 }
@@ -123,12 +125,12 @@ def values_of(rows: Iterable[Row], key: str) -> list[str]:
 
 
 def is_of_design(key: str) -> bool:
-    return key in ("design", "source") or key.startswith("options.")
+    return key in ("design", "source", "edited_code") or key.startswith("options.")
 
 
 def code_of(record: RunRecord) -> str:
     """Identifies the user's own code in a run. It is empty for a built-in design on a built-in backbone."""
-    return "+".join(record.settings[key] for key in SOURCES if key in record.settings)
+    return "+".join(record.settings[key] for key in CODE if key in record.settings)
 
 
 def untuned_designs(comparison: Comparison) -> dict[str, bool]:

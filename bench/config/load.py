@@ -18,6 +18,7 @@ from bench.config.dataset_settings import CONDITION_KEYS, READING_KEYS
 from bench.config.overrides import Raw, apply_override, expand, find_entries, set_key
 from bench.config.own_metrics import metric_functions, metric_kinds, read_own_metrics
 from bench.config.plugins import Plugin
+from bench.config.private_settings import read_saved
 from bench.config.schema import validate
 from bench.config.search import SEARCH_OPTIONS
 from bench.config.settings import Experiment
@@ -104,7 +105,10 @@ def load_experiment(
         name, path, written = "experiment", Path("experiment"), json.loads(json.dumps(name, default=_plain))
     else:
         path = _find(Path(name))
-        written = yaml_files.read_mapping(path)
+        if is_saved_experiment(path):
+            written = read_saved(ResultsFolder(path.parent), ResultsFolder(out) if out else None)
+        else:
+            written = yaml_files.read_mapping(path)
     if is_saved := is_saved_experiment(path):
         written.setdefault("test", "paired")  # releases that saved no test had only this one
     try:
@@ -115,7 +119,7 @@ def load_experiment(
         folder, suffix = default_folder(path), _suffix(settings, written)
         folder, is_saved = folder.with_name(folder.name + suffix), is_saved and not suffix
         defaults = _kept_defaults([out or folder, *[path.parent] * is_saved_experiment(path), *reuse])
-        settings = _validated(_with_defaults(raw, defaults), written)
+        settings = _validated(with_defaults(raw, defaults), written)
         scenarios = [replace(scenario, is_saved=is_saved) for scenario in _scenarios(settings, raw, folder, defaults)]
         specs = [spec for scenario in scenarios for spec in scenario.specs] or run_specs(settings)
         own_metrics = _own_metrics(settings)
@@ -129,7 +133,7 @@ def _kept_defaults(folders: Sequence[Path]) -> Raw:
     return next((defaults for defaults in kept if defaults is not None), {})
 
 
-def _with_defaults(raw: Raw, defaults: Raw) -> Raw:
+def with_defaults(raw: Raw, defaults: Raw) -> Raw:
     for key, value in defaults.items():
         section, name = key.split(".")
         if isinstance(given := raw.get(section) or {}, dict):
@@ -168,14 +172,14 @@ def _scenarios(settings: Experiment, raw: Raw, folder: Path, defaults: Raw) -> l
         try:
             for key, value in copy.deepcopy(scenario.overrides).items():
                 set_key(own, key, value)
-                _with_defaults(expand(own, Path.cwd()), defaults)
+                with_defaults(expand(own, Path.cwd()), defaults)
             own_settings = _validated(own | {"baseline": None}, own).model_copy(update={"baseline": settings.baseline})
             specs, metrics = run_specs(own_settings), _own_metrics(own_settings)
         except BadInput as error:
             raise BadInput(f"scenarios.{scenario.name}: {error}") from None
         place = folder / scenario.folder_name
         loaded.append(LoadedExperiment(own_settings, specs, place, own, [], scenario, False, metrics, defaults))
-        if sum(len(each.specs) for each in loaded) > MAX_RUNS:
+        if sum(len(each.specs) // len(each.settings.seeds) * each.settings.most_seeds for each in loaded) > MAX_RUNS:
             raise BadInput(f"scenarios: together they make more runs than the limit of {MAX_RUNS:,}")
     return loaded
 
@@ -184,14 +188,17 @@ def _validated(raw: Raw, written: Raw) -> Experiment:
     raw = dict(raw)
     if isinstance(raw.get("slurm"), dict) and raw["slurm"].get("site"):
         site = yaml_files.read_mapping(Path(raw["slurm"]["site"]))
-        raw["slurm"] = (site["slurm"] if isinstance(site.get("slurm"), dict) else site) | raw["slurm"]
+        site, own = site["slurm"] if isinstance(site.get("slurm"), dict) else site, raw["slurm"]
+        raw["slurm"] = site | own
+        if isinstance(site.get("options"), dict) and isinstance(own.get("options"), dict):
+            raw["slurm"]["options"] = site["options"] | own["options"]
     settings = validate(Experiment, raw)
     labels = [entry.label for entry in settings.designs]
     for index, label in enumerate(labels):
         if label.lower() in map(str.lower, labels[:index]):
             raise BadInput(f"designs: {label} is listed twice; remove one, or give it a label of its own")
-    if settings.adaptive and not settings.scenarios:
-        _check_adaptive(settings, settings.adaptive.max_seeds)
+    if settings.adaptive and settings.search and not settings.scenarios:
+        raise BadInput("adaptive: a search gives no verdicts; set it for the winners that bench.best writes")
     # The file's baseline stays even if `designs=` leaves it out, because its runs may already be in the folder.
     in_file = written.get("designs") or raw["designs"]
     wanted = settings.baseline or str(in_file[0]["label"])
@@ -218,13 +225,6 @@ def _check_metrics(settings: Experiment, plugins: dict[str, Plugin]) -> None:
         raise BadInput(f"primary_metric: {primary} is not measured; add it to eval.metrics")
     if primary and not metric_kinds(settings.eval, plugins)[primary].better:
         raise BadInput(f'primary_metric: {primary} ranks nothing; give it better="lower" or "higher"')
-
-
-def _check_adaptive(settings: Experiment, max_seeds: int) -> None:
-    if settings.search:
-        raise BadInput("adaptive: a search gives no verdicts; set it for the winners that bench.best writes")
-    if not 2 <= len(settings.seeds) <= max_seeds:
-        raise BadInput(f"seeds: adaptive starts with the listed seeds; list from 2 to adaptive.max_seeds ({max_seeds})")
 
 
 def _suffix(settings: Experiment, written: Raw) -> str:

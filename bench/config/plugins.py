@@ -58,7 +58,7 @@ def read_plugin(reference: str) -> Plugin:
             if module and module[0] not in ("bench", "discriminators") and only in (None, module[0]):
                 waiting += _files_of(root, module)
     plugin = Plugin(file=file.relative_to(root).as_posix(), class_name=class_name, sources=sources)
-    write_file(_origin_file(plugin), os.fsencode(root.resolve()))
+    write_file(origin_file(plugin), os.fsencode(root.resolve()))
     return plugin
 
 
@@ -69,7 +69,7 @@ def is_users_own(plugin: Plugin) -> bool:
     """
     roots = [] if "/" in plugin.file else [Path.cwd()]
     with suppress(FileNotFoundError):
-        roots.append(Path(os.fsdecode(_origin_file(plugin).read_bytes())))
+        roots.append(Path(os.fsdecode(origin_file(plugin).read_bytes())))
     for root in roots:
         with suppress(OSError, SyntaxError, UnicodeDecodeError):
             if all(_read_source(root / relative) == source for relative, source in plugin.sources.items()):
@@ -77,7 +77,7 @@ def is_users_own(plugin: Plugin) -> bool:
     return False
 
 
-def _origin_file(plugin: Plugin) -> Path:
+def origin_file(plugin: Plugin) -> Path:
     return cache_root() / "designs" / f"{digest(plugin.sources)}.origin"
 
 

@@ -102,7 +102,7 @@ class TrainSettings(Section):
     loss: Annotated[Loss, one_of(Loss)] = key("hinge", "hinge, logistic, least_squares, wasserstein or relativistic")
     ema: Decay = key(0.0, "score a moving average of the generator with this decay, such as 1 − 10 / steps; 0 is off")
     ema_correction: bool = key(True, "leave the initial weights out of that average, as Adam corrects its own")
-    flips: bool = key(False, "mirror half of the real images")
+    flips: bool = key(False, "mirror half of the real images, where `dataset.symmetric` allows it")
     mirror: bool | None = key(None, "whether `consistency` and `ada` may mirror images; by default as `flips`")
     diffaugment: Annotated[list[Annotated[Augmentation, one_of(Augmentation)]], Distinct] = key(
         [], "DiffAugment: any of color, translation and cutout, or true for all three"
@@ -172,7 +172,7 @@ class TrainSettings(Section):
 class JudgeSettings(Section):
     width: Size = key(64, "the first layer's width; the features are 8 times as wide")
     steps: Count = key(12_000, "updates of 128 images; at most 40 passes over the data")
-    flips: bool = key(False, "train on mirrored images too; wrong for digits and text")
+    flips: bool = key(False, "train on mirrored images too, where `dataset.symmetric` allows it")
     seed: Annotated[int, Number, Field(ge=0)] = key(0, "the seed of the classifier's training")
 
 
@@ -287,6 +287,7 @@ class Tuning(Section):
     seeds: Annotated[list[int], Listed] = key([], "written by bench.best: the tuning seeds, which `seeds` may not use")
     settings: dict[str, Count] = key({}, "for each design, how many settings were tried; tables state it")
     runs: dict[str, Count] = key({}, "for each design, how many runs that took")
+    steps: dict[str, Count] = key({}, "for each design, the length of its shortest tuning run")
     code: dict[str, str] = key({}, "for each design of your own, a hash of the source code that was tuned")
 
 
@@ -294,7 +295,9 @@ class Adaptive(Section):
     max_seeds: Annotated[Count, Field(ge=2, le=1000)] = key(
         12, "with `adaptive`, seeds are added in rounds until each comparison is settled or has this many"
     )
-    margin: NotNegative = key(0.25, "two designs are equivalent if their ratio is surely within 1 + margin")
+    margin: NotNegative = key(
+        0.25, "designs are equivalent if their ratio is surely within 1 + margin, or shares within 2 points"
+    )
 
 
 class Experiment(Section):
@@ -337,6 +340,10 @@ class Experiment(Section):
     checkpoint_seconds: NotNegative = key(120.0, "time between checkpoints")
     keep_checkpoint: bool = key(True, "keep a finished run's last checkpoint, so that it can be trained further")
 
+    @property
+    def most_seeds(self) -> int:
+        return max(len(self.seeds), self.adaptive.max_seeds if self.adaptive else 0)
+
     @field_validator("adaptive", mode="before")
     @classmethod
     def _on_or_off(cls, value: Any) -> Any:
@@ -348,6 +355,13 @@ class Experiment(Section):
         defaults = OTHER_HEADLINE_METRICS.get(getattr(others.data.get("dataset"), "condition", ""))
         is_unset = defaults and "metrics" not in settings.model_fields_set
         return settings.model_copy(update={"metrics": defaults}) if is_unset else settings
+
+    @field_validator("eval")
+    @classmethod
+    def _no_flips_that_change_the_condition(cls, settings: EvalSettings, others: ValidationInfo) -> EvalSettings:
+        if getattr(others.data.get("dataset"), "keeps_condition_when_mirrored", True):
+            return settings
+        return settings.model_copy(update={"judge": settings.judge.model_copy(update={"flips": False})})
 
     @field_validator("primary_metric")
     @classmethod

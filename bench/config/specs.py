@@ -13,6 +13,7 @@ import discriminators
 from bench.common.errors import BadInput
 from bench.common.files import digest
 from bench.common.settings_text import flatten, show
+from bench.config.edited_code import edits
 from bench.config.plugins import Plugin, load_class, read_plugin
 from bench.config.schema import validate
 from bench.config.search import SearchSpace, SweptValues, TuningPlan
@@ -45,6 +46,7 @@ class RunSpec(BaseModel, frozen=True):
     backbone_plugin: Plugin | None = None
     searched: SearchSpace = {}  # the ranges that `swept` was drawn from
     init: InitialWeights | None = None
+    loaded_weights: str = ""  # a hash of the pretrained weights that a user's code loads
     pause_at: int | None = None  # set by `stop_at` or by pruning
 
     @property
@@ -62,9 +64,14 @@ class RunSpec(BaseModel, frozen=True):
     def settings(self) -> dict[str, Any]:
         """With the seed and the dataset's fingerprint, the run's identity."""
         plugins = {"source": self.plugin, "backbone_source": self.backbone_plugin}
+        design = "discriminators.contract" if self.plugin else self.design_class().__module__
+        own_sources = [source for plugin in plugins.values() if plugin for source in plugin.sources.values()]
+        hashes = {name: plugin and plugin.hash for name, plugin in plugins.items()}
+        hashes["edited_code"] = edits((design, f"bench.backbones.{self.model.backbone}"), tuple(own_sources))
+        hashes["loaded_weights"] = self.loaded_weights
         return {
             "design": self.design,
-            **{name: plugin.hash for name, plugin in plugins.items() if plugin},
+            **{name: hashed for name, hashed in hashes.items() if hashed},
             **({"init": self.init.source} if self.init else {}),
             "options": self.options,
             "model": self.model.model_dump(mode="json"),
@@ -81,9 +88,9 @@ def safe_name(text: str, keep: str = "") -> str:
 def run_specs(experiment: Experiment) -> list[RunSpec]:
     """Seed by seed, so that a part-finished experiment already compares every design."""
     designs = [_Design.of(experiment, entry) for entry in experiment.designs]
-    count = len(experiment.seeds) * sum(design.tried.count() for design in designs)
+    count = experiment.most_seeds * sum(design.tried.count() for design in designs)
     if count > MAX_RUNS:
-        raise BadInput(f"sweep, search and seeds: they make {count:,} runs, and the limit is {MAX_RUNS:,}")
+        raise BadInput(f"sweep, search, seeds and adaptive: they make {count:,} runs, and the limit is {MAX_RUNS:,}")
     variants: dict[str, RunSpec] = {}
     for design in designs:
         for spec in design.variants():

@@ -1,5 +1,6 @@
 """What the commands `run` and `check` do, from a loaded experiment to its report."""
 
+import itertools
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,10 +11,12 @@ import torch
 
 from bench.common.errors import BadInput, nearest
 from bench.common.hardware import check_precision, choose_device, set_up_process
-from bench.common.progress import console
+from bench.common.progress import console, counted
+from bench.common.written_files import is_as_signed
 from bench.config.load import LoadedExperiment, load_experiment
 from bench.device_check.cost import DataSize
 from bench.device_check.report import check_experiment
+from bench.launch import claims
 from bench.launch.slurm.submit import Submitter
 from bench.launch.task import ExitStatus
 from bench.pipeline.local import run_plan, slots
@@ -69,9 +72,8 @@ def run(
     else:
         device = choose_device(settings.device)
         slots(settings, device, 1, jobs)
-        if device.type == "cpu":  # a GPU is asked by its worker, since asking opens a context on it
-            for precision in {spec.train.precision for spec in experiment.specs}:
-                check_precision(precision, device)
+        for precision in {spec.train.precision for spec in experiment.specs}:
+            check_precision(precision, device)
     datasets = Datasets()
     inputs = [gather(part, part.folder_in(results), datasets) for part in experiment.parts]
     first = Round(experiment=experiment, results=results, inputs=inputs, asked=asked, figures=figures)
@@ -81,27 +83,34 @@ def run(
 
 
 def _run_here(current: Round, device: torch.device, jobs: int | None) -> int:
+    """Go on until nothing is left to do. A run that another command holds is awaited, and taken over if need be."""
     failed = 0
-    while True:
+    for round_number in itertools.count():
         with current.committed() as work:
             pass
-        if work.has_work:
-            ended = run_plan(work, current.experiment.settings, device, jobs, not current.asked.attempted)
-            failed += list(ended.values()).count(ExitStatus.FAILED)
-        if not (work.has_work and work.has_later_rounds):
-            current.report()
-            return failed + work.damaged
-        current = current.after(work)
+        ended = run_plan(work, current.experiment.settings, device, jobs, round_number == 0) if work.has_work else {}
+        failed += list(ended.values()).count(ExitStatus.FAILED)
+        held = work.held_folders + [folder for folder, status in ended.items() if status == ExitStatus.HELD]
+        if not (held or (work.has_work and work.has_later_rounds)):
+            break
+        for folder in held:
+            with claims.waiting_for(folder):
+                pass
+        current = current.after(work, held)
+    current.report()
+    return failed + work.damaged
 
 
 def _run_on_slurm(first: Round, submitter: Submitter, wait: bool) -> int:
     work = first.submit(submitter)
     failed = work.damaged
-    if work.has_work or work.has_held_runs:
+    if work.has_work or work.held_folders:
         console.print(f"Follow them with: python -m bench.status {shlex.quote(str(first.results))}")
         if not wait:
             return failed
         failed = max(failed, wait_for_jobs(first.folder, [plan.folder for plan, _ in work.parts]))
+        if not failed and (failed := len(first.after().plan().run_tasks())):
+            console.print(f"No job submitted the next {counted(failed, 'run')}; run this command again.")
     first.report()
     return failed
 
@@ -133,14 +142,17 @@ def check(experiment: LoadedExperiment) -> bool:
 
 
 def _check_request(experiment: LoadedExperiment, folder: ResultsFolder, asked: Requests) -> None:
-    with_own_code = dict.fromkeys(spec.label for spec in experiment.specs if spec.plugin or spec.backbone_plugin)
-    for label in set(asked.accept) - with_own_code.keys():
-        raise BadInput(
-            f"--accept: no design that uses your own code is named {label!r}; {nearest(label, with_own_code)}"
-        )
+    labels = dict.fromkeys(spec.label for spec in experiment.specs)
+    for label in set(asked.accept) - labels.keys():
+        raise BadInput(f"--accept: no design is named {label!r}; {nearest(label, labels)}")
     for results in (part.folder_in(folder.path) for part in experiment.parts):
         if any(place.exists() and not place.is_dir() for place in (results, *results.parents)):
             raise BadInput(f"--out: {results} is not a folder")
+    for own in (folder, *(ResultsFolder(part.folder_in(folder.path)) for part in experiment.scenarios)):
+        is_new = not (own.exists() or own.has_scenarios() or own.run_keys())
+        is_new = is_new and not is_as_signed(own.experiment_file, "bench.run")
+        for file in (file for file in (own.experiment_file, own.real_images_file) if is_new and file.exists()):
+            raise BadInput(f"--out: the results would overwrite your {file}; rename it, or choose another folder")
     if experiment.scenarios and folder.exists():
         raise BadInput(f"{folder.path} holds an experiment without scenarios; use --out for another folder")
     if not experiment.scenarios and folder.has_scenarios():

@@ -4,7 +4,7 @@ All decisions follow from the results folder, so a round can start anywhere: in 
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -48,12 +48,13 @@ class Round(BaseModel, frozen=True):
         plans = [make_plan(part, ResultsFolder(part.folder_in(self.results)), own, self.asked) for part, own in parts]
         return ExperimentPlan(list(zip(with_reuse(plans, self.asked), self.inputs, strict=True)))
 
-    def after(self, work: ExperimentPlan | None = None) -> "Round":
+    def after(self, work: ExperimentPlan | None = None, held: Collection[Path] = ()) -> "Round":
         """The next round. A run that `work` starts is not started again, so a failure cannot repeat for ever."""
         parts = work.parts if work else []
         started = {
             (own.folder.run(spec.variant, spec.seed).path, spec.until) for plan, own in parts for spec in plan.to_do
         }
+        started = {(path, until) for path, until in started if path not in held}
         redone, attempted = [*self.asked.redone, *self.asked.redo], self.asked.attempted | started
         return self.model_copy(update={"asked": replace(self.asked, redo=(), redone=redone, attempted=attempted)})
 
@@ -82,7 +83,7 @@ class Round(BaseModel, frozen=True):
 
     def _commit(self, work: ExperimentPlan, printed: set[tuple[ResultsFolder, str]]) -> bool:
         """Write and print the plan. Returns whether that has changed what a plan rests on."""
-        commit_scenarios(self.experiment, self.folder)
+        commit_scenarios(self.experiment, self.folder, any(plan.trains for plan, _ in work.parts))
         changed = False
         for plan, inputs in work.parts:
             new_looks = plan.folder.exists() and plan.folder.manifest().looks != plan.schedule.looks
@@ -90,7 +91,7 @@ class Round(BaseModel, frozen=True):
             commit(plan, inputs)
             warnings = []
             if not self.asked.attempted:
-                warnings = harmful_settings(plan.to_train, Dataset.open(inputs.data), inputs.eval.judge)
+                warnings = harmful_settings(plan.to_train, Dataset.open(inputs.data))
             for line in (f"{plan.folder.path}: {plan.summary()}", *plan.damage, *plan.notes, *warnings):
                 if (plan.folder, line) not in printed:
                     console.print(line)
@@ -116,5 +117,5 @@ def round_task(payload: str, resources: Resources, monitor: Monitor) -> None:
     work = current.submit(
         make_submitter(current.experiment.settings, current.results), own_claim.owner if own_claim else None
     )
-    if not (work.has_work or work.has_held_runs):
+    if not (work.has_work or work.held_folders):
         current.report()

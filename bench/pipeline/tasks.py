@@ -1,5 +1,6 @@
 """The inputs of the three kinds of task (preparation, run and report), as plain data with absolute paths."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,8 @@ class TaskInputs(BaseModel, frozen=True):
     hang_seconds: float = 900.0
     own_metrics: dict[str, Plugin] = {}
     also: list[AddedSpace] = []
+    shows_images: bool = False  # whether real images may be stored in the results folder
+    loaded_weights: dict[str, str] = {}  # by variant
     spec: RunSpec | None = None
 
     @property
@@ -68,6 +71,7 @@ class PreparationInputs(BaseModel, frozen=True):
     """One task prepares all of an experiment's folders, in turn, so that the evaluation classifier is trained once."""
 
     folders: list[TaskInputs]
+    precisions: Sequence[str] = ()  # those of the runs; a login node cannot tell whether the GPUs have them
 
     def task(self) -> Task:
         function, place = "bench.pipeline.worker.preparation:preparation_task", self.folders[0].folder

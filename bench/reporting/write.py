@@ -1,18 +1,17 @@
 """Assembles a report from results folders, and writes its files."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.comparison import Comparison, all_metrics
+from bench.analysis.pooled_folders import pooled
 from bench.common.errors import BadInput
-from bench.common.files import write_file
 from bench.common.progress import Progress, console, silent, terminal_progress
 from bench.common.table import Table
-from bench.metrics.catalog import METRICS
+from bench.common.written_files import LEDGER, edited, replace_written
 from bench.reporting.render import latex, markdown, page
 from bench.reporting.render.terminal import print_table
 from bench.reporting.second_opinion import agreement, space_tables
@@ -23,27 +22,13 @@ from bench.reporting.tables.published import published_tables
 from bench.reporting.tables.tests_and_trials import difference_tables, long_tail_tables, trial_tables
 from bench.reporting.verdicts import answer, cautions, on_other_metrics, scenario_verdicts
 from bench.reporting.wording import listing
-from bench.store.folder import ResultsFolder
+from bench.store.folder import ResultsFolder, set_aside
 from bench.store.reading import read_results
 
 if TYPE_CHECKING:
     from bench.reporting.figures.plotting import Picture
 
 MOST_SCENARIOS_DRAWN = 5  # in a larger study, the scenarios' own reports have no figures, which take seconds each
-FIGURE_NAMES = (
-    "ratios",
-    *("scores", "sensitivity", "samples", "curves", "training-time", "accuracy-against-intra-fid", "per-class"),
-    *("confusion", "losses", "diagnostics", "explained", "heat-maps", "densities", "expected-best", "trials"),
-)
-
-
-def _optional_files(metrics: Collection[str]) -> re.Pattern[str]:
-    """The files that only some reports have. Any other file in a report's folder may be the user's own, and is kept."""
-    metric, figure = f"({'|'.join(metrics)})", f"({'|'.join(FIGURE_NAMES)})"
-    return re.compile(
-        rf"figures/(\d+-)?({figure}|scenarios-{metric})(-\d+)?\.(png|pdf)|differences(-\d+)?(-{metric})?\.(tex|csv)"
-        rf"|(published|overlap|provenance|(trials|spaces|long-tail|(scenario-)?settings)(-\d+)?|table-{metric})\.tex"
-    )
 
 
 @dataclass(frozen=True)
@@ -57,7 +42,6 @@ class Report:
     provenance: Mapping[str, Mapping[str, str]]  # lists of keys and values, by heading
     cautions: Sequence[str] = ()  # health warnings, and runs that are lost or damaged
     details: Sequence[str] = ()  # further verdicts, which are not printed
-    metrics: Collection[str] = tuple(METRICS)  # all that may have had files in an earlier report
 
     def write(self, out: Path) -> None:
         files: dict[str, str | bytes] = {
@@ -68,19 +52,22 @@ class Report:
         for picture in self.pictures:
             files |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
         files["index.html"] = page.render(self)
-        optional = _optional_files(self.metrics)
-        for path in [*out.glob("*"), *out.glob("figures/*")]:
-            name = path.relative_to(out).as_posix()
-            if name not in files and optional.fullmatch(name):  # it would be mistaken for a part of this report
-                path.unlink(missing_ok=True)
-        for name, content in files.items():
-            write_file(out / name, content)
+        contents = {name: text.encode() if isinstance(text, str) else text for name, text in files.items()}
+        _set_aside_unrecorded_report(out, contents)
+        replace_written(out, contents, kept=None if self.pictures else "figures/")
 
     def publish(self, out: Path) -> None:
         """Writes the report, and prints its main table and verdicts."""
         self.write(out)
         print_table(self.tables[0], [*self.verdicts, *self.cautions])
         console.print(f"Report: {out / 'index.html'}")
+
+
+def _set_aside_unrecorded_report(out: Path, files: Mapping[str, bytes]) -> None:
+    """A report that came from git has no ledger, so nothing says whether it was edited. What would change is kept."""
+    is_report = out.name == "report" and (out / "table.md").is_file() and (out / "table.csv").is_file()
+    if is_report and not (out / LEDGER).exists() and (names := edited(out, files)):
+        console.print(f"The earlier report's files are now in {set_aside([out / name for name in names], out)}")
 
 
 def publish_reports(experiment: ResultsFolder, choices: Choices, out: Path | None = None) -> None:
@@ -103,6 +90,20 @@ def publish_reports(experiment: ResultsFolder, choices: Choices, out: Path | Non
     report.publish(out or experiment.report_folder)
     if many:
         console.print("For one scenario's own figures, run python -m bench.report on its folder.")
+
+
+def is_one_experiment(folders: Sequence[ResultsFolder], choices: Choices) -> bool:
+    """Whether the folders can be pooled. What stands in the way is printed, or with `--pool` raised."""
+    try:
+        joined = pooled([read_results(folder, choices.protocol) for folder in folders], choices.test is not None)
+    except BadInput as reason:
+        if choices.pool:
+            raise
+        console.print(f"Each folder gets its own columns, because {reason}")
+        return False
+    for remedy in dict.fromkeys(results.remedy for results in joined if results.remedy):
+        console.print(f"Some metrics cannot be pooled. {remedy}")
+    return choices.pool or len(joined) < len(folders)
 
 
 def make_report(folders: Sequence[ResultsFolder], choices: Choices, progress: Progress = silent) -> Report:
@@ -148,7 +149,6 @@ def report_on(comparisons: Sequence[Comparison], figures: bool, progress: Progre
         tables=[main_table(comparisons), *(table for tables in details for table in tables(comparisons))],
         csv_files={"table": main_csv(comparisons), "differences": difference_csv(comparisons)},
         pictures=pictures,
-        metrics=comparisons[0].kinds,
         provenance={each.title: page.provenance(each) for each in comparisons},
     )
 
@@ -169,6 +169,5 @@ def _report_across_scenarios(scenarios: Sequence[Comparison], figures: bool, pro
         tables=[*scenario_tables(scenarios), *scenario_appendix_tables(scenarios), *long_tail_tables(scenarios)],
         csv_files={"table": scenario_csv(scenarios), "differences": difference_csv(scenarios)},
         pictures=pictures,
-        metrics=scenarios[0].kinds,
         provenance={each.scenario: page.provenance(each) for each in scenarios},
     )

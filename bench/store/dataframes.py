@@ -6,6 +6,7 @@ experiment and scenario: the one it was last run with, or the one whose id is `p
 
 import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from bench.store.columns import KEYS, OWN_COLUMNS
 from bench.store.folder import find_folders
 from bench.store.reading import Results, StoredRun, read_results
 from bench.store.run_folder import JsonObject
+
+PLAN_KEYS = ("primary_metric", "baseline", "test", "looks")
 
 
 def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
@@ -75,6 +78,7 @@ def _frame(
     columns: list[str],
 ) -> pd.DataFrame:
     table: list[dict[str, Any]] = []
+    plans = []
     for folder in find_folders(path):
         results = read_results(folder, protocol)
         shared = {
@@ -83,6 +87,8 @@ def _frame(
             "protocol": results.protocol and results.protocol["id"],
             "features": results.protocol and results.protocol["features"],
         }
+        plan = {key: value for key, value in asdict(results.manifest).items() if key in PLAN_KEYS}
+        plans.append(plan | {"folder": [shared["experiment"], shared["scenario"]]})
         first_of_variant: dict[str, JsonObject] = {}
         for run in results.runs:
             if run.status == "damaged":
@@ -98,4 +104,5 @@ def _frame(
             table += [keys | row | shared for row in rows(results, run)]
     frame = pd.DataFrame(table)
     frame = frame.reindex(columns=list(dict.fromkeys([*KEYS, *columns, *frame.columns])))
+    frame.attrs["plans"] = plans  # so that bench.compare tests these runs as their report does
     return frame.astype({name: float for name in SCALAR_METRICS if name in frame})

@@ -1,5 +1,6 @@
 """An experiment's results folder. With scenarios, the top folder holds an ordinary results folder for each."""
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import TypeAdapter
+from safetensors import SafetensorError, safe_open
 
 from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.files import read_json, write_file, write_json
@@ -21,6 +23,18 @@ from bench.store.run_folder import JsonObject, RunFolder, runs_in, with_keys
 # A scenario's folder may not have these names, which belong to the top folder's own files.
 RESERVED_NAMES = re.compile(r"report|figures|runs|slurm|tasks|.*\.[a-z]+", re.IGNORECASE)
 PREPARATION_OUTPUTS = ("../../judge-*", "../../*/judge-*")  # what the preparation writes, seen from its task folder
+COMMITTED = Path(__file__).resolve().parents[2] / "results"  # the published studies, in a clone
+IGNORED = """# These files name people, machines and accounts. No result depends on them.
+.private/
+slurm/
+tasks/
+set-aside/
+tensorboard/
+.claims/
+*.log
+progress.json
+*failure.json
+"""
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,7 @@ class Looks:
     counts: list[int]  # how many of them each look tests
     levels: list[float]  # each look's part of the 5% significance level
     margin: float
+    later: list[list[str]] = field(default_factory=list)  # the variants that joined after the first look, by command
 
 
 @dataclass
@@ -106,6 +121,18 @@ class ResultsFolder:
     def slurm_folder(self) -> Path:
         return self.path / "slurm"
 
+    @property
+    def paths_file(self) -> Path:
+        return self.path / ".private" / "paths.json"
+
+    @property
+    def site_file(self) -> Path:
+        return self.path / ".private" / "site.yaml"
+
+    def hide_private_files_from_git(self) -> None:
+        if not (file := self.path / ".gitignore").exists():
+            write_file(file, IGNORED)
+
     def task_folder(self, name: str) -> Path:
         """The folder for the claim and log of a task that belongs to no run. All scenarios share it."""
         return self.top.path / "tasks" / name
@@ -117,7 +144,15 @@ class ResultsFolder:
         return self.path / f"judge-{key}.safetensors"
 
     def has_classifier(self) -> bool:
-        return any(self.path.glob("judge-*"))
+        """Whether the experiment has one, in any of its scenarios."""
+        return any(any(part.path.glob("judge-*")) for part in (self, self.top, *self.top.parts()))
+
+    def classifier_that_scored(self, key: str) -> Path | None:
+        """Find the classifier that this folder's protocols name. Studies on one dataset commit it once between them."""
+        hashes = {each["protocol"]["judge"].get("sha256") for each in self.evaluations().values() if each}
+        name, beside = self.classifier_file(key).name, self.top.path.resolve().parent
+        files = [self.path / name, self.top.path / name, *beside.glob(f"*/{name}"), *COMMITTED.glob(f"*/{name}")]
+        return next((file for file in files if _classifier_hash(file) in hashes), None)
 
     def has_runs(self, variant: str) -> bool:
         return (self.path / "runs" / variant).exists()
@@ -216,13 +251,9 @@ class ResultsFolder:
         order = {variant: index for index, variant in enumerate(manifest.variants if manifest else [])}
         return sorted(keys, key=lambda key: (order.get(key[0], len(order)), key))
 
-    def set_aside(self, variants: list[str]) -> Path:
-        """Move these variants' runs out of every table, deleting nothing."""
-        place = self.path / "set-aside" / datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")
-        place.mkdir(parents=True)
-        for variant in variants:
-            (self.path / "runs" / variant).rename(place / variant)
-        return place
+    def set_aside_runs(self, variants: list[str]) -> Path:
+        """Move these variants' runs out of every table."""
+        return set_aside([self.path / "runs" / variant for variant in variants], self.path)
 
     def _scenario_folders(self) -> list[str]:
         """The names of the scenarios' folders. If scenarios.json is damaged, only their order is lost."""
@@ -234,6 +265,21 @@ class ResultsFolder:
                 return names
         is_ours = self.experiment_file.exists()  # otherwise scenarios.json is some file of the user's
         return [file.parent.name for file in sorted(self.path.glob("*/manifest.json")) if is_ours]
+
+
+def _classifier_hash(file: Path) -> str:
+    with suppress(OSError, SafetensorError, *MALFORMED), safe_open(file, "np") as content:
+        return json.loads(content.metadata()["cgan-bench"])["notes"]["sha256"]
+    return ""
+
+
+def set_aside(paths: list[Path], folder: Path) -> Path:
+    """Move these files or folders into a new place in `folder`, instead of deleting them."""
+    place = folder / "set-aside" / datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")
+    place.mkdir(parents=True)
+    for path in paths:
+        path.rename(place / path.name)
+    return place
 
 
 def is_saved_experiment(experiment_file: Path) -> bool:

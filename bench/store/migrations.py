@@ -33,7 +33,7 @@ def migrate_manifest(content: dict[str, Any]) -> dict[str, Any]:
 def migrate_record(content: dict[str, Any]) -> dict[str, Any]:
     """Write out each setting that is newer than the run, with the value that reproduces the run."""
     settings, frozen = content["settings"], _frozen()
-    own_design = {"title": settings["design"], "uses_labels": None, "options": {}}
+    own_design: dict[str, Any] = {"title": settings["design"], "uses_labels": None, "options": {}}
     design = own_design if "source" in settings else frozen["designs"].get(settings["design"], own_design)
     earlier = {"options": design["options"], "model": frozen["model"], "train": frozen["train"]}
     settings = settings | {section: values | settings[section] for section, values in earlier.items()}

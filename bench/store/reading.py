@@ -54,6 +54,7 @@ class Results:
     real: dict[str, JsonObject]  # the real data's metrics, by protocol id
     notes: list[str] = field(default_factory=list)  # warnings about damaged files and copies among real images
     pooled: list[str] = field(default_factory=list)  # the names of the folders, if the runs are from several
+    remedy: str = ""  # if pooling left metrics out, the command that gives them
     also: list[JsonObject] = field(default_factory=list)  # the protocols of eval.also_features
 
     def under(self, protocol: JsonObject | None) -> "Results":

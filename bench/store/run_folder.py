@@ -185,10 +185,9 @@ class RunFolder:
         self._write_rows("losses.jsonl", rows)
 
     def rewind(self, step: int) -> None:
-        """Delete what was written after the step that training resumes from, since those steps will be repeated."""
-        if any(row["step"] > step for row in self.scores()):
-            self._write_rows("scores.jsonl", [row for row in self.scores() if row["step"] <= step])
-        stale = [self.weights_file(later) for later in self.weight_steps() if later > step]
+        """Prepare to repeat the steps after this one. Their evaluations stay, since verdicts may rest on them."""
+        scored = {row["step"] for row in self.scores()}
+        stale = [self.weights_file(later) for later in self.weight_steps() if later > step and later not in scored]
         stale += [self.checkpoint_file(later) for later in self.checkpoint_steps() if later > step]
         for file in [*stale, *self.path.glob(".*.partial")]:
             file.unlink()

@@ -52,8 +52,9 @@ def train(
     saved_step, saved_at = position.step, time.monotonic()
 
     def record_position() -> None:
-        folder.write_losses(position.losses)
-        record.step, record.training_seconds = position.step, round(position.seconds, 2)
+        if position.step >= record.step:  # a run that lost its checkpoints keeps its record until it has caught up
+            folder.write_losses(position.losses)
+            record.step, record.training_seconds = position.step, round(position.seconds, 2)
         folder.write_record(record)
 
     def save() -> None:
@@ -87,7 +88,8 @@ def train(
                     raise Diverged
                 if evaluating:
                     with tf32(False):
-                        save_weights(folder.weights_file(position.step), trainer, batches, position.step)
+                        if position.step not in folder.weight_steps():  # stored weights stay with their scores
+                            save_weights(folder.weights_file(position.step), trainer, batches, position.step)
                         means |= callbacks.after_weights(position.step)
                 position.losses.append({"step": position.step, **means})
                 callbacks.after_losses(position.losses[-1])
@@ -96,8 +98,8 @@ def train(
                 yield position.step
             elif time.monotonic() - saved_at >= checkpoint_seconds:
                 save()
+    save()
     if position.step not in folder.weight_steps():  # a pause logs nothing, so that it leaves no trace in the losses
-        save()
         with tf32(False):
             save_weights(folder.weights_file(position.step), trainer, batches, position.step)
         yield position.step

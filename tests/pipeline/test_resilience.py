@@ -95,7 +95,7 @@ def test_ctrl_c_saves_and_leaves_no_worker_and_a_second_shell_stays_out(undistur
     wait_until(lambda: saved_step() > 20)
     family, worker = psutil.Process(process.pid).children(recursive=True), claims.current(RUN.path).owner.pid
     os.kill(worker, signal.SIGSTOP)
-    assert run("tiny.yaml") == 0 and "1 already running" in capsys.readouterr().err
+    assert run("tiny.yaml", "--dry-run") == 0 and "1 already running" in capsys.readouterr().out
     assert command("status", "results/tiny") == 0 and "1 running" in capsys.readouterr().out
     os.killpg(process.pid, signal.SIGINT)
     os.kill(worker, signal.SIGCONT)
@@ -126,3 +126,18 @@ def test_a_terminal_that_hangs_up_saves_and_leaves_no_worker(undisturbed, capsys
     assert command("status", "results/tiny") == 0 and "1 stopped" in capsys.readouterr().out
     assert run("tiny.yaml") == 0
     assert outputs("results/tiny") == undisturbed
+
+
+@pytest.mark.slow
+def test_a_second_command_waits_for_the_first_and_finishes_its_run_if_that_is_killed(undisturbed):
+    first = start("run", tiny_experiment(**LONG), "--no-figures")
+    wait_until(lambda: saved_step() > 20)
+    family = [psutil.Process(first.pid), *psutil.Process(first.pid).children(recursive=True)]
+    os.kill(claims.current(RUN.path).owner.pid, signal.SIGSTOP)
+    second = start("run", "tiny.yaml", "--no-figures")
+    assert any("Waiting for" in line for line in second.stdout)
+    for process in family:
+        process.kill()
+    first.communicate()
+    second.communicate()
+    assert second.returncode == 0 and outputs("results/tiny") == undisturbed

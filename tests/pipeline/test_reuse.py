@@ -36,9 +36,12 @@ def test_identical_runs_are_taken_over_under_any_name_but_count_once(finished, c
     assert not any(origins(RESULTS).values())
 
 
-def test_a_run_without_its_weights_is_not_taken_over(finished, capsys):
+def test_a_run_without_its_weights_is_taken_over_only_with_the_scores_that_are_needed(finished, capsys):
     source = shutil.copytree(finished, Path("source"), ignore=shutil.ignore_patterns("weights-*"))
-    assert run(tiny_experiment(designs=["projection"], seeds=[0]), "--reuse", source) == 0
+    assert run(tiny_experiment(designs=["projection"], seeds=[0]), "--reuse", source, "--out", "same") == 0
+    assert origins("same") == {("projection", 0): "source"}
+    assert bench.load_results("same")["fid"][0] == bench.load_results(source)["fid"][2]
+    assert run("tiny.yaml", "eval.samples=40", "--reuse", source) == 0
     assert "none of the runs to train has a match" in capsys.readouterr().err
     assert "not a results folder" in refusal(capsys, run("tiny.yaml", "--reuse", "nowhere"))
 

@@ -129,7 +129,7 @@ def test_it_resumes_from_the_top_folders_file_or_from_a_scenarios(copied, capsys
 
 
 def test_the_top_folders_file_leaves_each_backbone_its_own_recipe(monkeypatch):
-    monkeypatch.setattr("bench.pipeline.command.run_plan", lambda *_: 0)
+    monkeypatch.setattr("bench.pipeline.command.run_plan", lambda *_: {})
     file = tiny_experiment(scenarios={"sngan": {}, "dcgan": {"model.backbone": "dcgan"}})
     assert run(file) == 0
     again = specs_of("results/tiny/experiment.yaml")

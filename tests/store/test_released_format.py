@@ -1,7 +1,8 @@
 """Folders in each results format. They were written by the code of their time, and are never regenerated.
 
 format_1/ and format_2/ each have one finished run, and one that was stopped.
-format_3/ has a paused run on a value with a user's metric, a pruned search, and seeds in rounds.
+format_3/ has a paused run on a value with a user's metric, a pruned search, seeds in rounds,
+and paused runs that rely on every default that format 4 changed.
 """
 
 import shutil
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, command, refusal, run, snapshot, specs_of
+from helpers import ROOT, command, outputs, refusal, run, snapshot, specs_of
 
 import bench
 from bench.backbones import Shape
@@ -123,3 +124,26 @@ def test_format_3_keeps_its_pruning_and_its_verdict(format_3):
         before = snapshot(format_3 / name / "runs")
         assert run(format_3 / name / "experiment.yaml") == 0
         assert snapshot(format_3 / name / "runs") == before
+
+
+@pytest.mark.parametrize("file", ["old/defaults.yaml", "old/results/defaults/experiment.yaml"])
+def test_format_3_goes_on_with_the_defaults_that_it_began_with(format_3, file):
+    """The expected values are those of the same runs, finished by the release that began them."""
+    folder = format_3 / "defaults"
+    assert run(file, "stop_at=null", "--out", folder) == 0
+    results = bench.load_results(folder)
+    assert results["protocol"].tolist() == ["53be8118", "b7825901"]
+    assert results["fid"].tolist() == pytest.approx([13.934767, 20.871922], rel=2e-3)
+    last = bench.load_losses(folder).groupby("scenario")["discriminator"].last()
+    assert last.tolist() == pytest.approx([3.31774, 3.08606], rel=1e-3)
+    before = outputs(folder / "classes")
+    assert run(file, "stop_at=null", "--out", folder) == 0 and outputs(folder / "classes") == before
+
+
+def test_a_new_folder_gets_the_new_defaults_unless_it_takes_over_older_runs(format_3):
+    small = ["old/defaults.yaml", "scenarios=[classes]", "stop_at=4"]
+    assert run(*small, "--out", "new") == 0
+    assert run(*small, "--out", "joined", "--reuse", format_3 / "defaults") == 0
+    new, joined = (ResultsFolder(Path(name, "classes")).run("projection", 0).record() for name in ("new", "joined"))
+    assert new.settings["train"]["ema_correction"] and not new.reused_from
+    assert not joined.settings["train"]["ema_correction"] and joined.reused_from == "defaults/classes"

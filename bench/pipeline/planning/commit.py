@@ -1,5 +1,6 @@
 """Write a plan into its results folder: the manifest, the experiment file, and a record for each new run."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,20 +9,24 @@ import numpy as np
 from bench.common.errors import BadInput
 from bench.common.files import write_file
 from bench.common.progress import console
+from bench.common.written_files import is_as_signed, signed
 from bench.conditions.registry import kind_of
 from bench.config import yaml_files
-from bench.config.load import LoadedExperiment
+from bench.config.load import LoadedExperiment, with_defaults
+from bench.config.private_settings import read_saved, without_private
 from bench.config.saved_experiment import settings_to_save, with_earlier_runs
+from bench.config.settings import EvalSettings
 from bench.config.specs import RunSpec
 from bench.config.yaml_files import with_paths_moved
 from bench.data.dataset import Dataset
+from bench.data.images import save_grid
 from bench.data.prepare import dataset_title
 from bench.evaluation.classifier_cache import classifier_key
 from bench.metrics.catalog import TestName
 from bench.pipeline.planning.plan import Action, Plan
 from bench.pipeline.planning.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
-from bench.store.folder import Manifest, ResultsFolder
+from bench.store.folder import Manifest, ResultsFolder, set_aside
 from bench.store.run_folder import JsonObject, RunFolder, RunRecord
 
 
@@ -34,10 +39,10 @@ def folders_test(folder: ResultsFolder) -> TestName:
     return "moderated"
 
 
-def commit_scenarios(experiment: LoadedExperiment, top: ResultsFolder) -> None:
+def commit_scenarios(experiment: LoadedExperiment, top: ResultsFolder, trains: bool) -> None:
     """The top folder lists the scenarios, and keeps the experiment file that runs them all."""
     if names := [part.scenario.folder_name for part in experiment.parts if part.scenario]:
-        _write_experiment(top, experiment)
+        _write_experiment(top, experiment, trains)
         top.list_scenarios(names)
 
 
@@ -45,7 +50,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
     experiment = plan.experiment
     folder, settings, dataset = inputs.folder, experiment.settings, Dataset.open(inputs.data)
     if plan.set_aside:
-        console.print(f"Set the old runs aside in {folder.set_aside(plan.set_aside)}")
+        console.print(f"Set the old runs aside in {folder.set_aside_runs(plan.set_aside)}")
     earlier = folder.manifest() if folder.exists() else None
     before = earlier.variants if earlier else {}
     # A search's ranges are kept for as long as the folder holds its trials.
@@ -63,13 +68,14 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
     if dataset.condition:  # the report describes the condition without importing its kind, which needs torch
         described["condition"] = dataset.condition | {
             "cases": list(kind.cases(lambda: dataset)),
-            "caption": kind.caption,
+            "caption": kind.caption if inputs.shows_images else "",
         }
     scenario = earlier.scenario if earlier and folder.top != folder else {}  # when its own experiment.yaml is run
     if experiment.scenario:
         overrides = with_paths_moved(experiment.scenario.overrides, lambda path: Path(path).name)
         scenario = {"name": experiment.scenario.name, "overrides": overrides}
-    _write_experiment(folder, experiment)
+    also = [*(earlier.also if earlier else []), *(space.evaluation for space in inputs.also)]
+    _write_experiment(folder, experiment, plan.trains)
     folder.write_manifest(
         Manifest(
             dataset=described | ({"warnings": inputs.warnings} if inputs.warnings else {}),
@@ -87,12 +93,16 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
             pruned=[variant for variant in (earlier.pruned if earlier else []) if variant not in variants]
             + plan.schedule.pruned,
             looks=plan.schedule.looks,
-            also=[space.evaluation for space in inputs.also],
+            also=[key for key in dict.fromkeys(also) if key != inputs.evaluation],
             own_metrics=(earlier.own_metrics if earlier else {})
             | {name: metric for name, metric in inputs.metrics.items() if metric.source},
             defaults=experiment.defaults,
         )
     )
+    if inputs.shows_images:
+        save_grid(folder.real_images_file, kind.real_tiles(dataset))
+    else:
+        folder.real_images_file.unlink(missing_ok=True)
     networks = [each.weights.plugin for each in inputs.spaces() if each.weights and each.weights.plugin]
     for plugin in (*inputs.own_metrics.values(), *networks):
         folder.keep_sources(plugin.hash, plugin.sources)
@@ -104,7 +114,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
             run.rewind(0)
             run.write_record(_new_record(spec, dict(kind.dataset)))
         if source := plan.reused.get((spec.variant, spec.seed)):
-            _take_over(source, run, spec, classifier_key(dataset, settings.eval.judge))
+            _take_over(source, run, spec, inputs, classifier_key(dataset, settings.eval.judge))
     for key, record in plan.records.items():
         if record.status == "finished" and not settings.keep_checkpoint:
             folder.run(*key).drop_checkpoints()
@@ -131,20 +141,22 @@ def _amend_records(plan: Plan) -> None:
         run.write_record(record)
 
 
-def _take_over(source: RunFolder, run: RunFolder, spec: RunSpec, classifier: str) -> None:
-    """Copy a run. Its evaluation classifier comes too, since one that is trained again on a GPU would differ."""
+def _take_over(source: RunFolder, run: RunFolder, spec: RunSpec, inputs: TaskInputs, classifier: str) -> None:
+    """Copy a run. A folder without a protocol adopts the run's, since a classifier that is trained again may differ."""
     theirs, ours, record = ResultsFolder.holding(source), ResultsFolder.holding(run), source.record()
     assert record is not None
-    if theirs.classifier_file(classifier).exists() and not any(
-        part.has_classifier() for part in (ours.top, *ours.top.parts())
-    ):
-        write_file(ours.classifier_file(classifier), theirs.classifier_file(classifier).read_bytes())
+    if not ours.has_classifier():
+        if file := theirs.classifier_that_scored(classifier):
+            write_file(ours.classifier_file(classifier), file.read_bytes())
+        for key in (space.evaluation for space in inputs.spaces()):
+            if evaluation := theirs.evaluation(key):
+                ours.write_evaluation(key, evaluation["protocol"], evaluation["real"])
     source.copy_to(run)
     origin = record.reused_from or theirs.full_name
     run.write_record(replace(record, label=spec.label, variant=spec.variant, swept=spec.swept, reused_from=origin))
 
 
-def _write_experiment(folder: ResultsFolder, experiment: LoadedExperiment) -> None:
+def _write_experiment(folder: ResultsFolder, experiment: LoadedExperiment, trains: bool) -> None:
     """The folder's experiment file lists every design and seed that the folder holds, not only this command's."""
     raw = settings_to_save(experiment, folder.path)
     labels, seeds = set(), set()
@@ -154,17 +166,18 @@ def _write_experiment(folder: ResultsFolder, experiment: LoadedExperiment) -> No
         labels |= {variants[variant]["label"] for variant, _ in stored if variant in variants}
         seeds |= {seed for _, seed in stored}
     if folder.experiment_file.exists():
-        try:
-            raw = with_earlier_runs(raw, yaml_files.read_mapping(folder.experiment_file), labels, seeds)
-        except (BadInput, LookupError, TypeError, AttributeError):
-            kept = folder.experiment_file.replace(folder.experiment_file.with_suffix(".yaml.damaged"))
-            console.print(
-                f"warning: {folder.experiment_file} was damaged, and is now {kept.name}; the new file lists only "
-                "the designs and seeds of this command"
-            )
+        with suppress(BadInput, LookupError, TypeError, AttributeError):  # a damaged file is set aside below
+            earlier = with_defaults(read_saved(folder), experiment.defaults)
+            raw = with_earlier_runs(raw, earlier, labels, seeds)
+            if not trains:  # only training stores the weights that an evaluation needs
+                raw["eval"] = raw["eval"] | {"every": earlier["eval"].get("every", EvalSettings().every)}
+        if not is_as_signed(folder.experiment_file, "bench.run"):
+            place = set_aside([folder.experiment_file], folder.path)
+            console.print(f"{folder.experiment_file} is written anew; the file that was there is now in {place}")
     if raw["baseline"] not in [entry["label"] for entry in raw["designs"]]:  # it was left out, and has no runs here
         raw["baseline"] = None
-    write_file(folder.experiment_file, yaml_files.dump(raw))
+    folder.top.hide_private_files_from_git()
+    write_file(folder.experiment_file, signed(yaml_files.dump(without_private(raw, folder)), "bench.run"))
 
 
 def _new_record(spec: RunSpec, dataset: JsonObject) -> RunRecord:

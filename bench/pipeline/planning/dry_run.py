@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from bench.common.errors import BadInput
 from bench.common.settings_text import flatten, show
 from bench.config import yaml_files
 from bench.config.load import LoadedExperiment
 from bench.data.dataset import Dataset
 from bench.device_check.memory import describe_memory
+from bench.evaluation.feature_spaces import is_at_hand
 from bench.pipeline.planning.plan import Plan, Requests, gather, make_plan
 from bench.pipeline.planning.resolve_specs import Datasets, likely_shape, shape_of, try_networks
 from bench.pipeline.planning.reuse import with_reuse
@@ -57,7 +57,7 @@ def _preview_part(plan: Plan, dataset: Dataset | None, gap: str, shared: dict[st
         f"{plan.summary()}. G and D are the networks' parameters, at {shape.described()}. "
         "After them comes the memory that a training step needs.",
         *plan.notes,
-        *harmful_settings(plan.to_train, dataset, plan.experiment.settings.eval.judge),
+        *harmful_settings(plan.to_train, dataset),
     ]
     if looks := plan.schedule.looks:
         lines.append(f"Seeds are added in rounds, with looks at {', '.join(map(str, looks.counts))} seeds.")
@@ -73,19 +73,10 @@ def _keys(values: dict[str, Any]) -> str:
 def _at_hand(
     experiment: LoadedExperiment, folder: ResultsFolder, datasets: Datasets
 ) -> tuple[Dataset | None, TaskInputs | None, str]:
-    """The data, the tasks' inputs, and what is missing. Nothing is downloaded for a folder that is still new."""
+    """The data, the tasks' inputs, and what is missing. Nothing is downloaded."""
     settings = experiment.settings
     dataset = datasets.local(settings.dataset)
     missing = [] if dataset else [settings.dataset.path or f"the {settings.dataset.name} data"]
-    for space in (settings.eval.space, *settings.eval.also_features):
-        has_weights = Path(space.weights).exists() if space.weights else space.name == "judge"
-        missing += [] if has_weights else [space.weights or f"the {space.name} weights"]
-    if missing and not folder.exists():
-        return dataset, None, " and ".join(missing)
-    try:
-        inputs = gather(experiment, folder.path, datasets)
-    except BadInput as error:
-        if not missing:
-            raise
-        return dataset, None, f"{' and '.join(missing)} ({error})"
-    return Dataset.open(inputs.data), inputs, ""
+    spaces = (settings.eval.space, *settings.eval.also_features)
+    missing += [space.weights or f"the {space.name} weights" for space in spaces if not is_at_hand(space)]
+    return dataset, None if missing else gather(experiment, folder.path, datasets), " and ".join(missing)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
+from bench.common.progress import counted
 from bench.common.provenance import code_version
 from bench.config.load import LoadedExperiment
 from bench.config.specs import RunSpec
@@ -19,7 +20,7 @@ from bench.launch.slurm.scheduler import Queue
 from bench.launch.task import Task
 from bench.metrics.catalog import Kinds, lacking
 from bench.pipeline.planning import stored_runs
-from bench.pipeline.planning.resolve_specs import Datasets, shape_of, try_networks
+from bench.pipeline.planning.resolve_specs import Datasets, loaded_weights, shape_of, try_networks
 from bench.pipeline.planning.schedule import Schedule, next_round
 from bench.pipeline.planning.stored_runs import Key
 from bench.pipeline.tasks import AddedSpace, PreparationInputs, TaskInputs
@@ -72,6 +73,7 @@ class Plan:
     set_aside: list[str]  # variants
     damage: list[str]  # for each damaged run, the cause and the remedy
     notes: list[str]
+    spaces: dict[str, Kinds]  # the metrics to measure, by the key of each feature space's evaluation
     reused: dict[Key, RunFolder] = field(default_factory=dict)  # the source of each run that is taken over
 
     def runs(self, *wanted: Action) -> list[RunSpec]:
@@ -80,6 +82,11 @@ class Plan:
     @property
     def to_train(self) -> list[RunSpec]:
         return self.runs(*TO_TRAIN)
+
+    @property
+    def trains(self) -> bool:
+        """Whether any run is still to be trained, by this command or by another."""
+        return bool(self.runs(*TO_TRAIN, Action.HELD))
 
     @property
     def to_do(self) -> list[RunSpec]:
@@ -105,8 +112,9 @@ class ExperimentPlan:
         return any(plan.to_do for plan, _ in self.parts)
 
     @property
-    def has_held_runs(self) -> bool:
-        return any(plan.held for plan, _ in self.parts)
+    def held_folders(self) -> list[Path]:
+        """Those of the runs that another command or a job is working on."""
+        return [own.folder.run(spec.variant, spec.seed).path for plan, own in self.parts for spec in plan.held]
 
     @property
     def damaged(self) -> int:
@@ -128,7 +136,8 @@ class ExperimentPlan:
     def preparation(self) -> PreparationInputs | None:
         """The preparation that the runs still need, if any."""
         needed = [inputs for plan, inputs in self.parts if plan.to_do]
-        return None if all(map(is_prepared, needed)) else PreparationInputs(folders=needed)
+        precisions = sorted({spec.train.precision for plan, _ in self.parts for spec in plan.to_train})
+        return None if all(map(is_prepared, needed)) else PreparationInputs(folders=needed, precisions=precisions)
 
 
 def gather(experiment: LoadedExperiment, results: Path, datasets: Datasets) -> TaskInputs:
@@ -145,6 +154,7 @@ def gather(experiment: LoadedExperiment, results: Path, datasets: Datasets) -> T
         key = digest(protocol.requested(dataset, own, weights))
         spaces.setdefault(key, AddedSpace(eval=own, weights=weights, evaluation=key))
     main, *also = spaces.values()
+    rows = {spec.variant: spec for spec in experiment.specs}
     return TaskInputs(
         results=results.resolve(),
         data=dataset.folder,
@@ -154,6 +164,8 @@ def gather(experiment: LoadedExperiment, results: Path, datasets: Datasets) -> T
         checkpoint_seconds=settings.checkpoint_seconds,
         code=code_version(),
         warnings=tuple(dataset.warnings),
+        shows_images=settings.dataset.shows_images,
+        loaded_weights={variant: loaded_weights(spec, shape_of(dataset)) for variant, spec in rows.items()},
         check=settings.check,
         tensorboard=settings.tensorboard,
         keep_checkpoint=settings.keep_checkpoint,
@@ -171,6 +183,9 @@ def make_plan(experiment: LoadedExperiment, folder: ResultsFolder, inputs: TaskI
     on_disk, damage = stored_runs.read_records(folder, set_aside) if fingerprint else ({}, {})
     schedule = next_round(experiment, folder, evaluation, set_aside)
     specs = [stored_runs.with_initial_weights(spec, on_disk.get((spec.variant, spec.seed))) for spec in schedule.specs]
+    stored_weights = {variant: record.settings.get("loaded_weights", "") for (variant, _), record in on_disk.items()}
+    weights = inputs.loaded_weights if inputs else stored_weights
+    specs = [spec.model_copy(update={"loaded_weights": weights.get(spec.variant, "")}) for spec in specs]
     records, notes = stored_runs.with_edits_accepted(specs, on_disk, asked.accept), list[str]()
     if experiment.is_saved:
         specs, notes = stored_runs.as_stored(specs, folder, records)
@@ -197,8 +212,9 @@ def make_plan(experiment: LoadedExperiment, folder: ResultsFolder, inputs: TaskI
         if action in TO_DO and (run.path.resolve(), spec.until) in asked.attempted:
             action = Action.FAILED
         actions.append((spec, action))
+    notes += _unscored_steps(folder, records, experiment.settings.eval.every)
     damaged = [damage[spec.variant, spec.seed] for spec, action in actions if action == Action.DAMAGED]
-    return Plan(experiment, folder, fingerprint, schedule, actions, records, set_aside, damaged, notes)
+    return Plan(experiment, folder, fingerprint, schedule, actions, records, set_aside, damaged, notes, spaces)
 
 
 def _action(
@@ -220,6 +236,20 @@ def _action(
     return Action.TRAIN
 
 
+def _unscored_steps(folder: ResultsFolder, records: dict[Key, RunRecord], every: int) -> list[str]:
+    """A note if eval.every names steps that runs have passed without storing their weights."""
+    passed = 0
+    for key, record in records.items():
+        run = folder.run(*key)
+        stored = {*run.weight_steps(), *(row["step"] for row in run.scores())}
+        passed += record.status != "diverged" and not stored.issuperset(range(every, record.step + 1, every))
+    note = (
+        f"eval.every={every} adds no earlier points to {counted(passed, 'stored run')}, because a run stores its "
+        "weights only where it is evaluated. For those points, train again with --redo or in another --out folder."
+    )
+    return [note] if passed else []
+
+
 def _variants_to_redo(
     experiment: LoadedExperiment, folder: ResultsFolder, labels: Sequence[str], queue: Queue
 ) -> list[str]:
@@ -237,7 +267,7 @@ def _require_weights(run: RunFolder, record: RunRecord) -> None:
     if record.step not in run.weight_steps():
         raise BadInput(
             f"{run.path} lacks scores for these eval settings, and its weights are absent (they are not kept in "
-            f"git); run the folder's own experiment.yaml, use --out for another folder, "
+            f"git); keep the eval settings of the folder's own experiment.yaml, use --out for another folder, "
             f"or --redo {shlex.quote(record.label)}"
         )
 

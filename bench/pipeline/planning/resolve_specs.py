@@ -1,8 +1,8 @@
 """Complete an experiment's runs with their backbones' defaults, and test that their networks can be built."""
 
+import itertools
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 
@@ -11,19 +11,20 @@ from bench.backbones.networks import build_networks, with_recipe
 from bench.common.errors import BadInput, first_line
 from bench.common.hardware import without_memory
 from bench.common.progress import terminal_progress
+from bench.common.tensor_files import checksum
 from bench.conditions.registry import KINDS
 from bench.config.dataset_settings import DatasetSettings
 from bench.config.load import LoadedExperiment
 from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
-from bench.data.prepare import load_dataset
+from bench.data.prepare import is_at_hand, load_dataset
 from bench.device_check.cost import DataSize
+from discriminators import Frozen
 from discriminators.condition import CLASS, IMAGE, Condition
 from discriminators.contract import ADVERSARIAL, CannotPair
 
 MAX_PARAMETERS = 10**9
 PROBE_IMAGES = 8
-RELEASED_LOSSES = ("hinge", "logistic")  # not checked, since designs written for earlier releases may hard-code them
 
 Sizes = dict[str, int]  # each network's number of parameters
 
@@ -35,6 +36,8 @@ def resolved(experiment: LoadedExperiment) -> LoadedExperiment:
     dataset, variants = experiment.settings.dataset, {}
     for spec in {spec.variant: spec for spec in experiment.specs}.values():
         variants[spec.variant] = with_recipe(spec, dataset.resolution)
+        if not dataset.keeps_condition_when_mirrored:
+            variants[spec.variant] = _without_mirroring(variants[spec.variant])
         if refusal := KINDS[dataset.condition].refusal(variants[spec.variant].train):
             raise BadInput(f"train.{refusal}")
         if (ranks := experiment.settings.gpus_per_run) > 1:
@@ -42,6 +45,10 @@ def resolved(experiment: LoadedExperiment) -> LoadedExperiment:
     try_networks(list(variants.values()), likely_shape(dataset))
     specs = [variants[spec.variant].model_copy(update={"seed": spec.seed}) for spec in experiment.specs]
     return replace(experiment, specs=specs)
+
+
+def _without_mirroring(spec: RunSpec) -> RunSpec:
+    return spec.model_copy(update={"train": spec.train.model_copy(update={"flips": False, "mirror": None})})
 
 
 def _for_ranks(spec: RunSpec, ranks: int) -> RunSpec:
@@ -101,8 +108,7 @@ class Datasets:
 
     def local(self, settings: DatasetSettings) -> Dataset | None:
         """Load the dataset if that needs no download; otherwise return None."""
-        at_hand = Path(settings.path).exists() if settings.path else settings.name == "digits"
-        return self.load(settings) if at_hand else None
+        return self.load(settings) if is_at_hand(settings) else None
 
 
 def try_networks(specs: list[RunSpec], shape: Shape) -> dict[str, Sizes]:
@@ -114,10 +120,26 @@ def try_networks(specs: list[RunSpec], shape: Shape) -> dict[str, Sizes]:
         key = f"{networks}{[plugin and plugin.hash for plugin in (spec.plugin, spec.backbone_plugin)]}"
         if key not in tried:
             tried[key] = _sizes(spec, shape)
-            if spec.train.loss not in RELEASED_LOSSES:
+            if spec.train.loss != "hinge":  # a design may compute the default loss itself
                 require_configured_loss(spec, shape)
         sizes[spec.variant] = tried[key]
     return sizes
+
+
+def loaded_weights(spec: RunSpec, shape: Shape) -> str:
+    """A hash of the weights that a user's code loads. They are those that no seed changes, except zeros and ones."""
+
+    def weights(seed: int) -> list[torch.Tensor]:
+        networks = build_networks(spec.model_copy(update={"seed": seed}), shape)
+        modules = [module for network in networks for module in network.modules()]
+        frozen = [module._held[0].state_dict().values() for module in modules if isinstance(module, Frozen)]
+        return list(itertools.chain(*(network.parameters() for network in networks), *frozen))
+
+    if not (spec.plugin or spec.backbone_plugin) or not _sizes(spec, shape):
+        return ""
+    pairs = zip(weights(0), weights(1), strict=False)
+    loaded = [one for one, other in pairs if one.equal(other) and one.ne(0).logical_and(one.ne(1)).any()]
+    return checksum({str(index): tensor.contiguous() for index, tensor in enumerate(loaded)})[:16] if loaded else ""
 
 
 def _sizes(spec: RunSpec, shape: Shape) -> Sizes:
@@ -163,6 +185,5 @@ def require_configured_loss(spec: RunSpec, shape: Shape) -> None:
     for method in (method for method, follows in used.items() if not follows):
         raise BadInput(
             f"train.loss: {spec.label}'s {method} does not call super().{method} on its own logits, so it "
-            f"ignores the setting {spec.train.loss}; call it, or set designs.{spec.label}.train.loss to hinge or "
-            "logistic, whichever it computes"
+            f"ignores the setting {spec.train.loss}; call it, or declare replaces_adversarial_loss = True in its class"
         )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from bench.analysis.differences import Settings
 from bench.common.files import digest
 from bench.config.specs import RunSpec
+from bench.metrics.catalog import lacking
 from bench.pipeline.planning.plan import TO_TRAIN, Action, Plan, Requests
 from bench.pipeline.planning.stored_runs import asked_identity, read_records, stored_identity
 from bench.store.folder import ResultsFolder, find_folders
@@ -38,7 +39,7 @@ def with_reuse(plans: Sequence[Plan], asked: Requests) -> list[Plan]:
         actions, reused = list(plan.actions), {}
         for index, key in own.items():
             spec = actions[index][0]
-            if source := next((run for run, record in sources.get(key, []) if _serves(run, record, spec)), None):
+            if source := next((run for run, record in sources.get(key, []) if _serves(run, record, spec, plan)), None):
                 actions[index], reused[spec.variant, spec.seed] = (spec, Action.REUSE), source
             elif (key, spec.until) in trained:
                 actions[index] = spec, Action.WAIT
@@ -46,9 +47,10 @@ def with_reuse(plans: Sequence[Plan], asked: Requests) -> list[Plan]:
         origins = dict.fromkeys(str(ResultsFolder.holding(run).path) for run in reused.values())
         notes = [f"The identical runs are in {', '.join(origins)}."] if reused else []
         changed.append(replace(plan, actions=actions, reused=reused, notes=plan.notes + notes))
-    if given and not asked.attempted and not any(plan.reused for plan in changed):
+    has_reused = any(record.reused_from for plan in plans for record in plan.records.values())
+    if given and not (asked.attempted or has_reused or any(plan.reused for plan in changed)):
         changed[0].notes.append(
-            "--reuse: none of the runs to train has a match there that has ended and has its weights."
+            "--reuse: none of the runs to train has a match there that has ended, with its weights or these scores."
         )
     return changed
 
@@ -69,11 +71,23 @@ def _replaceable(plan: Plan, redone: Sequence[str]) -> Iterator[tuple[int, str]]
             yield index, key
 
 
-def _serves(run: RunFolder, record: RunRecord, spec: RunSpec) -> bool:
+def _serves(run: RunFolder, record: RunRecord, spec: RunSpec, plan: Plan) -> bool:
     """Divergence is taken over too, since it is that run's result."""
     if record.status == "diverged":
         return record.step <= spec.until
-    return record.status in SCORED and {spec.until, record.step} <= set(run.weight_steps())
+    has_weights = {spec.until, record.step} <= set(run.weight_steps())
+    return record.status in SCORED and (has_weights or (record.step == spec.until and _has_scores(run, record, plan)))
+
+
+def _has_scores(run: RunFolder, record: RunRecord, plan: Plan) -> bool:
+    """Whether the run needs no weights, because it was scored under the protocols that the plan has or can adopt."""
+    theirs, ours = ResultsFolder.holding(run), plan.folder
+    for key, metrics in plan.spaces.items():
+        protocol = (theirs.evaluation(key) or {}).get("protocol")
+        is_shared = protocol == own["protocol"] if (own := ours.evaluation(key)) else not ours.has_classifier()
+        if not is_shared or lacking(metrics, run.scores_at(record.step, protocol)):
+            return False
+    return True
 
 
 def _key(identity: Settings, seed: int) -> str:

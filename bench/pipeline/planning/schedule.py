@@ -12,6 +12,7 @@ from bench.analysis.significance import tests_on
 from bench.common.errors import BadInput
 from bench.config.load import LoadedExperiment
 from bench.config.search import is_pruned
+from bench.config.settings import Experiment
 from bench.config.specs import RunSpec
 from bench.metrics.catalog import primary_of
 from bench.store.folder import Looks, ResultsFolder
@@ -37,8 +38,7 @@ def next_round(
     metric = primary_of(experiment.metrics, settings.primary_metric)
     if (adaptive or prunes) and metric is None:
         raise BadInput("eval.metrics: adaptive and search.prune need a metric that ranks designs, such as fid")
-    looks = plan_looks(settings.seeds, adaptive.max_seeds, adaptive.margin, settings.tuning.seeds) if adaptive else None
-    specs = _with_added_seeds(experiment, folder, looks, metric, evaluation, set_aside)
+    specs, looks = _with_added_seeds(experiment, folder, metric, evaluation, set_aside)
     halving = (
         _halving(experiment, specs, folder, metric, evaluation, set_aside) if prunes and metric else Halving({}, [])
     )
@@ -53,29 +53,29 @@ def next_round(
 def _with_added_seeds(
     experiment: LoadedExperiment,
     folder: ResultsFolder,
-    looks: Looks | None,
     metric: str | None,
     evaluation: str | None,
     set_aside: Collection[str],
-) -> list[RunSpec]:
-    settings, specs = experiment.settings, experiment.specs
-    if not folder.exists() or not (looks or folder.manifest().looks):
-        return specs
+) -> tuple[list[RunSpec], Looks | None]:
+    """From the first look on, the folder's plan holds. Designs and seeds may join it, but they change no verdict."""
+    settings, specs, adaptive = experiment.settings, experiment.specs, experiment.settings.adaptive
+    if not folder.exists() or not (adaptive or folder.manifest().looks):
+        return specs, _first_plan(settings)
     results = read_results(folder)
     stored, rows = results.manifest, {spec.variant: spec for spec in specs}
     comparison = build_comparisons([replace(results, manifest=replace(stored, stop_at=None))], Choices())[0]
     elsewhere = f"use --out for a new folder, where --reuse {shlex.quote(str(folder.top.path))} takes over these runs"
     tests = tests_on(comparison, comparison.primary) if comparison.primary else []
-    if not (stored.looks and tests):
-        listed = {(spec.variant, spec.seed) for spec in specs}
+    listed = {(spec.variant, spec.seed) for spec in specs}
+    if not ((looks := stored.looks) and tests):
+        looks = _first_plan(settings)
         unlisted = [run for run in results.runs if run.record and run.folder.key not in listed]
         if looks and unlisted and (looks != stored.looks or rows.keys() != stored.planned.keys()):
             raise BadInput(f"adaptive: {unlisted[0].folder.path} is not listed; list it too, or {elsewhere}")
-        return specs
+        return specs, looks
     # A verdict holds at the 5% level only if none of this was chosen after seeing results.
     changed = {
-        "adaptive or seeds": looks != stored.looks,
-        "designs": rows.keys() != stored.planned.keys() or bool(set_aside),
+        "adaptive": not adaptive or (adaptive.max_seeds, adaptive.margin) != (looks.counts[-1], looks.margin),
         "baseline": settings.baseline != stored.baseline,
         "primary_metric": (metric, experiment.metrics.get(metric or "")) != (comparison.primary, tests[0].kind),
         "test": settings.test not in (None, stored.test),
@@ -84,14 +84,35 @@ def _with_added_seeds(
     }
     for what in filter(changed.get, changed):
         raise BadInput(f"{what}: cannot change in {folder.path}, where adaptive has taken its first look; {elsewhere}")
-    wanted = seeds_wanted(tests, stored.looks)
-    added = [(index, seed) for index, seed in enumerate(stored.looks.seeds) if seed not in settings.seeds]
+    if {row.variant for test in tests for row in (test.row, test.against)} & set(set_aside):
+        raise BadInput(f"--redo: adaptive has already tested that design in {folder.path}; {elsewhere}")
+    if joining := [variant for variant in rows if variant not in stored.variants]:
+        looks = replace(looks, later=[*looks.later, joining])
+    # A test gets further seeds only if both its rows can have them, so an unlisted baseline is never trained.
+    wanted = dict.fromkeys(rows, looks.counts[0])
+    stored_runs = {run.folder.key for run in results.runs if run.record}
+    for test in tests:
+        seeds = seeds_wanted([test], looks)
+        needed = [(variant, seed) for variant, count in seeds.items() for seed in looks.seeds[:count]]
+        has_both = all(variant in rows or (variant, seed) in stored_runs for variant, seed in needed)
+        for variant in seeds.keys() & rows.keys():
+            wanted[variant] = max(wanted[variant], seeds[variant] if has_both else looks.counts[test.look])
     return specs + [
         spec.model_copy(update={"seed": seed})
-        for index, seed in added
+        for index, seed in enumerate(looks.seeds)
         for spec in rows.values()
-        if index < wanted.get(spec.variant, 0)
-    ]
+        if index < wanted[spec.variant] and (spec.variant, seed) not in listed
+    ], looks
+
+
+def _first_plan(settings: Experiment) -> Looks | None:
+    if not (adaptive := settings.adaptive):
+        return None
+    if not 2 <= len(settings.seeds) <= adaptive.max_seeds:
+        raise BadInput(
+            f"seeds: adaptive starts with the listed seeds; list from 2 to adaptive.max_seeds ({adaptive.max_seeds})"
+        )
+    return plan_looks(settings.seeds, adaptive.max_seeds, adaptive.margin, settings.tuning.seeds)
 
 
 def _halving(

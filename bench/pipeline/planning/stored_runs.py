@@ -9,7 +9,7 @@ from typing import Any
 from bench.analysis.differences import DATA, SOURCES, Settings, code_of, identity
 from bench.common.errors import BadInput, Damaged
 from bench.common.settings_text import show
-from bench.config.plugins import Plugin
+from bench.config.plugins import Plugin, origin_file
 from bench.config.schema import validate
 from bench.config.settings import NOT_STORED, ModelSettings, TrainSettings
 from bench.config.specs import InitialWeights, RunSpec
@@ -80,12 +80,17 @@ def with_edits_accepted(
     specs: list[RunSpec], records: dict[Key, RunRecord], labels: Collection[str]
 ) -> dict[Key, RunRecord]:
     """The records of these designs as if their runs had been made with the user's present code."""
-    present = {spec.variant: spec.settings() for spec in specs if spec.label in labels}
+    present = {spec.variant: spec.settings() for spec in specs}
     accepted = {}
-    for key, record in records.items():
-        hashes = {name: value for name, value in present.get(key[0], {}).items() if name in SOURCES}
-        if hashes.keys() <= record.settings.keys() and (settings := record.settings | hashes) != record.settings:
-            accepted[key] = replace(record, settings=settings, earlier_code=[*record.earlier_code, code_of(record)])
+    for key, record in ((key, record) for key, record in records.items() if key[0] in present):
+        hashes = {name: value for name, value in present[key[0]].items() if name in SOURCES}
+        settings = {name: value for name, value in record.settings.items() if name not in SOURCES} | hashes
+        if "loaded_weights" in hashes:  # a run that did not record them is taken to have had the present ones
+            record = replace(record, settings={"loaded_weights": hashes["loaded_weights"]} | record.settings)
+        is_same_kind = all((name in hashes) == (name in record.settings) for name in ("source", "backbone_source"))
+        if record.label in labels and is_same_kind and settings != record.settings:
+            record = replace(record, settings=settings, earlier_code=[*record.earlier_code, code_of(record)])
+        accepted[key] = record
     return records | accepted
 
 
@@ -205,11 +210,16 @@ def _stored_spec(spec: RunSpec, run: RunFolder, record: RunRecord) -> RunSpec:
     update["train"] = validate(TrainSettings, train, f"{run.path}: train")
     if record.seed == spec.seed and (record.init or {}).get("sha256") != (spec.init and spec.init.sha256):
         update["init"] = _stored_initial_weights(record) if record.init else None
-    if spec.plugin and spec.plugin.file in (sources := run.sources("design")):
-        update["plugin"] = Plugin(file=spec.plugin.file, class_name=stored["design"], sources=sources)
-    if record.backbone_file in (sources := run.sources("backbone")):
-        name = stored["model"]["backbone"]
-        update["backbone_plugin"] = Plugin(file=record.backbone_file, class_name=name, sources=sources)
+    backbone = stored["model"]["backbone"]
+    copies = {
+        ("plugin", "source"): (spec.plugin and spec.plugin.file, stored["design"], run.sources("design")),
+        ("backbone_plugin", "backbone_source"): (record.backbone_file, backbone, run.sources("backbone")),
+    }
+    for (field, hash_key), (file, class_name, sources) in copies.items():
+        plugin = Plugin(file=file or "", class_name=class_name, sources=sources)
+        # Stored code is run only if it is intact, and was once this user's own file.
+        if file in sources and plugin.hash == stored.get(hash_key) and origin_file(plugin).exists():
+            update[field] = plugin
     return spec.model_copy(update=update)
 
 

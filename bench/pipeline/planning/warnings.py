@@ -6,41 +6,35 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from bench.backbones import Shape
-from bench.common.errors import BadInput
 from bench.common.gpus import torch_finds_gpu
 from bench.common.hardware import cpu_has_fast_bf16
 from bench.common.progress import console, duration
 from bench.common.randomness import CPU
 from bench.conditions.registry import kind_of
-from bench.config.settings import JudgeSettings
 from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.device_check.cost import classifier_seconds, scoring_seconds, step_seconds
 from bench.device_check.memory import available_bytes, step_bytes
-from bench.pipeline.planning.resolve_specs import require_configured_loss, shape_of, size_of, try_networks
+from bench.pipeline.planning.resolve_specs import shape_of, size_of, try_networks
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.preparation import is_prepared
 from bench.training.corruption import select
 from bench.training.initial_weights import fresh_layers
 from bench.training.synthetic import set_up, stepper
 
-INITIAL_SHARE = 0.01  # the largest acceptable weight of the initial parameters in the generator's EMA
 IMBALANCE_TOLERANCE = SIZE_TOLERANCE = 1.25
 FEW_IMAGES = 10**6  # skip the time estimate if all runs together see fewer images, and use no pretrained features
 LONG_SECONDS = 3 * 3600
 BF16_WIDTH = 32  # narrower networks spend most of their time outside convolutions, and gain little from bf16
 
 
-def harmful_settings(specs: Sequence[RunSpec], dataset: Dataset | None, judge: JudgeSettings) -> list[str]:
+def harmful_settings(specs: Sequence[RunSpec], dataset: Dataset | None) -> list[str]:
     """List warnings about harmful settings. Each names the designs that it applies to, unless it applies to all."""
     designs: dict[str, dict[str, None]] = {}
     rows = {spec.variant: spec for spec in specs}.values()
     found = [(spec, _about_training(spec)) for spec in rows]
     if dataset:
-        found += [(spec, _about_own_loss(spec, shape_of(dataset))) for spec in rows]
         found += [(spec, _about_networks(spec, dataset)) for spec in rows]
-        found += [(spec, _about_mirrored_vectors(spec, dataset, judge)) for spec in rows]
         found += [(spec, _about_data(spec, dataset)) for spec in specs]
     for spec, warnings in found:
         for warning in warnings:
@@ -54,34 +48,11 @@ def harmful_settings(specs: Sequence[RunSpec], dataset: Dataset | None, judge: J
 
 def _about_training(spec: RunSpec) -> Iterator[str]:
     train = spec.train
-    if (share := train.ema**train.steps) > INITIAL_SHARE:
-        span = 1 - INITIAL_SHARE ** (1 / train.steps)
-        digits = 1 - math.floor(math.log10(span))  # two significant digits of 1 − ema
-        fitting = math.floor((1 - span) * 10**digits) / 10**digits
-        yield (
-            f"with train.ema={train.ema}, {share:.0%} of the averaged generator is still its random initial weights "
-            f"after {train.steps:,} steps, which spoils its samples; set train.ema={fitting} or lower"
-        )
-    mirroring = [f"train.{key}" for key in ("consistency", "ada") if getattr(train, key)]
-    if mirroring and train.mirror and not train.flips:
-        yield (
-            f"images are mirrored by {' and '.join(mirroring)} although train.flips is off, so the generator may learn "
-            "mirrored images; set train.mirror=false for digits, text and other data that is not symmetric"
-        )
     if spec.design_class().mixes_images and train.largest_pass < max(train.batch_size, train.generator_batch_size):
         yield (
             f"train.microbatch={train.microbatch} changes this design's loss, which compares the images of a batch and "
             "now sees only one part of it at a time; use the largest microbatch that fits"
         )
-
-
-def _about_own_loss(spec: RunSpec, shape: Shape) -> Iterator[str]:
-    """Other losses are refused while planning. A design may implement this one itself, or it may ignore the key."""
-    if spec.train.loss == "logistic":
-        try:
-            require_configured_loss(spec, shape)
-        except BadInput as error:
-            yield f"{str(error).partition('; call it')[0]}; its runs are recorded as logistic, so check that they are"
 
 
 def _about_networks(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
@@ -92,12 +63,6 @@ def _about_networks(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
         size = try_networks([spec], shape)[spec.variant].get("discriminator", wanted)
         if not 1 / SIZE_TOLERANCE < size / wanted < SIZE_TOLERANCE:
             yield f"model.discriminator_parameters={wanted:,}: the nearest width gives {size:,} parameters"
-
-
-def _about_mirrored_vectors(spec: RunSpec, dataset: Dataset, judge: JudgeSettings) -> Iterator[str]:
-    for key, flips in (("train.flips", spec.train.flips), ("eval.judge.flips", judge.flips)):
-        if flips and dataset.train.vectors is not None:
-            yield f"{key} keeps a mirrored image's condition, which is wrong if that tells left from right"
 
 
 def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:

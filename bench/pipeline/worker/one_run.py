@@ -74,7 +74,8 @@ def _lead(inputs: TaskInputs, resources: Resources, monitor: Monitor, helpers: H
     seen = select(scorer.dataset.train.labels, spec.train, spec.seed)
     arrived = record.status in SCORED and record.step >= spec.until
     last_step = record.step if arrived else spec.until
-    run = _Run(folder, spec, scorer, also, seen, TensorBoard(folder, inputs.tensorboard), last_step, helpers)
+    board = TensorBoard(folder, inputs.tensorboard)
+    run = _Run(folder, spec, scorer, also, seen, board, last_step, helpers, inputs.shows_images)
     if arrived:
         run.score_stored_weights()
     elif record.status != "diverged":
@@ -93,6 +94,7 @@ class _Run:
     board: TensorBoard
     last_step: int  # where it ends or is paused
     helpers: Helpers
+    shows_images: bool
     scored_steps: set[int] = field(default_factory=set)  # so that a metric that fails is tried once at each step
 
     def train_and_score(self, record: RunRecord, inputs: TaskInputs, monitor: Monitor) -> None:
@@ -126,12 +128,12 @@ class _Run:
 
             callbacks = Callbacks(before_step, self._probe, self._after_losses)
             try:
-                for _ in train(
+                for step in train(
                     trainer, batches, folder, record, callbacks,
                     take_step=take_step, until=spec.until, evaluate_every=inputs.eval.every,
                     checkpoint_seconds=inputs.checkpoint_seconds,
                 ):  # fmt: skip
-                    if spec.init and not (spec.init.file or record.step):
+                    if spec.init and not (spec.init.file or step):
                         raise BadInput(f"train.init: the run must start again, but {spec.init.source} is gone")
                     self.score_stored_weights()
                 record.status = "finished" if record.step == spec.train.steps else "paused"
@@ -168,7 +170,8 @@ class _Run:
             if step == steps[-1]:
                 cases = torch.stack(list(kind.cases(lambda: scorer.dataset).values()))
                 tiles = grid(generator, spec.seed, kind.encode(cases), GRID_COLUMNS)
-                save_grid(folder.samples_file, kind.with_context(tiles, lambda: scorer.dataset))
+                tiles = kind.with_context(tiles, lambda: scorer.dataset) if self.shows_images else tiles
+                save_grid(folder.samples_file, tiles)
                 self.board.add_picture(step, folder.samples_file)
             for each, own in scores.items():
                 folder.add_scores(step, each.protocol, own)

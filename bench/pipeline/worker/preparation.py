@@ -1,17 +1,15 @@
 """The preparation that all runs share: training the evaluation classifier, and computing the real images' metrics."""
 
 import warnings
-from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, file_sha256, write_file
-from bench.common.hardware import choose_device, set_up_process
+from bench.common.hardware import check_precision, choose_device, set_up_process
 from bench.common.progress import Progress
 from bench.data.dataset import Dataset
-from bench.data.images import save_grid
 from bench.device_check.findings import check_scoring, require
 from bench.device_check.memory import explaining_out_of_memory
 from bench.evaluation.classifier_cache import classifier_key, obtain_classifier
@@ -39,8 +37,13 @@ def _space_is_prepared(inputs: TaskInputs) -> bool:
 def preparation_task(payload: str, resources: Resources, monitor: Monitor) -> None:
     device = choose_device(resources.device)
     set_up_process(device, resources.threads)
-    for inputs in (space for each in PreparationInputs.model_validate_json(payload).folders for space in each.spaces()):
-        top = inputs.folder.top
+    given = PreparationInputs.model_validate_json(payload)
+    for precision in given.precisions:
+        check_precision(precision, device)
+    for inputs in (space for each in given.folders for space in each.spaces()):
+        top, own = inputs.folder.top, _classifier_file(inputs)
+        if not own.exists() and (found := inputs.folder.classifier_that_scored(_classifier_key(inputs))):
+            write_file(own, found.read_bytes())
         for other in [*top.parts(), top]:  # users put a classifier from elsewhere in the top folder
             _borrow(inputs, inputs.model_copy(update={"results": other.path}))
         if not is_prepared(inputs):
@@ -55,9 +58,7 @@ def _borrow(inputs: TaskInputs, other: TaskInputs) -> None:
         write_file(judge, theirs.read_bytes())
     evaluation = inputs.folder.evaluation_file(inputs.evaluation)
     if not evaluation.exists() and is_prepared(other) and file_sha256(judge) == file_sha256(theirs):
-        with suppress(FileNotFoundError):  # then it is prepared afresh
-            write_file(inputs.folder.real_images_file, other.folder.real_images_file.read_bytes())
-            write_file(evaluation, other.folder.evaluation_file(other.evaluation).read_bytes())
+        write_file(evaluation, other.folder.evaluation_file(other.evaluation).read_bytes())
 
 
 def _prepare(inputs: TaskInputs, device: torch.device, progress: Progress) -> None:
@@ -73,7 +74,6 @@ def _prepare(inputs: TaskInputs, device: torch.device, progress: Progress) -> No
         warnings.warn(f"on real images, {error}", stacklevel=1)
     real["metrics"] = sorted({*before["metrics"], *real["metrics"]})
     inputs.folder.write_evaluation(inputs.evaluation, scorer.protocol, real)
-    save_grid(inputs.folder.real_images_file, scorer.kind.real_tiles(scorer.dataset))
     write_file(_cache_marker(inputs), "")
 
 
@@ -97,8 +97,12 @@ def _has_scores(folder: ResultsFolder, protocol: JsonObject) -> bool:
     return any(run.curve(protocol) for run in read_results(folder).runs)
 
 
+def _classifier_key(inputs: TaskInputs) -> str:
+    return classifier_key(Dataset.open(inputs.data), inputs.eval.judge)
+
+
 def _classifier_file(inputs: TaskInputs) -> Path:
-    return inputs.folder.classifier_file(classifier_key(Dataset.open(inputs.data), inputs.eval.judge))
+    return inputs.folder.classifier_file(_classifier_key(inputs))
 
 
 def _cache_marker(inputs: TaskInputs) -> Path:

@@ -25,6 +25,9 @@ class Published(NamedTuple):
     design: str
     protocol: str
     source: str
+    cited_as: str
+    real_samples: str  # empty for real images, as is `samples`
+    samples: str
     inception_score: str
     fid: str
     intra_fid: str
@@ -34,9 +37,19 @@ class Published(NamedTuple):
 
 
 def real_references(comparison: Comparison) -> list[Published]:
-    """The published metrics of real images, with which a reader can check the feature network."""
-    real = [each for each in _comparable(comparison) if not each.backbone]
-    return [each for each in real if any(each.value(metric) != ABSENT for metric in comparison.metrics)]
+    """The published rows of the main table, each under its title there.
+
+    Those of real images check the feature network. Those of designs need the same numbers of images as the runs had.
+    """
+    protocol, designs = comparison.protocol or {}, {record.title for record in comparison.records}
+    counts = (protocol.get("reference"), str(protocol.get("real_samples")), str(protocol.get("samples")))
+    found = [each for each in _comparable(comparison) if not each.backbone]
+    found += [
+        each._replace(design=f"{each.design}, published ({each.cited_as})")
+        for each in _comparable(comparison)
+        if each.design in designs and ("train", each.real_samples, each.samples) == counts
+    ]
+    return [each for each in found if any(each.value(metric) != ABSENT for metric in comparison.metrics)]
 
 
 def published_tables(comparisons: Sequence[Comparison]) -> list[Table]:
