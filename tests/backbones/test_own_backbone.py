@@ -61,6 +61,7 @@ def test_stored_code_runs_only_if_it_is_the_users_own_or_trusted_and_never_if_it
 
     def runs_code(*flags):
         marker.unlink(missing_ok=True)
+        Path("grid.png").unlink(missing_ok=True)
         status = command("sample", folder, "--out", "grid.png", *flags)
         assert status == (0 if marker.exists() else 2)
         return marker.exists()
