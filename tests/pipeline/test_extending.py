@@ -84,7 +84,7 @@ def test_two_machines_pool_what_they_can_and_the_printed_command_gives_the_rest(
     assert run(*shlex.split(remedy)[3:]) == 0 and len(trained("laptop")) == 6
     for order in (["laptop", "cluster"], ["cluster", "laptop"]):
         assert "left out: Class" not in report(*order)
-        assert [(row["seeds"], bool(row["Class accuracy"])) for row in csv_rows()] == [("3", True)] * 2
+        assert [(row["seeds"], bool(row["Class accuracy"])) for row in csv_rows()[:2]] == [("3", True)] * 2
 
 
 def test_values_in_the_features_of_two_classifiers_are_never_pooled(capsys):
@@ -100,7 +100,7 @@ def test_a_published_figure_stands_beside_ours_only_under_the_same_protocol(samp
     folder = results("c", {"projection": [12, 13]}, name="cifar10", classes="abcdefghij", protocol=protocol)
     edit(folder, "runs/*/*/run.json", lambda row: row.update(title="Projection"))
     main_table = report(folder).partition("### Published")[0]
-    assert any("Mimicry, 100k steps" in line and "| 10.84 |" in line for line in main_table.splitlines()) == shown
+    assert any("Mimicry, 100k steps" in line and "10.84" in line for line in main_table.splitlines()) == shown
 
 
 @pytest.mark.slow

@@ -1,12 +1,14 @@
 """A folder's own files stay true to its runs, and `--dry-run` to what the run then does."""
 
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
 from helpers import TINY, refusal, run, specs_of, tiny_experiment, write_classes
 
 import bench
+from bench.config.load import load_experiment
 from bench.pipeline.planning import warnings
 from bench.pipeline.planning.stored_runs import differences
 from bench.store.folder import ResultsFolder
@@ -84,3 +86,25 @@ def test_a_dry_run_suggests_bf16_where_the_cpu_has_it(fast, precision, hinted, m
     monkeypatch.setattr(warnings, "cpu_has_fast_bf16", lambda: fast)
     assert run("fashion_small", "device=cpu", f"train.precision={precision}", "--dry-run") == 0
     assert ("This CPU has bf16" in capsys.readouterr().out) == hinted
+
+
+def test_more_evaluations_of_finished_runs_are_explained_and_not_recorded(finished, capsys):
+    saved = shutil.copytree(finished, Path("copy")) / "experiment.yaml"
+    assert run(saved, "eval.every=1") == 0
+    assert "eval.every=1 adds no earlier points to 4 stored runs" in capsys.readouterr().err
+    assert load_experiment(saved).settings.eval.every == 3
+
+
+def test_a_dry_run_downloads_nothing_even_for_a_folder_with_runs(finished, monkeypatch, capsys):
+    monkeypatch.setenv("CGAN_BENCH_CACHE", str(Path("cache").absolute()))
+    saved = shutil.copytree(finished, Path("copy")) / "experiment.yaml"
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it opened a connection"))
+    assert run(saved, "dataset.name=mnist", "eval.features=inception", "--out", "copy", "--dry-run") == 0
+    assert "needed for the run: the mnist data and the inception weights" in capsys.readouterr().out
+
+
+def test_seeds_that_may_be_added_count_towards_the_limit_of_runs(capsys):
+    file = tiny_experiment(adaptive={"max_seeds": 1000}, sweep={"train.d_steps": [1, 2, 3]})
+    assert len(load_experiment(file).specs) == 12
+    assert "12,000 runs" in refusal(capsys, run(file, "sweep.train.flips=[true,false]"))
+    assert "more runs than the limit" in refusal(capsys, run(file, "scenarios={a: {}, b: {}}"))

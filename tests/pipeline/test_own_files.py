@@ -3,14 +3,20 @@
 import shutil
 import socket
 import subprocess
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import command, outputs, refusal, run, snapshot, tiny_experiment, write_classes
+from made_up import SCORES, results
 from PIL import Image
 
 import bench
+from bench.analysis.build import Choices
 from bench.config.load import load_experiment
+from bench.reporting.write import make_report
+from bench.store.folder import ResultsFolder
 
 ONE_RUN = {"designs": ["projection"], "seeds": [0]}
 
@@ -84,7 +90,7 @@ def test_an_added_feature_space_stays_in_the_report():
 def test_a_run_that_lost_its_checkpoint_keeps_its_evaluations(loss):
     """The stored score is altered, as it would differ after training again on a GPU."""
     assert run(tiny_experiment(**ONE_RUN), "stop_at=4") == 0
-    folder = bench.store.folder.ResultsFolder(Path("results/tiny")).run("projection", 0)
+    folder = ResultsFolder(Path("results/tiny")).run("projection", 0)
     folder.add_scores(4, folder.scores()[0]["protocol"], {"fid": 123.0})
     loss(folder.checkpoint_file(4))
     weights = folder.weights_file(4).stat()
@@ -120,3 +126,11 @@ def test_real_images_of_a_custom_dataset_are_stored_only_on_request(store_images
     assert Path("results/tiny/real.png").exists() == store_images
     with Image.open("results/tiny/runs/projection/seed-0/samples.png") as sheet:
         assert sheet.width // sheet.height == 2 or store_images
+
+
+def test_a_report_without_figures_leaves_the_earlier_ones():
+    picture = SimpleNamespace(name="curves", caption="", png=b"png", pdf=b"pdf")
+    plain = make_report([ResultsFolder(results("toys", SCORES))], Choices(figures=False))
+    replace(plain, pictures=[picture]).write(Path("out"))
+    assert report("toys", "--out", "out") == 0
+    assert Path("out/figures/curves.pdf").read_bytes() == b"pdf"
