@@ -53,6 +53,10 @@ class Classes(Kind):
     def quality(self, predicted: Tensor, split: Split) -> Facts:
         return {"accuracy": accuracy(predicted, split)}
 
+    @property
+    def regressor_count(self) -> int:
+        return self.classes
+
     def regressors(self, real: Tensor) -> Callable[[Tensor], Tensor]:
         return lambda labels: F.one_hot(labels, self.classes).double()
 

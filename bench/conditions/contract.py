@@ -25,6 +25,7 @@ class Kind(ABC):
 
     name: ClassVar[str]
     caption: ClassVar[str] = ""  # what the columns of the samples' figure are
+    ranked_regressors: ClassVar[bool] = False  # they are principal components, so the last can be left out
     fakes_follow_reals: ClassVar[bool] = False  # each fake gets the condition of a real image in its batch
 
     def __init__(self, dataset: Mapping[str, Any]) -> None:
@@ -38,6 +39,10 @@ class Kind(ABC):
     def fitted(cls, train: Split) -> Facts:
         """What the kind must remember of the training set, so that a generator can be used without it."""
         return {}
+
+    def continuing(self, source: "Kind") -> Mapping[str, Any]:
+        """The description that a run stores if its networks have learnt these conditions in the run `source`."""
+        return self.dataset
 
     @classmethod
     def refusal(cls, train: TrainSettings) -> str | None:
@@ -64,6 +69,14 @@ class Kind(ABC):
     @abstractmethod
     def for_evaluation(self, dataset: Dataset, count: int) -> tuple[Tensor, Tensor]:
         """The conditions of the samples that are evaluated, and the class that each sample should have."""
+
+    def distinct_for_evaluation(self, dataset: Dataset, count: int) -> int:
+        """How many real images those conditions come from."""
+        return min(count, len(dataset.train))
+
+    def outside(self, conditions: Tensor, margin: float = 0, share: float = 0) -> str | None:
+        """Say so, if more than this share of the conditions lie beyond the training range and a margin of its width."""
+        return None
 
     def mismatched(self, conditions: Tensor) -> Tensor:
         """A wrong condition for each image."""
@@ -99,6 +112,11 @@ class Kind(ABC):
     def diagnostics(self, predicted: Tensor, conditions: Tensor) -> Facts:
         """What the health warnings need, besides the confusion matrix of a dataset with classes."""
         return {}
+
+    @property
+    @abstractmethod
+    def regressor_count(self) -> int:
+        """The number of columns that `regressors` makes."""
 
     def regressors(self, real: Tensor) -> Callable[[Tensor], Tensor]:
         """The function of y on which CFID regresses the features: by default, its leading principal components."""

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from bench.common.errors import BadInput
 from bench.conditions.classes import accuracy, class_loss, shifted_and_cut
-from bench.conditions.contract import Facts, Kind, Logits, shown_rows
+from bench.conditions.contract import REGRESSORS, Facts, Kind, Logits, shown_rows
 from bench.config.settings import TrainSettings
 from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.data.images import fit, picture
@@ -19,6 +19,7 @@ from bench.data.readers.decoding import Unreadable, decode
 
 CHUNK = 256  # images reduced at a time
 TURNS = 4
+ROUNDING = 2 / 255  # one pixel level
 
 
 class LowResolution(Kind):
@@ -27,7 +28,7 @@ class LowResolution(Kind):
         "Each column has the held-out condition at its top. "
         "Under it, the real images' panel shows its bicubic enlargement and then the original."
     )
-    fakes_follow_reals = True
+    fakes_follow_reals = ranked_regressors = True
 
     @classmethod
     def refusal(cls, train: TrainSettings) -> str | None:
@@ -52,6 +53,28 @@ class LowResolution(Kind):
         distinct = balanced_subset(dataset.test.labels, count // 2)
         order = np.resize(np.random.RandomState(0).permutation(len(distinct)), count)
         return self.of(dataset.test, distinct)[order], torch.from_numpy(dataset.test.labels[distinct][order])
+
+    def distinct_for_evaluation(self, dataset: Dataset, count: int) -> int:
+        return min(count // 2, len(dataset.test))
+
+    def classes_of(self, conditions: Tensor, dataset: Dataset, source: object) -> Tensor:
+        """The class of the held-out image that each condition was reduced from."""
+        nearest = torch.full((len(conditions),), torch.inf)
+        labels = torch.zeros(len(conditions), dtype=torch.long)
+        for rows in np.split(np.arange(len(dataset.test)), range(CHUNK, len(dataset.test), CHUNK)):
+            distances, closest = torch.cdist(conditions.flatten(1), self.of(dataset.test, rows).flatten(1)).min(1)
+            labels = torch.where(distances < nearest, torch.from_numpy(dataset.test.labels[rows])[closest], labels)
+            nearest = nearest.minimum(distances)
+        for row in (~(nearest <= ROUNDING * conditions[0].numel() ** 0.5)).nonzero().flatten().tolist():
+            raise BadInput(
+                f"{source}: conditions[{row}] is not a reduced held-out image of this dataset, from −1 to 1; "
+                "use the conditions that bench.sample --count writes"
+            )
+        return labels
+
+    @property
+    def regressor_count(self) -> int:
+        return min(REGRESSORS, self.dataset["channels"] * int(self.condition) ** 2)
 
     @property
     def outputs(self) -> int:

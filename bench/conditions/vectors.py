@@ -1,8 +1,12 @@
 """The three kinds of vector: attributes, values and an embedding."""
 
 import math
-from collections.abc import Callable
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import torch
@@ -10,16 +14,20 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from bench.common.errors import BadInput, nearest
+from bench.common.progress import console
 from bench.conditions.classes import class_loss
 from bench.conditions.contract import REGRESSORS, Facts, Kind, Logits, first_tiles, shown_rows
 from bench.config.settings import TrainSettings
 from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.data.images import GRID_CLASSES, GRID_COLUMNS
+from bench.data.listing import few, natural_order
 from bench.data.vectors import Vectors
 from discriminators.condition import PREDICTION_LOSSES
 
 MOST_COSINES = 8  # for one value
 MOST_SWEPT = 3
+MARGIN, STRAY_SHARE = 0.1, 0.01  # held-out values may lie this far beyond the training range, and this many further
+OTHER_UNITS = 30  # a ratio of two scales, or a distance between two centres, that no change of population explains
 SEARCHED_IMAGES = 20_000  # for the real images that are nearest to a picture's conditions
 
 
@@ -31,6 +39,21 @@ class Vector(Kind):
         return (
             f"imbalance: it needs classes, not {cls.name}; remove it" if train.imbalance > 1 else super().refusal(train)
         )
+
+    def continuing(self, source: Kind) -> Mapping[str, Any]:
+        """The source's scaling stays, or the networks would take each value for another."""
+        if "scale" not in self.facts:
+            return self.dataset
+        ratios = torch.tensor(self.facts["scale"]) / torch.tensor(source.facts["scale"])
+        if max(ratios.max(), 1 / ratios.min(), source.encode(self._typical()).abs().max()) > OTHER_UNITS:
+            raise BadInput(
+                f"train.init: the source was trained on {few(self.names)} of another magnitude; give the dataset the "
+                "source's units, or other names for its columns, so that the layers that read them start afresh"
+            )
+        least, most = np.stack([self.facts["range"], source.facts.get("range", self.facts["range"])], axis=1)
+        kept = {"centre": source.facts["centre"], "scale": source.facts["scale"]}
+        both = {"typical": self.facts["centre"], "range": [least.min(0).tolist(), most.max(0).tolist()]}
+        return {**self.dataset, "condition": self.facts | kept | both}
 
     def of(self, split: Split, rows: np.ndarray) -> Tensor:
         assert split.vectors is not None
@@ -83,25 +106,57 @@ class Vector(Kind):
     def parse(self, word: str) -> Tensor:
         """An .npy file with a row for each condition, or NAME=VALUE,… where the other names keep typical values."""
         if word.endswith(".npy"):
-            rows = [{"y": row} for row in np.atleast_1d(_load(Path(word)))]
+            rows = [{self.name: row} for row in np.atleast_1d(load_array(Path(word)))]
         else:
-            given = dict(pair.rpartition("=")[::2] for pair in word.split(","))
-            for name in given.keys() - set(self.names):
+            pairs = [pair.rpartition("=")[::2] for pair in word.split(",")]
+            for name in {name for name, _ in pairs} - set(self.names):
                 raise BadInput(f"{word}: should be an .npy file or NAME=VALUE; {nearest(name, self.names[:40])}")
-            rows = [dict(zip(self.names, self._typical().tolist(), strict=True)) | given]
+            if len(dict(pairs)) < len(pairs):
+                raise BadInput(f"{word}: it gives a name twice; separate two conditions by a space")
+            rows = [dict(zip(self.names, self._typical().tolist(), strict=True)) | dict(pairs)]
         vectors = Vectors()
         for number, row in enumerate(rows):
             vectors.add(number, row, word)
         return self.read(vectors, list(vectors.rows), word)
 
     def read(self, vectors: Vectors, numbers: list[int], source: object) -> Tensor:
-        """The conditions that a user gives for some images. Columns are matched by name, if they have our names."""
-        if len(vectors.names) != self.condition:
-            raise BadInput(f"{source}: a condition has {self.condition:d} numbers, not {len(vectors.names)}")
-        named = set(vectors.names) == set(self.names)
-        order = [vectors.names.index(name) for name in self.names] if named else slice(None)
+        """The conditions that a user gives for some images."""
         matrix = np.stack([vectors.rows[number] for number in numbers])
-        return torch.from_numpy(vectors.as_kind(matrix, self.name, lambda row: f"row {row} of {source}")[:, order])
+        matrix = vectors.as_kind(matrix, self.name, lambda row: f"row {row} of {source}")
+        conditions = torch.from_numpy(matrix[:, self._columns(vectors.names, source)])
+        if far := self.outside(conditions, MARGIN, STRAY_SHARE):
+            raise BadInput(f"{source}: {far}; give it in the dataset's units, or extrapolate with bench.load_generator")
+        if near := self.outside(conditions):
+            console.print(f"note: {source}: {near}")
+        return conditions
+
+    def _columns(self, given: list[str], source: object) -> list[int]:
+        """Where each of the dataset's columns is among the given ones. Only columns without names go by position."""
+        found = _positions(self.names, given)
+        is_named = not (self._are_unnamed(given) or self._are_unnamed(self.names))
+        is_match = all(len(each) == 1 for each in found) and len({each[0] for each in found}) == len(found)
+        if is_match and (is_named or len(given) == len(self.names)):
+            return [each[0] for each in found]
+        if is_named:
+            absent = (
+                name for name, each in zip(self.names, found, strict=True) if len(each) != 1 or found.count(each) > 1
+            )
+            raise BadInput(
+                f"{source}: its columns are {few(given, 8)}, and no single one is the dataset's {few(absent, 8)}; "
+                "give them the dataset's names"
+            )
+        if len(given) != len(self.names):
+            raise BadInput(f"{source}: a condition has {len(self.names)} numbers, not {len(given)}")
+        if len(given) > 1 and not self._are_unnamed(self.names):
+            console.print(f"note: {source}: its columns have no names, and are taken as {few(self.names, 8)}")
+        theirs, ours = (natural_order(each) if self._are_unnamed(each) else each for each in (given, self.names))
+        partner = dict(zip(ours, theirs, strict=True))
+        return [each[0] for each in _positions([partner[name] for name in self.names], given)]
+
+    def _are_unnamed(self, names: list[str]) -> bool:
+        """Whether they only number the columns of one array, as y[0], y[1], … do."""
+        stems = {re.sub(r"\[\d+\]$|^\d+$", "[]", name) for name in names}
+        return names == [self.name] or (len(stems) == 1 and stems.pop().endswith("[]"))
 
     def _typical(self) -> Tensor:
         return torch.tensor(self.facts.get("typical") or self.facts["centre"])
@@ -121,6 +176,10 @@ class Attributes(Vector):
     def error(self, predicted: Tensor, conditions: Tensor) -> float:
         """The share of the attributes that are predicted wrongly."""
         return int(((predicted > 0) != (conditions > 0)).sum()) / conditions.numel()
+
+    @property
+    def regressor_count(self) -> int:
+        return int(self.condition)
 
     def regressors(self, real: Tensor) -> Callable[[Tensor], Tensor]:
         return Tensor.double
@@ -143,7 +202,15 @@ class Values(Vector):
         rare = low == high  # a value that is nearly always the same
         low, high = np.where(rare, values.min(0), low), np.where(rare, values.max(0), high)
         facts = {"centre": values.mean(0), "scale": values.std(0), "low": low, "high": high}
-        return {name: _stored(each) for name, each in facts.items()}
+        return {name: _stored(each) for name, each in facts.items()} | _range(values)
+
+    def outside(self, conditions: Tensor, margin: float = 0, share: float = 0) -> str | None:
+        ranges = zip(self.names, conditions.T.float(), *self.facts.get("range", ([], [])), strict=False)
+        for name, column, least, most in ranges:
+            slack = margin * (most - least)
+            if ((column < least - slack) | (column > most + slack)).double().mean() > share:
+                return f"{name} is {_span(column)}, outside the training range of {least:.4g} to {most:.4g}"
+        return None
 
     def _loss(self, predicted: Tensor, y: Tensor) -> Tensor:
         return F.l1_loss(predicted, y)  # at the evaluation classifier's learning rate, a squared error diverges
@@ -152,9 +219,13 @@ class Values(Vector):
         """The mean absolute error, in standard deviations of each value."""
         return float((predicted - self.encode(conditions)).abs().double().mean())
 
+    @property
+    def regressor_count(self) -> int:
+        return self.condition * min(MOST_COSINES, max(2, REGRESSORS // self.condition))
+
     def regressors(self, real: Tensor) -> Callable[[Tensor], Tensor]:
         """CFID sees only linear dependence, so each value u, scaled to [0, 1], becomes cos πu, cos 2πu, …"""
-        count = min(MOST_COSINES, max(2, REGRESSORS // self.condition))
+        count = self.regressor_count // self.condition
         low, high = (real.new_tensor(self.facts[end], dtype=torch.float64) for end in ("low", "high"))
         frequencies = math.pi * torch.arange(1, count + 1, device=real.device)
         return lambda y: (((y - low) / (high - low)).clamp(0, 1)[:, :, None] * frequencies).cos().flatten(1)
@@ -174,13 +245,32 @@ class Embedding(Vector):
         "Each column has the embedding of the held-out image at its top. "
         "The real images are the training images with the nearest embeddings."
     )
+    ranked_regressors = True
 
     @classmethod
     def fitted(cls, train: Split) -> Facts:
         """One scale for all dimensions keeps the embedding's geometry, and makes its mean squared length 1."""
         vectors = np.asarray(train.vectors)
         [scale] = _stored(np.sqrt(vectors.var(0, np.float64).sum(keepdims=True)))
-        return {"centre": _stored(vectors.mean(0, np.float64)), "scale": scale}
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return {"centre": _stored(vectors.mean(0, np.float64)), "scale": scale} | _range(lengths)
+
+    def outside(self, conditions: Tensor, margin: float = 0, share: float = 0) -> str | None:
+        """An embedding's range is that of its length, in which a factor of two tells of another normalisation."""
+        ([least], [most]), lengths = self.facts.get("range", ([0], [math.inf])), conditions.float().norm(dim=1)
+        if ((lengths < least / 2) | (lengths > 2 * most)).double().mean() > share:
+            return (
+                f"the embedding's length is {_span(lengths)}, outside the training range of {least:.4g} to {most:.4g}"
+            )
+        return None
+
+    def _are_unnamed(self, names: list[str]) -> bool:
+        """Any one series, such as e0, e1, …, only numbers an embedding's dimensions."""
+        return super()._are_unnamed([re.sub(r"\d+$", "[0]", name) for name in names])
+
+    @property
+    def regressor_count(self) -> int:
+        return min(REGRESSORS, int(self.condition))
 
     def error(self, predicted: Tensor, conditions: Tensor) -> float:
         """The mean cosine distance, which is 1 by chance."""
@@ -201,8 +291,30 @@ def _stored(numbers: np.ndarray) -> list[float]:
     return [float(f"{number:.9g}") for number in numbers.astype(float)]
 
 
-def _load(path: Path) -> np.ndarray:
+def _range(columns: np.ndarray) -> Facts:
+    return {"range": [_stored(columns.min(0)), _stored(columns.max(0))]}
+
+
+def _span(numbers: Tensor) -> str:
+    return " to ".join(dict.fromkeys(f"{end:.4g}" for end in numbers.aminmax()))
+
+
+def _positions(wanted: list[str], names: list[str]) -> list[list[int]]:
+    """Where each wanted name is, or else the names that differ from it only in case and in their separators."""
+    exact, alike = {name: [index] for index, name in enumerate(names)}, defaultdict(list)
+    for index, name in enumerate(names):
+        alike[_plain(name)].append(index)
+    return [exact.get(name) or alike[_plain(name)] for name in wanted]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])", "", name.strip().casefold())
+
+
+def load_array(path: Path, name: str = "") -> np.ndarray:
+    """An .npy file's numbers, or with `name` those of an .npz file's array."""
     try:
-        return np.load(path)
-    except (OSError, ValueError, EOFError) as error:
-        raise BadInput(f"{path}: not an .npy file of numbers ({error})") from None
+        return np.asarray(np.load(path)[name] if name else np.load(path), np.float32)
+    except (OSError, ValueError, EOFError, KeyError, IndexError, BadZipFile) as error:
+        what = f"an .npz file with the array {name}" if name else "an .npy file of numbers"
+        raise BadInput(f"{path}: not {what} ({error})") from None

@@ -18,7 +18,7 @@ class Moments(NamedTuple):
     class_means: Tensor
 
 
-def moments(chunks: Iterable[Tensor], labels: Tensor, classes: int) -> Moments:
+def moments(chunks: Iterable[Tensor], labels: Tensor, classes: int, reweighted: bool = False) -> Moments:
     """Compute feature means and variances in one pass, on the CPU, because index_add_ is nondeterministic on a GPU."""
     labels, done = labels.cpu(), 0
     for chunk in chunks:
@@ -31,8 +31,10 @@ def moments(chunks: Iterable[Tensor], labels: Tensor, classes: int) -> Moments:
         done += len(chunk)
     counts = torch.bincount(labels, minlength=classes)[:, None]
     within_class = _variance(sums, squares, counts).sum(1)
-    variance = _variance(sums.sum(0), squares.sum(0), counts.sum())
-    return Moments(origin + sums.sum(0) / done, variance, within_class, origin + sums / counts)
+    weights = done / (classes * counts.clamp(min=1).double()) if reweighted else torch.ones_like(counts)
+    total, total_squares = (weights * sums).sum(0), (weights * squares).sum(0)
+    variance = _variance(total, total_squares, counts.sum())
+    return Moments(origin + total / done, variance, within_class, origin + sums / counts)
 
 
 def thumbnails(pixels: Tensor) -> Tensor:
@@ -41,7 +43,12 @@ def thumbnails(pixels: Tensor) -> Tensor:
 
 
 def diagnose(
-    fake: Moments, real: Moments, fake_pixels: Moments, real_pixels: Moments, confusion: Tensor | None
+    fake: Moments,
+    real: Moments,
+    fake_pixels: Moments,
+    real_pixels: Moments,
+    confusion: Tensor | None,
+    reweighted: bool = False,
 ) -> dict[str, Any]:
     """Compute the diagnostics that docs/health.md defines. A ratio is None if the real images do not vary."""
     spread = real.variance.sum()  # tr Σ
@@ -57,8 +64,9 @@ def diagnose(
     if confusion is None:
         return overall | {"pixel_variety": pixel_variety[0]}
     counts = confusion.numpy()
-    classes, matched_labels = linear_sum_assignment(counts, maximize=True)
     rates = counts / counts.sum(1, keepdims=True).clip(min=1)
+    counts = rates if reweighted else counts
+    classes, matched_labels = linear_sum_assignment(counts, maximize=True)
     return overall | {
         "accuracy": float(counts.trace() / counts.sum()),
         "matched_accuracy": float(counts[classes, matched_labels].sum() / counts.sum()),

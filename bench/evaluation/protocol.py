@@ -7,10 +7,13 @@ import numpy as np
 from bench.common.errors import BadInput
 from bench.common.files import digest
 from bench.common.progress import console
+from bench.conditions.registry import kind_of
 from bench.config.settings import EvalSettings, metric_name
 from bench.data.dataset import Dataset, balanced_subset
+from bench.evaluation.balance import needs_reweighting
 from bench.evaluation.copies import copies_left_out
 from bench.evaluation.feature_spaces import PretrainedWeights, find_weights
+from bench.evaluation.support import require_support, supported_regressors
 from bench.metrics.catalog import Kinds, copies_warning
 
 
@@ -25,6 +28,7 @@ def check_counts(dataset: Dataset, settings: EvalSettings) -> None:
         raise BadInput("eval.metrics: without classes, inception_score needs eval.features=inception")
     if (settings.real_samples or 0) > available:
         raise BadInput(f"eval.real_samples: the {settings.reference} split has only {available} images")
+    require_support(kind_of(dataset), dataset, settings)
     if copies := copies_left_out(dataset, settings):
         console.print(f"warning: {copies_warning(copies)}")
 
@@ -33,7 +37,13 @@ def requested(dataset: Dataset, settings: EvalSettings, weights: PretrainedWeigh
     """The part of the protocol that is known before the evaluation classifier is trained."""
     labels = dataset.split(settings.reference).labels
     counts = np.bincount(labels[balanced_subset(labels, settings.real_samples)])
-    copies = copies_left_out(dataset, settings)
+    kind = kind_of(dataset)
+    regressors = supported_regressors(kind, dataset, settings)
+    special = {
+        "copies_left_out": copies_left_out(dataset, settings),
+        "reweighted": needs_reweighting(dataset, settings),
+        "cfid_regressors": kind.ranked_regressors and regressors < kind.regressor_count and regressors,
+    }
     return {
         "features": weights.name if weights else "judge",
         "weights_sha256": weights and weights.sha256,
@@ -44,7 +54,7 @@ def requested(dataset: Dataset, settings: EvalSettings, weights: PretrainedWeigh
         "real_per_class": [int(counts.min()), int(counts.max())],
         "samples": settings.samples,
         "judge": settings.judge.model_dump(),
-        **({"copies_left_out": copies} if copies else {}),  # omitted if empty, since any key changes the protocol id
+        **{key: value for key, value in special.items() if value},  # any key changes the protocol id
     }
 
 

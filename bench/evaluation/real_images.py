@@ -12,6 +12,7 @@ from bench.common.files import cache_root, digest
 from bench.common.hardware import device_name
 from bench.common.progress import Progress
 from bench.common.tensor_files import load_tensors, save_tensors
+from bench.evaluation.balance import class_weights
 from bench.evaluation.diagnostics import Moments, moments
 from bench.evaluation.features import FeatureFile, Features, gathered
 from bench.metrics import frechet, neighbours
@@ -32,12 +33,14 @@ def cached_tensors(kind: str, key: str, name: str, compute: Callable[[], dict[st
 
 
 class RealImages:
-    def __init__(self, file: FeatureFile, labels: np.ndarray, device: torch.device, progress: Progress) -> None:
+    def __init__(
+        self, file: FeatureFile, labels: np.ndarray, reweighted: bool, device: torch.device, progress: Progress
+    ) -> None:
         self.file, self.labels, self.device, self.progress = file, labels, device, progress
-        self.all_rows = np.arange(len(labels))
+        self.reweighted, self.all_rows = reweighted, np.arange(len(labels))
         # The key holds everything that affects rounding, so a cached statistic is bit-identical to a fresh one.
         threads = torch.get_num_threads() if device.type == "cpu" else None
-        self.key = digest([RECIPE, file.path.name, torch.__version__, device_name(device), threads])
+        self.key = digest([RECIPE, file.path.name, torch.__version__, device_name(device), threads, reweighted])
 
     def load(self, rows: np.ndarray | None = None) -> Features:
         """Load the features of the images at these indices, or of all images, into memory."""
@@ -50,19 +53,20 @@ class RealImages:
     def gaussian(self, label: int | None = None) -> frechet.Gaussian:
         """The Gaussian fitted to one class, or to all the images."""
         rows = self.all_rows if label is None else np.flatnonzero(self.labels == label)
+        weights = class_weights(self.labels) if self.reweighted and label is None else None
         if len(rows) <= self.file.dimensions:  # the centred features are then smaller than Σ, so nothing is cached
-            return frechet.fit(self.load(rows).features)
+            return frechet.fit(self.load(rows).features, weights)
 
         def factorise() -> dict[str, Tensor]:
-            fitted = frechet.fit_chunks(lambda: self._chunks(rows), len(rows))
+            fitted = frechet.fit_chunks(lambda: self._chunks(rows), len(rows), weights)
             assert fitted.covariance is not None
             return {"mean": fitted.mean, "covariance": fitted.covariance, "factor": frechet.factor_of(fitted)}
 
         stored = self._cached("all" if label is None else f"class-{label}", factorise)
         return frechet.Gaussian(len(rows), **{name: tensor.to(self.device) for name, tensor in stored.items()})
 
-    def frechet_distance(self, features: Tensor, label: int | None = None) -> float:
-        return frechet.distance(frechet.fit(features), self.gaussian(label))
+    def frechet_distance(self, features: Tensor, label: int | None = None, weights: Tensor | None = None) -> float:
+        return frechet.distance(frechet.fit(features, weights), self.gaussian(label))
 
     def radii(self, features: Tensor) -> Tensor:
         """Return each image's squared distances to its nearest neighbours. `features` must exclude duplicates."""
@@ -71,9 +75,11 @@ class RealImages:
         return stored["radii"].to(self.device, features.dtype)
 
     def moments(self, classes: int) -> Moments:
-        labels = torch.from_numpy(self.labels)
-        stored = self._cached("class-moments", lambda: moments(self._chunks(self.all_rows), labels, classes)._asdict())
-        return Moments(**stored)
+        def compute() -> dict[str, Tensor]:
+            labels = torch.from_numpy(self.labels)
+            return moments(self._chunks(self.all_rows), labels, classes, self.reweighted)._asdict()
+
+        return Moments(**self._cached("class-moments", compute))
 
     def _cached(self, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
         return cached_tensors("statistics", self.key, name, compute)

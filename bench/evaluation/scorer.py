@@ -17,6 +17,7 @@ from bench.config.plugins import Plugin, load_metric
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.evaluation import protocol
+from bench.evaluation.balance import needs_reweighting
 from bench.evaluation.classifier_cache import TrainedClassifier
 from bench.evaluation.copies import MANIFOLD_METRICS, distinct_rows
 from bench.evaluation.diagnostics import Moments, diagnose, moments, thumbnails
@@ -46,12 +47,14 @@ class Scorer:
         device: torch.device,
         progress: Progress = silent,
         own_metrics: Mapping[str, Plugin] | None = None,
+        unbalanced_samples: bool = False,
     ) -> None:
         self.dataset, self.settings, self.judge, self.weights = dataset, settings, judge, weights
         self.kind, self.device, self.progress = kind_of(dataset), device, progress
         self.functions = BUILT_IN | {name: load_metric(plugin) for name, plugin in (own_metrics or {}).items()}
         self.metrics = {name: self.functions[name].kind for name in settings.metric_names}
         self.errors: dict[str, str] = {}
+        self.reweighted = needs_reweighting(dataset, settings, unbalanced_samples)
 
     @cached_property
     def extractor(self) -> Extractor | None:
@@ -84,8 +87,8 @@ class Scorer:
         scores |= self._measure(held_out, classified)
         if "memorisation" in asked:
             scores |= self._measure(self._without_copies(held_out, "test", unseen=True), ["memorisation"])
-        if "cas" in metrics:
-            scores["cas"] = self.judge.description["accuracy"]
+        if "cas" in metrics:  # the evaluation classifier is the one that real images train
+            scores["cas"] = held_out.held_out_accuracy(lambda images: self.judge.network.read(images)[1])
         if baselines := self.kind.baselines():
             scores["baselines"] = {title: self._score_baseline(make, metrics) for title, make in baselines.items()}
         return {
@@ -106,9 +109,9 @@ class Scorer:
 
     def _diagnostics(self, given: MetricInputs, pixel_moments: Moments) -> dict[str, Any]:
         classes = self.dataset.num_classes
-        fake = moments(given.features.split(CHUNK), given.labels, classes)
+        fake = moments(given.features.split(CHUNK), given.labels, classes, self.reweighted)
         real = given.reference.moments(classes)
-        found = diagnose(fake, real, pixel_moments, self._real_pixel_moments(), given.confusion)
+        found = diagnose(fake, real, pixel_moments, self._real_pixel_moments(), given.confusion, self.reweighted)
         return found | self.kind.diagnostics(given.fake.predicted, given.conditions)
 
     def _real_pixel_moments(self) -> Moments:
@@ -127,7 +130,9 @@ class Scorer:
 
     def _inputs(self, fake: Features, conditions: Tensor, labels: Tensor, pixels: Callable[[], Tensor]) -> MetricInputs:
         told = conditions.to(self.device), labels.to(self.device)
-        return MetricInputs(fake, *told, pixels, self._real, self.dataset, self.kind, self.settings, self.progress)
+        return MetricInputs(
+            fake, *told, pixels, self._real, self.dataset, self.kind, self.settings, self.progress, self.reweighted
+        )
 
     def _as_fakes(self, name: str) -> MetricInputs:
         real, split = self._real(name, self.settings.samples), self.dataset.split(name)
@@ -136,9 +141,7 @@ class Scorer:
         return self._inputs(real.load(), *told, lambda: torch.from_numpy(split.images[rows]))
 
     def _without_copies(self, given: MetricInputs, split: str, unseen: bool = False) -> MetricInputs:
-        rows = distinct_rows(self.dataset, split, self.settings.samples, unseen=unseen)
-        fake = Features(*(part[rows] for part in given.fake))
-        return self._inputs(fake, given.conditions[rows], given.labels[rows], lambda: given.pixels()[rows])
+        return given.at(distinct_rows(self.dataset, split, self.settings.samples, unseen=unseen))
 
     def _real(self, name: str, count: int | None) -> RealImages:
         split = self.dataset.split(name)
@@ -155,7 +158,7 @@ class Scorer:
         networks += [self.weights.name, self.weights.variation()] if self.weights else []
         key = digest([self.dataset.fingerprint, name, len(indices), networks, logits])
         file = FeatureFile(key, self._example, logits, extract)
-        return RealImages(file, split.labels[indices], self.device, self.progress)
+        return RealImages(file, split.labels[indices], self.reweighted, self.device, self.progress)
 
     @cached_property
     def _example(self) -> Features:

@@ -2,6 +2,8 @@
 
 A function returns its value, or a dict that also holds values for each class. Reports import this module for the
 titles, so whatever needs torch is imported inside the functions.
+
+With unbalanced classes, inputs such as `features` are subsets with equal classes, and `given` has all the samples.
 """
 
 from __future__ import annotations
@@ -22,39 +24,44 @@ Scores = dict[str, Any]
 
 CLASSES, IMAGES = ("class",), ("low_resolution",)
 VECTORS = ("attributes", "values", "embedding")
-KID_SUBSET = 1000
 IS_SPLITS = 10
 LEAST_IN_A_SPLIT = 20
 
 
 @metric("FID", better="lower", distance=True)
-def fid(features: Tensor, reference: RealImages) -> float:
-    return reference.frechet_distance(features)
+def fid(reference: RealImages, given: MetricInputs) -> float:
+    return reference.frechet_distance(given.features, weights=given.weights(given.labels))
 
 
 @metric("Intra-FID", better="lower", distance=True, condition_kinds=CLASSES)
-def intra_fid(features: Tensor, conditions: Tensor, reference: RealImages, given: MetricInputs) -> Scores:
+def intra_fid(reference: RealImages, given: MetricInputs) -> Scores:
     import numpy as np
 
     per_class = []
     for label in range(given.dataset.num_classes):
         given.progress("Measuring intra-FID", label, given.dataset.num_classes)
-        per_class.append(reference.frechet_distance(features[conditions == label], label))
+        per_class.append(reference.frechet_distance(given.features[given.labels == label], label))
     return {"intra_fid": float(np.mean(per_class)), "intra_fid_per_class": per_class}
 
 
 @metric("CFID", better="lower", distance=True)
-def cfid(features: Tensor, conditions: Tensor, real_features: Tensor, given: MetricInputs) -> float:
-    from bench.metrics.frechet import conditional_distance
+def cfid(reference: RealImages, given: MetricInputs) -> float | None:
+    from bench.metrics.frechet import IMAGES_PER_REGRESSOR, conditional_distance
 
-    real_conditions = given.real_conditions
+    count, real_conditions = given.supported_regressors, given.all_real_conditions
+    if len(given.labels) < IMAGES_PER_REGRESSOR * count:  # as the Real data row of a small dataset may be
+        return None
     regressors = given.kind.regressors(real_conditions)
-    return conditional_distance(real_features, regressors(real_conditions), features, regressors(conditions))
+    real_y, fake_y = regressors(real_conditions)[:, :count], regressors(given.conditions)[:, :count]
+    weights = given.both_weights(reference.labels)
+    return conditional_distance(reference.load().features, real_y, given.features, fake_y, weights)
 
 
 @metric("Condition error", better="lower", distance=True, condition_kinds=CLASSES + VECTORS)
-def condition_error(conditions: Tensor, given: MetricInputs) -> float:
-    return given.kind.error(given.fake.predicted, conditions)
+def condition_error(given: MetricInputs) -> float:
+    if given.reweighted:  # which only classes are
+        return 1 - given.accuracy(given.fake.predicted, given.labels)
+    return given.kind.error(given.fake.predicted, given.conditions)
 
 
 @metric("Class accuracy", better="higher", share=True, condition_kinds=CLASSES + IMAGES)
@@ -62,7 +69,7 @@ def class_accuracy(given: MetricInputs) -> Scores | None:
     if (counts := given.confusion) is None:
         return None
     return {
-        "class_accuracy": int(counts.trace()) / int(counts.sum()),
+        "class_accuracy": given.accuracy(given.fake.predicted, given.labels),
         "class_accuracy_per_class": (counts.diag().double() / counts.sum(1)).tolist(),
     }
 
@@ -101,12 +108,10 @@ def inception_score_of(logits: Tensor, classes: int) -> float:
 
 
 @metric("KID", better="lower", distance=True)
-def kid(features: Tensor, real_features: Tensor) -> float:
-    from torch_fidelity.metric_kid import KEY_METRIC_KID_MEAN, kid_features_to_metric
+def kid(reference: RealImages, given: MetricInputs) -> float:
+    from bench.metrics.kernel import kernel_distance
 
-    size = min(KID_SUBSET, len(features), len(real_features))
-    fake, real = features.cpu().double(), real_features.cpu().double()  # the cubic kernel overflows float32
-    return kid_features_to_metric(fake, real, kid_subset_size=size, verbose=False)[KEY_METRIC_KID_MEAN]
+    return kernel_distance(given.features, reference.load().features, given.both_weights(reference.labels))
 
 
 @metric("Precision", better="higher", share=True)
@@ -136,14 +141,15 @@ def memorisation(features: Tensor, given: MetricInputs) -> float | None:
     rows = given.unseen_rows
     if not (len(rows) and len(features)):  # every held-out image is a training image too
         return None
-    train = given.real("train", None).load(given.seen).features
-    return neighbours.memorisation(features, train, given.real("test", None).load(rows).features, given.progress)
+    train, held_out = given.real("train", None).load(given.seen), given.real("test", None).load(rows)
+    weights = given.both_weights(given.dataset.test.labels[rows])
+    return neighbours.memorisation(given.features, train.features, held_out.features, given.progress, weights)
 
 
 @metric("CAS", better="higher", share=True, last_step_only=True, condition_kinds=CLASSES)
-def cas(images: Tensor, given: MetricInputs) -> float:
+def cas(images: Tensor, conditions: Tensor, given: MetricInputs) -> float:
     """The Classification Accuracy Score: train a classifier on the samples, and test it on real images."""
-    student = given.classifier_trained_on(images)
+    student = given.classifier_trained_on(images, conditions)
     return given.held_out_accuracy(lambda real: student.read(real)[1])
 
 

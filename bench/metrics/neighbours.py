@@ -45,10 +45,21 @@ def manifold_metrics(
     }
 
 
-def memorisation(fake: Tensor, train: Tensor, held_out: Tensor, progress: Progress = silent) -> float:
+def memorisation(
+    fake: Tensor,
+    train: Tensor,
+    held_out: Tensor,
+    progress: Progress = silent,
+    weights: tuple[Tensor, Tensor] | None = None,
+) -> float:
     """The fraction of fakes whose distance to the training set is within the 5th percentile of held-out images'."""
-    threshold = _nearest(held_out, train, progress).quantile(MEMORISATION_QUANTILE)
-    return int((_nearest(fake, train, progress) <= threshold).sum()) / len(fake)
+    of_held_out, of_fakes = _nearest(held_out, train, progress), _nearest(fake, train, progress)
+    if weights is None:
+        return int((of_fakes <= of_held_out.quantile(MEMORISATION_QUANTILE)).sum()) / len(fake)
+    fake_weights, held_out_weights = weights
+    ascending, order = of_held_out.cpu().sort()
+    threshold = ascending[held_out_weights[order].cumsum(0) >= MEMORISATION_QUANTILE * len(held_out)][0]
+    return float(fake_weights[of_fakes.cpu() <= threshold].sum() / fake_weights.sum())
 
 
 def _nearest(queries: Tensor, points: Tensor, progress: Progress) -> Tensor:

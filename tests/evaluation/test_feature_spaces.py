@@ -108,6 +108,8 @@ def test_fid_and_is_equal_torch_fidelitys_through_the_inception_architecture(mon
     chosen = [np.flatnonzero(data.test.labels == label)[rank] for rank in range(2) for label in range(10)]
     fakes = 255 - data.test.images[chosen]
     np.savez("fakes.npz", images=fakes, labels=data.test.labels[chosen])
+    # The network is too slow for the 100 images that the Inception Score needs.
+    monkeypatch.setattr("bench.pipeline.score_images._require_enough", lambda *_: None)
     settings = {"features": "inception", "weights": weights, "real_samples": 20, "metrics": ["fid", "is"]}
     assert command("score", tiny_experiment(eval=settings), "--images", "fakes.npz") == 0
     ours = json.loads(capsys.readouterr().out)

@@ -15,6 +15,7 @@ from bench.evaluation import diagnostics
 from bench.metrics import built_in as metrics
 from bench.metrics import frechet, neighbours
 from bench.metrics.frechet import frechet_distance
+from bench.metrics.kernel import kernel_distance
 
 
 def exactly(count, mean, deviations):
@@ -84,7 +85,8 @@ def test_degenerate_features_give_finite_scores(fake, real):
     ]
     scores += neighbours.manifold_metrics(fake, real).values()
     assert all(math.isfinite(score) and score >= 0 for score in scores)
-    assert math.isfinite(metrics.kid(fake, real))
+    for weights in (None, (torch.ones(len(fake)), torch.ones(len(real)))):
+        assert math.isfinite(kernel_distance(fake, real, weights))
 
 
 @pytest.mark.parametrize("block", [2**25, 100])

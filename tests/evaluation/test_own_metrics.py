@@ -14,8 +14,9 @@ from safetensors.torch import save_file
 import bench
 from bench.common.randomness import CPU
 from bench.config.settings import FeatureSpace
+from bench.evaluation.balance import class_weights, equal_rows
 from bench.evaluation.feature_spaces import find_weights, load_extractor
-from bench.metrics.frechet import frechet_distance
+from bench.metrics.frechet import distance, fit
 from bench.store.folder import ResultsFolder
 from bench.training.sampling import evaluation_samples
 
@@ -101,7 +102,8 @@ def test_an_added_space_equals_that_space_alone_and_leaves_the_main_one_as_it_wa
     def edges(pixels):
         return (torch.as_tensor(pixels)[..., 0] / 255).diff(dim=2).flatten(1)
 
-    assert alone.fid == pytest.approx(frechet_distance(edges(samples()), edges(digits().train.images)), rel=1e-4)
+    real = fit(edges(digits().train.images), class_weights(digits().train.labels))
+    assert alone.fid == pytest.approx(distance(fit(edges(samples())), real), rel=1e-4)
     text = (RESULTS / "report/table.md").read_text()
     assert list(table_in(text, "Intra-FID in 2 feature")["AC-GAN"]) == [
         "Intra-FID (classifier) ↓",
@@ -144,7 +146,7 @@ def test_the_manuals_metric_wraps_torchmetrics():
     def variation(pixels):
         return sum(np.abs(np.diff(pixels / 255, axis=axis)).sum() for axis in (1, 2)) / len(pixels)
 
-    expected = abs(variation(samples().numpy()) - variation(digits().train.images))
+    expected = abs(variation(samples().numpy()) - variation(digits().train.images[equal_rows(digits().train.labels)]))
     assert bench.load_results(RESULTS)["variation"].item() == pytest.approx(expected, rel=1e-4)
 
 

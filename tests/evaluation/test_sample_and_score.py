@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import command, refusal, tiny_experiment
+from helpers import command, refusal, run, tiny_experiment
 from made_up_data import BIRDS, scatter, stack
 from PIL import Image
 
@@ -44,7 +44,9 @@ def test_classes_are_matched_by_name_not_by_order(finished, capsys):
     assert "the class 9 has 0 images" in refusal(capsys, command("score", experiment, "--images", "fakes"))
 
 
-def test_a_morph_runs_from_one_class_to_the_other(finished):
+def test_a_morph_runs_from_one_class_to_the_other():
+    assert run(tiny_experiment(designs=["projection"], seeds=[1], train={"lr": 0.05})) == 0  # so that classes differ
+    finished = Path("results/tiny")
     assert command("sample", finished / RUN, "--out", "grid.png", "--classes", 3, 8) == 0
     assert command("sample", finished / RUN, "--out", "morph.png", "--morph", 3, 8, "--columns", 5) == 0
     grid, morph = load_grid(Path("grid.png"), 2).astype(int), load_grid(Path("morph.png"), 8).astype(int)

@@ -21,7 +21,7 @@ METRICS = ["fid", "intra_fid", "class_accuracy", "precision", "recall", "memoris
 
 @pytest.fixture(scope="module")
 def scorer():
-    settings = EvalSettings(features="judge", samples=2000, judge={"width": 4, "steps": 250})
+    settings = EvalSettings(features="judge", samples=2000, judge={"width": 4, "steps": 250}, reweight=False)
     judge = obtain_classifier(digits(), settings.judge, Path("nowhere"), CPU, silent)
     return Scorer(digits(), settings, judge, None, CPU)
 
