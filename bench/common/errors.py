@@ -36,13 +36,13 @@ def first_line(error: BaseException) -> str:
 def without_private_details(text: str) -> str:
     """Put a shell variable's name in place of the home folder, the user, the host and the environment's secrets."""
     home, host = Path.home(), socket.gethostname()
-    names = {value: f"${name}" for name, value in os.environ.items() if PRIVATE_VARIABLES.search(name)}
+    private = {name: value for name, value in os.environ.items() if PRIVATE_VARIABLES.search(name)}
+    names = {value: f"${name}" for name, value in private.items() if len(value) > 2}  # a shorter one is a switch
     names |= {host: "$HOSTNAME", host.partition(".")[0]: "$HOSTNAME", f"/{home.name}": "/$USER"}
     names |= {str(home): "$HOME", str(home.resolve()): "$HOME"}
-    for value in sorted(names, key=len, reverse=True):
-        if len(value) > 2:  # a shorter one, such as a switch's 1, gives nothing away
-            start = "" if value.startswith("/") else r"(?<!\w)"
-            text = re.sub(rf"{start}{re.escape(value)}(?!\w)", names[value], text)
+    for value in sorted(names.keys() - {"", "/"}, key=len, reverse=True):
+        start = "" if value.startswith("/") else r"(?<!\w)"
+        text = re.sub(rf"{start}{re.escape(value)}(?!\w)", names[value], text)
     return text
 
 

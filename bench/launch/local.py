@@ -78,9 +78,9 @@ def _require_writable(task: Task) -> None:
     """A worker cannot record that its folder is read-only or full. The next would fail too, so end the whole queue."""
     try:
         task.folder.mkdir(parents=True, exist_ok=True)
-        task.log.open("ab").close()
         with tempfile.TemporaryFile(dir=task.folder) as probe:
             probe.write(b"?")
+        task.log.open("ab").close()
     except OSError as error:
         error.filename = error.filename or task.folder
         raise

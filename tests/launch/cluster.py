@@ -44,6 +44,7 @@ def _settings(folder):
         "MailProg": "/bin/true",
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_CPU_Memory",
+        "DefMemPerCPU": 512,
         "SchedulerParameters": f"sched_interval=1,batch_sched_delay=0,max_array_tasks={MAX_ARRAY_TASKS}",
         "SlurmdParameters": "config_overrides",
         "ReturnToService": 2,

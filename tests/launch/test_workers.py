@@ -162,8 +162,8 @@ def test_a_stored_cause_names_no_home_user_host_or_secret(toy_tasks, monkeypatch
     site = {"HOME": "/home/ada", "HF_TOKEN": "hf_s3cret", "SLURM_JOB_ACCOUNT": "lab-7", "NO_PROXY": "1"}
     for name, value in site.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(socket, "gethostname", lambda: "node9.example.org")
-    message = "1 of /home/ada/x, /scratch/ada and /home/adam on node9 (node9.example.org) for lab-7?token=hf_s3cret"
+    monkeypatch.setattr(socket, "gethostname", lambda: "n9.example.org")
+    message = "1 of /home/ada/x, /scratch/ada and /home/adam on n9 (n9.example.org) for lab-7?token=hf_s3cret"
     execute(Task("task", "toy_tasks:fail", message, Path("task")), CPU, Process.of(os.getpid()), Monitor(Path("task")))
     assert read_failure(Path("task")).cause == (
         "RuntimeError: 1 of $HOME/x, /scratch/$USER and /home/adam on $HOSTNAME ($HOSTNAME) "
