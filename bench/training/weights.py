@@ -1,6 +1,7 @@
 """Saving the networks at each evaluation, and loading a run's generator."""
 
 import copy
+import warnings
 from pathlib import Path
 
 import torch
@@ -12,6 +13,7 @@ from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.tensor_files import load_into, save_tensors, with_prefix
 from bench.conditions.contract import Kind
 from bench.conditions.registry import stored_kind
+from bench.conditions.vectors import MARGIN
 from bench.config.plugins import Plugin, is_users_own
 from bench.config.settings import ModelSettings
 from bench.store.run_folder import RunFolder, RunRecord, find_run
@@ -86,4 +88,7 @@ class InUsersUnits(Generator):
         self.network, self.kind = network, kind
 
     def forward(self, latents: Tensor, labels: Tensor) -> Tensor:
-        return self.network(latents, self.kind.encode(labels.view(len(latents), self.num_classes)))
+        conditions = labels.view(len(latents), self.num_classes)
+        if remark := self.kind.outside(conditions, MARGIN):
+            warnings.warn(remark, stacklevel=4)  # the module's caller
+        return self.network(latents, self.kind.encode(conditions))
