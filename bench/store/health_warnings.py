@@ -93,18 +93,16 @@ def far_from_the_data(run: Evidence) -> bool:
 
 
 def dead_discriminator(run: Evidence) -> bool:
-    """Whether D is at chance and the samples are poor. D is also at chance when G has matched the data."""
-    chance, adversarial = run.chance_loss, run.late("discriminator.adversarial", 0.5)
-    if chance is None:  # a working Wasserstein critic gives real images the higher mean logit nearly always
-        means = zip(run.late("real_score", 0.5), run.late("fake_score", 0.5), strict=False)
-        ahead = [real > fake for real, fake in means]
-        at_chance = sum(ahead) < 0.75 * len(ahead)
-    elif adversarial:
-        at_chance = median(adversarial) > 0.99 * chance
-    else:  # only the total loss is known, which equals the adversarial loss unless the design adds terms
-        gaps = [abs(loss / chance - 1) for loss in run.late("discriminator", 0.5)]
-        at_chance = bool(gaps) and median(gaps) < 0.01
-    return at_chance and run.poor_samples
+    """Whether D is at chance and the samples are poor. D is also at chance when G has matched the data.
+
+    A working D may be ahead of G by very little, but it is ahead nearly always.
+    """
+    means = zip(run.late("real_score", 0.5), run.late("fake_score", 0.5), strict=False)
+    ahead = [real > fake for real, fake in means]
+    if not ahead and (chance := run.chance_loss):  # the total loss tells, unless the design adds terms to it
+        losses = run.late("discriminator", 0.5)
+        ahead = [loss < chance for loss in losses if median(losses) < 1.01 * chance]
+    return sum(ahead) < 0.75 * len(ahead) and run.poor_samples
 
 
 def overpowering_discriminator(run: Evidence) -> bool:
@@ -156,7 +154,8 @@ def label_ignored(run: Evidence) -> bool:
         return fake < 0.15 * run.clean_labels * real
     if not run.record.uses_labels or run.diagnostics["accuracy"] is None or classes_permuted(run):
         return False
-    return run.diagnostics["accuracy"] < run.required_accuracy(run.classifier["accuracy"], 0.15)
+    real = run.real.get("class_accuracy") or run.classifier["accuracy"]  # the first is balanced, as the samples are
+    return run.diagnostics["accuracy"] < run.required_accuracy(real, 0.15)
 
 
 def merged_classes(run: Evidence) -> list[int]:
@@ -173,7 +172,9 @@ def unlearned_classes(run: Evidence) -> list[int]:
     explained = {*permuted_classes(run), *merged_classes(run)}
     unlearned = []
     for label, accuracy in enumerate(run.diagnostics["accuracy_per_class"]):
-        required = run.required_accuracy(real[label], 0.2)
+        # A class that the classifier itself confuses loses accuracy to small flaws, so the odds must be 50 times lower.
+        at_low_odds = real[label] / (real[label] + 50 * (1 - real[label]))
+        required = min(run.required_accuracy(real[label], 0.2), at_low_odds)
         standard_error = math.sqrt(required * (1 - required) / run.samples_per_class)
         if accuracy < required - 2 * standard_error and real[label] > 1 / run.classes and label not in explained:
             unlearned.append(label)
@@ -192,11 +193,14 @@ def copies_training_images(run: Evidence) -> bool:
 
 
 # A warning is raised if its rule returns True or a non-empty list of the classes affected.
-RULES: dict[str, Callable[[Evidence], bool | list[int]]] = {
+Rules = dict[str, Callable[[Evidence], bool | list[int]]]
+DISCRIMINATOR_RULES: Rules = {
     "dead discriminator": dead_discriminator,
     "overpowering discriminator": overpowering_discriminator,
     "overfitting discriminator": overfitting_discriminator,
     "augmentation saturated": augmentation_saturated,
+}
+RULES: Rules = DISCRIMINATOR_RULES | {
     "far from the data": far_from_the_data,
     "mode collapse": lambda run: collapsed_classes(run) or mode_collapse(run),
     "label ignored": label_ignored,
@@ -225,7 +229,8 @@ def check_health(
     own = protocol if protocol and protocol in scored else scored[-1]
     evidence = Evidence(record, [row for row in scores if row["protocol"] == own], losses, real.get(own["id"], {}))
     warnings, names = {}, record.dataset["class_names"]
-    for warning, rule in RULES.items():
+    rules = RULES if record.status == "finished" else DISCRIMINATOR_RULES  # a sound run's early samples are poor too
+    for warning, rule in rules.items():
         if found := rule(evidence):
             warnings[warning] = [names[label] for label in found] if isinstance(found, list) else []
     return warnings

@@ -1,5 +1,6 @@
 # The runs on which the health warnings' limits were set. A label starts with the warning that its run must get.
-dataset: {name: digits}
+# order, ema_correction, mirror and reweight are set as they were when the runs were labelled.
+dataset: {name: digits, order: source}
 designs:
   - {name: projection, label: sound (projection)}
   - {name: broken.py:Collapsing, label: mode collapse (two classes), classes: 2}
@@ -35,8 +36,10 @@ designs:
     train: {ada: 0.05, loss: logistic, spectral_norm: false, generator_lr: 1e-5, steps: 140, d_steps: 10, batch_size: 512}
 seeds: [1]
 model: {generator_width: 16, discriminator_width: 16, z_dim: 64}
-train: {steps: 500, d_steps: 1, batch_size: 32, generator_batch_size: 32, lr: 4e-3, decay_start: 0.5}
+train: {steps: 500, d_steps: 1, batch_size: 32, generator_batch_size: 32, lr: 4e-3, decay_start: 0.5,
+  ema_correction: false, mirror: true}
 eval:
+  reweight: false
   every: 125
   samples: 1000
   features: judge

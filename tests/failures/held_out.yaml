@@ -1,6 +1,7 @@
 # The test of the health warnings. It was written after their limits were fixed, and no limit may be tuned on it.
 # held_out_labels.csv says which runs came out poor and which sound, by the rule in docs/health.md.
-dataset: {name: digits}
+# order, ema_correction, mirror and reweight are set as they were when the runs were labelled.
+dataset: {name: digits, order: source}
 designs:
   # Meant to fail.
   - {name: held_out_designs.py:Spoiling, label: one class is one image, classes: "7"}
@@ -51,8 +52,10 @@ designs:
   - {name: projection, label: a little label noise, train: {label_noise: 0.05}}
 seeds: [7, 8]
 model: {generator_width: 16, discriminator_width: 16, z_dim: 64}
-train: {steps: 500, d_steps: 1, batch_size: 32, generator_batch_size: 32, lr: 4e-3, decay_start: 0.5}
+train: {steps: 500, d_steps: 1, batch_size: 32, generator_batch_size: 32, lr: 4e-3, decay_start: 0.5,
+  ema_correction: false, mirror: true}
 eval:
+  reweight: false
   every: 250
   samples: 1000
   features: judge

@@ -42,6 +42,8 @@ def warnings(losses=(), scores=(), diagnostics=(), train=(), earlier=30.0, **fac
 
 
 OLD = dict.fromkeys(["discriminator.adversarial", "real_accuracy", "fake_accuracy", "seen_advantage"])
+OLD |= dict.fromkeys(["real_score", "fake_score"])
+LEVEL = {"discriminator.adversarial": 2.0, "real_score": 0.1}
 CHANCE = {"accuracy": 0.11, "matched_accuracy": 0.13}
 
 
@@ -50,15 +52,18 @@ CHANCE = {"accuracy": 0.11, "matched_accuracy": 0.13}
     [
         ({}, None),
         ({"scores": POOR}, None),
-        ({"losses": {"discriminator.adversarial": 2.0}}, None),  # the generator has matched the data
-        ({"losses": {"discriminator.adversarial": 2.0}, "scores": POOR}, "dead discriminator"),
+        ({"losses": LEVEL}, None),  # the generator has matched the data
+        ({"losses": LEVEL, "scores": POOR}, "dead discriminator"),
+        ({"losses": {"discriminator.adversarial": 1.99, "real_score": 0.11}, "scores": POOR}, None),  # barely ahead
+        ({"losses": LEVEL, "scores": POOR, "status": "paused"}, "dead discriminator"),
+        ({"scores": {"fid": 6.9}, "diagnostics": CHANCE, "status": "paused"}, None),  # it is too early to tell
         (
-            {"losses": {"discriminator.adversarial": math.log(2)}, "scores": POOR, "train": {"loss": "relativistic"}},
+            {"losses": OLD | {"discriminator": math.log(2)}, "scores": POOR, "train": {"loss": "relativistic"}},
             "dead discriminator",
         ),
         ({"losses": {"real_score": 0.1}, "scores": POOR, "train": {"loss": "wasserstein"}}, "dead discriminator"),
         ({"losses": {"real_accuracy": 0.5}, "scores": POOR, "train": {"loss": "wasserstein"}}, None),  # a sound critic
-        ({"losses": {"discriminator.adversarial": 2.0}, "scores": {"fid": 1.5}}, None),  # 15 times a tiny real FID
+        ({"losses": LEVEL, "scores": {"fid": 1.5}}, None),  # 15 times a tiny real FID
         ({"scores": {"fid": 6.9}}, "far from the data"),
         ({"scores": {"fid": None}, "diagnostics": {"distance": 0.3}}, "far from the data"),
         ({"losses": {"discriminator.ada_probability": 0.97}}, "augmentation saturated"),
@@ -95,6 +100,7 @@ def by_class(**values):
         ({"pixel_variety_per_class": by_class(b=0.0, e=0.1, f=None)}, {"mode collapse": ["b", "e"]}),
         ({"accuracy_per_class": by_class(a=0.0, j=0.1)}, {"classes permuted": ["a", "j"]}),
         (dict.fromkeys(PER_CLASS[:2], by_class(c=0.05, d=0.3)), {"classes not learned": ["c"]}),
+        (dict.fromkeys(PER_CLASS[:2], by_class(c=0.16, d=0.3)), {}),  # with a real accuracy of 90%, the odds are 1/47
         (dict.fromkeys(PER_CLASS[:3], by_class(c=0.01, d=0.01)), {"classes merged": ["c", "d"]}),
         (CHANCE | dict.fromkeys(PER_CLASS[:3], [0.01] * 10), {"label ignored": []}),
     ],
@@ -122,10 +128,22 @@ def test_real_runs_of_format_1_are_judged_and_the_control_is_spared():
         assert [read_run(folder, each.folder) for each in runs] == runs
         return [each.label for each in runs if any(warning in name for name in each.health)]
 
-    # CIPOOR-10 (JPEG copy), with one learning rate for both networks.
+    # CIFAR-10 (JPEG copy), with one learning rate for both networks.
     dead = warned("tests/failures/at_chance", "dead")
     assert dead == ["input_concat"] * 5 + ["hidden_concat"] * 5 + ["projection"] * 5
     assert set(warned("results/digits_zoo", "")) == {"contragan"}  # whose class accuracy is about a half
+
+
+def test_the_better_half_of_each_committed_comparison_has_no_warning():
+    runs = bench.load_results(ROOT / "results")
+    runs = runs[~runs["experiment"].str.endswith("_search") & (runs["scenario"] != "long-tail")]  # all lose its tail
+    distances = runs["intra_fid"].fillna(runs["cfid"])
+    medians = distances.groupby([runs["experiment"], runs["scenario"]]).transform("median")
+    assert set(runs.loc[distances <= medians, "health"]) == {""}
+    enlargers = runs[runs["experiment"] == "cifar10_super_resolution"]
+    assert enlargers.loc[enlargers["health"].str.contains("dead"), "class_accuracy"].tolist() == [
+        enlargers["class_accuracy"].min()
+    ]
 
 
 def test_status_names_the_classes_and_says_when_a_check_could_not_run(capsys):
