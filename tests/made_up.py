@@ -114,7 +114,7 @@ def pretend_to_train(work, *_):
             run.weights_file(record.steps).touch()
             value = random.Random(f"{spec.variant}{spec.seed}{spec.settings()}").uniform(1, 2)
             run.add_scores(record.steps, protocol, {"fid": value / 2, "intra_fid": value, "class_accuracy": 1 / value})
-    return 0
+    return {}
 
 
 def edit(folder, pattern, change):

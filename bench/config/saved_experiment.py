@@ -39,23 +39,8 @@ def settings_to_save(experiment: LoadedExperiment, folder: Path) -> Raw:
     raw["slurm"] = settings.slurm.model_dump(mode="json", exclude_unset=True, exclude={"site"})
     raw["designs"] = [entry.model_dump(mode="json", exclude_unset=True) for entry in settings.designs]
     # A default that is written out would also apply to a run with another dataset or backbone.
-    if experiment.scenarios:
-        raw |= {name: experiment.given.get(name) or {} for name in ("dataset", "eval", *SECTIONS)}
-    elif len({spec.model.backbone for spec in experiment.specs}) > 1:
-        raw |= {name: experiment.given.get(name) or {} for name in SECTIONS}
-    else:
-        raw |= {name: _with_defaults(experiment, name) for name in SECTIONS}
+    raw |= {name: experiment.given.get(name) or {} for name in ("dataset", "eval", *SECTIONS)}
     return with_paths_moved(raw, relative)
-
-
-def _with_defaults(experiment: LoadedExperiment, name: str) -> Raw:
-    """The keys that were given in a section, and every other key on which all the runs agree."""
-    first, *others = (getattr(spec, name).model_dump(mode="json") for spec in experiment.specs)
-    per_design = {key for entry in experiment.settings.designs for key in getattr(entry, name)}
-    per_design |= {key.removeprefix(f"{name}.") for spec in experiment.specs for key in spec.swept}
-    agreed = [key for key in first if key not in per_design and all(other[key] == first[key] for other in others)]
-    given = getattr(experiment.settings, name).model_dump(mode="json", exclude_unset=True)
-    return {key: given.get(key, value) for key, value in first.items() if key in given or key in agreed}
 
 
 def with_earlier_runs(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int]) -> Raw:

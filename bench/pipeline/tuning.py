@@ -1,6 +1,7 @@
 """Turns a finished sweep or search into the experiment that reruns each design at its best setting."""
 
 import itertools
+import operator
 import os
 import shlex
 from pathlib import Path
@@ -14,10 +15,10 @@ from bench.analysis.tuning import searched_ranges, values_at_an_edge
 from bench.common.errors import BadInput
 from bench.common.progress import counted
 from bench.common.settings_text import flatten
-from bench.config import yaml_files
+from bench.config.private_settings import read_saved
 from bench.config.schema import listed
 from bench.config.search import SearchRange
-from bench.config.settings import DesignEntry
+from bench.config.settings import DesignEntry, ModelSettings, TrainSettings
 from bench.config.yaml_files import with_paths_moved
 from bench.reporting.wording import edge_text, health_text, metric_title
 from bench.store.folder import ResultsFolder
@@ -30,11 +31,11 @@ def choose_winners(folder: ResultsFolder, metric: str | None, seeds: int, home: 
     """The content of the experiment file, whose relative paths start from `home`, and notes for the user."""
     experiment, notes, chosen = _experiment_file(folder, home), [], {}
     for part in folder.parts():
-        manifest = part.manifest()
-        by = metric or manifest.primary_metric or ("cfid" if "condition" in manifest.dataset else "intra_fid")
-        comparison = _finished(part, by)
+        comparison, by = _finished(part, metric)
         chosen[comparison.scenario], own_notes = _winners(comparison, _experiment_file(part, home), by)
         notes += own_notes
+    if kept := folder.defaults():
+        experiment |= _without_kept_defaults(experiment, kept, None if folder.has_scenarios() else comparison)
     used = {seed for each in chosen.values() for seed in each["tuning"]["seeds"]}
     for each in chosen.values():
         each["tuning"]["seeds"] = sorted(used)
@@ -57,7 +58,7 @@ def choose_winners(folder: ResultsFolder, metric: str | None, seeds: int, home: 
 def widening_advice(folder: ResultsFolder) -> str | None:
     """If a search's winner is at the edge of a range, the command that widens that range for every design."""
     searches = [part for part in folder.parts() if part.exists() and part.manifest().searched]
-    entries = yaml_files.read_mapping(folder.experiment_file)["designs"] if searches else []
+    entries = read_saved(folder)["designs"] if searches else []
     wider: dict[str, SearchRange] = {}
     for comparison in (build_comparisons([read_results(part)], Choices())[0] for part in searches):
         for design, trials in by_design(comparison.all_rows).items():
@@ -110,7 +111,7 @@ def _winners(comparison: Comparison, experiment: Raw, metric: str) -> tuple[Raw,
     """One results folder's `designs`, by name, and its `tuning` key, with notes for the user."""
     folder_name = comparison.results.folder.full_name
     notes = [f"Chosen by mean {metric_title(comparison, metric)} at the last step of {folder_name}:"]
-    designs, settings, runs, code = {}, {}, {}, dict[str, str]()
+    designs, settings, runs, steps, code = {}, {}, {}, {}, dict[str, str]()
     for design in experiment["designs"]:
         name = design["label"]
         tried = [row for row in comparison.all_rows if row.design == name and row.was_tried]
@@ -127,7 +128,8 @@ def _winners(comparison: Comparison, experiment: Raw, metric: str) -> tuple[Raw,
                 f"    Its trials differ in length ({', '.join(lengths)} steps), which favours the longer ones."
             )
         code |= {name: source} if (source := code_of(best[0].records[0])) else {}
-        designs[name] = _at_setting(design, best[0], experiment)
+        designs[name] = _at_setting(design, best[0], {key for row in tried for key in row.swept}, experiment)
+        steps[name] = min(record.steps for row in tried for record in row.records)
         settings[name], runs[name] = (
             len(tried),
             sum(len(row.by_seed) + row.diverged + row.left_out["pruned"] for row in tried),
@@ -139,9 +141,13 @@ def _winners(comparison: Comparison, experiment: Raw, metric: str) -> tuple[Raw,
     used = {run.seed for run in comparison.results.runs} | set(earlier.get("seeds", []))
     untuned = untuned_designs(comparison)  # the earlier trials of code that has changed since do not count
     tuning: Raw = {"seeds": sorted(used)}
-    for kind, spent in (("settings", settings), ("runs", runs)):
+    for kind, spent, join in (
+        ("settings", settings, operator.add),
+        ("runs", runs, operator.add),
+        ("steps", steps, min),
+    ):
         before = {name: count for name, count in earlier.get(kind, {}).items() if name not in untuned}
-        tuning[kind] = {name: count + before.get(name, 0) for name, count in spent.items()}
+        tuning[kind] = {name: join(count, before[name]) if name in before else count for name, count in spent.items()}
     return {"designs": designs, "tuning": tuning | ({"code": code} if code else {})}, notes
 
 
@@ -158,16 +164,40 @@ def _require_comparable(design: str, trials: list[Row]) -> None:
         )
 
 
-def _finished(folder: ResultsFolder, metric: str) -> Comparison:
+def _finished(folder: ResultsFolder, asked: str | None) -> tuple[Comparison, str]:
+    """The folder's comparison, and the metric on which its report answers."""
     results = read_results(folder)
-    comparison = build_comparisons([results], Choices(primary=metric))[0]
+    comparison = build_comparisons([results], Choices(primary=asked))[0]
+    if (metric := comparison.primary) is None:
+        raise BadInput(f"{folder.path}: none of its metrics ranks settings; add one such as fid to eval.metrics")
     for run in results.runs:
         planned = run.seed in results.manifest.planned.get(run.variant, [])
         if planned and run.status not in ("diverged", "pruned") and metric not in run.final(results.protocol):
             raise BadInput(f"{run.folder.path} has no final {metric} ({run.status}); run the sweep to its end first")
     if results.protocol and results.protocol["samples"] < (least := comparison.kinds[metric].least_images):
         raise BadInput(f"--metric: {metric} needs at least {least} samples; raise eval.samples, or choose another")
-    return comparison
+    return comparison, metric
+
+
+def _without_kept_defaults(experiment: Raw, kept: Raw, comparison: Comparison | None) -> Raw:
+    """The sections of an older folder's file, with only what its user chose, since the winners are a new experiment."""
+    from bench.backbones.registry import BACKBONES  # it imports torch, which other folders can do without
+
+    sections = {
+        name: {key: value for key, value in experiment[name].items() if (f"{name}.{key}", value) not in kept.items()}
+        for name in ("dataset", "eval", "model", "train")
+    }
+    backbones = {record.settings["model"]["backbone"] for record in comparison.records} if comparison else set()
+    if comparison and len(backbones) == 1 and (backbone := BACKBONES.get(backbones.pop())):
+        # Such a file has its one backbone's recipe written out, which would then apply to any other backbone too.
+        defaults = {
+            "model": ModelSettings.model_validate(backbone().sizes(comparison.dataset["resolution"])),
+            "train": TrainSettings(**backbone.recipe),
+        }
+        for name, settings in defaults.items():
+            default = settings.model_dump(mode="json")
+            sections[name] = {key: value for key, value in sections[name].items() if value != default[key]}
+    return sections
 
 
 def _experiment_file(folder: ResultsFolder, home: Path) -> Raw:
@@ -177,10 +207,10 @@ def _experiment_file(folder: ResultsFolder, home: Path) -> Raw:
         from_home = os.path.relpath(folder.path.resolve() / path, home.resolve())
         return path if Path(path).is_absolute() else Path(from_home).as_posix()
 
-    return with_paths_moved(yaml_files.read_mapping(folder.experiment_file), moved)
+    return with_paths_moved(read_saved(folder), moved)
 
 
-def _at_setting(design: Raw, winner: Row, experiment: Raw) -> Raw:
+def _at_setting(design: Raw, winner: Row, tuned: set[str], experiment: Raw) -> Raw:
     """The design's entry, from the winner's stored settings, because the latest sweep may no longer list them."""
     record = winner.records[0]
     trained, options = run_settings(record), record.settings["options"]
@@ -197,7 +227,7 @@ def _at_setting(design: Raw, winner: Row, experiment: Raw) -> Raw:
         if section not in ("model", "train"):
             continue
         differs = experiment[section].get(key) not in (None, value)
-        if differs or dotted in winner.swept or key in design.get(section, {}):
+        if differs or dotted in tuned or key in design.get(section, {}):
             entry.setdefault(section, {})[key] = value
     return entry
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import command, refusal, run, tiny_experiment
-from made_up import edit
+from helpers import ROOT, TINY, command, refusal, run, specs_of, tiny_experiment
+from made_up import edit, pretend_to_train
 from test_search import NAMED_LIKE_KEYS
 
 import bench
@@ -77,3 +77,40 @@ def test_a_winner_that_predates_a_key_is_rerun_at_that_keys_default(sweep):
 def test_a_sweep_gets_its_sensitivity_figure(sweep):
     assert command("report", sweep, "--out", "report") == 0
     assert Path("report/figures/sensitivity.pdf").read_bytes().startswith(b"%PDF")
+
+
+def on_dcgan(experiment):
+    """The first run's settings in a scenario with another backbone."""
+    return specs_of(experiment, "scenarios={other: {model.backbone: dcgan}}")[0].settings()
+
+
+def test_the_winners_file_leaves_to_each_backbone_what_the_user_left_to_it(monkeypatch):
+    monkeypatch.setattr("bench.pipeline.command.run_plan", pretend_to_train)
+    given = {"dataset": "digits", "designs": ["projection"], "seeds": [0], "eval": TINY["eval"]}
+    given["train"] = {"steps": 6, "d_steps": 5}  # the second equals the first backbone's default, but it was chosen
+    Path("sweep.yaml").write_text(yaml.safe_dump(given | {"sweep": {"train.lr": [0.003]}}))
+    assert run("sweep.yaml") == command("best", "results/sweep", "--out", "winners.yaml") == 0
+    expected = on_dcgan(given | {"train": given["train"] | {"lr": 0.003}})
+    assert on_dcgan("winners.yaml") == expected and expected["train"]["loss"] == "logistic"
+
+
+def test_the_winners_of_an_older_folder_get_todays_defaults_and_no_frozen_recipe():
+    assert command("best", ROOT / "results/fashion_runoff", "--out", "winners.yaml") == 0
+    assert on_dcgan("winners.yaml") == on_dcgan("fashion_small")
+    assert load_experiment("winners.yaml").settings.dataset.order == "content"
+
+
+def test_winners_are_picked_by_the_metric_on_which_the_report_answers(monkeypatch, capsys):
+    monkeypatch.setattr("bench.pipeline.command.run_plan", pretend_to_train)
+    assert run(tiny_experiment(sweep={"train.lr": [1e-3, 2e-3]}, eval={"metrics": ["class_accuracy", "fid"]})) == 0
+    assert "On Class accuracy, " in Path("results/tiny/report/table.md").read_text()
+    assert command("best", "results/tiny", "--out", "winners.yaml") == 0
+    assert "Chosen by mean Class accuracy" in capsys.readouterr().out
+
+
+def test_the_provenance_says_if_the_tuning_runs_were_shorter(sweep, monkeypatch):
+    monkeypatch.setattr("bench.pipeline.command.run_plan", pretend_to_train)
+    assert command("best", sweep, "--out", "winners.yaml", "--seeds", 1) == 0
+    assert run("winners.yaml", "--out", "same") == run("winners.yaml", "train.steps=60", "--out", "longer") == 0
+    assert "runs as short as 6 steps, against 60 here" in Path("longer/report/provenance.tex").read_text()
+    assert "as short as" not in Path("same/report/provenance.tex").read_text()
