@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from helpers import ROOT, command, completed_specs, specs_of
 from safetensors.torch import load_file
@@ -44,13 +45,13 @@ def test_the_only_weights_are_the_judges_of_the_studies_with_classes_once_each()
 
 
 @pytest.mark.parametrize("scenarios", [[], ["scenarios={noisy: {train.label_noise: 0.4}}"]], ids=["plain", "scenarios"])
-def test_a_copied_judge_gives_a_new_folder_the_committed_protocol(scenarios, monkeypatch):
+def test_a_copied_judge_and_a_folders_own_file_give_a_new_folder_its_protocol(scenarios, monkeypatch):
     monkeypatch.setenv("CGAN_BENCH_CACHE", str(Path("cache").absolute()))
     (judge,) = (ROOT / "results/digits_zoo").glob("judge-*")
     Path("mine").mkdir()
     shutil.copy(judge, "mine")
     small = ["designs=[projection]", "seeds=[0]", "train.steps=2", "eval.metrics=[fid]"]
-    assert command("run", "digits_zoo", *small, *scenarios, "--out", "mine", "--no-figures") == 0
+    assert command("run", judge.with_name("experiment.yaml"), *small, *scenarios, "--out", "mine", "--no-figures") == 0
     assert set(bench.load_results("mine")["protocol"]) == set(bench.load_results(judge.parent)["protocol"])
     assert Path("cache/features").exists() and not Path("cache/judges").exists()  # none was trained
 
@@ -79,6 +80,19 @@ def test_the_readmes_answer_is_that_of_the_committed_runs():
             figure = f"**{figure}**" if ratios[design] == min(ratios.values()) else figure
             expected[design] = figure + " †" * (tests["verdict"].get(design) in ("better", "worse"))
         assert [cell.strip() for cell in cells.split("|")[:4]] == list(expected.values())
+
+
+@pytest.mark.parametrize("report", [name for name in COMMITTED if name.endswith("report/differences.csv")])
+def test_compare_gives_the_reports_verdicts_for_a_folder_and_for_its_frame(report):
+    folder = (ROOT / report).parents[1]
+    lines = pd.read_csv(ROOT / report).replace("cannot tell", "undecided")
+    primary = lines[lines["metric"] == lines.groupby("group")["metric"].transform("first")]
+    found = bench.compare(folder)
+    assert found[["design", "verdict"]].to_numpy().tolist() == primary[["design", "verdict"]].to_numpy().tolist()
+    assert found["p"].tolist() == pytest.approx(primary["p_holm"].tolist())
+    runs = bench.load_results(folder)
+    if not runs.duplicated(["design", "seed"]).any():  # a frame may hold neither a sweep nor scenarios
+        pd.testing.assert_frame_equal(bench.compare(runs), found)
 
 
 @pytest.mark.parametrize(

@@ -7,41 +7,44 @@ import numpy as np
 import pandas as pd
 
 from bench.analysis.build import Choices, build_comparisons
-from bench.analysis.row_tests import RowTest, family_of_tests
+from bench.analysis.row_tests import RowTest
 from bench.analysis.rows import Names, Row
-from bench.analysis.significance import pairs_to_test, tests_on
+from bench.analysis.significance import pairs_to_test, tests_of, tests_on
 from bench.common.errors import BadInput, nearest
-from bench.metrics.catalog import METRICS, TestName
+from bench.metrics.catalog import METRICS, TestName, primary_of
 from bench.metrics.contract import Metric
-from bench.store.folder import find_folders
+from bench.store.folder import Looks, find_folders
 from bench.store.reading import StoredRun, read_results
 from bench.store.run_folder import RunFolder
+
+PLACES = ("experiment", "scenario", "metric")  # each is a column if its values differ
 
 Family = tuple[list[tuple[Row, Row]], list[RowTest]]  # the pairs of rows, and a test for each that has enough seeds
 
 
 def compare(
     results: str | Path | pd.DataFrame,
-    metric: str = "intra_fid",
+    metric: str | None = None,
     baseline: str | None = None,
     test: TestName | None = None,
     *,
     better: Literal["lower", "higher"] | None = None,
 ) -> pd.DataFrame:
-    """Test each design against the baseline, with Holm's correction.
+    """Test each design against the baseline, with Holm's correction, as the report does.
 
-    `results` is a results folder, or a DataFrame with the columns `design`, `seed` and the metric. By default a folder
-    has its own baseline and test; a DataFrame has its first design and the moderated test. For a metric of your own in
-    a DataFrame, `better` says whether lower or higher is better.
+    `results` is a results folder, or a DataFrame with the columns `design`, `seed` and the metric. A folder, and its
+    DataFrame from `load_results`, have their own primary metric, baseline, test and rounds. Any other DataFrame has
+    intra-FID or CFID, its first design and the moderated test. For a metric of your own in a DataFrame, `better` says
+    whether lower or higher is better.
 
     The columns are `design`, `against`, `ratio` or `difference`, the ends `low` and `high` of its 95% confidence
     interval, `p` and `verdict`. A design with too few seeds has NaN, and the verdict "undecided".
     """
     if test not in (None, *get_args(TestName)):
         raise BadInput(f"test: {test!r} is not known; {nearest(test, get_args(TestName))}")
-    families: dict[tuple[str, str], Family] = {}
+    families: dict[tuple[str, str, str], Family] = {}
     if isinstance(results, pd.DataFrame):
-        families["", ""] = _of_frame(results, metric, baseline, test or "moderated", better)
+        families["", "", ""] = _of_frame(results, metric, baseline, test, better)
     elif not isinstance(results, str | Path):
         raise BadInput(f"results: should be a results folder or a DataFrame, not a {type(results).__name__}")
     elif better:
@@ -50,14 +53,15 @@ def compare(
         for folder in find_folders(results):
             choices = Choices(primary=metric, baseline=baseline, test=test)
             own = build_comparisons([read_results(folder)], choices)[0]
-            families[folder.top.name, own.scenario] = pairs_to_test(own), tests_on(own, metric)
-    places = dict(zip(("experiment", "scenario"), zip(*families, strict=True), strict=True))
+            tests = tests_on(own, own.primary) if own.primary else []
+            families[folder.top.name, own.scenario, own.primary or ""] = pairs_to_test(own), tests
+    places = dict(zip(PLACES, zip(*families, strict=True), strict=True))
     columns = [name for name, values in places.items() if len(set(values)) > 1] + ["design", "against"]
     lines: list[dict[str, Any]] = []
-    for (experiment, scenario), (pairs, tests) in families.items():
+    for place, (pairs, tests) in families.items():
         by_pair = {(each.row.name, each.against.name): each for each in tests}
         for row, against in pairs:
-            line = {"experiment": experiment, "scenario": scenario, "design": row.name, "against": against.name}
+            line = dict(zip(PLACES, place, strict=True)) | {"design": row.name, "against": against.name}
             lines.append(line | _outcome(by_pair.get((row.name, against.name))))
     effects = [name for name in ("ratio", "difference") if any(name in line for line in lines)] or ["difference"]
     return pd.DataFrame(lines).reindex(columns=[*columns, *effects, "low", "high", "p", "verdict"])
@@ -70,7 +74,18 @@ def _outcome(test: RowTest | None) -> dict[str, Any]:
     return effect | {"p": test.p_value, "verdict": test.verdict.replace("cannot tell", "undecided")}
 
 
-def _of_frame(frame: pd.DataFrame, metric: str, baseline: str | None, test: TestName, better: Any) -> Family:
+def _plan_of(frame: pd.DataFrame) -> dict[str, Any]:
+    """What `load_results` noted of the one folder that the frame's runs are from, or nothing."""
+    folders = frame.filter(["experiment", "scenario"]).drop_duplicates().to_numpy().tolist()
+    return next((plan for plan in frame.attrs.get("plans", []) if [plan["folder"]] == folders), {})
+
+
+def _of_frame(
+    frame: pd.DataFrame, metric: str | None, baseline: str | None, test: TestName | None, better: Any
+) -> Family:
+    plan = _plan_of(frame)
+    measured = {name: kind for name, kind in METRICS.items() if name in frame and frame[name].notna().any()}
+    metric = metric or plan.get("primary_metric") or primary_of(measured, None) or "intra_fid"
     for column in ("design", "seed", metric):
         if column not in frame:
             raise BadInput(f"results: there is no column {column!r}; {nearest(column, frame.columns)}")
@@ -91,16 +106,16 @@ def _of_frame(frame: pd.DataFrame, metric: str, baseline: str | None, test: Test
         raise BadInput("results: some runs are paused, and the runs differ in step; select one step first")
     rows = {}
     for design, own in frame.groupby(frame["design"].astype(str), sort=False):
-        name, values = str(design), own.set_index("seed")[metric].astype(float)
-        by_seed: dict[Any, dict[str, Any]] = {
-            seed: {metric: value} for seed, value in values.items() if np.isfinite(value)
-        }
-        lost = [
-            StoredRun(RunFolder(Path()), name, name, seed, {}, "failed") for seed in own["seed"] if seed not in by_seed
-        ]
-        rows[name] = Row(name, {}, lost, by_seed, Names(kinds={metric: kind}))
-    baseline = next(iter(rows)) if baseline is None else str(baseline)
-    if baseline not in rows:
+        name, runs, by_seed = str(design), [], dict[int, Any]()
+        for line, value in zip(own.to_dict("records"), own[metric].astype(float), strict=True):
+            status = "finished" if np.isfinite(value) else "diverged" if line.get("status") == "diverged" else "failed"
+            runs.append(StoredRun(RunFolder(Path()), name, line.get("variant", name), line["seed"], {}, status))
+            by_seed |= {line["seed"]: {metric: value}} if status == "finished" else {}
+        rows[name] = Row(name, {}, runs, by_seed, Names(kinds={metric: kind}))
+    if baseline is None:
+        baseline = next(name for name in (plan.get("baseline"), *rows) if name in rows)
+    if (against := rows.get(str(baseline))) is None:
         raise BadInput(f"baseline: there is no design called {baseline!r}; {nearest(baseline, rows)}")
-    pairs = [(row, rows[baseline]) for name, row in rows.items() if name != baseline]
-    return pairs, family_of_tests(list(rows.values()), pairs, metric, test)
+    pairs = [(row, against) for row in rows.values() if row is not against]
+    looks = plan.get("looks") and Looks(**plan["looks"])
+    return pairs, tests_of(list(rows.values()), pairs, metric, test or plan.get("test", "moderated"), looks)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.analysis.rows import Names, Row, best_setting, by_design
+from bench.analysis.rows import Names, Row, at_common_steps, best_setting, by_design
 from bench.metrics.catalog import Kinds, TestName, meaningful
 from bench.store.folder import Looks
 from bench.store.reading import Results
@@ -123,9 +123,9 @@ class Comparison:
         return [best_setting(rows, self.primary) for rows in evaluated.values()]
 
     def history(self, row: Row, metric: str) -> list[tuple[int, float]]:
-        """The step and value of every evaluation of the row's finished runs."""
-        evaluations = (each for run in row.evaluated_runs for each in run.curve(self.protocol))
-        return [(each["step"], each[metric]) for each in evaluations if each.get(metric) is not None]
+        """The steps and values of the evaluations of the runs that are in the row's mean."""
+        runs = [run for run in row.runs if run.seed in row.values(metric)]
+        return at_common_steps([run.curve(self.protocol) for run in runs], metric)
 
     def on_classes(self, labels: Sequence[int]) -> "Comparison":
         """The same runs, with the per-class metrics averaged over these classes alone."""

@@ -12,8 +12,10 @@ from bench.analysis.rows import Row
 from bench.analysis.statistics import ALPHA
 from bench.metrics.catalog import TestName
 from bench.store.folder import Looks
+from bench.store.reading import StoredRun
 
 GROWTH = 1.5  # each look has this many times the seeds of the one before
+SHARE_MARGIN = 0.02  # two shares, such as accuracies, are equivalent within this difference
 
 Pair = tuple[Row, Row]
 
@@ -32,31 +34,50 @@ def plan_looks(listed: Sequence[int], max_seeds: int, margin: float, tuning_seed
 def sequential_tests(
     rows: Sequence[Row], pairs: Sequence[Pair], metric: str, test: TestName, looks: Looks
 ) -> list[RowTest]:
-    """Each pair's test at the look that settled it, or else at the last look for which it has its runs.
+    """Each pair's verdict at the look that settled it, or else at the last look for which it has its runs.
 
-    At each look, Holm's correction covers the pairs that have not been found to differ.
+    Rows that joined later are tested as a family of their own, so that they change no earlier verdict.
     """
+    tests: list[RowTest] = []
+    for cohort in range(len(looks.later) + 1):
+        present = [row for row in rows if _cohort([row], looks) <= cohort]
+        tests += _family(present, [pair for pair in pairs if _cohort(pair, looks) == cohort], metric, test, looks)
+    order = {(a.name, b.name): index for index, (a, b) in enumerate(pairs)}
+    return sorted(tests, key=lambda each: order[each.row.name, each.against.name])
+
+
+def _cohort(rows: Sequence[Row], looks: Looks) -> int:
+    """When the last of these rows joined the study. It is 0 for those that were there at the first look."""
+    joined = (number for number, own in enumerate(looks.later, start=1) if any(row.variant in own for row in rows))
+    return max(joined, default=0)
+
+
+def _family(rows: Sequence[Row], pairs: Sequence[Pair], metric: str, test: TestName, looks: Looks) -> list[RowTest]:
+    """At each look, Holm's correction covers the pairs not yet found to differ. The estimates use all seeds."""
     results: dict[tuple[str, str], RowTest] = {}
     seen: dict[str, Row] = {}  # each row as of its last look; a settled row still informs the typical variance
     open_pairs = list(pairs)
     for look, (count, level) in enumerate(zip(looks.counts, looks.levels, strict=True)):
         seeds = looks.seeds[:count]
         now = {row.name: row.on_seeds(seeds) for pair in open_pairs for row in pair}
-        if any(_is_waiting(row, metric) for row in now.values()):
+        if any(_awaited(row, metric) for row in now.values()):
             break
         due = [
             (now[a.name], now[b.name]) for a, b in open_pairs if len(now[a.name].runs) == len(now[b.name].runs) == count
         ]
         seen = {row.name: row.on_seeds(seeds) for row in rows} if look == 0 else seen
         seen |= {row.name: row for pair in due for row in pair}
-        tests = [_at_look(each, look, level) for each in family_of_tests(list(seen.values()), due, metric, test)]
+        tests = family_of_tests(list(seen.values()), due, metric, test)
+        tests = [each._replace(look=look, tested=each.tested._replace(level=level)) for each in tests]
         different = sum(each.p_value < ALPHA for each in results.values())
         for each in corrected(tests, others=len(pairs) - different - len(tests)):
             equivalent = _is_equivalent(each, looks.margin, level / len(pairs))
             results[each.row.name, each.against.name] = each._replace(equivalent=equivalent)
         latest = [results.get((a.name, b.name)) for a, b in open_pairs]
         open_pairs = [pair for pair, each in zip(open_pairs, latest, strict=True) if each and is_open(each, looks)]
-    return [results[a.name, b.name] for a, b in pairs if (a.name, b.name) in results]
+    tested = [(a, b) for a, b in pairs if (a.name, b.name) in results]
+    on_all_seeds = family_of_tests(rows, tested, metric, test)
+    return [_with_estimates(results[each.row.name, each.against.name], each) for each in on_all_seeds]
 
 
 def is_open(test: RowTest, looks: Looks) -> bool:
@@ -73,21 +94,46 @@ def seeds_wanted(tests: Sequence[RowTest], looks: Looks) -> dict[str, int]:
     return wanted
 
 
-def _is_waiting(row: Row, metric: str) -> bool:
-    """Whether a run has no outcome yet. Divergence is an outcome, but a failure can be run again."""
-    return any(metric not in row.by_seed.get(run.seed, {}) and run.status != "diverged" for run in row.runs)
+def awaited_runs(
+    pairs: Sequence[Pair], tests: Sequence[RowTest], metric: str, looks: Looks, listed: Collection[str]
+) -> dict[str, str]:
+    """The status of each run that a look still needs, by its name. `listed` has the latest command's variants."""
+    next_looks = {(test.row.name, test.against.name): test.look + is_open(test, looks) for test in tests}
+    awaited: dict[str, str] = {}
+    for a, b in pairs:
+        seeds = looks.seeds[: looks.counts[next_looks.get((a.name, b.name), 0)]]
+        pair = a.on_seeds(seeds), b.on_seeds(seeds)
+        if _cohort(pair, looks) and any(len(row.runs) < len(seeds) and row.variant not in listed for row in pair):
+            continue  # a newcomer's test ends where the seeds of a baseline that was not listed end
+        for row in pair:
+            statuses = dict.fromkeys(sorted(set(seeds) - {run.seed for run in row.runs}), "missing")
+            statuses |= {run.seed: run.status for run in _awaited(row, metric)}
+            awaited |= {f"{row.variant}/seed-{seed}": status for seed, status in statuses.items()}
+    return awaited
 
 
-def _at_look(test: RowTest, look: int, level: float) -> RowTest:
-    log_ratio = test.log_ratio and test.log_ratio._replace(level=level)
-    return test._replace(look=look, difference=test.difference._replace(level=level), log_ratio=log_ratio)
+def _awaited(row: Row, metric: str) -> list[StoredRun]:
+    """The runs that have no outcome yet. Divergence is an outcome, but a failure can be run again."""
+    return [run for run in row.runs if metric not in row.by_seed.get(run.seed, {}) and run.status != "diverged"]
+
+
+def _with_estimates(test: RowTest, other: RowTest) -> RowTest:
+    """The test with the other's estimates, whose intervals keep the level of its own look."""
+    level = test.tested.level
+    log_ratio = other.log_ratio and other.log_ratio._replace(level=level)
+    return test._replace(difference=other.difference._replace(level=level), log_ratio=log_ratio)
 
 
 def _is_equivalent(test: RowTest, margin: float, level: float) -> bool:
-    """Whether both one-sided tests put the ratio between 1 / (1 + margin) and 1 + margin."""
-    if test.p_value < ALPHA or test.row.left_out or test.against.left_out:
+    """Whether both one-sided tests put two shares within SHARE_MARGIN, or two distances within a factor of 1 + margin.
+
+    Any other metric has no scale on which a margin would mean the same everywhere: PSNR, for one, is a logarithm.
+    """
+    if test.p_value < ALPHA or test.row.left_out or test.against.left_out or not margin:
         return False
+    if test.kind.share:
+        return test.difference.p_value_outside(-SHARE_MARGIN, SHARE_MARGIN) < level
     if test.log_ratio:
         return test.log_ratio.p_value_outside(-math.log1p(margin), math.log1p(margin)) < level
     size = abs(test.against.mean(test.metric))
-    return test.difference.p_value_outside(size / (1 + margin) - size, size * margin) < level
+    return test.kind.distance and test.difference.p_value_outside(size / (1 + margin) - size, size * margin) < level

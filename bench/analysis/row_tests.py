@@ -29,6 +29,7 @@ class RowTest(NamedTuple):
     against: Row
     difference: Estimate  # row − against
     log_ratio: Estimate | None  # log(row / against), if that is what the test is on
+    tested: Estimate  # what the verdict rests on: one of those two, with `adaptive` on the seeds of its look alone
     kind: Metric
     paired: bool
     p_value: float = 1.0  # after Holm's correction
@@ -38,21 +39,19 @@ class RowTest(NamedTuple):
     equivalent: bool = False
 
     @property
-    def tested(self) -> Estimate:
+    def estimate(self) -> Estimate:
         return self.log_ratio or self.difference
 
     @property
     def effect(self) -> tuple[float, float, float]:
-        """The ratio, or else the difference, followed by the ends of its 95% confidence interval."""
-        value, (low, high) = self.tested.mean, self.tested.interval
+        """The ratio, or else the difference, and the ends of its 95% confidence interval, which are NaN for ties."""
+        value, (low, high) = self.estimate.mean, self.estimate.interval
         return (math.exp(value), math.exp(low), math.exp(high)) if self.log_ratio else (value, low, high)
 
     @property
     def uncorrected_p_value(self) -> float:
         """The p-value before Holm's correction. At one of several looks, it is divided by that look's share of 5%."""
-        size = max(map(abs, self.against.values(self.metric).values()))
-        differs = abs(self.difference.mean) > ROUNDING * size
-        return min(1.0, self.tested.p_value * (ALPHA / self.tested.level)) if differs else 1.0
+        return min(1.0, self.tested.p_value * (ALPHA / self.tested.level))
 
     @property
     def ahead(self) -> Row:
@@ -80,7 +79,7 @@ class RowTest(NamedTuple):
     def seeds_needed(self) -> float | None:
         """The seeds needed to detect the observed difference, or None if the test has settled the matter."""
         undecided = self.p_value >= ALPHA and not self.equivalent
-        return seeds_for_power(self.tested, self.tested.level / self.family_size) if undecided else None
+        return seeds_for_power(self.estimate, self.estimate.level / self.family_size) if undecided else None
 
     @property
     def unhealthy_rows(self) -> list[Row]:
@@ -97,10 +96,18 @@ def family_of_tests(
     if not rows:
         return []
     kind, tests = rows[0].names.kinds[metric], []
+
+    def add(row: Row, against: Row, difference: Estimate, log_ratio: Estimate | None = None) -> None:
+        if abs(difference.mean) <= ROUNDING * max(map(abs, against.values(metric).values())):
+            difference, log_ratio = difference._replace(mean=0.0), log_ratio and log_ratio._replace(mean=0.0)
+        tests.append(
+            RowTest(metric, row, against, difference, log_ratio, log_ratio or difference, kind, test == "paired")
+        )
+
     if test == "paired":
         for row, against in pairs:
             if difference := paired_difference(row.values(metric), against.values(metric)):
-                tests.append(RowTest(metric, row, against, difference, None, kind, paired=True))
+                add(row, against, difference)
         return corrected(tests)
     samples = {row.name: values for row in rows if len(values := list(row.values(metric).values())) > 1}
     means, logarithms = _moderated(samples, kind)
@@ -108,7 +115,7 @@ def family_of_tests(
         if row.name in samples and against.name in samples:
             difference = welch_difference(means[row.name], means[against.name])
             log_ratio = welch_difference(logarithms[row.name], logarithms[against.name]) if logarithms else None
-            tests.append(RowTest(metric, row, against, difference, log_ratio, kind, paired=False))
+            add(row, against, difference, log_ratio)
     return corrected(tests)
 
 

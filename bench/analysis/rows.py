@@ -142,9 +142,15 @@ class Row:
         return np.mean(list(self.values(metric).values()), axis=0)
 
     def logged(self, key: str) -> list[tuple[int, float]]:
-        """The steps and values of a loss or diagnostic. Unfinished runs are left out, or the mean would jump."""
-        lines = (line for run in self.evaluated_runs for line in run.losses)
-        return [(line["step"], line[key]) for line in lines if line.get(key) is not None]
+        """The steps and values of a loss or diagnostic."""
+        return at_common_steps([run.losses for run in self.evaluated_runs], key)
+
+
+def at_common_steps(runs: Iterable[Sequence[dict[str, Any]]], key: str) -> list[tuple[int, float]]:
+    """Each run's steps and values, at the steps that all of them have, so that all means are of the same seeds."""
+    curves = [{line["step"]: line[key] for line in lines if line.get(key) is not None} for lines in runs]
+    curves = [curve for curve in curves if curve]
+    return [point for curve in curves for point in curve.items() if all(point[0] in other for other in curves)]
 
 
 def complete(rows: Sequence[Row], metric: str) -> list[Row]:

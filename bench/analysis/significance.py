@@ -5,17 +5,31 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.looks import sequential_tests
+from bench.analysis.looks import Pair, awaited_runs, sequential_tests
 from bench.analysis.row_tests import RowTest, corrected, family_of_tests
 from bench.analysis.rows import Row, best_setting
+from bench.metrics.catalog import TestName
+from bench.store.folder import Looks
 
 
 def tests_on(comparison: Comparison, metric: str, pairs: Sequence[tuple[Row, Row]] | None = None) -> list[RowTest]:
     """Test these pairs, and by default the comparison's own. With `adaptive`, every test has the looks' boundaries."""
     pairs = pairs_to_test(comparison) if pairs is None else pairs
-    if comparison.looks:
-        return sequential_tests(comparison.rows, pairs, metric, comparison.test, comparison.looks)
-    return family_of_tests(comparison.rows, pairs, metric, comparison.test)
+    return tests_of(comparison.rows, pairs, metric, comparison.test, comparison.looks)
+
+
+def tests_of(
+    rows: Sequence[Row], pairs: Sequence[Pair], metric: str, test: TestName, looks: Looks | None
+) -> list[RowTest]:
+    return sequential_tests(rows, pairs, metric, test, looks) if looks else family_of_tests(rows, pairs, metric, test)
+
+
+def awaited(comparison: Comparison, metric: str | None) -> dict[str, str]:
+    """With `adaptive`, the status of each run that the looks on this metric still need, by its name."""
+    if not (comparison.looks and metric):
+        return {}
+    tests, listed = tests_on(comparison, metric), comparison.results.manifest.planned
+    return awaited_runs(pairs_to_test(comparison), tests, metric, comparison.looks, listed)
 
 
 def families(comparison: Comparison) -> dict[str, list[RowTest]]:

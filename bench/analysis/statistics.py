@@ -17,7 +17,7 @@ PRIOR_DEGREES = 4  # the most degrees of freedom that a row's variance borrows f
 
 class Estimate(NamedTuple):
     mean: float
-    error: float | None  # the standard error, s / √n; None for one value
+    error: float | None  # the standard error, s / √n; None for one value, and for a difference whose seeds are tied
     seeds: int
     welch_degrees: float | None = None  # set for the difference between two independent samples
     level: float = ALPHA  # lower at one of several looks, so that the intervals of all looks together have 95% coverage
@@ -43,14 +43,19 @@ class Estimate(NamedTuple):
     @property
     def p_value(self) -> float:
         """The two-sided p-value for a true mean of zero."""
-        if self.error is None or self.mean == 0:
-            return 1.0
-        return 2 * float(stdtr(self.degrees, -abs(self.mean) / self.error)) if self.error else 0.0
+        return min(1.0, 2 * self._one_sided(abs(self.mean)))
 
     def p_value_outside(self, low: float, high: float) -> float:
         """The p-value for a true mean outside (low, high): the larger of two one-sided tests (Schuirmann, 1987)."""
-        inside_by = min(self.mean - low, high - self.mean)
-        return float(stdtr(self.degrees, -inside_by / self.error)) if self.error else float(inside_by <= 0)
+        return self._one_sided(min(self.mean - low, high - self.mean))
+
+    def _one_sided(self, gap: float) -> float:
+        if self.error:
+            return float(stdtr(self.degrees, -gap / self.error))
+        # Tied seeds have no t statistic, so they get the exact test: one of the 2ⁿ signs of n paired differences,
+        # or one of the ways to split 2n values into two samples.
+        arrangements = math.comb(2 * self.seeds, self.seeds) if self.welch_degrees else 2**self.seeds
+        return 1 / arrangements if gap > 0 else 1.0
 
 
 def estimate(values: Collection[float]) -> Estimate:
@@ -76,7 +81,10 @@ def estimates_by_x(points: Iterable[tuple[float, float]]) -> dict[float, Estimat
 def paired_difference(by_seed: Mapping[int, float], baseline: Mapping[int, float]) -> Estimate | None:
     """The mean difference over the seeds that both have, or None if they share fewer than two."""
     differences = [value - baseline[seed] for seed, value in by_seed.items() if seed in baseline]
-    return estimate(differences) if len(differences) > 1 else None
+    if len(differences) < 2:
+        return None
+    is_tied = max(differences) - min(differences) <= ROUNDING * max(map(abs, [*by_seed.values(), *baseline.values()]))
+    return estimate(differences)._replace(error=None) if is_tied else estimate(differences)
 
 
 def moderated_estimates(samples: Sequence[Collection[float]], units: Sequence[float] | None = None) -> list[Estimate]:
@@ -114,16 +122,18 @@ def welch_difference(first: Estimate, second: Estimate) -> Estimate:
     """first − second, with the Welch–Satterthwaite degrees of freedom (a + b)² / (a²/d_a + b²/d_b)."""
     a, b = (first.error or 0) ** 2, (second.error or 0) ** 2
     degrees = (a + b) ** 2 / (a**2 / first.degrees + b**2 / second.degrees) if a + b else first.degrees
-    return Estimate(first.mean - second.mean, math.sqrt(a + b), min(first.seeds, second.seeds), degrees)
+    return Estimate(first.mean - second.mean, math.sqrt(a + b) or None, min(first.seeds, second.seeds), degrees)
 
 
 def seeds_for_power(difference: Estimate, level: float) -> float:
     """The seeds that a test at `level` needs to reach POWER at the observed effect; inf above MOST_SEEDS."""
-    if not (difference.mean and difference.error):
+    if not difference.mean:
         return math.inf
-    effect = abs(difference.mean) / (difference.error * math.sqrt(difference.seeds))  # d = |mean| / s
 
     def enough(seeds: int) -> bool:
+        if not difference.deviation:
+            return difference._replace(seeds=seeds).p_value < level
+        effect = abs(difference.mean) / difference.deviation  # d = |mean| / s
         # The statistic is a noncentral t with noncentrality d √n. A further seed adds a degree of freedom per sample.
         degrees = difference.degrees + (seeds - difference.seeds) * (2 if difference.welch_degrees else 1)
         miss = nctdtr(degrees, effect * math.sqrt(seeds), stdtrit(degrees, 1 - level / 2))

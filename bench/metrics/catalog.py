@@ -59,7 +59,8 @@ def is_standard_inception(protocol: Mapping[str, Any]) -> bool:
 
 
 def is_standard_dinov2(protocol: Mapping[str, Any]) -> bool:
-    return _is_unchanged(protocol, "dinov2-large", DINOV2_LARGE_SHA256)
+    as_in_dgm_eval = protocol.get("features_options") == {"positions": "dgm-eval"}
+    return as_in_dgm_eval and _is_unchanged(protocol, "dinov2-large", DINOV2_LARGE_SHA256)
 
 
 def _is_unchanged(protocol: Mapping[str, Any], features: str, sha256: str) -> bool:

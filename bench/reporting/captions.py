@@ -148,11 +148,11 @@ def _subset(comparison: Comparison, fraction: float, imbalance: float) -> str:
     asked += [f"a long tail of {imbalance:g} to 1"] * (imbalance > 1)
     if not asked:
         return "all images"
-    if (kept := kept_images(comparison, fraction, imbalance)) is None:
-        return f"a subset (requested: {listing(asked)}; this folder does not record the class sizes that resulted)"
-    count = "–".join(dict.fromkeys(f"{bound:,}" for bound in kept.total))
-    ratio = "–".join(dict.fromkeys(show(round(bound, 1)) for bound in kept.imbalance))
-    return f"{count} images{f' with a class imbalance of {ratio} to 1' * (imbalance > 1)} (requested: {listing(asked)})"
+    if not (sizes := comparison.dataset.get("train_class_sizes")):
+        return f"a subset (requested: {listing(asked)})"
+    kept = kept_images(sizes, fraction, imbalance)
+    tail = f" with a class imbalance of {show(round(float(kept.max() / kept.min()), 1))} to 1" * (imbalance > 1)
+    return f"{kept.sum():,} images{tail} (requested: {listing(asked)})"
 
 
 def _tests(comparison: Comparison) -> Iterator[str]:
@@ -168,9 +168,12 @@ def _tests(comparison: Comparison) -> Iterator[str]:
     if plan := comparison.looks:
         levels = listing(f"{100 * level:.2g}%" for level in plan.levels)
         yield (
-            f"The looks are at {listing(map(str, plan.counts))} seeds, at levels of {levels}. Each verdict and its "
-            "interval are those of the look that settled it, while the means use all of a row's seeds."
+            f"The looks are at {listing(map(str, plan.counts))} seeds, at levels of {levels}. Each verdict is that "
+            "of the look that settled it, while the means and the estimates of the differences use all seeds."
         )
+        for variants in plan.later:
+            if titles := [row.title for row in comparison.rows if row.variant in variants]:
+                yield f"{listing(titles)} joined after the first look, with a separate Holm's correction."
     if sizes := {len(tests) for tests in families(comparison).values()}:
         size = "up to " * (len(sizes) > 1) + counted(max(sizes), "comparison")
         whom = "between all pairs of rows" if comparison.all_pairs else "with the baseline"
@@ -192,7 +195,7 @@ def _protocol(comparison: Comparison) -> Iterator[str]:
         + ("." if is_standard_inception(protocol) else ", so the values are not comparable with published FID.")
     )
     if protocol["features"].startswith("dinov2") and not is_standard_dinov2(protocol):
-        yield "These distances are not the literature's FD-DINOv2, which is eval.features=dinov2-large at 224 px."
+        yield "These distances are not FD-DINOv2, which is dinov2-large at 224 px with dgm-eval's position embeddings."
     if "accuracy" in judge:
         yield f"The evaluation classifier's accuracy on held-out real images is {judge['accuracy']:.1%}."
     if "condition_error" in judge:
@@ -218,9 +221,10 @@ def _sample_sizes(comparison: Comparison) -> Iterator[str]:
         if name in comparison.metrics and count < protocol["dimensions"]:
             yield f"{METRICS[name].title} uses fewer samples ({count:,}) than dimensions, so it is biased upward."
     if largest > UNBALANCED * smallest and not comparison.condition:
-        yield (
-            f"The real classes are unbalanced ({smallest:,} to {largest:,} images) while the samples are balanced, "
-            "which worsens FID and the other metrics that pool all classes."
+        yield f"The real classes are unbalanced ({smallest:,} to {largest:,} images)" + (
+            ", so the metrics give each class the same weight."
+            if protocol.get("reweighted")
+            else " while the samples are balanced, which worsens the metrics that pool all classes; set eval.reweight."
         )
     fewest = min(samples, comparison.real.get("count", samples))
     for name in comparison.metrics:
@@ -268,6 +272,9 @@ def _tuning(comparison: Comparison) -> Iterator[str]:
         for design, changed in untuned.items():
             parts.append(f"none for {comparison.names.title(design)}" + ", whose code has changed since" * changed)
         yield f"The designs were tuned unequally: {'; '.join(parts)}."
+    steps = {(earlier.get("steps", {}).get(run.label, run.steps), run.steps) for run in comparison.records}
+    if shorter := [(tuned, final) for tuned, final in steps if tuned < final]:
+        yield "The tuning used runs as short as {:,} steps, against {:,} here.".format(*min(shorter))
 
 
 def _left_out(comparison: Comparison) -> Iterator[str]:

@@ -1,18 +1,28 @@
 """The results of the significance tests, in sentences."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.comparison import Comparison, all_metrics
 from bench.analysis.differences import between_trials
+from bench.analysis.looks import SHARE_MARGIN
 from bench.analysis.row_tests import RowTest
 from bench.analysis.rows import LOST, by_design, leaders
-from bench.analysis.significance import across_scenarios, best_group, pairs_to_test, rank_reversals, tests_on
+from bench.analysis.significance import across_scenarios, awaited, best_group, pairs_to_test, rank_reversals, tests_on
 from bench.analysis.statistics import ALPHA
 from bench.analysis.tuning import values_at_an_edge
 from bench.common.progress import counted
 from bench.reporting import wording
-from bench.reporting.wording import at_checkpoint, edge_text, health_by_row, listing, metric_title, seeds_text
+from bench.reporting.wording import (
+    WHY_LEFT_OUT,
+    at_checkpoint,
+    edge_text,
+    health_by_row,
+    listing,
+    metric_title,
+    seeds_text,
+)
 
 MOST_DETAILED = 3  # a claim about more rows than this gives only the range of their effects
 MOST_NAMED = 8  # more undecided rows than this are only counted
@@ -92,19 +102,25 @@ def scenario_verdicts(scenarios: Sequence[Comparison]) -> tuple[list[str], list[
 
 
 def _claims(tests: Sequence[RowTest], places: int, margin: float) -> str:
-    alike: dict[tuple[str, str], list[RowTest]] = {}
+    alike: dict[tuple[str, str, bool], list[RowTest]] = {}
     for test in tests:
-        alike.setdefault(("withheld" if test.withheld else test.verdict, test.against.title), []).append(test)
-    return "; ".join(_claim(kind, alike[kind, against], places, margin) for kind, against in sorted(alike))
+        kind = "withheld" if test.withheld else test.verdict
+        # The interval lies on the verdict's side of zero, unless the seeds are tied or later seeds have moved it.
+        has_size = not test.significant or all(end * test.tested.mean > 0 for end in test.estimate.interval)
+        alike.setdefault((kind, test.against.title, not has_size), []).append(test)
+    return "; ".join(_claim(kind, own, places, margin, bare) for (kind, _, bare), own in sorted(alike.items()))
 
 
-def _claim(kind: str, tests: Sequence[RowTest], places: int, margin: float) -> str:
+def _claim(kind: str, tests: Sequence[RowTest], places: int, margin: float, bare: bool) -> str:
     be, s = ("is", "s") if len(tests) == 1 else ("are", "")
     rows, against = listing(test.row.title for test in tests), tests[0].against.title
     if kind == "withheld":
         return f"{rows} get{s} no verdict against {against}, because the row that is ahead is missing seeds"
     if kind == "equivalent":
-        return f"{rows} {be} equivalent to {against}, within {100 * margin:g}%"
+        within = f"{100 * SHARE_MARGIN:g} points" if tests[0].kind.share else f"{100 * margin:g}%"
+        return f"{rows} {be} equivalent to {against}, within {within}"
+    if bare:
+        return f"{rows} {be} {kind} than {against} ({'; '.join(_on_all_seeds(test, places) for test in tests)})"
     if kind == "cannot tell":
         if len(tests) <= MOST_DETAILED:
             rows = listing(f"{test.row.title} ({wording.interval_text(test, places)})" for test in tests)
@@ -112,13 +128,18 @@ def _claim(kind: str, tests: Sequence[RowTest], places: int, margin: float) -> s
             rows = f"{len(tests)} rows"
         by_correction = len(tests) <= MOST_DETAILED and any(test.uncorrected_p_value < ALPHA for test in tests)
         return f"{rows} show{s} no significant difference from {against}" + " after Holm's correction" * by_correction
-    sizes = []
-    for test in sorted(tests, key=lambda test: abs(test.tested.mean)) if len(tests) > MOST_DETAILED else tests:
+    effects = []
+    for test in sorted(tests, key=lambda test: abs(test.estimate.mean)) if len(tests) > MOST_DETAILED else tests:
         effect, *ends = wording.changes(test)
-        sizes.append([wording.size_text(test, change, places) for change in (effect, *sorted(ends, key=abs))])
-    by = listing(f"{size} (from {low} to {high})" for size, low, high in sizes)
-    by = by if len(tests) <= MOST_DETAILED else f"between {sizes[0][0]} and {sizes[-1][0]}"
+        effects.append([wording.size_text(test, change, places) for change in (effect, *sorted(ends, key=abs))])
+    by = listing(f"{size} (from {low} to {high})" for size, low, high in effects)
+    by = by if len(tests) <= MOST_DETAILED else f"between {effects[0][0]} and {effects[-1][0]}"
     return f"{rows} {be} {kind} than {against} by {by}"
+
+
+def _on_all_seeds(test: RowTest, places: int) -> str:
+    effect, interval = wording.change_text(test, wording.changes(test)[0], places), wording.interval_text(test, places)
+    return f"{effect} over all seeds, {interval}" if test.estimate.error else interval
 
 
 def _paused(comparison: Comparison) -> Iterator[str]:
@@ -131,10 +152,16 @@ def _paused(comparison: Comparison) -> Iterator[str]:
 
 def _rounds(comparison: Comparison) -> Iterator[str]:
     runs = [run for row in comparison.all_rows for run in row.runs]
+    # The plan follows the folder's own metric, baseline and test, whichever this report shows.
+    planned = build_comparisons([comparison.results], Choices())[0] if comparison.looks else comparison
+    if waiting := awaited(planned, planned.primary):
+        yield f"The next look waits for {_runs(waiting)}; bench.run goes on from there."
+    if waiting or any(run.status not in ("finished", "diverged", "pruned") for run in runs):
+        return
     if looks := comparison.looks:
-        most = len(comparison.rows) * len(looks.seeds)
+        most, taken = len(comparison.rows) * len(looks.seeds), sum(run.seed in looks.seeds for run in runs)
         yield (
-            f"Seeds were added in rounds: {counted(len(runs), 'run')}, which saves {most - len(runs):,} of the "
+            f"Seeds were added in rounds: {counted(taken, 'run')}, which saves {most - taken:,} of the "
             f"{most:,} that {len(looks.seeds)} seeds each would take."
         )
     if pruned := sum(bool(row.left_out["pruned"]) for row in comparison.all_rows):
@@ -200,6 +227,8 @@ def _why_no_test(comparison: Comparison, metric: str | None) -> str:
         )
     if metric is None:
         return "none of these metrics ranks designs"
+    if (waiting := awaited(comparison, metric)) and any(row.values(metric) for row in rows):
+        return f"the first look waits for {_runs(waiting)}"
     if not any(row.by_seed for row in rows):
         return "no run has finished" if comparison.step is None else f"no run was evaluated at step {comparison.step}"
     if not any(row.values(metric) for row in rows):
@@ -232,6 +261,12 @@ def _reversal(wins: list[RowTest], losses: list[RowTest]) -> str:
     text = f"{wins[0].ahead.title} is better than {losses[0].ahead.title} in {better_in}, but worse in {worse_in}"
     unhealthy = [test.scenario for test in wins + losses if test.unhealthy_rows]
     return text + (f" (some runs in {_scenarios(unhealthy)} have health warnings)" if unhealthy else "")
+
+
+def _runs(statuses: Mapping[str, str]) -> str:
+    if len(statuses) > MOST_DETAILED:
+        return counted(len(statuses), "run")
+    return listing(f"{name} ({WHY_LEFT_OUT.get(status, status)})" for name, status in statuses.items())
 
 
 def _scenarios(names: Sequence[str]) -> str:

@@ -16,7 +16,7 @@ from bench.store.health_warnings import describe
 
 MOST_NAMED = 5
 TESTS = {"moderated": "moderated t-test", "paired": "t-test paired by seed"}
-_WHY_LEFT_OUT = {
+WHY_LEFT_OUT = {
     "finished": "not evaluated at this step under this protocol",
     "pending": "missing",
     "copy": "duplicated",
@@ -87,10 +87,17 @@ def size_text(test: RowTest, change: float, places: int) -> str:
     return f"{100 * abs(change):.{places}f} points" if test.kind.share else f"{abs(change):.{places}f}"
 
 
+def change_text(test: RowTest, change: float, places: int) -> str:
+    """A change in words, such as "21% better"."""
+    return f"{size_text(test, change, places)} {'better' if test.kind.cost(change) < 0 else 'worse'}"
+
+
 def interval_text(test: RowTest, places: int) -> str:
-    """The confidence interval in words, such as "from 21% better to 124% worse"."""
-    costs = sorted(test.kind.cost(end) for end in changes(test)[1:])
-    best, worst = (f"{size_text(test, cost, places)} {'better' if cost < 0 else 'worse'}" for cost in costs)
+    """The confidence interval in words, such as "from 21% better to 124% worse". Tied seeds have none."""
+    effect, *ends = changes(test)
+    if test.estimate.error is None:
+        return f"{change_text(test, effect, places) if effect else 'equal'} on every seed"
+    best, worst = (change_text(test, end, places) for end in sorted(ends, key=test.kind.cost))
     return f"from {best} to {worst}"
 
 
@@ -116,4 +123,4 @@ def health_by_row(rows: Iterable[Row]) -> str:
 
 
 def why_left_out(row: Row) -> Counter[str]:
-    return Counter(_WHY_LEFT_OUT.get(status, status) for status in row.left_out.elements())
+    return Counter(WHY_LEFT_OUT.get(status, status) for status in row.left_out.elements())

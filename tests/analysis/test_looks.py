@@ -1,5 +1,6 @@
 """Seeds in rounds, by simulation: log-normal scores with a deviation of 0.12, each design against the baseline."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +17,15 @@ LOOKS = plan_looks([0, 1, 2], 12, 0.25)
 FOLDER = RunFolder(Path())
 
 
-def row(name, values):
+def row(name, values, metric):
     """None stands for a diverged run."""
     runs = [StoredRun(FOLDER, name, name, s, {}, "finished" if v else "diverged") for s, v in enumerate(values)]
-    return Row(name, {}, runs, {seed: {"intra_fid": value} for seed, value in enumerate(values) if value})
+    return Row(name, {}, runs, {seed: {metric: value} for seed, value in enumerate(values) if value})
 
 
-def look_at(scores):
-    rows = [row(str(index), values) for index, values in enumerate(scores)]
-    return sequential_tests(rows, [(other, rows[0]) for other in rows[1:]], "intra_fid", "moderated", LOOKS)
+def look_at(scores, metric="intra_fid", looks=LOOKS):
+    rows = [row(str(index), values, metric) for index, values in enumerate(scores)]
+    return sequential_tests(rows, [(other, rows[0]) for other in rows[1:]], metric, "moderated", looks)
 
 
 def studies(means, count):
@@ -64,6 +65,40 @@ def test_a_verdict_is_fixed_at_its_look_whatever_comes_later():
     expected = stats.ttest_ind(np.log([3, 3.2, 2.9]), np.log(base[:3]), equal_var=False)
     assert first.p_value == pytest.approx(5 * expected.pvalue)
     assert first.effect[1:] == pytest.approx(np.exp(expected.confidence_interval(0.99)))
+
+
+def test_the_estimate_uses_the_seeds_that_came_after_the_verdict():
+    base, other = [1, 1.1, 0.9, 1.5, 1.6], [3, 3.2, 2.9]
+    [test] = look_at([base, other])
+    expected = stats.ttest_ind(np.log(other), np.log(base), equal_var=False).confidence_interval(0.99)
+    assert test.effect == pytest.approx((stats.gmean(other) / stats.gmean(base), *np.exp(expected)))
+    assert test.difference.mean == pytest.approx(np.mean(other) - np.mean(base))
+    assert test.p_value == look_at([base[:3], other])[0].p_value
+
+
+@pytest.mark.parametrize(
+    ("metric", "base", "other", "noise", "is_equivalent"),
+    [
+        ("class_accuracy", 0.85, 0.806, 0.05, False),
+        ("class_accuracy", 0.85, 0.849, 0.005, True),
+        ("recall", 0.03, 0.029, 0.005, True),
+        ("class_accuracy", 1.0, 1.0, 0, True),
+        ("condition_psnr", 32, 30, 2.5, False),
+    ],
+)
+def test_shares_are_equivalent_within_two_points_and_decibels_never(metric, base, other, noise, is_equivalent):
+    deviations = noise * np.tile([-1, 0, 1], 4)
+    scores = [(base + deviations).tolist(), (other - deviations).tolist()]
+    [test] = look_at(scores, metric)
+    assert (test.verdict == "equivalent") == is_equivalent and (test.look > 0 or noise)
+    assert look_at(scores, metric, replace(LOOKS, margin=0))[0].verdict != "equivalent"
+
+
+def test_a_row_that_joins_later_changes_no_earlier_test():
+    scores = np.random.default_rng(0).lognormal(0, 0.12, (4, 12)) * np.c_[[1, 1.3, 1.1, 2]]
+    *earlier, newcomer = look_at(scores.tolist(), looks=replace(LOOKS, later=[["3"]]))
+    assert earlier == look_at(scores[:3].tolist()) != look_at(scores.tolist())[:2]
+    assert (newcomer.verdict, newcomer.family_size) == ("worse", 1)
 
 
 def test_a_row_with_a_diverged_run_is_never_equivalent():

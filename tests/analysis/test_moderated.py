@@ -1,5 +1,8 @@
 """The moderated test: against SciPy, by seeded simulation, and through `bench.compare`."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,6 +110,13 @@ def test_compare_gives_the_reports_numbers_for_a_folder_and_for_its_frame():
     assert numbers == pytest.approx([*found.loc[0, ["ratio", "low", "high", "p"]], -5.5])
     paired = bench.compare("toys", baseline="good", test="paired").set_index("design")
     assert paired.loc["base", "difference"] == 5.5
+
+
+@pytest.mark.parametrize(("test", "other"), [("paired", [2, 3, 4]), ("moderated", [2, 2, 2])])
+def test_tied_seeds_give_no_verdict_and_no_interval_in_any_file(test, other):
+    text = report(results("toys", {"base": np.subtract(other, 1).tolist(), "other": other}, test=test))
+    assert "worse on every seed) shows no significant difference" in text
+    assert not any(re.search(r"\bnan\b", file.read_text()) for file in Path("out").glob("*.*"))
 
 
 def test_compare_keeps_scenarios_apart():

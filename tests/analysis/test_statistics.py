@@ -83,3 +83,19 @@ def test_intervals_cover_the_truth_nineteen_times_in_twenty(seeds):
 
 def test_holm_stops_at_the_first_test_that_fails():
     assert holm([0.04, 0.02, 0.021]) == pytest.approx([0.06, 0.06, 0.06])
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 6])
+@pytest.mark.parametrize("test", ["paired", "moderated"])
+def test_tied_seeds_get_the_p_value_of_a_permutation_test_and_no_interval(test, seeds):
+    base = np.linspace(0.1, 0.7, seeds) if test == "paired" else np.full(seeds, 0.7)
+    other = base + 0.1  # the paired differences are equal but for rounding
+    rows = [
+        Row(name, {}, [], {seed: {"recall": value} for seed, value in enumerate(values)})
+        for name, values in (("other", other), ("base", base))
+    ]
+    [found] = family_of_tests(rows, [rows], "recall", test)
+    kind = "samples" if test == "paired" else "independent"
+    exact = scipy.stats.permutation_test((other, base), lambda a, b: a.mean() - b.mean(), permutation_type=kind)
+    assert found.p_value == pytest.approx(exact.pvalue) and np.isnan(found.effect[1:]).all()
+    assert found.seeds_needed == (None if seeds == 6 else {"paired": 6, "moderated": 4}[test])

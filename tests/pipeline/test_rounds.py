@@ -1,16 +1,19 @@
 """Seeds in rounds and pruned searches. Most tests replace training by chosen scores, to know the right decisions."""
 
+import re
 import shlex
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from helpers import command, outputs, refusal, run, tiny_experiment
-from made_up import PROTOCOL
+from made_up import PROTOCOL, edit, report
 
 import bench
 from bench.config import yaml_files
 from bench.config.search import SearchRange
+from bench.launch.task import ExitStatus
 
 RESULTS = Path("results/tiny")
 SEARCH = {"trials": 8, "prune": True, "train.lr": {"log": [1e-3, 1e-2]}}
@@ -35,7 +38,7 @@ def scoring(monkeypatch, value, limit=None):
                 folder.checkpoint_file(spec.until).touch()
                 if score:
                     folder.add_scores(spec.until, protocol, {"fid": score, "intra_fid": score, "class_accuracy": 0.5})
-        return 0
+        return {}
 
     monkeypatch.setattr("bench.pipeline.command.run_plan", run_plan)
     return started
@@ -69,6 +72,30 @@ def test_only_open_comparisons_get_seeds_and_a_kill_changes_no_decision(adaptive
     assert run(RESULTS / "experiment.yaml") == 0 and not started
 
 
+def test_a_report_says_what_a_look_waits_for_and_claims_no_saving_until_the_end(adaptive, monkeypatch):
+    scoring(monkeypatch, by_design)
+    assert run(adaptive) == 0
+    (RESULTS / "runs/acgan/seed-1/run.json").write_text("{")
+    text = report(RESULTS)
+    assert "No verdict: the first look waits for acgan/seed-1 (damaged)." in text and "saves" not in text
+    assert run(adaptive, "--out", "second") == 0
+    # As if the command had been killed between the second round and the third.
+    for seed in (6, 7, 8):
+        for design in ("projection", "tacgan"):
+            shutil.rmtree(f"second/runs/{design}/seed-{seed}")
+    edit("second", "manifest.json", lambda manifest: [seeds.clear() for seeds in manifest["planned"].values()])
+    for options in ([], ["--baseline", "acgan"]):
+        text = report("second", *options)
+        assert "The next look waits for 6 runs" in text and "saves" not in text
+    assert run(adaptive, "--out", "second") == 0 and "saves" in report("second")
+
+
+def test_an_estimate_that_later_seeds_have_moved_is_not_given_the_verdicts_sign(adaptive, monkeypatch):
+    scoring(monkeypatch, lambda spec: 40 if spec.label == "projection" and spec.seed > 2 else by_design(spec))
+    assert run(adaptive) == 0
+    assert re.search(r"AC-GAN is worse than Projection \(\d+% better over all seeds, from", report(RESULTS))
+
+
 @pytest.mark.slow
 def test_nothing_that_a_verdict_rests_on_changes_after_a_look(adaptive, monkeypatch, capsys):
     scoring(monkeypatch, by_design, limit=2)
@@ -76,10 +103,10 @@ def test_nothing_that_a_verdict_rests_on_changes_after_a_look(adaptive, monkeypa
     scoring(monkeypatch, by_design)
     assert run(adaptive) == 0
     for change in (
-        "adaptive.margin=0.5", "adaptive=null", "seeds=[0,1,2,3]", "baseline=san", "primary_metric=fid", "test=paired",
-        "designs=[projection,san]", "eval.samples=80", "--redo=san", "train.steps=12",
+        "adaptive.margin=0.5", "adaptive=null", "baseline=san", "primary_metric=fid", "test=paired",
+        "eval.samples=80", "--redo=san", "train.steps=12",
     ):  # fmt: skip
-        assert "has taken its first look" in refusal(capsys, run(adaptive, change, "--out", RESULTS)), change
+        assert "use --out for a new folder" in refusal(capsys, run(adaptive, change, "--out", RESULTS)), change
 
 
 def test_bad_plans_are_refused(adaptive, capsys):
@@ -90,7 +117,12 @@ def test_bad_plans_are_refused(adaptive, capsys):
 
 def test_a_run_that_fails_ends_the_rounds_without_a_look(adaptive, monkeypatch):
     rounds = []
-    monkeypatch.setattr("bench.pipeline.command.run_plan", lambda work, *_: rounds.append(work) or 12)
+
+    def fail(work, *_):
+        rounds.append(work)
+        return {task.folder: ExitStatus.FAILED for task in work.run_tasks()}
+
+    monkeypatch.setattr("bench.pipeline.command.run_plan", fail)
     assert run(adaptive) == 1 and len(rounds) == 1
 
 

@@ -160,7 +160,7 @@ def test_pooling_joins_alike_seeds_counts_a_seed_once_and_refuses_the_rest(capsy
     assert csv_rows("differences") == whole and "2 of the pooled runs repeat" in text and "pooled from a and b" in text
     edit("b", "runs/v1/*/run.json", lambda record: record["settings"]["train"].update(lr=0.5))
     assert "v1 differ in train.lr" in refusal(capsys, command("report", "a", "b", "--pool"))
-    other = toys(six, "c", protocol={"id": "bbbb1111"})
+    other = toys(six, "c", protocol={"id": "bbbb1111", "samples": 1000})
     assert "evaluation protocol" in refusal(capsys, command("report", "a", other, "--pool"))
 
 

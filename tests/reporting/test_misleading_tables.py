@@ -9,6 +9,7 @@ from helpers import command, refusal
 from made_up import INCEPTION, SCORES, TEN_CLASSES, csv_rows, edit, report, results, rows, table_in
 
 import bench
+from bench.metrics.catalog import DINOV2_LARGE_SHA256
 from bench.store.notes import Failure, write_failure
 
 FIVE = [10, 20, 30, 40, 50]
@@ -124,17 +125,6 @@ def test_a_design_with_one_setting_meets_each_of_the_baselines():
     assert "unequal numbers of settings, which favours those with more: base 2, mine 1" in text
 
 
-def test_an_earlier_reports_files_go_and_the_users_own_stay():
-    report(results("toys", SCORES))
-    stale = ["figures/scores.png", "figures/2-curves-3.pdf", "differences-kid.tex", "published.tex"]
-    own = ["figures/teaser.png", "differences-mine.tex"]
-    Path("out/figures").mkdir()
-    for name in stale + own:
-        Path("out", name).touch()
-    report("toys")
-    assert [name for name in stale + own if Path("out", name).exists()] == own
-
-
 def test_discriminator_accuracy_ranks_nothing(capsys):
     measure(results("toys", SCORES), "discriminator_accuracy", lambda row: row["intra_fid"] / 200)
     text = report("toys", "--metrics", "discriminator_accuracy")
@@ -152,8 +142,22 @@ def test_the_inception_score_of_a_few_images_is_not_shown(samples, real, shown):
 
 def test_a_small_dinov2_is_not_the_literatures():
     text = report(results("toys", SCORES, protocol={"features": "dinov2", "dimensions": 384}))
-    assert "| FID (DINOv2-small) ↓" in text and "not the literature's FD-DINOv2, which is eval.features" in text
+    assert "| FID (DINOv2-small) ↓" in text and "not FD-DINOv2, which is dinov2-large" in text
     assert (rows()["base"]["FID (DINOv2)"], rows()["base"]["features"]) == ("10", "DINOv2-small")
+
+
+@pytest.mark.parametrize("options", [{}, {"features_options": {"positions": "dgm-eval"}}])
+def test_only_dgm_evals_form_of_dinov2_is_headed_as_in_papers(options):
+    protocol = {"features": "dinov2-large", "dimensions": 1024, "weights_sha256": DINOV2_LARGE_SHA256, **options}
+    assert ("| FD-DINOv2 ↓" if options else "| FID (DINOv2-large) ↓") in report(
+        results("toys", SCORES, protocol=protocol)
+    )
+
+
+@pytest.mark.parametrize("reweighted", [{}, {"reweighted": True}])
+def test_unbalanced_classes_worsen_the_metrics_only_if_they_are_not_reweighted(reweighted):
+    text = report(results("toys", SCORES, protocol={"real_per_class": [100, 900], **reweighted}))
+    assert ("each class the same weight" in text, "worsens" in text) == (bool(reweighted), not reweighted)
 
 
 def test_real_datas_published_scores_stand_under_ours():

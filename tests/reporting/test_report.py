@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, command, refusal, snapshot
-from made_up import INCEPTION, MARKUP, PROTOCOL, SCORES, TEN_CLASSES, report, results, rows, table_in
+from made_up import INCEPTION, MARKUP, PROTOCOL, SCORES, TEN_CLASSES, edit, report, results, rows, table_in
 from markdown_it import MarkdownIt
 
 
@@ -69,7 +69,8 @@ def test_scores_of_different_protocols_never_share_a_column():
 
 
 def test_several_folders_give_a_column_group_each():
-    report(results("one", SCORES, title="One"), results("two", {"base": [1, 3]}, title="Two"))
+    other = {"id": "bbbb1111", "samples": 1000}
+    report(results("one", SCORES, title="One"), results("two", {"base": [1, 3]}, title="Two", protocol=other))
     assert [rows()["base"][f"{title}: Intra-FID (judge)"] for title in ("One", "Two")] == ["20", "2"]
     assert r"\multicolumn{4}{c}{Two}" in Path("out/table.tex").read_text()
 
@@ -115,6 +116,5 @@ def test_an_unknown_metric_folder_or_format_is_refused(capsys):
     assert "did you mean intra_fid" in refusal(capsys, command("report", "toys", "--metric", "intrafid"))
     assert "kid was not measured" in refusal(capsys, command("report", "toys", "--metrics", "kid"))
     assert "did you mean toys" in refusal(capsys, command("report", "toy"))
-    manifest = Path("toys/manifest.json")
-    manifest.write_text(manifest.read_text().replace('"format": 3', '"format": 99'))
+    edit("toys", "manifest.json", lambda manifest: manifest.update(format=99))
     assert "newer cgan-bench" in refusal(capsys, command("report", "toys"))

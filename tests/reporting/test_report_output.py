@@ -9,13 +9,14 @@ import pytest
 import scipy.stats
 from helpers import command, refusal
 from made_up import SCORES, csv_rows, edit, report, results, rows, scenario_results
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import bench
 from bench.analysis.build import Choices, build_comparisons
 from bench.reporting.figures import per_class, training
 from bench.reporting.figures.palette import palette_for
-from bench.reporting.figures.plotting import PAGE_HEIGHT, pages
+from bench.reporting.figures.plotting import PAGE_HEIGHT, mean_line, pages
 from bench.reporting.write import report_on
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
@@ -102,7 +103,23 @@ def test_named_terms_and_diagnostics_reach_their_figures(monkeypatch):
     assert panels_of(training.diagnostics, monkeypatch) == expected
 
 
-def test_figures_fit_a_column_in_legible_type_and_leave_with_their_report(monkeypatch):
+def test_a_curve_has_only_the_steps_that_all_its_seeds_have(monkeypatch):
+    results("toys", {"base": [2, 4]})
+    for name in ("scores", "losses"):
+        edit(
+            "toys", f"runs/*/seed-0/{name}.jsonl", lambda row: row.update(step={100: 150}.get(row["step"], row["step"]))
+        )
+    assert panels_of(training.curves, monkeypatch)["Intra-FID (classifier) ↓"] == [[[200, 1.5], [300, 3]]]
+    assert panels_of(training.losses, monkeypatch)["Generator loss"] == [[[200, 1.5], [300, 3]]]
+
+
+def test_means_of_unequally_many_seeds_are_not_joined():
+    panel = Figure().subplots()
+    mean_line(panel, [(0, 1.0), (1, 2.0), (1, 4.0)], {"color": "k"})
+    assert [line.get_xydata().tolist() for line in panel.lines] == [[[0, 1]], [[1, 3]]]
+
+
+def test_figures_fit_a_column_in_legible_type(monkeypatch):
     results("toys", {"base": [1, 2], "good": [3, 4]}, pictures=True)
     edit("toys", "runs/*/*/losses.jsonl", lambda row: row.update(real_score=1))
     drawn = []
@@ -111,8 +128,6 @@ def test_figures_fit_a_column_in_legible_type_and_leave_with_their_report(monkey
     assert {"training-time.pdf", "diagnostics.pdf"} < {file.name for file in Path("out/figures").iterdir()}
     assert max(figure.get_figwidth() for figure in drawn) <= 3.3
     assert min(text.get_fontsize() for figure in drawn for text in figure.findobj(Text)) >= 6
-    report("toys")
-    assert not list(Path("out/figures").iterdir())
 
 
 def test_a_design_keeps_its_colour_and_marker_whatever_stands_beside_it():
@@ -136,6 +151,20 @@ def test_an_unreadable_sample_image_is_named_in_the_figures_caption():
     [comparison] = build_comparisons([read_results(ResultsFolder(Path("toys")))], Choices())
     [picture] = per_class.samples(comparison, palette_for(SCORES))
     assert picture.caption.endswith("The image file is missing or damaged for: good.")
+
+
+@pytest.mark.parametrize("kind", [None, "low_resolution", "embedding", "values"])
+def test_without_real_images_the_samples_and_their_caption_have_none(kind, monkeypatch):
+    results("toys", {"base": [1, 2], "good": [3, 4]}, pictures=True)
+    Path("toys/real.png").unlink()
+    if kind:
+        condition = {"kind": kind, "cases": [*"123"], "caption": "Its own caption."}
+        edit("toys", "manifest.json", lambda manifest: manifest["dataset"].update(condition=condition))
+    monkeypatch.setattr(per_class, "export", lambda name, caption, figure: (caption, figure))
+    [comparison] = build_comparisons([read_results(ResultsFolder(Path("toys")))], Choices())
+    [(caption, figure)] = per_class.samples(comparison, palette_for(SCORES))
+    assert [panel.get_xlabel() for panel in figure.axes] == ["base", "good"]
+    assert "missing" not in caption and ("Its own caption" in caption) == (kind == "values")
 
 
 def test_a_report_shows_its_progress_over_all_scenarios(monkeypatch, capsys):

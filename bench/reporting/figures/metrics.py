@@ -21,7 +21,7 @@ def ratios(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
     by_name = against_baseline(comparison, comparison.primary)
     if not (tests := [by_name[row.name] for row in comparison.shown_rows if row.name in by_name]):
         return
-    tests.sort(key=lambda test: test.tested.mean, reverse=tests[0].kind.better == "higher")
+    tests.sort(key=lambda test: test.estimate.mean, reverse=tests[0].kind.better == "higher")
     metric, is_ratio = tests[0].metric, bool(tests[0].log_ratio)
     effect = "Ratio to" if is_ratio else "Difference from"
     caption = (

@@ -20,6 +20,7 @@ MAX_NAMED_CLASSES = 12
 MAX_CLASS_NAME = 14  # characters
 LATENTS_SHOWN = GRID_COLUMNS // 2
 REAL_IMAGES = "Real images"
+SHOWN_BY_IMAGES = ("embedding", "low_resolution")  # the conditions whose own captions describe real images
 
 
 def per_class(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
@@ -81,17 +82,18 @@ def samples(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
     rows, cases = comparison.best_rows, comparison.condition.get("cases", [])
     names = _drawn(cases) or _class_names(comparison)[:GRID_CLASSES]
     [(seed, _)] = Counter(sorted(seed for row in rows for seed in row.by_seed)).most_common(1)
-    files = [(REAL_IMAGES, comparison.results.folder.real_images_file)]
+    real = comparison.results.folder.real_images_file  # a custom dataset has none, unless dataset.store_images is set
+    files = [(REAL_IMAGES, real)] if real.exists() else []
     for row in rows:
         files += [(row.design_title, run.folder.samples_file) for run in row.evaluated_runs if run.seed == seed]
     grids, unreadable = [], []
-    for index, (title, file) in enumerate(files):
+    for title, file in files:
         try:
             tiles = load_grid(file, len(names))
         except (OSError, ValueError):
             unreadable.append(title)
         else:  # the real images fill the whole first line of the figure, if there are enough
-            is_doubled = not index and tiles.shape[1] >= GRID_COLUMNS
+            is_doubled = file == real and tiles.shape[1] >= GRID_COLUMNS
             grids += [(title, tiles), *[(title, tiles[:, -LATENTS_SHOWN:])] * is_doubled]
     if all(title == REAL_IMAGES for title, _ in grids):
         return
@@ -99,7 +101,10 @@ def samples(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
     height = 1.5 * latents / max(len(names), 6) + 0.2
     caption = f"Uncurated samples of seed {seed} at the last step."
     caption += f" Each row uses one latent in every {'column' if cases else 'class'} and design."
-    caption += f" {comparison.condition['caption']}" if cases else ""
+    if comparison.condition.get("kind") in SHOWN_BY_IMAGES and not real.exists():
+        caption += " Each column has the condition of one held-out image, which is not shown."
+    elif cases:
+        caption += f" {comparison.condition['caption']}"
     caption += f" The image file is missing or damaged for: {listing(unreadable)}." if unreadable else ""
     for name, page in pages("samples", grids, height, 2):
         figure, axes = panels(len(page), 2, height, 0.1 + 0.045 * max(map(len, names)))

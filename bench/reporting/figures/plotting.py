@@ -118,12 +118,16 @@ def legend(figure: Figure | SubFigure, rows: Sequence[Row], palette: Palette) ->
 
 
 def mean_line(panel: Axes, points: Iterable[tuple[float, float]], style: dict[str, Any]) -> None:
-    """Draws the mean of the y values at each x, within its 95% confidence band."""
-    if by_x := estimates_by_x(points):
+    """Draws the mean of the y values at each x with its 95% interval. Means of unequally many seeds are not joined."""
+    by_x = estimates_by_x(points)
+    if len({each.seeds for each in by_x.values()}) == 1:
         every = max(1, len(by_x) // MARKERS_PER_LINE)
         panel.plot(list(by_x), [each.mean for each in by_x.values()], ms=3, mew=0, markevery=every, **style)
         low, high = zip(*(each.interval for each in by_x.values()), strict=True)
         panel.fill_between(list(by_x), low, high, color=style["color"], alpha=0.15, linewidth=0)
+    else:
+        for x, each in by_x.items():
+            panel.errorbar(x, each.mean, each.half_width, ms=3.5, elinewidth=0.7, **style)
 
 
 def all_values(rows: Iterable[Row], metric: str) -> list[float]:

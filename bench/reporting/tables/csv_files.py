@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -124,6 +125,6 @@ def _of_moderated_test(comparison: Comparison, test: RowTest | None) -> Line:
 
 def _field(value: Any) -> Any:
     if isinstance(value, float):
-        return f"{value:.8g}"  # later digits depend on the version of NumPy or SciPy
+        return "" if math.isnan(value) else f"{value:.8g}"  # later digits depend on the version of NumPy or SciPy
     is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@"))  # a spreadsheet would evaluate it
     return f"'{value}" if is_formula else value

@@ -87,10 +87,12 @@ def _when_pruned(comparison: Comparison, row: Row, metric: str) -> list[str]:
 def _test_texts(test: RowTest, places: int) -> list[str]:
     verdict = test.verdict.replace("cannot tell", "not significant")
     effect = wording.estimate_text(test.difference, places, test.kind.share, sign="+")
+    if test.log_ratio:
+        effect = ("{:.2f} ({:.2f} to {:.2f})" if test.log_ratio.error else "{:.2f}").format(*test.effect)
     return [
         test.row.title,
         test.against.title,
-        "{:.2f} ({:.2f} to {:.2f})".format(*test.effect) if test.log_ratio else effect,
+        effect,
         str(test.difference.seeds),
         f"{test.p_value:.3f}" if test.p_value >= 0.001 else "< 0.001",
         ("withheld: seeds missing" if test.withheld else verdict) + " (health warning)" * bool(test.unhealthy_rows),
