@@ -62,6 +62,7 @@ tuning:
   seeds: [100]
   settings: {input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8}
   runs: {input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8}
+  steps: {input_concat: 2000, hidden_concat: 2000, acgan: 2000, projection: 2000}
 slurm: {}
 device: auto
 check: true

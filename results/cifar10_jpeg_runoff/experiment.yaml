@@ -70,6 +70,7 @@ tuning:
   seeds: []
   settings: {input_concat: 6, hidden_concat: 6, acgan: 6, projection: 6}
   runs: {input_concat: 6, hidden_concat: 6, acgan: 6, projection: 6}
+  steps: {input_concat: 2000, hidden_concat: 2000, acgan: 2000, projection: 2000}
 slurm: {}
 device: auto
 check: true

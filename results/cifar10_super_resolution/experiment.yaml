@@ -65,6 +65,7 @@ tuning:
   settings: {hidden_concat: 16, projection: 16}
   runs: {hidden_concat: 16, projection: 16}
   code: {}
+  steps: {hidden_concat: 2000, projection: 2000}
 stop_at: null
 slurm: {}
 device: auto

@@ -1,4 +1,4 @@
-dataset: {name: fashion_mnist, path: /usr/share/datasets/fashion-mnist, resolution: 16, channels: null,
+dataset: {name: fashion_mnist, path: null, resolution: 16, channels: null,
   condition: class, derive: null, factor: null, classes: null, train: null, test: null, labels: null,
   file_column: null, label_column: null, value_range: null, extra_band: null, title: null}
 designs:
@@ -81,6 +81,7 @@ tuning:
   settings: {input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8, p2gan: 8, adcgan: 8}
   runs: {input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8, p2gan: 8, adcgan: 8}
   code: {}
+  steps: {input_concat: 1500, hidden_concat: 1500, acgan: 1500, projection: 1500, p2gan: 1500, adcgan: 1500}
 stop_at: null
 slurm: {}
 device: auto

@@ -1,4 +1,4 @@
-dataset: {name: fashion_mnist, path: /usr/share/datasets/fashion-mnist, resolution: 16, channels: null,
+dataset: {name: fashion_mnist, path: null, resolution: 16, channels: null,
   condition: class, derive: null, factor: null, classes: null, train: null, test: null, labels: null,
   file_column: null, label_column: null, value_range: null, extra_band: null, title: null}
 designs:
@@ -69,6 +69,7 @@ tuning:
   settings: {acgan: 8, projection: 8}
   runs: {acgan: 8, projection: 8}
   code: {}
+  steps: {acgan: 1500, projection: 1500}
 stop_at: null
 slurm: {}
 device: auto

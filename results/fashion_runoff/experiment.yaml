@@ -1,4 +1,4 @@
-dataset: {name: fashion_mnist, path: /usr/share/datasets/fashion-mnist, resolution: 16, channels: null,
+dataset: {name: fashion_mnist, path: null, resolution: 16, channels: null,
   classes: null, train: null, test: null, labels: null, file_column: null, label_column: null, value_range: null,
   extra_band: null, title: null}
 designs:
@@ -70,6 +70,7 @@ tuning:
   seeds: []
   settings: {input_concat: 6, hidden_concat: 6, acgan: 6, projection: 6}
   runs: {input_concat: 6, hidden_concat: 6, acgan: 6, projection: 6}
+  steps: {input_concat: 1200, hidden_concat: 1200, acgan: 1200, projection: 1200}
 slurm: {}
 device: auto
 check: true

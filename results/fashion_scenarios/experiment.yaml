@@ -1,4 +1,4 @@
-dataset: {name: fashion_mnist, resolution: 16, path: /usr/share/datasets/fashion-mnist}
+dataset: {name: fashion_mnist, resolution: 16, path: null}
 designs:
 - name: input_concat
   label: input_concat
@@ -45,6 +45,7 @@ tuning:
   seeds: [100]
   settings: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, adcgan: 3}
   runs: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, adcgan: 3}
+  steps: {input_concat: 1200, hidden_concat: 1200, acgan: 1200, projection: 1200, adcgan: 1200}
 slurm: {}
 device: auto
 check: true

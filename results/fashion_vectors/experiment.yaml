@@ -1,4 +1,4 @@
-dataset: {name: fashion_mnist, resolution: 16, path: /usr/share/datasets/fashion-mnist}
+dataset: {name: fashion_mnist, resolution: 16, path: null}
 designs:
 - {name: unconditional, label: unconditional}
 - {name: input_concat, label: input_concat}
@@ -45,6 +45,7 @@ tuning:
   settings: {unconditional: 8, input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8}
   runs: {unconditional: 8, input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8}
   code: {}
+  steps: {unconditional: 1500, input_concat: 1500, hidden_concat: 1500, acgan: 1500, projection: 1500}
 stop_at: null
 slurm: {}
 device: auto

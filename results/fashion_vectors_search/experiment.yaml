@@ -1,4 +1,4 @@
-dataset: {name: fashion_mnist, resolution: 16, path: /usr/share/datasets/fashion-mnist}
+dataset: {name: fashion_mnist, resolution: 16, path: null}
 designs:
 - {name: unconditional, label: unconditional}
 - {name: input_concat, label: input_concat}

@@ -1,4 +1,4 @@
-dataset: {name: fashion_mnist, path: /usr/share/datasets/fashion-mnist, resolution: 16, channels: null,
+dataset: {name: fashion_mnist, path: null, resolution: 16, channels: null,
   classes: null, train: null, test: null, labels: null, file_column: null, label_column: null, value_range: null,
   extra_band: null, title: null}
 designs:
@@ -105,6 +105,9 @@ tuning:
   runs: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, unconditional: 3, tacgan: 3, adcgan: 3,
     contragan: 3, reacgan: 3, mhgan: 3, omnigan: 3, p2gan: 3, ecgan: 3, multi_output: 3, matching_aware: 3,
     mapped_projection: 3, san: 3}
+  steps: {input_concat: 1200, hidden_concat: 1200, acgan: 1200, projection: 1200, unconditional: 1200,
+    tacgan: 1200, adcgan: 1200, contragan: 1200, reacgan: 1200, mhgan: 1200, omnigan: 1200, p2gan: 1200,
+    ecgan: 1200, multi_output: 1200, matching_aware: 1200, mapped_projection: 1200, san: 1200}
 slurm: {}
 device: auto
 check: true

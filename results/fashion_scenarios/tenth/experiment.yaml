@@ -1,4 +1,4 @@
-dataset: {name: fashion_mnist, path: /usr/share/datasets/fashion-mnist, resolution: 16, channels: null,
+dataset: {name: fashion_mnist, path: null, resolution: 16, channels: null,
   classes: null, train: null, test: null, labels: null, file_column: null, label_column: null, value_range: null,
   extra_band: null, title: null}
 designs:
@@ -65,6 +65,7 @@ tuning:
   seeds: [100]
   settings: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, adcgan: 3}
   runs: {input_concat: 3, hidden_concat: 3, acgan: 3, projection: 3, adcgan: 3}
+  steps: {input_concat: 1200, hidden_concat: 1200, acgan: 1200, projection: 1200, adcgan: 1200}
 slurm: {}
 device: auto
 check: true

@@ -1,4 +1,4 @@
-dataset: {name: fashion_mnist, path: /usr/share/datasets/fashion-mnist, resolution: 16, channels: null,
+dataset: {name: fashion_mnist, path: null, resolution: 16, channels: null,
   condition: attributes, derive: edits, factor: null, classes: null, train: null, test: null, labels: null,
   file_column: null, label_column: null, value_range: null, extra_band: null, title: null}
 designs:
@@ -74,6 +74,7 @@ tuning:
   settings: {unconditional: 8, input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8}
   runs: {unconditional: 8, input_concat: 8, hidden_concat: 8, acgan: 8, projection: 8}
   code: {}
+  steps: {unconditional: 1500, input_concat: 1500, hidden_concat: 1500, acgan: 1500, projection: 1500}
 stop_at: null
 slurm: {}
 device: auto

@@ -1,4 +1,4 @@
-dataset: {name: fashion_mnist, path: /usr/share/datasets/fashion-mnist, resolution: 16, channels: null,
+dataset: {name: fashion_mnist, path: null, resolution: 16, channels: null,
   condition: embedding, derive: random_features, factor: null, classes: null, train: null, test: null,
   labels: null, file_column: null, label_column: null, value_range: null, extra_band: null, title: null}
 designs:
