@@ -29,7 +29,7 @@ def main(argv: list[str] | None = None) -> int:
     sheet = args.out or sheet_path(dataset, settings.path)
     save_contact_sheet(sheet, dataset)
     text = summary(dataset_title(settings), dataset, account, classes_shown=dataset.num_classes)
-    text += f"\n  fingerprint: {dataset.fingerprint}\n  contact sheet: {sheet}\n\n{dataset_block(settings, account)}"
+    text += f"\n  fingerprint: {dataset.fingerprint}\n  contact sheet: {sheet}\n\n{dataset_block(settings)}"
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
     print_warnings(dataset.warnings)

@@ -15,7 +15,7 @@ CONDITION_KEYS = ("condition", "derive", "factor")
 OTHER_KINDS = "if the condition is not a class, set dataset.condition to attributes, values or embedding"
 ExtraBand = Literal["opacity", "ignore"]
 # These keys say how to read a custom dataset's files, and do not apply to a standard dataset.
-READING_KEYS = ("train", "test", "labels", "file_column", "label_column", "value_range", "extra_band")
+READING_KEYS = ("train", "test", "labels", "columns", "file_column", "label_column", "value_range", "extra_band")
 
 
 def _classes(value: Any) -> Any:
@@ -62,6 +62,7 @@ class DatasetSettings(Section):
     )
     test: Names | None = key(None, "the held-out images, likewise; without any, a fifth of each class is held out")
     labels: Names | None = key(None, "one or more tables of file names and labels, from `path`; or an .npz's arrays")
+    columns: Names | None = key(None, "the names of all the table's columns, if its header or its spaces are ambiguous")
     file_column: Line | None = key(None, "the table's column of file names, by its name or its number from 1")
     label_column: Annotated[Line | Names | None, BeforeValidator(_one_or_several)] = key(
         None, "its column of labels, likewise; for attributes, values or an embedding, a list or a pattern such as e*"

@@ -33,7 +33,7 @@ _CLASS = re.compile(  # the keys that take path/to/file.py:Name
 _TEXT = re.compile(  # the other keys that take text; [] stands for an item of a list
     r"\.(baseline|primary_metric|designs|scenarios|slurm|tuning\.code\..+)(\[\])?"
     r"|\.designs(\[\]|\..+(?<!\.options)(?<!\.sweep)(?<!\.search))?\.label"
-    r"|.*\.dataset\.(classes\[\]|(train|test|labels|file_column|label_column|title)(\[\])?)"
+    r"|.*\.dataset\.(classes\[\]|(train|test|labels|columns|file_column|label_column|title)(\[\])?)"
     r"|(\.slurm)?\.(partition|report_partition|account|qos|constraint|setup|options\..+)(\[\])?"  # or in a site's file
 )
 

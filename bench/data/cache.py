@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image
@@ -72,19 +72,6 @@ def file_stamp(file: Path | os.DirEntry[str]) -> list[int]:
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-class StagedImage(NamedTuple):
-    number: int
-    content: bytes
-    is_grey: bool
-    hash: int
-
-    @classmethod
-    def of(cls, number: int, pixels: np.ndarray) -> "StagedImage":
-        content = pixels.tobytes()
-        hashed = int.from_bytes(hashlib.blake2b(content, digest_size=8).digest())
-        return cls(number, content, content[::3] == content[1::3] == content[2::3], hashed)
-
-
 class StagedImages:
     """Resized RGB images, indexed by image number, and kept in a temporary file so that memory use stays constant."""
 
@@ -94,10 +81,11 @@ class StagedImages:
         self.hashes = np.zeros(count, np.uint64)  # of the resized pixels, so they do not depend on the file format
         self._offsets = np.zeros(count, np.int64)
 
-    def add(self, image: StagedImage) -> None:
-        self._offsets[image.number], self.hashes[image.number] = self.file.tell(), image.hash
-        self.file.write(image.content)
-        self.all_grey = self.all_grey and image.is_grey
+    def add(self, number: int, pixels: bytes) -> None:
+        self._offsets[number] = self.file.tell()
+        self.hashes[number] = int.from_bytes(hashlib.blake2b(pixels, digest_size=8).digest())
+        self.file.write(pixels)
+        self.all_grey = self.all_grey and pixels[::3] == pixels[1::3] == pixels[2::3]
 
     def read(self, numbers: np.ndarray, channels: int) -> Iterator[bytes]:
         side = self.resolution
@@ -112,13 +100,13 @@ def write_dataset(
     staged: StagedImages,
     listing: Listing,
     splits: dict[str, np.ndarray],
-    vectors: dict[str, np.ndarray] | None,
     settings: DatasetSettings,
     progress: Progress,
 ) -> CacheRecord:
     """Write the files in `draft`, and move them to the cache folder that is named after their fingerprint."""
     side, channels = staged.resolution, settings.channels or (1 if staged.all_grey else 3)
     names = _names(listing, settings)
+    vectors = listing.vectors.of_splits(splits, settings.condition, listing.image_name) if listing.vectors else None
     write_json(draft / "classes.json", names)
     content = hashlib.sha256(json.dumps([names, side, channels]).encode())
     random = np.random.RandomState(0)  # this generator's stream never changes

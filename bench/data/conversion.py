@@ -1,12 +1,12 @@
 """Convert a dataset's images to square uint8 arrays, with one intensity scale for the whole dataset."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from bench.common.files import cache_root, digest, write_file
 from bench.common.parallel import map_on_all_cores
 from bench.common.progress import Progress, counted
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.cache import StagedImage, StagedImages
+from bench.data.cache import StagedImages
 from bench.data.images import fit
 from bench.data.listing import Account, Listing, few
 from bench.data.readers.decoding import Encoded, StoredImage, Unreadable, decode
@@ -28,97 +28,63 @@ CHUNK_IMAGES, CHUNK_BYTES = 128, 2**22  # the most that goes to another process 
 BYTES, INTEGERS, FLOATS = "8-bit", "integer", "floating-point"
 FULL_RANGES: dict[str, BlackWhite] = {BYTES: (0, 255), INTEGERS: (0, 65535), FLOATS: (0, 1)}
 SMALL_PART = 1 / 4  # values that use less of the full range than this (14 of 16 bits) suggest a wrong scale
+RARE = 0.1  # a smaller share of odd images does not suggest that the dataset is misread
 MAX_NAMED = 30  # the most unreadable files that an error names per cause; all are listed in a file
 
 
-@dataclass
-class ValuesSeen:
-    """Statistics of the pixel values seen so far in one kind of image: 8-bit, wider integer or floating-point."""
+class Traits(NamedTuple):
+    """What the choice of a scale, and the dataset's description, need to know of one image."""
 
-    low: float = math.inf
-    high: float = -math.inf
-    whole: bool = True
-    types: set[np.dtype] = field(default_factory=set)
-    peaks: list[float] = field(default_factory=list)  # each image's greatest value
-
-    def add(self, values: np.ndarray) -> None:
-        self.peaks.append(float(values.max()))
-        self.low, self.high = min(self.low, float(values.min())), max(self.high, self.peaks[-1])
-        self.whole = self.whole and (values.dtype.kind != "f" or bool((values % 1 == 0).all()))
-        self.types.add(values.dtype.newbyteorder("="))
-
-    def include(self, other: "ValuesSeen") -> None:
-        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
-        self.whole = self.whole and other.whole
-        self.types |= other.types
-        self.peaks += other.peaks
-
-    def __str__(self) -> str:
-        return f"{' and '.join(sorted(kind.name for kind in self.types))} values from {self.low:g} to {self.high:g}"
-
-
-@dataclass
-class ImageStatistics:
-    """Statistics from one pass over the images."""
-
-    seen: dict[str, ValuesSeen] = field(default_factory=lambda: defaultdict(ValuesSeen))
-    sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
-    bad: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))  # cause → unreadable images' numbers
-    stacks: list[int] = field(default_factory=list)  # the image numbers of files with several frames
-    transparent: int = 0
-    faded: int = 0  # mostly semi-transparent images, whose last band may really be depth or infrared
-    array_bands: int = 0  # the number of bands, if the transparent images came from arrays
-
-    def include(self, other: "ImageStatistics") -> None:
-        for kind, values in other.seen.items():
-            self.seen[kind].include(values)
-        for cause, numbers in other.bad.items():
-            self.bad[cause] += numbers
-        self.sizes.update(other.sizes)
-        self.stacks += other.stacks
-        self.transparent, self.faded = self.transparent + other.transparent, self.faded + other.faded
-        self.array_bands = other.array_bands if other.transparent else self.array_bands
+    kind: str  # 8-bit, wider integer or floating-point
+    dtype: str
+    low: float
+    high: float
+    whole: bool
+    size: tuple[int, int]
+    transparent: bool
+    doubtful_band: bool  # the band that was taken for opacity may be depth or infrared
+    more_frames: bool
 
 
 @contextmanager
 def converted(listing: Listing, settings: DatasetSettings, scratch: Path, progress: Progress) -> Iterator[StagedImages]:
     """Convert the images assuming each dtype's full range, and again if their values turn out to need another range."""
-    source, account = settings.path or settings.name, listing.account
+    given, account = settings.value_range, listing.account
     with (scratch / "staged").open("w+b") as file:
-        staged = StagedImages(file, settings.resolution, int(listing.images[:, 0].max()) + 1)
-        given = settings.value_range
         guessed = dict.fromkeys(FULL_RANGES, (given[0], given[1])) if given else FULL_RANGES
-        stats = _convert_all(staged, listing, guessed, settings, progress)
-        account.pixels = _sizes(stats.sizes)
-        ranges = _choose_ranges(stats.seen, given, account, source)
+        staged, images = _convert_all(file, listing, guessed, settings, progress)
+        _check_images(images, settings, listing)
+        account.pixels = _describe(images.values())
+        ranges = _choose_ranges(images.values(), given, account, settings.path)
         if not ranges.items() <= guessed.items():
-            file.seek(0)
-            staged = StagedImages(file, settings.resolution, len(staged.hashes))
-            stats = _convert_all(staged, listing, ranges, settings, progress)
-        if stats.transparent and settings.extra_band is None:
-            _check_opacity(stats, account, source)
-        if stats.stacks:
-            names = few(map(listing.image_name, stats.stacks))
-            account.warnings.append(f"only the first frame is read of {counted(len(stats.stacks), 'file')}: {names}")
+            staged, _ = _convert_all(file, listing, ranges, settings, progress)
         yield staged
 
 
 def _convert_all(
-    staged: StagedImages, listing: Listing, ranges: dict[str, BlackWhite], settings: DatasetSettings, progress: Progress
-) -> ImageStatistics:
-    stats, numbers, done = ImageStatistics(), sorted(listing.images[:, 0].tolist()), 0
+    file: IO[bytes], listing: Listing, ranges: dict[str, BlackWhite], settings: DatasetSettings, progress: Progress
+) -> tuple[StagedImages, dict[int, Traits]]:
+    numbers = sorted(listing.images[:, 0].tolist())
+    file.seek(0)
+    staged, images, bad = (
+        StagedImages(file, settings.resolution, numbers[-1] + 1),
+        dict[int, Traits](),
+        defaultdict(list),
+    )
+    shared: dict[Traits, Traits] = {}  # most images have the same traits as another, which saves memory
     convert = partial(_convert, ranges=ranges, side=staged.resolution, drop_band=settings.extra_band == "ignore")
     in_order = map_on_all_cores if len(numbers) > FEW_IMAGES else map
-    for images, own_stats in in_order(convert, _chunks(listing.read(numbers))):
-        progress("Preparing images", done, len(numbers))
-        done += len(images)
-        stats.include(own_stats)
-        for image in images:
-            staged.add(image)
-    if stats.bad:
-        names = {cause: list(map(listing.image_name, bad)) for cause, bad in stats.bad.items()}
-        raise BadInput(_bad_files(names, settings.path))
-    return stats
+    for chunk in in_order(convert, _chunks(listing.read(numbers))):
+        progress("Preparing images", len(images), len(numbers))
+        for number, result in chunk.items():
+            if isinstance(result, Unreadable):
+                bad[result.cause].append(listing.image_name(number))
+            else:
+                staged.add(number, result[0])
+                images[number] = shared.setdefault(result[1], result[1])
+    if bad:
+        raise BadInput(_bad_files(bad, settings.path))
+    return staged, images
 
 
 def _chunks(images: Iterable[Numbered]) -> Iterator[list[Numbered]]:
@@ -134,30 +100,32 @@ def _chunks(images: Iterable[Numbered]) -> Iterator[list[Numbered]]:
 
 def _convert(
     chunk: list[Numbered], ranges: dict[str, BlackWhite], side: int, drop_band: bool
-) -> tuple[list[StagedImage], ImageStatistics]:
-    images, stats = [], ImageStatistics()
+) -> dict[int, tuple[bytes, Traits] | Unreadable]:
+    results: dict[int, tuple[bytes, Traits] | Unreadable] = {}
     for number, source in chunk:
         image = decode(*source) if isinstance(source, Encoded) else source
-        if isinstance(image, StoredImage) and image.values.dtype.kind == "f" and not np.isfinite(image.values).all():
-            image = Unreadable("with values that are NaN or infinite")
         if isinstance(image, Unreadable):
-            stats.bad[image.cause].append(number)
-            continue
-        values = image.values
-        extra_band = values.shape[2:] in ((2,), (4,))
-        colours = values[..., :-1] if extra_band else values
-        stats.seen[kind_of(values)].add(colours)
-        stats.sizes[values.shape[1], values.shape[0]] += 1
-        stats.stacks += [number] * image.more_frames
-        pixels = to_bytes(image, ranges[kind_of(values)])
-        if extra_band and drop_band:
-            pixels = pixels[..., :-1]
-        elif extra_band and (opacity := pixels[..., -1]).min() < 255:
-            stats.transparent += 1
-            stats.faded += bool(2 * np.count_nonzero(opacity >= 250) <= np.count_nonzero(opacity))
-            stats.array_bands = 0 if image.from_file else values.shape[2]
-        images.append(StagedImage.of(number, fit(pixels, side)))
-    return images, stats
+            results[number] = image
+        elif image.values.dtype.kind == "f" and not np.isfinite(image.values).all():
+            results[number] = Unreadable("with values that are NaN or infinite")
+        else:
+            results[number] = _convert_one(image, ranges[kind_of(image.values)], side, drop_band)
+    return results
+
+
+def _convert_one(image: StoredImage, value_range: BlackWhite, side: int, drop_band: bool) -> tuple[bytes, Traits]:
+    values, pixels = image.values, to_bytes(image, value_range)
+    transparent = doubtful = False
+    if values.shape[2:] in ((2,), (4,)):
+        values, opacity = values[..., :-1], pixels[..., -1]
+        pixels = pixels[..., :-1] if drop_band else pixels
+        transparent = not drop_band and bool(opacity.min() < 255)
+        is_faded = bool(2 * np.count_nonzero(opacity >= 250) <= np.count_nonzero(opacity))
+        doubtful = transparent and (is_faded or not image.from_file)
+    whole = values.dtype.kind != "f" or bool((values % 1 == 0).all())
+    scale = kind_of(values), values.dtype.name, float(values.min()), float(values.max()), whole
+    traits = Traits(*scale, (values.shape[1], values.shape[0]), transparent, doubtful, image.more_frames)
+    return fit(pixels, side).tobytes(), traits
 
 
 def _bad_files(bad: dict[str, list[str]], source: object) -> str:
@@ -171,24 +139,36 @@ def _bad_files(bad: dict[str, list[str]], source: object) -> str:
     return "\n".join(lines)
 
 
-def _sizes(sizes: Counter[tuple[int, int]]) -> str:
-    smallest, largest = ("{}×{}".format(*pick(sizes, key=lambda size: size[0] * size[1])) for pick in (min, max))
+def _describe(images: Collection[Traits]) -> str:
+    sizes = {image.size for image in images}
+    smallest, largest = ("{}×{}".format(*pick(sizes, key=math.prod)) for pick in (min, max))
     text = f"{smallest} px" if len(sizes) == 1 else f"{len(sizes):,} sizes from {smallest} to {largest} px"
-    oblong = sum(count for (width, height), count in sizes.items() if width != height)
-    return text + (f", {oblong:,} of them cropped to a square" if oblong else "")
+    if oblong := sum(image.size[0] != image.size[1] for image in images):
+        text += f", {oblong:,} of them cropped to a square"
+    if transparent := sum(image.transparent for image in images):
+        text += f"; {transparent:,} with transparent parts, laid on white"
+    return text
 
 
-def _check_opacity(stats: ImageStatistics, account: Account, source: object) -> None:
-    total = stats.sizes.total()
-    bands = {0: "four channels (two, if grey)", 2: "two channels", 4: "four channels"}[stats.array_bands]
-    doubt = f"have {bands}, and the last may be depth or infrared rather than opacity"
-    fix = "set dataset.extra_band to ignore to drop it, or to opacity to lay the images on white"
-    if stats.array_bands and stats.faded > total / 2:
-        raise BadInput(f"{source}: its images {doubt}; {fix}")
-    if stats.array_bands or stats.faded > total / 10:
-        account.warnings.append(f"{counted(stats.transparent, 'image')} that are laid on white {doubt}; {fix}")
-    else:
-        account.pixels += f"; {stats.transparent:,} with transparent parts, laid on white"
+def _check_images(images: dict[int, Traits], settings: DatasetSettings, listing: Listing) -> None:
+    def those(numbers: list[int]) -> str:
+        return f"{counted(len(numbers), 'image')} ({few(map(listing.image_name, numbers))})"
+
+    doubtful = [number for number, image in images.items() if image.doubtful_band]
+    if len(doubtful) > RARE * len(images) and not settings.extra_band:
+        raise BadInput(
+            f"{settings.path}: {those(doubtful)} have four channels (two, if grey), and the last may be depth or "
+            "infrared; set dataset.extra_band to ignore to drop it, or to opacity to lay the images on white"
+        )
+    small = [number for number, image in images.items() if min(image.size) < settings.resolution]
+    is_own_target = settings.condition == "low_resolution" and settings.name == "custom"
+    if is_own_target and len(small) > RARE * len(images) and not settings.train:
+        raise BadInput(
+            f"{settings.path}: {those(small)} are smaller than {settings.resolution} px, and would be enlarged into "
+            "blurred targets; lower dataset.resolution, or name the images to read in dataset.train and dataset.test"
+        )
+    if stacks := [number for number, image in images.items() if image.more_frames]:
+        listing.account.warnings.append(f"only the first frame is read of {those(stacks)}")
 
 
 def kind_of(values: np.ndarray) -> str:
@@ -206,49 +186,51 @@ def to_bytes(image: StoredImage, value_range: BlackWhite) -> np.ndarray:
 
 
 def _choose_ranges(
-    seen: dict[str, ValuesSeen], given: list[float] | None, account: Account, source: object
+    images: Collection[Traits], given: list[float] | None, account: Account, source: object
 ) -> dict[str, BlackWhite]:
     """Choose the black and white values for each kind of image. In a mixed dataset, 8-bit images keep 0 to 255."""
-    ranges, words = {}, []
-    for kind, found in seen.items():
-        if given and (kind != BYTES or len(seen) == 1):
-            black, white = ranges[kind] = given[0], given[1]
-            dark = kind == BYTES and white > 255
-        elif evident := _evident_range(kind, found):
-            black, white = ranges[kind] = evident
-            dark = float(np.median(found.peaks)) < SMALL_PART * white
+    ranges, kinds = {}, sorted({image.kind for image in images})
+    for kind in kinds:
+        alike = [image for image in images if image.kind == kind]
+        low, high = min(image.low for image in alike), max(image.high for image in alike)
+        found = f"{' and '.join(sorted({image.dtype for image in alike}))} values from {low:g} to {high:g}"
+        if given:
+            black, white = (0, 255) if kind == BYTES and kinds[1:] else given
+        elif evident := _evident_range(alike, low, high):
+            black, white = evident
+            # A blank image says nothing of the scale, and one hot pixel must not decide it.
+            peak = np.median([image.high for image in alike if image.low < image.high] or white)
+            if peak < SMALL_PART * white:
+                raise BadInput(
+                    f"{source}: its images hold {found} and half have none above {peak:g}, so they would be nearly "
+                    f"black; set dataset.value_range to the values of black and white, such as "
+                    f"{_suggested_range(low, peak)}, or to [0, {white}] if they are meant to be dark"
+                )
         else:
             raise BadInput(
                 f"{source}: its images hold {found}, so their scale is unclear; set dataset.value_range to the "
-                f"values of black and white, such as {_suggested_range(seen)}"
+                f"values of black and white, such as {_suggested_range(low, high)}"
             )
-        words.append(str(found) + ("" if (black, white) == (0, 255) else f", scaled from {black:g} to {white:g}"))
-        if found.low < black or found.high > white:
+        ranges[kind] = black, white
+        account.pixels += f"; {found}" + ("" if (black, white) == (0, 255) else f", scaled from {black:g} to {white:g}")
+        if low < black or high > white:
             account.notes.append(f"values outside dataset.value_range, {black:g} to {white:g}, are clipped")
-        if dark:
-            account.warnings.append(
-                f"the images come out nearly black: half of them have no value above {np.median(found.peaks):g}, where "
-                f"white is {white:g}; set dataset.value_range to the values of black and white"
-            )
-    account.pixels += "; " + "; ".join(words)
-    if given or (len(ranges) == 1 and BYTES not in ranges):
-        account.keys["value_range"] = given or [black, white]
+        if kind == BYTES and white > 255:
+            account.warnings.append(f"8-bit images come out dark, as dataset.value_range ends at {white:g}")
     return ranges
 
 
-def _evident_range(kind: str, found: ValuesSeen) -> BlackWhite | None:
-    if kind != BYTES and found.low >= 0 and found.high <= 1:
+def _evident_range(images: list[Traits], low: float, high: float) -> BlackWhite | None:
+    if images[0].kind != BYTES and low >= 0 and high <= 1:
         return 0, 1
-    if found.low >= 0 and found.high <= 255 and found.whole:
+    if low >= 0 and high <= 255 and all(image.whole for image in images):
         return 0, 255
-    if found.types == {np.dtype(np.uint16)} and found.high - found.low > SMALL_PART * 65535:
+    if all(image.dtype == "uint16" for image in images) and high - low > SMALL_PART * 65535:
         return 0, 65535
     return None
 
 
-def _suggested_range(seen: dict[str, ValuesSeen]) -> str:
-    wide = [found for kind, found in seen.items() if kind != BYTES]
-    low, high = min(found.low for found in wide), max(found.high for found in wide)
+def _suggested_range(low: float, high: float) -> str:
     if -1 <= low < 0 and high <= 1:
         return "[-1, 1]"
     if 0 <= low <= high / 2:

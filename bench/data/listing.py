@@ -2,11 +2,10 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 
 MIN_PER_SPLIT = 2  # a covariance needs two images of each class
 NO_CLASS = "/"  # the label of every image in a dataset without classes; no folder can have this name
+BY_FOLDERS = "class folders"
 _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^[ .@$]|^_(?=_)|[ .]$')
 # Yields the images with the given numbers, in whichever order is quickest to read.
 Reader = Callable[[list[int]], Iterator[tuple[int, Encoded | StoredImage | Unreadable]]]
@@ -31,12 +31,9 @@ class Account:
 
     splits: str = ""
     pixels: str = ""
-    examples: list[str] = field(default_factory=list)  # each is "file → label"
+    examples: str = ""  # of "file → label"
     notes: list[str] = field(default_factory=list)  # what was left out
     warnings: list[str] = field(default_factory=list)  # repeated in the report
-    doubts: list[str] = field(default_factory=list)  # signs that the classes are wrong: one warns, two raise an error
-    remedy: str = ""  # advice on which dataset keys to set if there are doubts
-    keys: dict[str, Any] = field(default_factory=dict)  # the dataset keys that reproduce this result
 
 
 @dataclass
@@ -46,7 +43,6 @@ class LabelledSplit:
     name: str  # the split's name in the source
     labels: dict[int, str]  # image number → class name, in the dataset's order; empty if the split is unlabelled
     labelled_by: str = ""
-    empty_classes: dict[str, str] = field(default_factory=dict)  # name of a class with no images → error message
 
 
 @dataclass
@@ -59,26 +55,26 @@ class Listing:
     read: Reader
     image_name: Callable[[int], str]
     account: Account
-    numbered: bool = False  # the source gave its classes as bare numbers
-    vectors: "Vectors | None" = None
-
-    def __post_init__(self) -> None:
-        """Take examples from the first, middle and last class, so that the user can check the labels."""
-        labels = np.unique(self.train[:, 1])
-        self.class_names = [] if self.class_names == [NO_CLASS] else self.class_names
-        for quarter, label in enumerate(labels[[0, len(labels) // 2, -1]] if len(labels) else [], start=1):
-            numbers = self.train[self.train[:, 1] == label, 0]
-            number = numbers[len(numbers) * quarter // 4]
-            told = self.vectors.example(number) if self.vectors else (self.class_names or ["no class"])[label]
-            self.account.examples.append(f"{self.image_name(number)} → {told}")
+    vectors: "Vectors | None"
+    left_out: list[str]  # the labels that dataset.classes does not keep
+    labelled_by: str  # the training split's folders, table, column or array
+    numbered: bool  # the source gave its classes as bare numbers
+    confirmation: str = ""  # how to confirm the classes, if they are folders that no key has marked
 
     @property
     def images(self) -> np.ndarray:
         return self.train if self.test is None else np.concatenate([self.train, self.test])
 
 
-def without_classes(name: str, numbers: Iterable[int], labelled_by: str = "") -> LabelledSplit:
-    return LabelledSplit(name, dict.fromkeys(numbers, NO_CLASS), labelled_by)
+def _examples(listing: Listing) -> str:
+    """An image of the first, the middle and the last class with its condition, so that the user can check them."""
+    labels, found = np.unique(listing.train[:, 1]), []
+    for quarter, label in enumerate(labels[[0, len(labels) // 2, -1]] if len(labels) else [], start=1):
+        numbers = listing.train[listing.train[:, 1] == label, 0]
+        number = numbers[len(numbers) * quarter // 4]
+        told = listing.vectors.example(number) if listing.vectors else (listing.class_names or ["no class"])[label]
+        found.append(f"{listing.image_name(number)} → {told}")
+    return "; ".join(found)
 
 
 def few(items: Iterable[object], limit: int = 3, separator: str = ", ") -> str:
@@ -87,52 +83,68 @@ def few(items: Iterable[object], limit: int = 3, separator: str = ", ") -> str:
     return separator.join(first[:limit] + ["…"] * (len(first) > limit))
 
 
-def choose_held_out(
-    train: LabelledSplit, candidates: Sequence[LabelledSplit], account: Account, *, given: bool
-) -> LabelledSplit | None:
-    """Choose the first labelled candidate as the test split. A placeholder such as -1 on every image is not a label."""
-    known, chosen = set(train.labels.values()), None
-    for split in candidates:
-        classes = {*split.labels.values(), *split.empty_classes}
-        if len(classes) < 2 and not classes & known:
-            if given:
-                raise BadInput(f"dataset.test: {split.name} has no labels; remove the key, or set dataset.labels")
-            account.notes.append(f"{split.name} has no labels, and is not used")
-        elif chosen:
-            account.notes.append(f"{split.name} is not used, as {chosen.name} is the held-out split")
-        else:
-            chosen = split
-    account.splits = f"training images from {train.name}, test images from {chosen.name}" if chosen else train.name
-    account.splits += "" if chosen else f", with a fifth{' of each class' * (known != {NO_CLASS})} held out"
-    if labelled_by := dict.fromkeys(split.labelled_by for split in (train, chosen) if split and split.labelled_by):
-        account.splits += f"; labels from {' and '.join(labelled_by)}"
-    return chosen
-
-
-def assign_class_indices(
-    train: LabelledSplit, test: LabelledSplit | None, settings: DatasetSettings, order: Sequence[str] = ()
-) -> tuple[list[str], np.ndarray, np.ndarray | None]:
-    """Keep the classes in dataset.classes. Return their names, and the train and test rows of (image number, label)."""
-    source, splits = settings.path or settings.name, [train, test] if test else [train]
-    if settings.classes == 0:
-        splits, order = [without_classes(split.name, split.labels) for split in splits], ()
-    present = [{*split.labels.values(), *split.empty_classes} for split in splits]
-    names = _wanted(list(order) or natural_order(present[0] | present[-1]), settings.classes or None)
-    for name in names:
-        for split in splits:
-            if name in split.empty_classes:
-                raise BadInput(f"{source}: {split.empty_classes[name]}")
-    if test and (odd := [name for name in names if (name in present[0]) != (name in present[1])]):
+def make_listing(
+    candidates: list[LabelledSplit],
+    settings: DatasetSettings,
+    read: Reader,
+    image_name: Callable[[int], str],
+    account: Account,
+    vectors: "Vectors",
+    order: Sequence[str] = (),
+) -> Listing:
+    """Choose the held-out split among the candidates after the first, and number the classes in dataset.classes."""
+    train = candidates[0]
+    if not train.labels:
+        raise BadInput(f"{settings.path}: no image of {train.name} has a label in {train.labelled_by}")
+    splits = [train, *held_out(candidates)]
+    if settings.test and len(splits) == 1:
+        raise BadInput(f"dataset.test: {few(settings.test)} has no labels; remove the key, or set dataset.labels")
+    present = [set(split.labels.values()) for split in splits]
+    labels = list(order) if order and settings.classes != 0 else natural_order(present[0] | present[-1])
+    names = _wanted(labels, settings.classes or None)
+    if odd := [name for name in names if (name in present[0]) != (name in present[-1])]:
         has, lacks = splits if odd[0] in present[0] else splits[::-1]
-        others = f" (and {len(odd) - 1:,} more are in only one split: {few(odd[1:])})" if odd[1:] else ""
         raise BadInput(
-            f"{source}: the class {odd[0]} is in {has.name} but not in {lacks.name}{others}; the splits must agree, "
-            f"so choose the classes with dataset.classes, or set dataset.train alone to hold out a fifth of it"
+            f"{settings.path}: the class {odd[0]} is in {has.name} but not in {lacks.name}; the splits must agree on "
+            f"{few(odd)}, so choose the classes with dataset.classes, or set dataset.train alone to hold out a fifth"
         )
     index = {name: label for label, name in enumerate(names)}
     pairs = ([(number, index[name]) for number, name in split.labels.items() if name in index] for split in splits)
-    arrays = [np.array(each, np.int64).reshape(-1, 2) for each in pairs]
-    return names, arrays[0], arrays[1] if test else None
+    rows = [np.array(each, np.int64).reshape(-1, 2) for each in pairs]
+    _describe_splits(candidates, splits, account)
+    listing = Listing(
+        class_names=[] if names == [NO_CLASS] else names,
+        train=rows[0],
+        test=rows[1] if rows[1:] else None,
+        read=read,
+        image_name=image_name,
+        account=account,
+        vectors=vectors if vectors.rows else None,
+        left_out=[name for name in labels if name not in index],
+        labelled_by=train.labelled_by,
+        numbered=not order and train.labelled_by != BY_FOLDERS and all(name.lstrip("-").isdecimal() for name in names),
+    )
+    account.examples = _examples(listing)
+    return listing
+
+
+def held_out(candidates: list[LabelledSplit]) -> list[LabelledSplit]:
+    """The first labelled candidate after the training split, if any. A placeholder on every image is no label."""
+    known = set(candidates[0].labels.values())
+    classes = ((split, set(split.labels.values())) for split in candidates[1:])
+    return [split for split, names in classes if len(names) > 1 or names & known][:1]
+
+
+def _describe_splits(candidates: list[LabelledSplit], used: list[LabelledSplit], account: Account) -> None:
+    for split in candidates:
+        if split not in used:
+            reason = f"{used[1].name} is the held-out split" if held_out([used[0], split]) else "it has no labels"
+            account.notes.append(f"{split.name} is not used, as {reason}")
+    account.splits = f"{used[0].name}, with a fifth held out"
+    if used[1:]:
+        account.splits = f"training images from {used[0].name}, test images from {used[1].name}"
+    if labelled_by := dict.fromkeys(split.labelled_by for split in used if split.labelled_by):
+        account.splits += f"; labels from {' and '.join(labelled_by)}"
 
 
 def _wanted(names: list[str], wanted: int | list[str] | None) -> list[str]:
@@ -165,25 +177,13 @@ def class_index(word: str, names: Sequence[str], source: object) -> int:
     for spelling in (word, unquote(word)):
         if spelling in names:
             return names.index(spelling)
-    alike = [index for index, name in enumerate(names) if _plain(name) == _plain(word)]
+    alike = [index for index, name in enumerate(names) if bare_name(name) == bare_name(word)]
     if len(alike) != 1:
         raise BadInput(f"{source}: the dataset has no class named {word}; {nearest(word, names[:1000])}")
     return alike[0]
 
 
-def class_name_warnings(names: Sequence[str], *, from_table: bool) -> list[str]:
-    """Warnings about classes that may be typos, several labels in one, or a placeholder for no label."""
-    known = set(names)
-    spellings = Counter(name.strip().casefold() for name in names)
-    alike = [name for name in names if spellings[name.strip().casefold()] > 1]
-    joined = [name for name in names if len(words := set(re.split(r"[ ,;|]+", name))) > 1 and words <= known]
-    found = {"differ only in case": sorted(alike, key=str.casefold), "join the names of others": joined * from_table}
-    warnings = [f"these classes {how}, and are kept apart: {'; '.join(odd[:6])}" for how, odd in found.items() if odd]
-    if {"-1", "0", "1"} <= known:
-        warnings.append("-1 is read as a class; if it means unlabelled, list the true classes in dataset.classes")
-    return warnings
-
-
-def _plain(name: str) -> str:
-    bare = re.sub(r"(?<=.)[\s_/-]", "", unicodedata.normalize("NFC", name).casefold())
+def bare_name(name: str) -> str:
+    """A class's name without the case, separators and leading zeros in which its spellings may differ."""
+    bare = re.sub(r"(?<=.)[\s_/-]", "", unicodedata.normalize("NFKC", name).strip(" .").casefold())
     return re.sub(r"^0+(?=\d+$)", "", bare)  # YAML reads 007 as 7

@@ -15,13 +15,12 @@ from bench.config.dataset_settings import DatasetSettings
 from bench.data.cache import CacheRecord, scratch_folder, write_dataset
 from bench.data.conversion import converted
 from bench.data.dataset import Dataset
-from bench.data.listing import Account, Listing, class_name_warnings, few
+from bench.data.label_checks import check_class_names, check_copied_folders
+from bench.data.listing import Account, Listing, few
 from bench.data.readers.standard_datasets import TITLES
 from bench.data.sources import open_listing, source_key
 from bench.data.splits import check_sizes, final_splits, given_splits
 from bench.data.summary import print_warnings, summary
-
-COPIED_SHARE = 0.5  # a class is a suspected duplicate if more than this fraction of its images is in other classes
 
 
 def load_dataset(settings: DatasetSettings, progress: Progress = silent) -> Dataset:
@@ -74,36 +73,18 @@ def _record_file(settings: DatasetSettings) -> Path:
     return cache_root() / "sources" / f"{source_key(settings)}.record.json"
 
 
-def _weigh_doubts(listing: Listing, source: object, *, final: bool) -> None:
-    """Warn if there is one sign that the classes were misread (correct datasets can show one), and raise if more."""
-    account = listing.account
-    text = f"the classes read ({few(listing.class_names, 5)}) may be wrong: {'; and '.join(account.doubts)}"
-    text += account.remedy and f"; {account.remedy}"
-    if len(account.doubts) > 1:
-        raise BadInput(f"{source}: {text}")
-    if account.doubts and final:
-        account.warnings.insert(0, text)
-
-
 def _prepare(settings: DatasetSettings, progress: Progress) -> CacheRecord:
     with scratch_folder() as scratch, open_listing(settings, scratch, progress) as listing:
-        return _store(listing, settings, scratch, progress)
-
-
-def _store(listing: Listing, settings: DatasetSettings, scratch: Path, progress: Progress) -> CacheRecord:
-    source, account = settings.path or settings.name, listing.account
-    _weigh_doubts(listing, source, final=False)
-    account.warnings += class_name_warnings(listing.class_names, from_table="labels" in account.keys)
-    check_sizes(given_splits(listing), listing.class_names, source)
-    with converted(listing, settings, scratch, progress) as staged:
-        if copied := _copied_classes(listing, staged.hashes):
-            account.doubts.append(copied)
-        _weigh_doubts(listing, source, final=True)
-        splits = final_splits(listing, staged.hashes, settings)
-        vectors = listing.vectors.of_splits(splits, settings.condition, listing.image_name) if listing.vectors else None
-        if leak := _in_both_splits(listing, splits, staged.hashes):
-            (account.warnings if settings.name == "custom" else account.notes).append(leak)
-        return write_dataset(scratch / "prepared", staged, listing, splits, vectors, settings, progress)
+        account = listing.account
+        check_class_names(listing, settings)
+        check_sizes(given_splits(listing), listing.class_names, settings.path or settings.name)
+        with converted(listing, settings, scratch, progress) as staged:
+            if listing.confirmation:
+                check_copied_folders(listing, staged.hashes, settings.path)
+            splits = final_splits(listing, staged.hashes, settings)
+            if leak := _in_both_splits(listing, splits, staged.hashes):
+                (account.warnings if settings.name == "custom" else account.notes).append(leak)
+            return write_dataset(scratch / "prepared", staged, listing, splits, settings, progress)
 
 
 def _in_both_splits(listing: Listing, splits: dict[str, np.ndarray], hashes: np.ndarray) -> str | None:
@@ -117,18 +98,3 @@ def _in_both_splits(listing: Listing, splits: dict[str, np.ndarray], hashes: np.
         f"identical images are in both splits: {len(leaked):,} of the {counted(len(test), 'test image')} "
         f"({examples}), which biases metrics computed on the test split"
     )
-
-
-def _copied_classes(listing: Listing, hashes: np.ndarray) -> str | None:
-    if not listing.class_names:
-        return None
-    numbers, labels = listing.images.T
-    _, image = np.unique(hashes[numbers], return_inverse=True)
-    image_of_pair = np.unique(image * len(listing.class_names) + labels) // len(listing.class_names)
-    shared = np.bincount(image_of_pair)[image] > 1
-    copied = np.flatnonzero(np.bincount(labels, shared) > COPIED_SHARE * np.bincount(labels))
-    if not len(copied):
-        return None
-    examples = " = ".join(map(listing.image_name, numbers[image == image[shared.argmax()]][:2]))
-    names = few(listing.class_names[label] for label in copied)
-    return f"most images of {names} are in another class too, as in a copy of the dataset inside itself ({examples})"

@@ -43,7 +43,7 @@ def open_listing(settings: DatasetSettings, scratch: Path, progress: Progress = 
     elif settings.name != "custom":
         yield list_standard(settings, scratch, progress)
     elif path.suffix.lower() == ".npz" and path.is_file():
-        yield list_npz(path, settings)
+        yield list_npz(path, settings, scratch)
     elif path.suffix.lower() == ".parquet" and path.is_file():
         yield list_parquet(path.parent, [path.name], settings)
     elif path.is_file() and (advice := how_to_convert(path.name)):

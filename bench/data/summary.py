@@ -51,7 +51,7 @@ def _condition(dataset: Dataset) -> str:
 
 
 def details(account: Account) -> str:
-    lines = [f"  examples (file → label): {'; '.join(account.examples)}", f"  images: {account.pixels}"]
+    lines = [f"  examples (file → label): {account.examples}", f"  images: {account.pixels}"]
     return "\n".join([*lines, *(f"  note: {note}" for note in account.notes)])
 
 

@@ -10,9 +10,6 @@ from bench.common.errors import BadInput
 from bench.config import yaml_files
 from bench.config.dataset_settings import DatasetName, DatasetSettings
 from bench.config.schema import choose, listed, validate
-from bench.data.listing import Account
-
-TEXT_KEYS = ("path", "train", "test", "labels", "file_column", "label_column", "title")
 
 
 def typed_settings(path: str, overrides: Sequence[str], section: str) -> DatasetSettings:
@@ -26,23 +23,17 @@ def typed_settings(path: str, overrides: Sequence[str], section: str) -> Dataset
         if not equals or not key:
             raise BadInput(f"{override}: an override has the form KEY=VALUE, as in {section}.value_range=[0,4095]")
         key = key.strip().removeprefix(f"{section}.")
-        # YAML would read 007 as 7, and *.png as an alias.
-        as_typed = key in TEXT_KEYS and text not in ("", "null") and not text.startswith(("[", '"', "'"))
-        raw[key] = text if as_typed else yaml_files.parse(text, key)
+        raw[key] = yaml_files.parse_override(f"dataset.{key}", text)
     if raw.get("path"):
         raw["path"] = os.path.normpath(Path.cwd() / Path(str(raw["path"])).expanduser())
     return validate(DatasetSettings, raw, section)
 
 
-def dataset_block(settings: DatasetSettings, account: Account) -> str:
-    """The `dataset:` block, with the keys that the user gave and those that the reader inferred."""
-    found = {key: account.keys.get(key) if value is None else value for key, value in settings.model_dump().items()}
+def dataset_block(settings: DatasetSettings) -> str:
+    """The `dataset:` block of an experiment file that reads the same dataset."""
     lines = ["dataset:"]
-    for key, value in found.items():
-        if isinstance(value, list):
-            value = [int(item) if isinstance(item, float) and item.is_integer() else item for item in value]
-        if value is not None and (key == "resolution" or value != DatasetSettings.model_fields[key].default):
-            # Dumping a value in a list quotes it where needed; it reads the same without the brackets.
-            items = [yaml_files.dump([item]).strip()[1:-1] for item in listed(value)]
-            lines.append(f"  {key}: " + (f"[{', '.join(items)}]" if len(items) > 1 else items[0]).replace("\n", "\n  "))
+    for key, value in (settings.model_dump(exclude_defaults=True) | {"resolution": settings.resolution}).items():
+        # Dumping a value in a list quotes it where needed; it reads the same without the brackets.
+        items = [yaml_files.dump([item]).strip()[1:-1] for item in listed(value)]
+        lines.append(f"  {key}: " + (f"[{', '.join(items)}]" if len(items) > 1 else items[0]).replace("\n", "\n  "))
     return "\n".join(lines) + "\n"

@@ -26,6 +26,8 @@ class Vectors:
 
     def add(self, number: int, cells: Mapping[str, Any], where: str) -> None:
         """`cells` holds, for each column, a number, a word such as yes, or a list of them; any may be text."""
+        if cells.keys() == self._lengths.keys():  # another file may have the columns in another order
+            cells = {column: cells[column] for column in self._lengths}
         numbers = {}
         for column, cell in cells.items():
             try:
@@ -67,7 +69,8 @@ class Vectors:
         if len(constant) == len(self.names) or (constant and kind != "embedding"):
             raise BadInput(
                 f"every training image has the same {few(constant, 8)}, so there is nothing to learn from it; "
-                "name only columns that vary in dataset.label_column"
+                "name only columns that vary in dataset.label_column. For numbers in a list, remove them from the "
+                "list, or set dataset.condition to embedding, which may have constant ones"
             )
         return {"train": train, "test": test}
 

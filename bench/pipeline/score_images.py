@@ -208,7 +208,7 @@ def _meant_classes(listing: Listing, names: list[str], path: object) -> list[int
     indices = [int(name) for name in given]
     are_indices = all(0 <= index < len(names) for index in indices)
     # In this package's own .npz layout (`images` and `labels`), a number that is a class's name means that class.
-    if set(given) <= set(names) and (not are_indices or listing.account.keys.get("labels") == ["labels"]):
+    if set(given) <= set(names) and (not are_indices or listing.labelled_by == "labels"):
         return [names.index(name) for name in given]
     if not are_indices:
         raise BadInput(

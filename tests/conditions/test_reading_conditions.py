@@ -125,6 +125,58 @@ def test_bad_numbers_are_refused_with_their_place(kind, column, message):
         read(kind, labels="table.csv")
 
 
+@pytest.mark.parametrize("table", ["metadata.jsonl", "metadata.csv"])
+def test_a_long_embedding_is_read_whole(table):
+    values = np.random.default_rng(0).normal(size=(COUNT, 8192 if table.endswith("csv") else 1536)).astype("f4")
+    in_columns = frame(values[:, :1536], [f"e{index}" for index in range(1536)])
+    in_one_cell = pd.DataFrame({"file": FILES, "e": values.tolist()})
+    texts = {
+        "metadata.csv": in_one_cell.to_csv(),
+        "metadata.jsonl": "\n".join(map(json.dumps, in_columns.to_dict("records"))),
+    }
+    folder(table, texts[table])
+    assert_holds(read("embedding"), values)
+
+
+def test_columns_are_matched_by_their_whole_names():
+    np.savez("data.npz", images=IMAGES, values=VALUES, condition_names=["val", "aro"])
+    assert_holds(read("values", "data.npz", label_column="val"), VALUES[:, :1], ["val"])
+    np.savez("data.npz", images=IMAGES, weight=VALUES[:, 0])
+    with pytest.raises(BadInput, match="there is no column age"):
+        read("values", "data.npz", label_column="age")
+    folder("a.csv", frame(FLAGS)[:9].to_csv(index=False))
+    frame(FLAGS)[9:][["b", "file", "a"]].to_csv("data/b.csv", index=False)
+    assert_holds(read("attributes", labels=["a.csv", "b.csv"]), FLAGS, ["a", "b"])
+
+
+def test_the_advice_for_a_constant_in_a_list_can_be_followed():
+    values = np.column_stack([VALUES, np.ones(COUNT)])
+    folder("dataset.json", json.dumps({"labels": list(zip(FILES, values.tolist(), strict=True))}))
+    with pytest.raises(BadInput, match=r"the same label\[2\].*set dataset\.condition to embedding"):
+        read("values")
+    assert_holds(read("embedding"), values)
+
+
+@pytest.mark.parametrize(
+    ("large", "small", "keys"),
+    [
+        ("{}/HR", "{}/LR", {}),
+        ("{}/HR", "{}/LR", {"classes": 0}),
+        ("{}/sharp", "{}/blurred", {}),
+        ("set_{}_HR", "set_{}_LR_bicubic/X4", {}),
+    ],
+)
+def test_small_copies_do_not_become_targets(large, small, keys):
+    for number, pixels in enumerate(IMAGES):
+        for place, side in ((large, 8), (small, 2)):
+            Path("data", split := place.format("train" if number < 16 else "val")).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels[:side, :side] + np.uint8(100 * (side == 2))).save(Path("data", split, FILES[number]))
+    with pytest.raises(BadInput, match=r"dataset\.train.*dataset\.test"):
+        read("low_resolution", **keys)
+    dataset = read("low_resolution", train=large.format("train"), test=large.format("val"), **keys)
+    assert (len(dataset.train), len(dataset.test), dataset.test.images.max()) == (16, 4, COUNT - 1)
+
+
 def test_super_resolution_needs_no_classes():
     folder()
     np.savez("plain.npz", images=IMAGES)

@@ -94,23 +94,36 @@ def test_the_hubs_parquet_files_need_no_keys():
     assert "only 1 of the 2 files of data/train" in load().warnings[0]
 
 
-@pytest.mark.parametrize("names", [None, ["0", "1", "2"]])
-def test_minus_one_in_parquet_is_no_label_with_or_without_class_names(names):
+def test_minus_one_in_parquet_is_no_label_only_where_the_classes_have_names():
     pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     images, labels = stack(8)
     labels[18:] = -1
-    metadata = names and {"huggingface": json.dumps({"info": {"features": {"label": {"names": names}}}})}
-    parquet.write_table(
-        pyarrow.table({"image": list(map(encoded, images)), "label": labels}, metadata=metadata), "a.parquet"
-    )
-    assert_read(dataset := load("a.parquet"), 4, 2, "012")
+    cells = {"image": list(map(encoded, images)), "label": labels}
+    metadata = {"huggingface": json.dumps({"info": {"features": {"label": {"names": ["0", "1", "2"]}}}})}
+    parquet.write_table(pyarrow.table(cells, metadata=metadata), "named.parquet")
+    assert_read(dataset := load("named.parquet"), 4, 2, "012")
     assert "6 images with no label" in dataset.warnings[0]
+    parquet.write_table(pyarrow.table(cells), "bare.parquet")
+    with pytest.raises(BadInput, match=r"bare\.parquet\[23\] → -1"):
+        load("bare.parquet")
+    assert load("bare.parquet", classes=[0, 1, 2]).fingerprint == dataset.fingerprint
+    with pytest.raises(BadInput, match="Parquet files hold their own labels"):
+        load("named.parquet", labels="other.csv")
 
 
-def test_minus_one_among_an_arrays_labels_is_warned_of():
+def test_label_column_names_an_array_and_is_never_ignored():
     images, labels = stack(6)
-    np.savez("data.npz", images=images, labels=labels - 1)
-    assert "-1 is read as a class" in load("data.npz").warnings[0]
+    np.savez("data.npz", images=images, labels=labels % 2, fine=labels)
+    assert_read(load("data.npz", label_column="fine"), 4, 2, "012")
+    with pytest.raises(BadInput, match="no array clearly holds the labels"):
+        load("data.npz", label_column="finer")
+
+
+def test_labels_that_are_python_objects_are_not_replaced_by_another_array():
+    images, labels = stack(6)
+    np.savez("data.npz", images=images, species=labels.astype(object), fold=labels % 2)
+    with pytest.raises(BadInput, match="species, which is not a plain number or text array"):
+        load("data.npz")
 
 
 def test_parquet_with_a_choice_of_files_or_columns_asks():

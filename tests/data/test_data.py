@@ -114,7 +114,7 @@ def test_a_prepared_dataset_is_not_decoded_again_unless_the_cache_was_pruned(mon
             "1 truncated: cat/3.png",
         ),
         (lambda: Path("pets/cat/4.jpg").touch(), "1 empty: cat/4.jpg"),
-        (lambda: Path("pets/eel").mkdir(), "eel: the class has no images"),
+        (lambda: Path("pets/eel").mkdir(), "eel may be a class, but has no images"),
         (lambda: write_classes("pets", {"eel": 3}), "eel has 3 images"),
         (lambda: shutil.rmtree("pets/dog"), r"only one class \(cat\)"),
         (lambda: Path("pets").rename("pet"), "does not exist; did you mean pet"),

@@ -27,7 +27,7 @@ def own_cache(monkeypatch):
 
 @pytest.fixture
 def prepared():
-    scatter("{c}/year {h}/{n}.png")
+    table("metadata.csv", ("file", "label"), [*scatter("{n}.png"), ("lost.png", "auk")])  # it gives a warning
     return load()
 
 

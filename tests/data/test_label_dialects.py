@@ -24,6 +24,7 @@ CLASS_NAMES = [
 ]
 FILE_NAMES = {"numbers": "{:04}.png", "words": "img_{}.jpg", "spaces": "scan {} b.png", "hashes": "#{}a.png"}
 TITLES = ["Birds", "Birds of 2024", "Survey 12", "Bird class list, 2nd edition", "Labels", "exported;by;hand", ""]
+TITLES += ["Image class labels", "Image class list", "File with labels", "Our labels", "List of image labels"]
 COMMENTS = ["# made by a script", "#ID: 1:3 Class ids", "# see 12 for more", "#label", "# a, b, c", "#"]
 
 
@@ -86,8 +87,9 @@ def random_table(seed):
     text = rng.choice(["\n", "\r\n"]).join([*above, *[line(header)] * bool(header), *rows, ""])
 
     split_cells = quoting == "none" and any(separator in cell for cells in columns.values() for cell in cells)
-    # A number means a column as the file is split, so it is true only where no cell has been split.
-    choices = [None, *[label_header] * bool(header), *[str(order.index(label_header) + 1)] * (not split_cells)]
+    # Unquoted commas make further columns by CSV's own rules, so a number is then true of neither. Spaces need not.
+    has_number = not split_cells or separator == " "
+    choices = [None, *[label_header] * bool(header), *[str(order.index(label_header) + 1)] * has_number]
     key = rng.choice(choices)
     well_formed = not split_cells and header in (order, []) and (key or len(order) == 2)
     bare_hash = mark == "#" or (quoting == "none" and "#auk" in classes and order[0] == label_header)
@@ -95,6 +97,8 @@ def random_table(seed):
     if bare_hash or fractions or (numbered and folder == "numbers"):
         well_formed = False
     if separator == " " and "Survey 12" in above:  # this title could also be the row of 0012.png
+        well_formed = False
+    if separator == " " and len(order) > 2 and key != label_header:  # the words may be of one name
         well_formed = False
     return text, {"path": f"data/{folder}", "labels": "../labels.txt", "label_column": key}, labels, well_formed
 
@@ -107,7 +111,7 @@ def read_labels(keys):
 def test_a_table_in_any_dialect_is_read_exactly_or_refused():
     write_images()
     outcomes = []
-    for seed in range(600):
+    for seed in [*range(600), 1133, 1833, 3286, 5109]:  # the last are rare tables that are easy to misread
         text, keys, labels, well_formed = random_table(seed)
         put("labels.txt", text)
         try:

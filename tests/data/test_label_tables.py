@@ -64,7 +64,7 @@ def test_a_table_gives_the_dataset_that_class_folders_would():
     put("mapping.json", json.dumps(dict(base_names(rows))))
     table("one-hot.csv", ("image", *BIRDS), [(f, *(float(c == b) for b in BIRDS)) for f, c in base_names(rows)])
     table("indexed.csv", ("", "file", "kind"), [(17 - n, *row) for n, row in enumerate(base_names(rows))])
-    put("aligned.txt", "18\nkind  seen\n" + "".join(f"{file}   {name}  1\n" for file, name in base_names(rows)))
+    put("aligned.txt", "file  kind  seen\n" + "".join(f"{file}   {name}  1\n" for file, name in base_names(rows)))
     for name in ("../beside.csv", "mapping.json", "one-hot.csv"):
         assert load(labels=name).fingerprint == expected
     for name in ("indexed.csv", "aligned.txt"):
@@ -107,7 +107,7 @@ def test_one_split_may_have_class_folders_and_the_other_a_table():
     scatter("train/{c}/images/{c}_{n}.png")
     rows = base_names(scatter("val/images/val_{n}.png", 3))
     table("val/notes.txt", (), [(*row, n % 2, n % 4) for n, row in enumerate(rows)], "\t")
-    assert "val/notes.txt may hold the labels" in load().warnings[0]
+    assert_read(load(), 4, 2)
     assert_read(load(shutil.make_archive("packed", "gztar", ".", "data"), labels="val/notes.txt"), 6, 3)
 
 
@@ -131,7 +131,7 @@ def test_lists_of_files_may_split_class_folders():
     [
         (b"0.png,emu", "line 20: a/0.png is labelled emu, but auk before"),
         (b"1.png,emu,chick", "line 20: 3 cells, not 2"),
-        (b"other.png,caf\xe9", "line 20: not UTF-8"),
+        (b"0.png,caf\xe9", "line 20: not UTF-8"),
         (b"twin.png,auk", "line 20: twin.png could be a/twin.png, b/twin.png"),
         (b'2.png,"jay\n3.png,auk', "is not one class"),
     ],
@@ -161,15 +161,9 @@ def test_labels_that_a_spreadsheet_rewrote_are_the_same_classes():
     assert_read(load(labels="labels.csv"), 4, 2, spelt)
 
 
-def test_classes_that_look_like_slips_or_several_labels_are_warned_of():
-    table("metadata.csv", ("file_name", "label"), scatter("{n}.png", names=("Auk", "auk", "emu", "auk|emu")))
-    first, second = load().warnings
-    assert first.endswith("Auk; auk") and second.endswith("auk|emu")
-
-
 def test_a_column_with_no_name_does_not_shift_the_labels():
     table("labels.csv", ("file", "label"), [(*row, n % 2) for n, row in enumerate(scatter("{n}.png"))])
-    with pytest.raises(BadInput, match="line 2: 3 cells, not 2"):
+    with pytest.raises(BadInput, match=r"in which column.*2 \(auk, emu, jay\), 3 \(0, 1\)"):
         load(labels="labels.csv")
 
 
@@ -210,8 +204,9 @@ def test_class_names_with_spaces_are_never_merged():
     names = ("737-800", "Piper 28", "Piper 32")
     rows = [(Path(file).stem, label) for file, label in scatter("images/{n}.png", names=names, start=1000)]
     table("variants.txt", (), rows, " ")
-    with pytest.raises(BadInput, match=r"(?s)line 1: 2 cells, not 3; if names hold spaces.*\[1001\] \[Piper\] \[28\]"):
+    with pytest.raises(BadInput, match=r"(?s)line 1: 2 cells, not 3;.*dataset\.columns.*\[1001\] \[Piper\] \[28\]"):
         load(labels="variants.txt", label_column="2")
+    assert_read(load(labels="variants.txt", columns=["file", "label"]), 4, 2, names)
     table("variants.txt", (), [(file, f'"{label}"') for file, label in rows], " ")
     assert_read(load(labels="variants.txt", label_column="2"), 4, 2, names)
 
@@ -253,14 +248,14 @@ def test_a_one_hot_row_needs_at_most_one_class():
     scatter("extra.png", 1, names="x")
     table("classes.csv", ("filename", *BIRDS), [*rows, ("extra.png", 0, 0, 0), ("Total", 6, 6, 6)], ", ")
     assert_read(dataset := load(labels="classes.csv"), 4, 2)
-    assert "left out: extra.png" in dataset.warnings[1]
+    assert dataset.warnings == ["1 image with no row or no label in the table, left out: extra.png"]
     table("classes.csv", ("filename", *BIRDS), [*rows, ("extra.png", 1, 0, 1)])
     with pytest.raises(BadInput, match=r"line 20: extra\.png has auk = 1, jay = 1"):
         load(labels="classes.csv")
 
 
-@pytest.mark.parametrize("top", ["file,label,age\n-,-,years", "# file label age", "label\tage"])
-def test_a_header_may_have_units_below_it_be_a_comment_or_leave_the_files_unnamed(top):
+@pytest.mark.parametrize("top", ["file,label,age\n-,-,years", "# file label age"])
+def test_a_header_may_have_units_below_it_or_be_a_comment(top):
     separator = next(each for each in ",\t " if each in top)
     table("labels.txt", (top,), [(*row, n % 4) for n, row in enumerate(scatter("{n}.png"))], separator)
     assert_read(load(labels="labels.txt"), 4, 2)
@@ -282,9 +277,7 @@ def test_webdatasets_labels_are_read_and_its_shards_are_not():
     for file, label in scatter("{h}/s{n}.png", names="012"):
         put(file.replace(".png", ".cls"), label)
     assert_read(dataset := load(), 4, 2, "012")
-    assert "those of *.cls, not the folders 0, 1" in dataset.warnings[0]
-    settled = load(labels="*.cls")
-    assert (settled.fingerprint, settled.warnings) == (dataset.fingerprint, [])
+    assert load(labels="*.cls").fingerprint == dataset.fingerprint and not dataset.warnings
 
 
 @pytest.mark.parametrize(
@@ -292,19 +285,19 @@ def test_webdatasets_labels_are_read_and_its_shards_are_not():
     [
         ({"imagelabels.mat": "x" * 200}, r"imagelabels\.mat may hold the labels.*scipy\.io\.loadmat"),
         ({"labels.txt": "auk\nemu\n" * 9}, r"labels\.txt may hold the labels.*none of its rows"),
-        ({"list.csv": "0.png,a\n1.png,b\n2.png,a,b"}, r"list\.csv may hold the labels.*line 3: 3 cells"),
+        ({"list.csv": "0.png,a\n1.png,b\n3.png,a\n2.png,a,b"}, r"list\.csv may hold the labels.*line 4: 3 cells"),
         ({f"{BIRDS[n % 3]}/{n}.json": "{}" for n in range(18)}, r"auk/0\.json.*beside the images may hold the labels"),
     ],
 )
-def test_an_unused_file_that_looks_like_labels_is_warned_of(files, message):
+def test_an_unused_file_that_looks_like_labels_is_left_unused_only_by_a_key(files, message):
     scatter("{c}/{n}.png")
     put("classes.txt", "\n".join(BIRDS))
     assert not load().warnings
     for name, content in files.items():
         put(name, content)
-    [warning] = load().warnings
-    assert re.search(message, warning)
-    assert not load(train="CLASS").warnings
+    with pytest.raises(BadInput, match=rf"(?s){message}.*dataset\.train to CLASS"):
+        load()
+    assert_read(load(train="CLASS"), 4, 2)
 
 
 @pytest.mark.parametrize(
@@ -342,7 +335,8 @@ def write_rows(header, row, template="im_{n}.png", names=BIRDS):
 def test_the_last_column_may_be_empty_in_some_rows(template, header, empty, separator, nothing):
     rows = [(Path(f).stem, c, nothing if n in empty else "blurry") for n, (f, c) in enumerate(scatter(template))]
     table("labels.txt", (header, "label", "comment"), rows, separator)
-    assert_read(dataset := load(labels="labels.txt"), 4, 2)
+    key = "label" if (header, separator) == ("X1", " ") else None  # a title could have these words
+    assert_read(dataset := load(labels="labels.txt", label_column=key), 4, 2)
     assert not dataset.warnings
 
 
@@ -372,7 +366,7 @@ def test_row_numbers_do_not_replace_a_file_column_that_lists_a_missing_image():
 )
 def test_a_header_that_does_not_fit_never_shifts_the_columns(header, row, key):
     write_rows(header, row)
-    with pytest.raises(BadInput, match=r"\d cells, not \d|in which column"):
+    with pytest.raises(BadInput, match=r"\d cells, not \d|in which column|if no header fits"):
         load(labels="labels.txt", label_column=key)
 
 
@@ -387,14 +381,67 @@ def test_a_columns_number_settles_a_header_that_does_not_fit(header):
     [
         ('"scan" "site" "kind"', '"{n}" "{f}" {k} "{c}"'),
         ('"site" "kind"', '"{f}" {k} "{c}"'),
-        ("file site kind", "{n} {f} {k} {c}"),
-        ("kind\tsite\tfile", "{n}\t{c}\t{k}\t{f}"),
-        ("scan\tkind", "{n}\t{f}\t{c}"),
     ],
 )
 def test_the_row_names_that_r_writes_need_no_name(header, row):
     write_rows(header, row)
     assert_read(load(labels="labels.txt", label_column="kind"), 4, 2)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "columns"),
+    [
+        ("file site kind", "{n} {f} {k} {c}", ["row", "file", "site", "label"]),
+        ("kind\tsite\tfile", "{n}\t{c}\t{k}\t{f}", ["row", "label", "site", "file"]),
+        ("label\tage", "{f}\t{c}\t{k}", ["file", "label", "age"]),
+    ],
+)
+def test_the_columns_are_named_by_a_key_where_the_header_does_not_fit(header, row, columns):
+    write_rows(header, row)
+    with pytest.raises(BadInput, match=r"dataset\.columns"):
+        load(labels="labels.txt")
+    assert_read(load(labels="labels.txt", columns=columns), 4, 2)
+
+
+@pytest.mark.parametrize("header", ["", "Birds of 2024", "id class name", "file name label", "Image class list"])
+@pytest.mark.parametrize("key", [None, "2", "3"])
+def test_classes_of_two_words_are_never_cut_to_one(header, key):
+    names = ("great auk", "great emu", "little auk")
+    write_rows(header, "{f} {c}", names=names)
+    with pytest.raises(BadInput, match=r"(?s)dataset\.columns.*\[im_0\.png\] \[great\] \[auk\]"):
+        load(labels="labels.txt", label_column=key)
+    assert_read(load(labels="labels.txt", columns=["file", "label"]), 4, 2, names)
+
+
+@pytest.mark.parametrize("separator", ", ")
+@pytest.mark.parametrize("title", ["Image training labels", "File with labels", "Survey 2024 labels"])
+def test_a_title_never_names_the_column_of_labels(title, separator):
+    title, row = title.replace(" ", separator), separator.join(["{f}", "{c}", "{k}"])
+    write_rows(f"{title}\n{separator.join(['file', 'label', 'site'])}", row)
+    assert_read(load(labels="labels.txt"), 4, 2)
+    write_rows(f"{title}\n{separator.join(['scan', 'kind', 'site'])}", row)
+    with pytest.raises(BadInput, match="in which column"):
+        load(labels="labels.txt")
+
+
+def test_two_tables_in_one_file_must_have_their_columns_in_one_order():
+    rows = [(file, label, n % 2) for n, (file, label) in enumerate(scatter("{n}.png"))]
+    header = ("file", "label", "site")
+    table("labels.csv", header, [*rows[:9], header, *rows[9:]])
+    assert_read(load(labels="labels.csv"), 4, 2)
+    table("labels.csv", header, [*rows[:9], *((a, c, b) for a, b, c in [header, *rows[9:]])])
+    with pytest.raises(BadInput, match="line 11: a second header"):
+        load(labels="labels.csv")
+
+
+@pytest.mark.parametrize(("header", "first_row"), [("", 1), ("index", 1), ("id", 0)])
+def test_row_numbers_do_not_join_labels_to_numbered_images(header, first_row):
+    rows = scatter("{n}.png", start=1)
+    table("labels.csv", (header, "label"), [(number, label) for number, (_, label) in enumerate(rows, first_row)])
+    with pytest.raises(BadInput, match=r"may count the rows.*dataset\.file_column"):
+        load(labels="labels.csv")
+    if first_row:
+        assert_read(load(labels="labels.csv", file_column="1"), 4, 2)
 
 
 @pytest.mark.parametrize(("header", "row"), [("id,file,label", "{n},{f},{c}"), ("label,file", "{c},{f}")])

@@ -48,7 +48,7 @@ def test_with_no_labelled_held_out_split_a_fifth_is_held_out(capsys):
     scatter("train/{c}/{n}.png", 10)
     scatter("val/{n}.png")
     assert_read(load(), 8, 2)
-    assert "val has no labels" in capsys.readouterr().err
+    assert "val is not used, as it has no labels" in capsys.readouterr().err
     with pytest.raises(BadInput, match=r"dataset\.test: val has no labels"):
         load(test="val")
 
@@ -100,21 +100,52 @@ def test_keys_that_do_not_fit_are_refused(keys, message):
 @pytest.mark.parametrize(
     ("template", "names", "sign"),
     [
-        ("{c}/year {h}/{n}.png", BIRDS, "hold further folders.*auk/year 0/"),
-        ("{c}/train/{n}.png", BIRDS, "hold splits"),
+        ("{c}/year {h}/{n}.png", BIRDS, r"hold further folders.*/year 0/.*\*/CLASS"),
+        ("{c}/in {c}/{n}.png", BIRDS, "hold further folders"),
         ("{c}/{n}.png", ("00000", "00001", "00002"), "look like shards"),
+        ("{c}/{n}.png", ("part_1", "part_2"), "look like shards"),
+        ("{c}/{n}.png", ("batch-a", "batch-b"), "look like shards"),
+        ("{c}/{n}.png", ("upload 1", "upload 2"), "look like shards"),
+        ("{c}/{n}.png", ("2024-01-05", "2024-02-01"), "look like shards"),
         ("{c}/{n}.png", ("images", "masks"), "kinds of file"),
+        ("{c}/{n}.png", ("HR", "LR_bicubic"), "kinds of file"),
         ("{c}/{n}.png", ("auk", "emu", "test"), "look like splits"),
     ],
 )
-def test_one_doubt_is_a_warning_until_a_key_settles_it(template, names, sign):
+def test_folders_that_may_not_be_classes_are_refused_until_a_key_says_that_they_are(template, names, sign):
     scatter(template, names=names)
-    for dataset in (load(), load()):  # the second comes from the cache
-        assert_read(dataset, 4, 2, names)
-        [warning] = dataset.warnings
-        assert re.search(sign, warning) and "dataset.train to CLASS" in warning
-    settled = load(train="CLASS")
-    assert (settled.fingerprint, settled.warnings) == (dataset.fingerprint, [])
+    scatter("logo.png", 1, names="x")
+    with pytest.raises(BadInput, match=rf"{sign}.*set dataset\.train to CLASS$"):
+        load()
+    assert_read(load(train="CLASS"), 4, 2, names)
+
+
+@pytest.mark.parametrize(
+    ("template", "names"),
+    [
+        ("{c}/{c}/{n}.png", BIRDS),
+        ("{c}/images/{n}.png", ("n01", "n02")),
+        ("{c}/{n}.png", ("class_1", "class_2")),
+        ("{c}/{n}.png", ("0-9", "10-19")),
+    ],
+)
+def test_folders_that_can_only_be_classes_need_no_key(template, names):
+    scatter(template, names=names)
+    assert_read(load(), 4, 2, names)
+
+
+def test_places_above_the_classes_are_refused_with_the_keys_that_keep_the_test_split():
+    scatter("train/paris/{c}/{n}.png", 3), scatter("train/rome/{c}/{n}.png", 3)
+    scatter("test/paris/{c}/{n}.png", 2), scatter("test/rome/{c}/{n}.png", 1)
+    with pytest.raises(BadInput, match=r"train to train/\*/CLASS.*train to train/CLASS, and dataset\.test to test"):
+        load()
+    assert_read(load(train="train/*/CLASS", test="test/*/CLASS"), 6, 3)
+    assert load(train="train/CLASS", test="test").class_names == ["paris", "rome"]
+
+
+def selection_beside():
+    scatter("{c}/{n}.png")
+    shutil.copytree("data/auk", "data/best")
 
 
 def copy_within():
@@ -140,18 +171,20 @@ def link(name):
 @pytest.mark.parametrize(
     ("write", "message", "keys"),
     [
-        (copy_within, "inner folder birds .* a copy", {"classes": list(BIRDS)}),
-        (copy_beside, "further folders.* copy of the dataset", {"train": "birds"}),
-        (lambda: (scatter("set/train/{c}/{n}.png"), scatter("shots/{n}.png")), "hold splits", {"train": "set"}),
+        (copy_within, r"holds the classes again \(birds/auk/.* a copy", {"classes": list(BIRDS)}),
+        (copy_beside, "holds the classes again.* a copy", {"train": "birds"}),
+        (selection_beside, r"most images of auk, best are in another folder", {"classes": list(BIRDS)}),
+        (lambda: (scatter("set/train/{c}/{n}.png"), scatter("shots/{n}.png")), "further folders", {"train": "set"}),
         (lambda: (scatter("train/{c}.{n}.png"), scatter("test1/{n}.png")), "no class", {"train": "train/CLASS.*.png"}),
         (images_and_masks, r"kinds of file.*labels\.csv may hold", {"train": "images", "labels": "labels.csv"}),
         (lambda: (scatter("{c}/{n}.png"), Path("data/owl").symlink_to("owl")), "owl is a link to owl", None),
-        (lambda: scatter("fold{h}/{c}/{n}.png"), "fold0, fold1 look like shards.*further folders", {"train": "fold*"}),
-        (lambda: (scatter("{c}/{n}.png"), link("owl")), r"owl is a link to \.\./gone", {"classes": 3}),
+        (lambda: scatter("fold{h}/{c}/{n}.png"), "fold0, fold1 hold further folders", {"train": "fold*"}),
+        (lambda: (scatter("{c}/{n}.png"), link("owl")), r"owl is a link to \.\./gone", None),
+        (lambda: (scatter("{c}/{n}.png"), put("owl/1.dcm", "")), "owl may be a class", {"classes": list(BIRDS)}),
         (lambda: (scatter("train/{c}/{n}.png"), link("test")), r"test is a link to \.\./gone", None),
         (lambda: scatter("{c}_{n}.png"), r"no class folders or labels for auk_0\.png", {"train": "CLASS_*"}),
         (lambda: (scatter("train/{n}.png"), scatter("test/{n}.png")), "no class folders or labels for train/", None),
-        (lambda: (scatter("train/{c}/{n}.png"), scatter("rest/{c}/{n}.png")), "only rest", {"train": "train"}),
+        (lambda: (scatter("train/{c}/{n}.png"), scatter("rest/{c}/{n}.png")), "rest, train hold", {"train": "train"}),
         (lambda: [scatter(s + "_{h}/{c}/{n}.png") for s in ("train", "val")], "like splits", {"train": "train_*"}),
         (lambda: [put(f"{name}.tar.gz", "") for name in BIRDS], r"archives \(auk\.tar\.gz.*unpack", None),
         (lambda: scatter("{c}/{n}.dcm"), r"no image files, only auk/0\.dcm", None),
@@ -176,12 +209,13 @@ def test_links_in_a_tar_are_followed_to_files_and_a_linked_class_is_not_lost():
         load(shutil.make_archive("b", "tar", "data"))
 
 
-def test_a_copy_beside_the_splits_is_left_out_with_a_warning():
+def test_a_copy_beside_the_splits_is_left_out_only_by_a_key():
     for split in ("train", "test"):
         scatter(split + "/{c}/{n}.png")
         shutil.copytree(f"data/{split}", f"data/data/{split}")
-    assert_read(dataset := load(), 6, 6)
-    assert "not used: data/test/auk/0.png" in dataset.warnings[0]
+    with pytest.raises(BadInput, match=r"data/test/auk/0\.png.*dataset\.train to train, and dataset\.test to test"):
+        load()
+    assert_read(load(train="train", test="test"), 6, 6)
 
 
 def test_identical_images_in_both_splits_are_warned_of():
@@ -221,22 +255,36 @@ def test_a_table_beside_class_folders_is_doubted_only_if_it_disagrees():
     assert_read(dataset := load(), 4, 2)
     assert not dataset.warnings
     table("sites.csv", ("file", "site"), [(file, number // 9) for number, (file, _) in enumerate(rows)])
-    assert_read(dataset := load(), 4, 2)
-    assert "sites.csv may hold the labels" in dataset.warnings[0]
+    with pytest.raises(BadInput, match=r"sites\.csv may hold the labels.*dataset\.train to CLASS"):
+        load()
+    assert load(train="CLASS").fingerprint == dataset.fingerprint
+
+
+def test_a_column_that_agrees_with_the_folders_does_not_outvote_the_column_of_labels():
+    rows = scatter("{h}/{n}.png")
+    table("notes.csv", ("file", "site", "label"), [(file, file[0], label) for file, label in rows])
+    with pytest.raises(BadInput, match=r"set dataset\.labels to notes\.csv"):
+        load()
+    assert_read(load(labels="notes.csv"), 4, 2)
 
 
 def test_a_table_that_is_not_about_files_does_not_stop_class_folders():
-    scatter("train/{c}/{n}.png", names=("0001", "0002"))
+    scatter("train/{c}/{n}.png", names=("01", "02"))
     scatter("test/{n}.png")
     table("metadata.csv", ("code", "meaning"), [("x", "stop"), ("y", "give way")])
-    assert_read(load(), 4, 2, ("0001", "0002"))
+    assert_read(load(), 4, 2, ("01", "02"))
 
 
-def test_the_hubs_labels_win_over_folders_that_they_cut_across():
-    table("metadata.csv", ("file_name", "label"), scatter("camera {h}/{n}.png"))
-    assert_read(dataset := load(), 4, 2)
-    assert "not the folders camera 0, camera 1" in dataset.warnings[0]
+def test_the_hubs_labels_win_over_shards_and_a_key_decides_between_them_and_other_folders():
+    rows = scatter("camera {h}/{n}.png")
+    table("metadata.csv", ("file_name", "label"), rows)
+    assert_read(load(), 4, 2)
     assert load(train="CLASS").class_names == ["camera 0", "camera 1"]
+    table("metadata.csv", ("file_name", "label"), base_names(rows))
+    Path("data/camera 0").rename("data/paris")
+    with pytest.raises(BadInput, match=r"set dataset\.labels to metadata\.csv.*dataset\.train to CLASS"):
+        load()
+    assert_read(load(labels="metadata.csv"), 4, 2)
 
 
 def test_the_command_says_what_was_read_and_its_block_reads_the_same(capsys):
@@ -273,11 +321,11 @@ def test_the_contact_sheet_replaces_only_an_unedited_sheet():
 
 
 def test_both_commands_print_examples_and_warnings_even_from_the_cache(capsys, monkeypatch):
-    scatter("{c}/year {h}/{n}.png")
+    table("metadata.csv", ("file", "label"), [*scatter("{c}_{n}.png"), ("lost.png", "auk")])
     experiment = tiny_experiment(dataset={"name": "custom", "path": "data", "resolution": 8})
     for attempt in ("dataset", "dataset", "run"):
         assert (run(experiment, "--dry-run") if attempt == "run" else command("dataset", "data", "resolution=8")) == 0
         printed = "".join(capsys.readouterr())
-        assert re.findall(r"(\w+)/year \d/\d+\.png → (\w+)", printed) == [(bird, bird) for bird in BIRDS]
-        assert "WARNING: the classes read" in printed
+        assert re.findall(r"(\w+)_\d+\.png → (\w+)", printed) == [(bird, bird) for bird in BIRDS]
+        assert "WARNING: metadata.csv has 1 row with no image file" in printed
         monkeypatch.setattr("bench.data.prepare.open_listing", None)  # from here on, only the cache can answer

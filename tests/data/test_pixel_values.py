@@ -76,14 +76,22 @@ def test_8_bit_files_among_wider_ones_keep_their_own_range():
     assert levels(load(value_range=[0, 4080])) == EXPECTED
 
 
-def test_dark_images_are_warned_of_even_beside_a_hot_pixel(capsys):
+def test_dark_images_are_refused_even_beside_a_hot_pixel(capsys):
     values = (LEVELS * 16).astype(np.uint16)
     values[0, 5, 5] = 65535
-    assert "nearly black" in load(write("PNG", values)).warnings[0]
+    with pytest.raises(BadInput, match=r"nearly black.*such as \[0, 4095\], or to \[0, 65535\]"):
+        load(write("PNG", values))
     assert not load(value_range=[0, 4080]).warnings and "are clipped" in capsys.readouterr().err
-    path = write("npz", (LEVELS // 17).astype(np.uint8))
-    assert "dataset.value_range" in load(path).warnings[0]
-    assert load(path, value_range=[0, 15]).train.images.max() == 255
+
+
+@pytest.mark.parametrize("container", ["npz", "PNG"])
+@pytest.mark.parametrize("white", [1, 15, 63])
+def test_8_bit_images_that_use_a_few_levels_need_their_range(container, white):
+    path = write(container, (LEVELS * (white + 1) // 256).astype(np.uint8))
+    with pytest.raises(BadInput, match=rf"nearly black; set dataset\.value_range.*\[0, {white}\]"):
+        load(path)
+    assert load(path, value_range=[0, white]).train.images.max() == 255
+    assert load(path, value_range=[0, 255]).train.images.max() == white
 
 
 def test_a_fourth_band_is_not_taken_for_opacity_without_a_word():
@@ -93,9 +101,9 @@ def test_a_fourth_band_is_not_taken_for_opacity_without_a_word():
     with pytest.raises(BadInput, match=r"four channels.*dataset\.extra_band"):
         load(write("npz", with_depth))
     assert load("data.npz", extra_band="ignore").fingerprint == expected
-    faded = load(write("PNG", with_depth))
-    assert "four channels" in faded.warnings[0]
-    assert load("data.npz", extra_band="opacity").fingerprint == faded.fingerprint != expected
+    with pytest.raises(BadInput, match=r"four channels.*dataset\.extra_band"):
+        load(write("PNG", with_depth))
+    assert load("data.npz", extra_band="opacity").fingerprint == load(extra_band="opacity").fingerprint != expected
     with_depth[..., 3] = 255 * (LEVELS > 100)  # a cut-out
     assert not load(write("PNG", with_depth)).warnings
 
@@ -103,7 +111,7 @@ def test_a_fourth_band_is_not_taken_for_opacity_without_a_word():
 def test_a_stack_of_frames_is_warned_of():
     scatter("{c}/{n}.png")
     put("emu/stack.tif", encoded(marked(1), "TIFF", save_all=True, append_images=[Image.new("RGB", (8, 8))]))
-    assert load().warnings == ["only the first frame is read of 1 file: emu/stack.tif"]
+    assert load().warnings == ["only the first frame is read of 1 image (emu/stack.tif)"]
 
 
 def test_odd_metadata_does_not_spoil_a_sound_image():

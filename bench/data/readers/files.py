@@ -1,7 +1,5 @@
 """List and read the files of a folder, zip or tar archive through one interface. Archives are never unpacked."""
 
-import bz2
-import gzip
 import lzma
 import os
 import re
@@ -15,21 +13,19 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from bench.common.errors import BadInput
 from bench.data.readers.decoding import Unreadable
 
 MAX_FILES = 5_000_000
-MAX_DEPTH = 64
+MAX_DEPTH, MAX_LINKS = 64, 8
 MAX_FILE_BYTES = 256 * 2**20
 MAX_NAME_BYTES = 256 * 2**20  # the total length of all file names
 MAX_ARCHIVE_BYTES = 256 * 2**30  # unpacked
 MAX_HEADER_BYTES = 32 * 2**10  # a tar member's long name and attributes
 ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError, OSError, RuntimeError)
 SYSTEM_FILES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
-# Keyed by a regular expression for the file's magic bytes.
-DECOMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ|\]\0\0\x80": lzma.open}
 
 Parts = tuple[str, ...]  # a path, split at its slashes
 
@@ -41,11 +37,7 @@ class File(NamedTuple):
     handle: Any  # the argument of `read`
 
 
-class BrokenLink(NamedTuple):
-    target: str
-
-
-Members = Iterator[tuple[Parts, File | BrokenLink | None]]  # None stands for a folder
+Members = Iterator[tuple[Parts, File | str | None]]  # text is the target of a broken link, and None stands for a folder
 
 
 @dataclass
@@ -53,28 +45,23 @@ class Contents:
     """Everything in a folder or archive, except hidden and system files."""
 
     path: Path
-    files: dict[Parts, File | BrokenLink] = field(default_factory=dict)
+    files: dict[Parts, File] = field(default_factory=dict)
     folders: set[Parts] = field(default_factory=set)
-    broken_folders: dict[Parts, BrokenLink] = field(default_factory=dict)  # broken links with no file extension
-
-    def size(self, parts: Parts) -> int:
-        return getattr(self.files[parts], "size", 0)
 
     def read(self, wanted: Iterable[Parts]) -> Iterator[tuple[Parts, bytes | Unreadable]]:
-        for parts in sorted(wanted, key=lambda parts: getattr(self.files[parts], "offset", 0)):
+        for parts in sorted(wanted, key=lambda parts: self.files[parts].offset):
             file = self.files[parts]
-            if isinstance(file, BrokenLink):
-                yield parts, Unreadable("linked to a file that is missing")
-            elif file.size > MAX_FILE_BYTES:
+            if file.size > MAX_FILE_BYTES:
                 raise BadInput(f"{self.path}/{joined(parts)}: larger than {MAX_FILE_BYTES // 2**20} MiB, the limit")
-            else:
-                with _errors_as_bad_input(self.path):
-                    content = file.read(file.handle)
-                yield parts, content
+            with _errors_as_bad_input(self.path):
+                content = file.read(file.handle)
+            yield parts, content
 
-    def describe_broken(self, link: Parts) -> str:
-        state = "does not exist" if self.path.is_dir() else "is not a file in the archive"
-        return f"{joined(link)} is a link to {self.broken_folders[link].target}, which {state}; fix or remove the link"
+    def read_tables(self, wanted: Iterable[Parts]) -> Iterator[tuple[Parts, bytes]]:
+        for parts, content in self.read(wanted):
+            if isinstance(content, Unreadable):
+                raise BadInput(f"{joined(parts)}: {content.cause}")
+            yield parts, content
 
 
 def joined(parts: Parts) -> str:
@@ -100,19 +87,20 @@ def open_contents(path: Path) -> Iterator[Contents]:
     with ExitStack() as open_files:
         with _errors_as_bad_input(path):
             for count, (parts, member) in enumerate(members(path, open_files)):
-                name_bytes += len(joined(parts).encode()) + len(getattr(member, "target", ""))
-                if count >= MAX_FILES:
-                    raise BadInput(f"{path}: more than {MAX_FILES:,} files, the limit")
-                if len(parts) > MAX_DEPTH or name_bytes > MAX_NAME_BYTES:
-                    raise BadInput(f"{path}: its paths are longer or deeper than the limit, at {joined(parts):.60}…")
+                name_bytes += len(joined(parts).encode())
+                _check_limits(path, count, 0, name_bytes)
+                if len(parts) > MAX_DEPTH:
+                    raise BadInput(f"{path}: its folders are deeper than the limit, at {joined(parts):.60}…")
                 if not parts or any(map(_is_hidden, parts)):
                     continue
                 if member is None:
                     contents.folders.add(parts)
-                elif isinstance(member, BrokenLink) and not re.fullmatch(r"\.[a-z][a-z0-9]{0,3}", suffix(parts[-1])):
-                    contents.broken_folders[parts] = member
-                else:
+                elif isinstance(member, File):
                     contents.files[parts] = member
+                elif re.fullmatch(r"\.[a-z][a-z0-9]{0,3}", suffix(parts[-1])):
+                    contents.files[parts] = File(0, 0, Unreadable, "linked to a file that is missing")
+                else:  # a class or a split may be lost
+                    raise BadInput(f"{path}: {joined(parts)} is a link to {member}, which is missing; fix or remove it")
         yield contents
 
 
@@ -153,18 +141,19 @@ def _errors_as_bad_input(path: Path) -> Iterator[None]:
         raise BadInput(f"{path}: cannot be read as {kinds} ({error})") from None
 
 
-def _folder_members(path: Path, open_files: ExitStack) -> Members:
-    def read(name: str) -> bytes | Unreadable:
-        return Path(name).read_bytes() if os.access(name, os.R_OK) else Unreadable("without permission to read")
+def read_file(path: str | Path) -> bytes | Unreadable:
+    return Path(path).read_bytes() if os.access(path, os.R_OK) else Unreadable("without permission to read")
 
+
+def _folder_members(path: Path, open_files: ExitStack) -> Members:
     for offset, (parts, item) in enumerate(walk(path)):
         parts = tuple(unicodedata.normalize("NFC", part) for part in parts)
         if _is_broken_link(item):
-            yield parts, BrokenLink(str(Path(item.path).readlink()))
+            yield parts, str(Path(item.path).readlink())
         elif item.is_dir():
             yield parts, None
         elif item.is_file():
-            yield parts, File(item.stat().st_size, offset, read, item.path)
+            yield parts, File(item.stat().st_size, offset, read_file, item.path)
 
 
 def _zip_members(path: Path, open_files: ExitStack) -> Members:
@@ -173,77 +162,60 @@ def _zip_members(path: Path, open_files: ExitStack) -> Members:
             return file.read(limit)
 
     archive = open_files.enter_context(zipfile.ZipFile(path, metadata_encoding="utf-8"))
-    _check_unpacked_size(path, sum(member.file_size for member in archive.infolist()))
+    _check_limits(path, 0, sum(member.file_size for member in archive.infolist()), 0)
     for member in archive.infolist():
         parts = _member_parts(path, member.filename)
         if member.filename.endswith(("/", "\\")):
             yield parts, None
         elif stat.S_ISLNK(member.external_attr >> 16):
-            yield parts, BrokenLink(read(member, 200).decode(errors="replace"))
+            yield parts, read(member, 200).decode(errors="replace")
         else:
             yield parts, File(member.file_size, member.header_offset, read, member)
 
 
 def _tar_members(path: Path, open_files: ExitStack) -> Members:
-    def read(extent: tuple[int, int, Any]) -> bytes:
-        member = tarfile.TarInfo()
-        member.offset_data, member.size, member.sparse = extent
+    def read(member: tarfile.TarInfo) -> bytes:
         file = archive.extractfile(member)
         assert file is not None
         return file.read()
 
-    stream: Any = _TarStream(path, open_files)
-    archive = open_files.enter_context(tarfile.TarFile(fileobj=stream, encoding="utf-8"))
-    total = 0
-    files: dict[Parts, File] = {}
-    links: dict[Parts, Parts] = {}
-    while member := archive.next():
-        stream.header_bytes = 0
-        _check_unpacked_size(path, total := total + member.size)
-        if member.size < 0:
-            raise EOFError("a member's size is negative")
-        # tarfile would keep every header in memory, and has no option against it before Python 3.13.
-        archive.pax_headers, archive.members = {}, []  # type: ignore[attr-defined]
-        parts = _member_parts(path, member.name)
-        if member.isdir():
-            yield parts, None
-        elif member.isreg():
-            files[parts] = File(member.size, member.offset, read, (member.offset_data, member.size, member.sparse))
-            yield parts, files[parts]
+    archive = open_files.enter_context(tarfile.open(path, tarinfo=_StrictMember, encoding="utf-8"))  # noqa: SIM115
+    members: dict[Parts, tarfile.TarInfo] = {}
+    total = name_bytes = 0
+    for count, member in enumerate(archive):
+        total, name_bytes = total + member.size, name_bytes + len(member.name + member.linkname)
+        _check_limits(path, count, total, name_bytes)
+        archive.pax_headers = member.pax_headers = {}  # or attributes could fill the memory
+        members[_member_parts(path, member.name)] = member
+    for parts, member in members.items():
+        target = member
+        for _ in range(MAX_LINKS):  # a link is followed only to a file within the archive
+            if target.issym() or target.islnk():
+                start = Path(target.name).parent if target.issym() else Path()
+                target = members.get(path_parts(os.path.normpath(start / target.linkname)), target)
+        if target.isreg():
+            yield parts, File(target.size, target.offset, read, target)
         else:
-            start = joined(parts[:-1]) if member.issym() else "."
-            links[parts] = path_parts(os.path.normpath(f"{start}/{member.linkname}"))
-            yield parts, BrokenLink(member.linkname)
-    if stream.last_read != bytes(tarfile.BLOCKSIZE):  # tarfile accepts an archive that lacks its closing block
-        raise EOFError("it ends early")
-    stream.header_bytes = None
-    for parts, target in links.items():  # a link is followed only to a file within the archive
-        for _ in range(8):
-            target = links.get(target, target)
-        if target in files:
-            yield parts, files[target]
+            yield parts, None if member.isdir() else member.linkname
 
 
-class _TarStream:
-    """A decompressed tar stream that limits header sizes, since tarfile would read a header of any size into memory."""
+class _StrictMember(tarfile.TarInfo):
+    """tarfile takes a damaged or missing header for the archive's end, and reads a header of any size into memory."""
 
-    def __init__(self, path: Path, open_files: ExitStack) -> None:
-        with path.open("rb") as file:
-            start = file.read(8)
-        opener = next((opener for signature, opener in DECOMPRESSORS.items() if re.match(signature, start)), open)
-        self.path, self.file = path, open_files.enter_context(opener(path, "rb"))
-        self.seek, self.tell, self.seekable = self.file.seek, self.file.tell, self.file.seekable
-        self.header_bytes: int | None = 0  # read so far for the current member; None once all are listed
-        self.last_read = b""
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
+                raise
+            raise tarfile.ReadError(f"it ends early, or is damaged: {error}") from None
 
-    def read(self, count: int) -> bytes:
-        if self.header_bytes is not None:
-            self.header_bytes += count
-            if count < 0 or self.header_bytes > MAX_HEADER_BYTES + 2 * tarfile.BLOCKSIZE:
-                limit = f"{MAX_HEADER_BYTES // 2**10} KiB, the limit"
-                raise BadInput(f"{self.path}: a member's name or header is longer than {limit}; pack the archive again")
-        self.last_read = self.file.read(count)
-        return self.last_read
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        if self.size < 0 or (self.size > MAX_HEADER_BYTES and not self.isreg()):
+            limit = f"{MAX_HEADER_BYTES // 2**10} KiB, the limit"
+            raise BadInput(f"{archive.name!s}: a member's name or header is longer than {limit}; pack it again")
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def _member_parts(path: Path, name: str) -> Parts:
@@ -253,6 +225,8 @@ def _member_parts(path: Path, name: str) -> Parts:
     return parts
 
 
-def _check_unpacked_size(path: Path, total: int) -> None:
-    if total > MAX_ARCHIVE_BYTES:
+def _check_limits(path: Path, count: int, unpacked_bytes: int, name_bytes: int) -> None:
+    if count >= MAX_FILES or name_bytes > MAX_NAME_BYTES:
+        raise BadInput(f"{path}: more than {MAX_FILES:,} files or {MAX_NAME_BYTES // 2**20} MiB of names, the limit")
+    if unpacked_bytes > MAX_ARCHIVE_BYTES:
         raise BadInput(f"{path}: unpacks to more than {MAX_ARCHIVE_BYTES // 2**30} GiB, the limit for an archive")

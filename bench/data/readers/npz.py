@@ -1,147 +1,113 @@
 """Read an .npz file of images and labels, under our array names or those of Keras, MedMNIST and others."""
 
-import math
 import tokenize
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bench.common.errors import BadInput
 from bench.config.dataset_settings import OTHER_KINDS, DatasetSettings
-from bench.data.listing import NO_CLASS, Account, LabelledSplit, Listing, assign_class_indices, choose_held_out, few
-from bench.data.readers.decoding import MAX_PIXELS, StoredImage
+from bench.data.listing import NO_CLASS, Account, Listing, few
+from bench.data.readers.blocks import Block, list_blocks
+from bench.data.readers.decoding import MAX_PIXELS
 from bench.data.readers.files import ARCHIVE_ERRORS
-from bench.data.readers.layout import sort_splits, split_name
-from bench.data.vectors import Vectors, chosen_columns
+from bench.data.readers.split_names import sort_splits, split_name
+from bench.data.vectors import chosen_columns
 
 MAX_BYTES = 16 * 2**30  # unpacked
-NAMES = "condition_names"  # the array that names the columns of attributes or values
-LABEL_WORDS = {"labels", "label", "y", "targets", "target", "lbls"}
+CLASS_NAMES, COLUMN_NAMES = "class_names", "condition_names"
+LABEL_WORDS = ["labels", "label", "y", "targets", "target", "lbls"]
 
 
-class Header(NamedTuple):
-    shape: tuple[int, ...]
-    fortran_order: bool
-    dtype: np.dtype
+class Arrays(dict[str, np.ndarray]):
+    """The arrays of an .npz file, unpacked and memory-mapped, so that a large file needs no memory."""
 
-
-class Arrays:
-    """The arrays of an .npz file. Nothing is unpickled, and images are read one at a time to save memory."""
-
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, scratch: Path) -> None:
         self.path = path
-        self.headers: dict[str, Header] = {}
-        with self._errors_as_bad_input(), zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                limit = f"{MAX_BYTES // 2**30} GiB, the limit for .npz"
-                raise BadInput(f"{path}: unpacks to more than {limit}; use class folders")
-            for member in archive.namelist():
-                if member.endswith(".npy"):
-                    with archive.open(member) as file:
-                        self.headers[member.removesuffix(".npy")] = _read_header(file)
+        self.pickled: list[str] = []  # never opened
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                    raise ValueError(f"it unpacks to more than {MAX_BYTES // 2**30} GiB, the limit; use class folders")
+                names = [name for name in archive.namelist() if name.endswith(".npy")]
+                files = {name.removesuffix(".npy"): archive.extract(name, scratch / "arrays") for name in names}
+        except (*ARCHIVE_ERRORS, ValueError) as error:
+            raise BadInput(f"{path}: cannot be read as an .npz file ({error})") from None
+        for name, file in files.items():
+            try:
+                self[name] = np.lib.format.open_memmap(file, "r")
+            except (ValueError, OverflowError, SyntaxError, tokenize.TokenError):
+                self.pickled.append(name)
+                if name in (CLASS_NAMES, COLUMN_NAMES) or {*name.lower().split("_")} & {*LABEL_WORDS, "images"}:
+                    raise self.refusal(f"{name} cannot be read") from None
 
     def refusal(self, problem: str) -> BadInput:
-        listed = few((f"{name} {header.shape} {header.dtype}" for name, header in self.headers.items()), 20)
-        return BadInput(f"{self.path}: {problem}. Its arrays: {listed or 'none'}")
+        listed = [f"{name} {array.shape} {array.dtype}" for name, array in self.items()]
+        listed += [f"{name}, which is not a plain number or text array" for name in self.pickled]
+        return BadInput(f"{self.path}: {problem}. Its arrays: {few(listed, 20) or 'none'}")
 
-    def whole(self, name: str) -> np.ndarray:
-        if self.headers[name].dtype.hasobject:
-            raise self.refusal(f"{name} holds Python objects; save plain number or text arrays")
-        with self._errors_as_bad_input(), np.load(self.path, allow_pickle=False) as file:
-            return file[name]
-
-    def images(self, name: str) -> Iterator[np.ndarray]:
-        shape, fortran_order, dtype = self.headers[name]
-        if fortran_order:  # no image is contiguous
-            yield from self.whole(name)
-            return
-        with self._errors_as_bad_input(), zipfile.ZipFile(self.path) as archive, archive.open(f"{name}.npy") as file:
-            _read_header(file)
-            for _ in range(shape[0]):
-                yield np.frombuffer(file.read(math.prod(shape[1:]) * dtype.itemsize), dtype).reshape(shape[1:])
-
-    @contextmanager
-    def _errors_as_bad_input(self) -> Iterator[None]:
+    def text(self, name: str) -> list[str]:
+        values = self[name].ravel()
         try:
-            yield
-        except BadInput:
-            raise
-        except (*ARCHIVE_ERRORS, ValueError, MemoryError, SyntaxError, tokenize.TokenError) as error:
-            raise BadInput(f"{self.path}: not a complete .npz file of plain number or text arrays ({error})") from None
+            return (np.char.decode(values, "utf-8") if values.dtype.kind == "S" else values.astype(str)).tolist()
+        except UnicodeError:
+            raise self.refusal(f"{name} is not UTF-8 text") from None
+
+    def beside(self, images: str) -> dict[str, str]:
+        """The other arrays of the same split, by their names without the split's: age for age_train."""
+
+        def parsed(name: str) -> tuple[int | None, str]:
+            split = split_name(name)
+            return (split.rank, split.rest.lower()) if split else (None, name.lower())
+
+        others = (name for name in self if name not in (images, CLASS_NAMES, COLUMN_NAMES))
+        return {parsed(name)[1]: name for name in others if parsed(name)[0] == parsed(images)[0]}
 
 
-def _read_header(file: IO[bytes]) -> Header:
-    if np.lib.format.read_magic(file) == (1, 0):
-        return Header(*np.lib.format.read_array_header_1_0(file))
-    return Header(*np.lib.format.read_array_header_2_0(file))
-
-
-def list_npz(path: Path, settings: DatasetSettings) -> Listing:
-    arrays, account = Arrays(path), Account()
+def list_npz(path: Path, settings: DatasetSettings, scratch: Path) -> Listing:
+    arrays, account = Arrays(path, scratch), Account()
     pairs = _pairs(arrays, settings)
-    given = _text(arrays, "class_names").ravel() if "class_names" in arrays.headers else None
-    if given is not None and len(set(given)) < len(given):
-        raise arrays.refusal("class_names holds a name twice")
-    starts = np.cumsum([0, *(arrays.headers[images].shape[0] for images, _ in pairs)]).tolist()
-    splits, vectors = [], Vectors() if settings.reads_vectors else None
-    for start, (images, labels) in zip(starts, pairs, strict=False):
-        _check_images(arrays, images)
-        count = arrays.headers[images].shape[0]
-        if vectors and labels:
-            names = _read_vectors(arrays, labels, settings, vectors, start)
-        elif settings.classes == 0 or pairs[0][1] is None:
-            names = [NO_CLASS] * count
+    class_names = arrays.text(CLASS_NAMES) if CLASS_NAMES in arrays else []
+    if len(set(class_names)) < len(class_names):
+        raise arrays.refusal(f"{CLASS_NAMES} holds a name twice")
+    blocks = []
+    for name, labels in pairs:
+        images = _images(arrays, name)
+        if labels and arrays[labels].shape[:1] != images.shape[:1]:
+            raise arrays.refusal(f"{len(images):,} {name} but {np.atleast_1d(arrays[labels]).shape[0]:,} {labels}")
+        if settings.classes == 0 or not pairs[0][1]:
+            conditions: Any = [NO_CLASS] * len(images)
+        elif settings.reads_vectors:
+            conditions = _vectors(arrays, name, labels, settings) if labels else []
         else:
-            names = _label_names(arrays, labels, given) if labels else []
-        if labels and len(names) != count:
-            raise arrays.refusal(f"{count:,} {images} but {len(names):,} {labels}")
-        splits.append(LabelledSplit(images, dict(enumerate(names, start)), labels or ""))
-    train, test = splits[0], choose_held_out(splits[0], splits[1:], account, given=bool(settings.test))
-    used = [train, test] if test else [train]
-    account.keys = {key: split.name for key, split in zip(("train", "test"), used, strict=False)}
-    account.keys["labels"] = [split.labelled_by for split in used if split.labelled_by] or None
-    read_arrays = {"class_names", NAMES, *settings.label_columns, *(name for pair in pairs for name in pair)}
-    if others := [name for name in arrays.headers if name not in read_arrays]:
+            conditions = _classes(arrays, labels, class_names) if labels else []
+        blocks.append(Block(name, name, len(images), images, conditions, labels or ""))
+    used = {CLASS_NAMES, COLUMN_NAMES, *settings.label_columns, *(name for pair in pairs for name in pair)}
+    if others := [name for name in [*arrays, *arrays.pickled] if name not in used]:
         account.notes.append(f"arrays that are not used: {few(others, 6)}")
-
-    def read(numbers: list[int]) -> Iterator[tuple[int, StoredImage]]:
-        wanted = set(numbers)
-        for start, split in zip(starts, splits, strict=False):
-            for number, values in enumerate(arrays.images(split.name) if split in used else [], start):
-                if number in wanted:
-                    yield number, StoredImage(np.moveaxis(values, 0, 2) if _channels_first(values.shape) else values)
-
-    def image_name(number: int) -> str:
-        which = int(np.searchsorted(starts, number, side="right")) - 1
-        return f"{splits[which].name}[{number - starts[which]}]"
-
-    classes = assign_class_indices(train, test, settings, () if given is None else given.tolist())
-    numbered = given is None and bool(train.labelled_by) and arrays.headers[train.labelled_by].dtype.kind not in "US"
-    return Listing(*classes, read, image_name, account, numbered, vectors)
+    listing = list_blocks(blocks, settings, account, class_names if pairs[0][1] and not settings.reads_vectors else ())
+    listing.numbered = listing.numbered and arrays[blocks[0].labelled_by].dtype.kind not in "US"
+    return listing
 
 
 def _pairs(arrays: Arrays, settings: DatasetSettings) -> list[tuple[str, str | None]]:
     """Return (images, labels) array names: for the training split, then for each candidate held-out split."""
     for key in ("train", "test", "labels"):
         names = getattr(settings, key) or []
-        if len(names) > 2 or not set(names) <= arrays.headers.keys():
+        if len(names) > 2 or not set(names) <= arrays.keys():
             raise arrays.refusal(f"dataset.{key} should name one of its arrays, not {few(names)}")
-    stacks = [name for name, header in arrays.headers.items() if len(header.shape) > 2]
-    stacks = [name for name in stacks if name not in (settings.test or [])]
+    stacks = [name for name, array in arrays.items() if array.ndim > 2 and name not in (settings.test or [])]
     trains, tests = sort_splits(stacks)
-    plain = [name for name in stacks if not split_name(name)]
+    likely = [split.name for split in trains] or [name for name in stacks if not split_name(name)] or stacks
     if settings.train:
         images = settings.train[:1]
-    elif "images" in arrays.headers and ("labels" in arrays.headers or settings.condition != "class"):
+    elif "images" in arrays and ("labels" in arrays or settings.condition != "class"):
         images = ["images", *(["test_images"] if "test_images" in stacks else [])]
-    elif len(trains or plain) == 1:
-        images = [trains[0].name if trains else plain[0], *(test.name for test in tests)]
-    elif len(stacks) == 1:
-        images = stacks
+    elif len(likely) == 1:
+        images = list(dict.fromkeys([*likely, *(test.name for test in tests)]))
     else:
         problem = "which array holds the images is unclear" if stacks else "no array has the shape of images"
         raise arrays.refusal(f"{problem}; name the images in dataset.train and dataset.test, labels in dataset.labels")
@@ -155,92 +121,65 @@ def _pairs(arrays: Arrays, settings: DatasetSettings) -> list[tuple[str, str | N
     return pairs
 
 
-def _read_vectors(arrays: Arrays, name: str, settings: DatasetSettings, vectors: Vectors, start: int) -> list[str]:
-    """dataset.label_column names whole arrays, of which `name` is the first, or else the columns of that array."""
-    wanted = settings.label_columns
-    if wanted and wanted[0] in name:
-        columns = {word: _vectors_in(arrays, name.replace(wanted[0], word)) for word in wanted}
-    elif (whole := _vectors_in(arrays, name)).ndim == 2 and (wanted or NAMES in arrays.headers):
-        numbers = [str(number) for number in range(1, whole.shape[1] + 1)]
-        names = _text(arrays, NAMES).ravel().tolist() if NAMES in arrays.headers else numbers
-        if len(set(names)) != len(numbers):
-            raise arrays.refusal(f"{NAMES} should hold a distinct name for each column of {name}")
-        columns = {names[index]: whole[:, index] for index in chosen_columns(names, wanted or ["*"])}
-    else:
-        columns = {settings.condition: whole}
-    if len(counts := {len(column) for column in columns.values()}) > 1:
-        raise arrays.refusal(f"{few(columns)} differ in length")
-    for row, cells in enumerate(zip(*columns.values(), strict=True)):
-        vectors.add(start + row, dict(zip(columns, cells, strict=True)), f"{arrays.path}, {name}[{row}]")
-    return [NO_CLASS] * counts.pop()
-
-
-def _vectors_in(arrays: Arrays, name: str) -> np.ndarray:
-    if name not in arrays.headers or len(arrays.headers[name].shape) not in (1, 2):
-        raise arrays.refusal(f"{name} should be an array with a number or a vector for each image")
-    return arrays.whole(name)
-
-
 def _labels_of(arrays: Arrays, images: str, settings: DatasetSettings) -> str | None:
-    """Find the label array for `images`: by a name such as labels or y, or as the only one with a value per image."""
-
-    def parsed(name: str) -> tuple[int | None, str]:
-        split = split_name(name)
-        return (split.rank, split.rest.lower()) if split else (None, name.lower())
-
-    siblings = [name for name in arrays.headers if name != images and parsed(name)[0] == parsed(images)[0]]
-    named = [name for name in siblings if parsed(name)[1] in LABEL_WORDS]
-    count = arrays.headers[images].shape[:1]
-    fitting = [name for name in siblings if arrays.headers[name].shape in (count, (*count, 1))]
-    ours = [name for name in named if name == images.replace("images", "labels")]
+    """Find the label array for `images`: by its name, or as the only one with a value or a vector for each image."""
+    beside, count = arrays.beside(images), arrays[images].shape[:1]
+    wanted = [word.lower() for word in settings.label_columns[:1]]
     if settings.reads_vectors:  # an array called labels may hold classes, so it is not preferred to the others
-        words = ["conditions", settings.condition, f"{settings.condition}s"]
-        ours = [name for name in siblings if parsed(name)[1] in map(str.lower, settings.label_columns[:1])]
-        named = [name for name in siblings if parsed(name)[1] in words]
-        fitting = [name for name in siblings if arrays.headers[name].shape[:1] == count and name != NAMES]
-    return next((found[0] for found in (ours, named, fitting) if len(found) == 1), None)
+        fitting = [word for word, name in beside.items() if arrays[name].shape[:1] == count]
+        choices = [wanted, ["conditions", settings.condition, f"{settings.condition}s"], fitting]
+    else:
+        fitting = [word for word, name in beside.items() if arrays[name].shape in (count, (*count, 1))]
+        choices = [wanted] if wanted else [["labels"], LABEL_WORDS, [] if arrays.pickled else fitting]
+    found = ([beside[word] for word in words if word in beside] for words in choices)
+    return next((names[0] for names in found if len(names) == 1), None)
 
 
-def _channels_first(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3 and shape[2] > 4 and shape[0] <= 4
-
-
-def _check_images(arrays: Arrays, name: str) -> None:
-    shape, _, dtype = arrays.headers[name]
-    one = (*shape[2:], shape[1]) if _channels_first(shape[1:]) else shape[1:]
-    if dtype.kind not in "biuf":
-        raise arrays.refusal(f"{name} must be plain numbers, not {dtype}")
-    if not (len(one) == 2 or (len(one) == 3 and one[2] <= 4)) or not all(shape):
+def _images(arrays: Arrays, name: str) -> np.ndarray:
+    images = arrays[name]
+    if images.ndim == 4 and images.shape[1] <= 4 < images.shape[3]:
+        images = np.moveaxis(images, 1, 3)
+    if images.dtype.kind not in "biuf":
+        raise arrays.refusal(f"{name} must be plain numbers, not {images.dtype}")
+    if images.ndim not in (3, 4) or images.shape[3:] > (4,) or not images.size:
         raise arrays.refusal(f"{name} should have the shape (N, H, W), (N, H, W, C) or (N, C, H, W), with C up to 4")
-    if one[0] * one[1] > MAX_PIXELS:
+    if images.shape[1] * images.shape[2] > MAX_PIXELS:
         raise arrays.refusal(f"{name} have more than {MAX_PIXELS:,} pixels each, the limit for an image")
+    return images
 
 
-def _text(arrays: Arrays, name: str) -> np.ndarray:
-    values = arrays.whole(name)
-    try:
-        return np.char.decode(values, "utf-8") if values.dtype.kind == "S" else values.astype(str)
-    except UnicodeError:
-        raise arrays.refusal(f"{name} is not UTF-8 text") from None
-
-
-def _label_names(arrays: Arrays, name: str, class_names: np.ndarray | None) -> list[str]:
-    shape, _, dtype = arrays.headers[name]
-    if not shape or shape[1:] not in ((), (1,)) or not shape[0]:
-        raise arrays.refusal(
-            f"{name} should hold one label per image (take the argmax, if they are one-hot); {OTHER_KINDS}"
-        )
-    if dtype.kind in "US":
-        names = _text(arrays, name).ravel().tolist()
-        if class_names is not None and not set(names) <= set(class_names):
-            raise arrays.refusal(f"{name} holds names that are not in class_names")
-        return names
-    labels = arrays.whole(name).ravel()
-    if dtype.kind not in "biuf" or not np.isfinite(labels).all() or (labels % 1 != 0).any():
+def _classes(arrays: Arrays, name: str, class_names: list[str]) -> list[str]:
+    labels = arrays[name]
+    if labels.shape[1:] not in ((), (1,)):
+        advice = "take the argmax, if they are one-hot"
+        raise arrays.refusal(f"{name} should hold one label per image ({advice}); {OTHER_KINDS}")
+    if labels.dtype.kind in "US":
+        if class_names and not set(arrays.text(name)) <= set(class_names):
+            raise arrays.refusal(f"{name} holds names that are not in {CLASS_NAMES}")
+        return arrays.text(name)
+    if labels.dtype.kind not in "biuf" or not np.isfinite(labels).all() or (labels % 1 != 0).any():
         raise arrays.refusal(f"{name} must be whole numbers or text; {OTHER_KINDS}")
-    numbers = labels.astype(np.int64)
-    if class_names is None or (numbers == -1).all():
+    numbers = labels.ravel().astype(np.int64)
+    if not class_names or (numbers == -1).all():
         return numbers.astype(str).tolist()
     if numbers.min() < 0 or numbers.max() >= len(class_names):
-        raise arrays.refusal(f"{name} must lie in 0 to {len(class_names) - 1}, to index class_names")
-    return class_names[numbers].tolist()
+        raise arrays.refusal(f"{name} must lie in 0 to {len(class_names) - 1}, to index {CLASS_NAMES}")
+    return [class_names[number] for number in numbers]
+
+
+def _vectors(arrays: Arrays, images: str, name: str, settings: DatasetSettings) -> Iterator[dict[str, Any]]:
+    """dataset.label_column names whole arrays, or else columns of the array `name`."""
+    wanted, beside = settings.label_columns, arrays.beside(images)
+    if wanted and all(word.lower() in beside for word in wanted):
+        columns = {word: arrays[beside[word.lower()]] for word in wanted}
+    elif wanted or (COLUMN_NAMES in arrays and arrays[name].ndim == 2):
+        matrix = np.atleast_2d(arrays[name].T)
+        names = arrays.text(COLUMN_NAMES) if COLUMN_NAMES in arrays else [str(n + 1) for n in range(len(matrix))]
+        if not len(set(names)) == len(names) == len(matrix):
+            raise arrays.refusal(f"{COLUMN_NAMES} should hold a distinct name for each column of {name}")
+        columns = {names[index]: matrix[index] for index in chosen_columns(names, wanted or ["*"])}
+    else:
+        columns = {settings.condition: arrays[name]}
+    if any(column.ndim > 2 or column.shape[:1] != arrays[images].shape[:1] for column in columns.values()):
+        raise arrays.refusal(f"{few(columns)} should hold a number or a vector for each of the {images}")
+    return (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))

@@ -1,7 +1,7 @@
 """Read a standard dataset from dataset.path, or download it."""
 
 import gzip
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,9 @@ from bench.common.files import cache_root
 from bench.common.progress import Progress, console
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.download import download
-from bench.data.listing import Account, LabelledSplit, Listing, assign_class_indices, choose_held_out
+from bench.data.listing import Account, Listing
+from bench.data.readers.blocks import Block, list_blocks
 from bench.data.readers.cifar_copies import ORIGINALS, Arrays, official_arrays
-from bench.data.readers.decoding import StoredImage
 from bench.data.readers.files import ARCHIVE_ERRORS
 
 TITLES = {
@@ -62,23 +62,13 @@ def list_cifar_copy(copy: Listing, settings: DatasetSettings, progress: Progress
 
 
 def list_arrays(settings: DatasetSettings, names: list[str], arrays: Arrays) -> Listing:
-    first_test = len(arrays[0][0])
-    titles = ["its own training split", "its own test split"] if arrays[1:] else ["one set of images"]
-    train, *tests = (
-        LabelledSplit(title, {number: names[label] for number, label in enumerate(labels.tolist(), start)})
-        for title, start, (_, labels) in zip(titles, (0, first_test), arrays, strict=False)
-    )
-    images = [image for split, _ in arrays for image in split]
-
-    def read(numbers: list[int]) -> Iterator[tuple[int, StoredImage]]:
-        return ((number, StoredImage(images[number])) for number in numbers)
-
-    def image_name(number: int) -> str:
-        return f"train[{number}]" if number < first_test else f"test[{number - first_test}]"
-
-    account = Account()
-    test = choose_held_out(train, tests, account, given=False)
-    return Listing(*assign_class_indices(train, test, settings, names), read, image_name, account)
+    blocks = [
+        Block(split, f"its own {split} split", len(images), images, [names[label] for label in labels.tolist()])
+        for split, (images, labels) in zip(("train", "test"), arrays, strict=False)
+    ]
+    if len(blocks) == 1:
+        blocks[0] = blocks[0]._replace(split="one set of images")
+    return list_blocks(blocks, settings, Account(), names)
 
 
 def _torchvision(name: str) -> Any:

@@ -1,7 +1,7 @@
 """Parse a table of labels into a header and rows. It may be delimited text, JSON or JSON Lines.
 
-The separator is the one that yields a column of image names. The header and every row must then have the
-same columns, or the table is rejected.
+The separator is the one that yields a column of image names. Every row that names an image must then have the same
+columns, or the table is refused.
 """
 
 import csv
@@ -10,26 +10,28 @@ import json
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 from bench.common.errors import BadInput
 from bench.data.listing import few
-from bench.data.readers.files import suffix
+from bench.data.readers.files import MAX_FILE_BYTES, suffix
 from bench.data.readers.image_index import ImageIndex, has_image_suffix
 from bench.data.readers.unsupported_formats import how_to_convert
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl"}
 LABEL_HEADERS = {"label", "labels", "class", "classes", "classname", "labelname", "category", "target"}
-ONE_COLUMN = "\x1f"  # for a plain list of files
-SEPARATORS = (ONE_COLUMN, "\t", ";", ",", "|", " ")  # in order of preference
+SEPARATORS = "\t;,| "  # in order of preference
 SAMPLE_SIZE = 500
-_SPACES_ADVICE = "if names hold spaces, put them in double quotes or separate the columns with commas"
-_HASH_ADVICE = 'if the row is a comment, put a space after the "#"; if not, put its first cell in double quotes'
-_FILE_HEADER = re.compile("((file|image|img|photo|picture|path|name)s?|id)+")
+MAX_EXTRA_KEYS = 1000  # JSON records have at most so many more keys in all than the longest one has
+NAME_COLUMNS = "name every column in dataset.columns, as in [file, label], where the last may hold spaces"
+_FILE_HEADER = re.compile("(file|image|img|photo)?(file|name|path|id)")
+_TWO_WORD_HEADER = re.compile(r"(file|image|class|label) (name|id|path)\b", re.IGNORECASE)
 
 Row = list[str]
 Rows = dict[int, Row]  # by their line in the file
+
+csv.field_size_limit(MAX_FILE_BYTES)  # one cell may hold a whole embedding
 
 
 class NamesNoImage(BadInput):
@@ -39,8 +41,10 @@ class NamesNoImage(BadInput):
 @dataclass
 class ParsedTable:
     name: str
-    header: Row  # numbers from 1, if the file has no header
+    header: Row  # a column without a name is called by its number from 1
     rows: Rows  # each as long as the header
+    headed: bool = True  # the header cannot be a title or a row of units
+    spaced: bool = False  # spaces separate the columns
 
     def column(self, index: int) -> list[str]:
         return [row[index] for row in self.rows.values()]
@@ -55,9 +59,8 @@ class ParsedTable:
                 return found[0]
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.header):
             return int(wanted) - 1
-        cause = ", as no header fits its rows" if all(map(str.isdecimal, self.header)) else ""
-        choices = few(self.header, 40)
-        raise self.refusal(f"dataset.{key}: {self.name} has no column {wanted}{cause}; choose from {choices}")
+        choices = few(self.header, 40) + ("" if self.headed else f", or if no header fits its rows, {NAME_COLUMNS}")
+        raise self.refusal(f"dataset.{key}: {self.name} has no column {wanted}; choose from {choices}")
 
     def refusal(self, problem: str) -> BadInput:
         """An error that shows the first rows as they were parsed."""
@@ -75,17 +78,20 @@ def sample(items: list[Any]) -> list[Any]:
     return [*items[:SAMPLE_SIZE], *items[SAMPLE_SIZE :: len(items) // SAMPLE_SIZE + 1]]
 
 
-def read_table(name: str, content: bytes, images: ImageIndex, label_column: str | None) -> ParsedTable:
+def read_table(name: str, content: bytes, images: ImageIndex, columns: Row | None, min_evidence: int) -> ParsedTable:
+    """`columns` replaces the header of delimited text, which is no table unless it names images with `min_evidence`."""
     if suffix(name) not in TABLE_SUFFIXES and (advice := how_to_convert(name, labels=True)):
-        raise BadInput(f"{name}: {advice}")
+        raise NamesNoImage(f"{name}: {advice}")
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
-        raise BadInput(f"{name}: a spreadsheet or other binary table is not read; save it as CSV")
+        raise NamesNoImage(f"{name}: a spreadsheet or other binary table is not read; save it as CSV")
     text = content.decode(json.detect_encoding(content), errors="replace")  # by its byte-order mark, or as UTF-8
-    lines, is_json = list(io.StringIO(text, newline=None)), suffix(name) in (".json", ".jsonl")
-    try:
-        return _json_table(name, lines) if is_json else _text_table(name, lines, images, plain(label_column or ""))
-    except (csv.Error, RecursionError) as error:
-        raise BadInput(f"{name}: cannot be read as a table ({error})") from None
+    lines = list(io.StringIO(text, newline=None))
+    if suffix(name) in (".json", ".jsonl"):
+        return _json_table(name, lines)
+    evidence, separator, file_column = _best_separator(sample(lines), images)
+    if evidence < min_evidence:
+        raise NamesNoImage(f"{name}: none of its rows names one of the images; it begins {text[:60]!r}")
+    return _TextTable(name, lines, separator, file_column, images).parse(columns)
 
 
 def _split(lines: list[str], separator: str) -> Rows:
@@ -99,102 +105,117 @@ def _extent(row: Row) -> int:
     return next((count for count in range(len(row), 0, -1) if row[count - 1]), 0)
 
 
-def _separator_and_file_column(name: str, lines: list[str], images: ImageIndex) -> tuple[str, int]:
-    """Return the first separator that yields a nearly best-matching column of image names, and that column's index."""
-    scores: dict[tuple[str, int], int] = {}
+def _best_separator(lines: list[str], images: ImageIndex) -> tuple[int, str, int]:
+    """The first separator with a nearly best column of image names: the evidence, the separator and the column."""
+    readings = []
     for separator in SEPARATORS:
         rows = [row for line in lines for row in _split([line], separator).values()]
         rows = [row for row in rows if len(row) > 1 or images.is_path(row[0])]
-        if separator == " ":  # in "cat, 1.png" the space only pads the separator
-            rows = [row for row in rows if not any(cell.endswith(SEPARATORS[:-1]) for cell in row)]
-        scores |= {(separator, column): sum(counts) for column, counts in images.matches_by_column(rows).items()}
-    if not scores and not any(images.name_in(line.strip()) for line in lines):
-        raise NamesNoImage(f"{name}: none of its rows names one of the images; it begins {''.join(lines)[:60]!r}")
-    separator = next((each for (each, _), score in scores.items() if score > 0.8 * max(scores.values())), ONE_COLUMN)
-    columns = {column: score for (each, column), score in scores.items() if each == separator}
-    return separator, max(columns, key=columns.__getitem__, default=0)
+        scores = [images.evidence(cells) for cells in zip_longest(*rows, fillvalue="")] or [0]
+        readings.append((max(scores), separator, scores.index(max(scores))))
+    return next(reading for reading in readings if reading[0] >= 0.8 * max(readings)[0])
 
 
-def _text_table(name: str, lines: list[str], images: ImageIndex, label_column: str) -> ParsedTable:
-    """Tell the data rows from the header, titles and comments, and check that all have the same columns."""
-    separator, column = _separator_and_file_column(name, sample(lines), images)
-    rows = _split(lines, separator)
-    hashed = {n for n, row in rows.items() if lines[n - 1].lstrip().startswith("#") and not images.is_path(row[0])}
-    files = {n: row[column] for n, row in rows.items() if len(row) > column and images.name_in(row[column])}
-    if not (files := {n: cell for n, cell in files.items() if n not in hashed or rows[n][0].split()[0] != "#"}):
-        raise NamesNoImage(f"{name}: none of its rows names one of the images; check its quotation marks")
-    # The data starts at the first row of the commonest shape, since a number in a title may also be an image's name.
-    shapes = {line: (len(rows[line]), has_image_suffix(cell), cell.isdecimal()) for line, cell in files.items()}
-    usual = Counter(shapes.values()).most_common(1)[0][0]
-    filled = max(_extent(rows[line]) for line, shape in shapes.items() if shape == usual)
-    data = {n: rows[n] for n in files if shapes[n][1:] == usual[1:] and _extent(rows[n]) <= filled <= len(rows[n])}
-    first = min(data)
-    above = {n: row for n, row in rows.items() if n < first and not _like_data(row, column, data, filled, label_column)}
-    headings = {n: row for n, row in above.items() if not any(images.name_in(c) for c in row if not c.isdecimal())}
-    header_line, header = _header(headings, data, column, separator, lines, label_column)
-    body = {line: row for line, row in rows.items() if line in files or not (row[0].startswith("#") or row == header)}
-    body = {line: row for line, row in body.items() if line > header_line}
+class _TextTable:
+    """Tells the rows of data from the header, titles, comments and footers around them."""
 
-    width, most = len(header or data[first]), _extent(header) or filled
-    # A CSV row may omit its last cells if the header names every column. Otherwise any cell could be the missing one.
-    fewest = 0 if header and all(header[:most]) and separator != " " else most
-    misfits = {n for n, row in body.items() if len(row) != width and (_extent(row) > most or 1 < len(row) < fewest)}
-    misfits |= {line for line in body.keys() & above.keys() if len(rows[line]) > 1}
-    listed = {images.name_in(files[line]) for line in files.keys() - misfits} if misfits else set()
-    for line in sorted(misfits):  # a row of the wrong width that names no new image is a title or a footer
-        if (line in files and line >= first) or set(map(images.name_in, rows[line])) - listed - {""}:
-            fix = _SPACES_ADVICE if separator == " " else f"put double quotes around any cell that holds {separator!r}"
-            fix += "; if none does, set dataset.label_column to a column's number" * (line == first)
-            shown = ParsedTable(name, header, {number: rows[number] for number in sorted({first, line})})
-            raise shown.refusal(f"{name}, line {line}: {len(rows[line])} cells, not {width}; {fix}")
-    names = [cell or str(number) for number, cell in enumerate(header or [""] * width, start=1)]
-    table = ParsedTable(name, names, {n: (row + [""] * width)[:width] for n, row in body.items() if n not in above})
-    if (doubtful := hashed & table.rows.keys()) and files.keys() - hashed:  # a class or an id may start with #
-        raise table.refusal(f"{name}, line {min(doubtful)}: {rows[min(doubtful)][0]} starts with #; {_HASH_ADVICE}")
-    return table
+    def __init__(self, name: str, lines: list[str], separator: str, file_column: int, images: ImageIndex) -> None:
+        self.name, self.lines, self.file_column, self.images = name, lines, file_column, images
+        self.rows, self.spaced = _split(lines, separator), separator == " "
+        hashed = (line for line, row in self.rows.items() if row[0][:1] == lines[line - 1].lstrip()[:1] == "#")
+        self.hashed = {line for line in hashed if not images.is_path(self.rows[line][0])}
+        self.naming = {line for line in self.rows if images.name_in(self._file(line))}
+        self.naming -= {line for line in self.hashed if self.rows[line][0].split()[0] == "#"}
+        if not self.naming:
+            raise NamesNoImage(f"{name}: none of its rows names one of the images; check its quotation marks")
+        # Rows of the commonest shape are data. Another may be a title, as a number in it can be an image's name too.
+        shapes = {line: (len(self.rows[line]), has_image_suffix(self._file(line))) for line in sorted(self.naming)}
+        usual = Counter(shapes.values()).most_common(1)[0][0]
+        typical = [line for line, shape in shapes.items() if shape == usual]
+        self.first, self.suffixed = typical[0], usual[1]
+        self.filled = max(_extent(self.rows[line]) for line in typical)
 
+    def parse(self, columns: Row | None) -> ParsedTable:
+        header_line, header, headed = self._header()
+        if columns:
+            header, headed, last = columns, True, len(columns) - 1
+            for row in self.rows.values() if self.spaced else ():
+                row[last:] = [" ".join(row[last:])] if row[last:] else []
+        width = len(columns) if columns else max(_extent(header), self.filled)
+        header, comments = header[:width], self.hashed - self.naming
+        body = [n for n, row in self.rows.items() if n > header_line and n not in comments and row[:width] != header]
+        # CSV may omit a row's last cells if the header names them all. Otherwise any cell could be the missing one.
+        fewest = 0 if header and all(header) and not self.spaced else min(self.filled, width)
+        fitting = (line for line in body if fewest <= len(self.rows[line]) and _extent(self.rows[line]) <= width)
+        data = {line: (self.rows[line] + [""] * width)[:width] for line in fitting if self._is_data(line)}
+        names = [cell or str(number) for number, cell in enumerate(header or [""] * width, start=1)]
+        listed = {self.images.name_in(self._file(line)) for line in data}
+        for line in body:
+            if problem := self._problem(line, data, header, listed):
+                shown = {number: self.rows[number] for number in sorted({self.first, line})}
+                raise ParsedTable(self.name, header, shown).refusal(f"{self.name}, line {line}: {problem}")
+        return ParsedTable(self.name, names, data, headed, self.spaced)
 
-def _like_data(row: Row, column: int, data: Rows, width: int, label_column: str) -> bool:
-    """Whether a row above the first image is data whose image is missing, rather than a header or a title."""
-    file, examples = "".join(row[column : column + 1]), islice(data.values(), SAMPLE_SIZE)
-    names_labels = any(plain(cell) in {*LABEL_HEADERS, label_column} for cell in row if cell and not cell.isdecimal())
-    if has_image_suffix(file) or names_labels or not _extent(row) <= width <= len(row):
-        return has_image_suffix(file)
-    words = {cell for other in examples for cell, below in zip(row, other, strict=False) if cell == below}
-    return any(word and not word.isdecimal() for word in words) or bool(re.search(r"^\d|\d\d|[ _-]\d", file))
+    def _file(self, line: int) -> str:
+        return "".join(self.rows[line][self.file_column : self.file_column + 1])
 
+    def _is_data(self, line: int) -> bool:
+        """Whether a row's cell for the file is a file's name, even a missing file's."""
+        file = self._file(line)
+        if has_image_suffix(file) or (line in self.naming and line >= self.first):
+            return True
+        return not self.suffixed and (line in self.naming or bool(re.search(r"^\d|\d\d|[ _-]\d", file)))
 
-def _header(above: Rows, data: Rows, column: int, separator: str, lines: list[str], wanted: str) -> tuple[int, Row]:
-    """Find the header above the data: a row that fits it or names the label column. Return (line, cells) or (0, [])."""
-    first, width = min(data), max(map(_extent, data.values()))
-    row_names = len({row[0] for row in data.values()}) == len(data) and (not column or data[first][0].isdecimal())
-    candidates: list[tuple[bool, int, Row]] = [(False, 0, [])]
-    for line, row in above.items():
-        if comment := row[0].startswith("#"):  # numpy.savetxt writes the header as a comment
-            row = row[1:] if row[0] == "#" and separator == " " else [row[0].lstrip("# "), *row[1:]]
-        names = [plain(cell) for cell in row]
-        has_wanted = bool(wanted) and not wanted.isdecimal() and wanted in names
-        names_files = column < len(names) and bool(_FILE_HEADER.fullmatch(names[column]))
-        if _extent(row) < min(2, width) or (comment and not (names_files or (has_wanted and len(row) == width))):
-            continue
-        celeba = separator == " " and not column and "".join(above.get(line - 1, [])).isdecimal()  # its row count
-        # A title may have the right number of words by chance, as may CelebA's header if a name has a space in it.
-        doubtful = celeba or any(cell.endswith((",", ":", ";")) for cell in row)
-        if separator == " " and len(row) == width and doubtful and not names_files:
-            continue
-        # R and CelebA leave the first column unnamed, but a header is also one name short if every label is split.
-        if column <= len(row) == width - 1 and row_names and not names_files:
-            quoted_by_r = separator.isspace() and lines[line - 1][0] == lines[first - 1][0] == '"'
-            label_over_files = column < min(2, len(names)) and names[column] in {*LABEL_HEADERS, wanted}
-            previous = names[column - 1] if column == 1 or (column and separator == "\t") else ""
-            file_name_before_files = _FILE_HEADER.fullmatch(previous) and not previous.endswith("id")
-            if celeba or quoted_by_r or label_over_files or file_name_before_files:
-                row = ["", *row]
-        rows_cut_short = separator != " " and all(row[: _extent(row)])  # a gap may be a tab that aligns the names
-        fits = len(row) >= width and (_extent(row) <= len(data[first]) or rows_cut_short)
-        if fits or has_wanted or (len(row) < width and not wanted and LABEL_HEADERS.intersection(names)):
-            candidates.append((has_wanted or names_files, line, row))
-    return max(candidates)[1:]
+    def _problem(self, line: int, data: Rows, header: Row, listed: set[str]) -> str | None:
+        """A row outside `data` is a title or a footer only if no image can lose its label by that."""
+        row = self.rows[line]
+        if line in data:
+            if line in self.hashed and not self.naming <= self.hashed:  # a class or an id may start with #
+                return f'{row[0]} starts with #; if the row is a comment, put a space after it, or else "{row[0]}"'
+            return None
+        if sorted(row) == sorted(header):
+            return "a second header has the columns in another order; make two tables, and list both in dataset.labels"
+        names_a_file = line > self.first and (line in self.naming or any(map(has_image_suffix, row)))
+        if names_a_file or set(map(self.images.name_in, row)) - listed - {""}:
+            width = len(next(iter(data.values()), header))
+            cause = f"{len(row)} cells, not {width}" if len(row) != width else "the file is in another column"
+            return f"{cause}; put double quotes around any cell that holds the separator, or {NAME_COLUMNS}"
+        return None
+
+    def _header(self) -> tuple[int, Row, bool]:
+        """The nearest row above the data that fits it: its line, its cells, and whether it can only be the header."""
+        above = (line for line in self.rows if line < self.first and not self._is_data(line))
+        fitting = {line: names for line in above if (names := self._as_header(line))}
+        # A row of units has no word above the files.
+        worded = [line for line, names in fitting.items() if re.search(r"\w", names[self.file_column])]
+        line = max(worded or fitting, default=0)
+        if not line:
+            return 0, [], False
+        names = list(map(plain, fitting[line]))
+        names_files = bool(_FILE_HEADER.fullmatch(names[self.file_column]))
+        if self.spaced:  # any sentence of the right length would fit
+            return line, fitting[line], names_files and not {"labels", "classes"}.intersection(names)
+        return line, fitting[line], names_files or len(worded) < 2
+
+    def _as_header(self, line: int) -> Row | None:
+        row, first_row = self.rows[line], self.rows[self.first]
+        if line in self.hashed:  # numpy.savetxt writes the header as a comment
+            row = row[1:] if row[0] == "#" and self.spaced else [row[0].lstrip("# "), *row[1:]]
+        names_files = bool(_FILE_HEADER.fullmatch(plain("".join(row[self.file_column : self.file_column + 1]))))
+        below_count = self.spaced and "".join(self.rows.get(line - 1, [])).isdecimal()
+        # CelebA's lists and R's write.table leave the first column unnamed.
+        by_celeba = below_count and not any(re.search(r"[^\d.-]", cell) for cell in first_row[1:])
+        by_r = all(re.match(r'"[^"]*"[ \t]+["\d-]', self.lines[number - 1]) for number in (line, self.first))
+        if len(row) == self.filled - 1 and (by_celeba or by_r) and not names_files:
+            return ["", *row]
+        if (line in self.hashed or below_count) and not names_files:
+            return None
+        if self.spaced:
+            return row if len(row) == len(first_row) and not _TWO_WORD_HEADER.search(" ".join(row)) else None
+        # A header may name last columns that are empty, but one with a gap may be wider only as tabs align it.
+        names = row[: _extent(row)]
+        has_gap = not all(names[1:] if len(names) <= len(first_row) else names)
+        return row if len(names) == self.filled or (len(names) > self.filled and not has_gap) else None
 
 
 def _json_table(name: str, lines: list[str]) -> ParsedTable:
@@ -213,7 +234,9 @@ def _json_table(name: str, lines: list[str]) -> ParsedTable:
             records[number] = {"file_name": record[0], "label": record[1]}
         elif not isinstance(record, dict):
             raise NamesNoImage(f"{name}, row {number}: should be a record, or a file and its label, not {record!r:.60}")
-    header = list(dict.fromkeys(key for record in records.values() for key in record))[:1000]
+    header = list(dict.fromkeys(key for record in records.values() for key in record))
+    if len(header) > max(map(len, records.values()), default=0) + MAX_EXTRA_KEYS:
+        raise NamesNoImage(f"{name}: its records have different keys ({few(header)}); give each the same ones")
     rows = {line: [_json_cell(record.get(key)) for key in header] for line, record in records.items()}
     return ParsedTable(name, header, rows)
 
@@ -223,6 +246,8 @@ def _json(name: str, text: str, first_line: int) -> Any:
         return json.loads(text, object_pairs_hook=lambda pairs: _without_conflicts(name, pairs))
     except json.JSONDecodeError as error:
         raise BadInput(f"{name}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg})") from None
+    except RecursionError:
+        raise BadInput(f"{name}: its JSON is nested too deeply to be a table") from None
 
 
 def _without_conflicts(name: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
