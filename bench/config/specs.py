@@ -27,7 +27,7 @@ class InitialWeights(BaseModel, frozen=True):
 
     source: str  # the row and step that they come from, which all seeds of a row share
     sha256: str
-    names: list[str] = []  # of the classes, attributes or values that the source was trained on
+    dataset: dict[str, Any] = {}  # the source's description of its data, with what it fitted to the conditions
     file: Path | None = None  # None if the source is gone, which a run that has started does not need
 
 

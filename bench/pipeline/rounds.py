@@ -88,10 +88,10 @@ class Round(BaseModel, frozen=True):
         for plan, inputs in work.parts:
             new_looks = plan.folder.exists() and plan.folder.manifest().looks != plan.schedule.looks
             changed |= new_looks or bool(plan.reused)
-            commit(plan, inputs)
             warnings = []
             if not self.asked.attempted:
                 warnings = harmful_settings(plan.to_train, Dataset.open(inputs.data))
+            commit(plan, inputs)
             for line in (f"{plan.folder.path}: {plan.summary()}", *plan.damage, *plan.notes, *warnings):
                 if (plan.folder, line) not in printed:
                     console.print(line)

@@ -1,6 +1,8 @@
 """`train.init`: finding the run that another one starts from, and loading the layers that fit."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import safetensors
 from torch import Tensor
@@ -11,6 +13,7 @@ from bench.common.errors import BadInput, nearest
 from bench.common.files import digest, file_sha256
 from bench.common.hardware import without_memory
 from bench.common.tensor_files import load_tensors, with_prefix
+from bench.conditions.contract import Kind
 from bench.conditions.registry import stored_kind
 from bench.config.specs import InitialWeights, RunSpec
 from bench.store.folder import ResultsFolder
@@ -38,16 +41,22 @@ def find_initial_weights(spec: RunSpec) -> InitialWeights:
     identity = digest([record.settings, record.dataset["fingerprint"]], 8)
     seed = "the same seed" if is_row else f"seed {record.seed}"
     source = f"{record.label} ({seed}, step {record.step}, settings {identity})"
-    return InitialWeights(source=source, sha256=file_sha256(file), names=stored_kind(record.dataset).names, file=file)
+    return InitialWeights(source=source, sha256=file_sha256(file), dataset=record.dataset, file=file)
 
 
-def fresh_layers(spec: RunSpec, shape: Shape, names: list[str]) -> list[str]:
+def continued(spec: RunSpec, kind: Kind) -> Mapping[str, Any] | None:
+    """The dataset's description with the source's encoding of the conditions, if the source had the same ones."""
+    source = stored_kind(spec.init.dataset) if spec.init and spec.init.file else None
+    return kind.continuing(source) if source and (source.name, source.names) == (kind.name, kind.names) else None
+
+
+def fresh_layers(spec: RunSpec, shape: Shape, kind: Kind) -> list[str]:
     """The layers that start afresh: the source lacks them, has them in another shape, or had other conditions."""
     assert spec.init and spec.init.file
     with safetensors.safe_open(spec.init.file, "pt") as file:
         stored = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
     own = _shapes(spec, shape)
-    if names and names != spec.init.names:  # a label embedding may fit by chance
+    if kind.names and not continued(spec, kind):  # a label embedding may fit by chance
         with_one_more = _shapes(
             spec, shape._replace(num_classes=Condition.of(shape.num_classes + 1, shape.condition.kind))
         )

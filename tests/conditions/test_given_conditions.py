@@ -9,6 +9,7 @@ import torch
 from helpers import command, refusal, run, tiny_experiment
 from PIL import Image
 
+import bench
 from bench.common.errors import BadInput
 from bench.conditions.registry import KINDS, kind_of, stored_kind
 from bench.config.dataset_settings import DatasetSettings
@@ -165,3 +166,23 @@ def test_an_enlargement_is_joined_to_the_condition_that_its_name_numbers(random,
     assert "do not give the images' order" in refused(capsys, folder("gaps", "{}.png", range(0, 200, 2)))
     np.savez("bytes", images=images, conditions=128 * (conditions + 1))
     assert "not a reduced held-out image" in refused(capsys, "bytes.npz")
+
+
+@pytest.mark.parametrize("kind", ["values", "embedding"])
+def test_a_fine_tuned_run_takes_each_condition_as_its_source_did(kind, random, capsys):
+    def trained(name, conditions, *overrides, names=("age", "height")):
+        return run(experiment(kind, conditions, list(names)), "--out", name, "eval.every=6", *overrides)
+
+    assert trained("source", random.uniform(0, 100, (200, 2)), "train.lr=0.05") == 0
+    older, untouched = random.uniform(70, 100, (200, 2)), ["train.init=source", "train.lr=1e-12"]
+    assert trained("tuned", older, *untouched) == 0
+    source, tuned = (bench.load_generator(f"{name}/runs/projection/seed-0").train() for name in ("source", "tuned"))
+    latents, conditions = torch.randn(16, 8), 70 + 30 * torch.rand(16, 2)
+    assert torch.allclose(tuned(latents, conditions), source(latents, conditions), atol=1e-4)
+    assert not torch.allclose(tuned(latents, conditions - 50), source(latents, conditions), atol=1e-2)
+
+    assert command("sample", "tuned/runs/projection/seed-0", "--count", 200, "--out", "fakes.npz") == 0
+    again, stored = scored(capsys, "fakes.npz"), bench.load_results("tuned")
+    assert again["cfid"] == pytest.approx(stored["cfid"].item(), rel=1e-4)
+    assert "of another magnitude" in refusal(capsys, trained("days", 365 * older, *untouched))
+    assert not Path("days/manifest.json").exists()

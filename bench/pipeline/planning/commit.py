@@ -28,6 +28,7 @@ from bench.pipeline.planning.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
 from bench.store.folder import Manifest, ResultsFolder, set_aside
 from bench.store.run_folder import JsonObject, RunFolder, RunRecord
+from bench.training.initial_weights import continued
 
 
 def folders_test(folder: ResultsFolder) -> TestName:
@@ -112,7 +113,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
         old = run.record()
         if old is None or differences(old, spec, dataset.fingerprint):
             run.rewind(0)
-            run.write_record(_new_record(spec, dict(kind.dataset)))
+            run.write_record(_new_record(spec, dict(continued(spec, kind) or kind.dataset)))
         if source := plan.reused.get((spec.variant, spec.seed)):
             _take_over(source, run, spec, inputs, classifier_key(dataset, settings.eval.judge))
     for key, record in plan.records.items():

@@ -57,7 +57,7 @@ def _about_training(spec: RunSpec) -> Iterator[str]:
 
 def _about_networks(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
     shape = shape_of(dataset)
-    if spec.init and spec.init.file and (fresh := fresh_layers(spec, shape, kind_of(dataset).names)):
+    if spec.init and spec.init.file and (fresh := fresh_layers(spec, shape, kind_of(dataset))):
         yield f"train.init: these layers do not fit the source, and start afresh: {', '.join(fresh)}"
     if wanted := spec.model.discriminator_parameters:
         size = try_networks([spec], shape)[spec.variant].get("discriminator", wanted)

@@ -14,7 +14,8 @@ from bench.backbones import Generator
 from bench.backbones.networks import Networks, build_networks
 from bench.common.hardware import channels_last, tf32
 from bench.common.tensor_files import load_into
-from bench.conditions.registry import kind_of
+from bench.conditions.contract import Kind
+from bench.conditions.registry import stored_kind
 from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.device_check.memory import explaining_out_of_memory
@@ -48,14 +49,14 @@ class Helpers:
                 self.have_state = True
 
     def extracted(
-        self, generator: Generator, spec: RunSpec, scorers: list[Scorer], step: int, conditions: Tensor
+        self, generator: Generator, spec: RunSpec, scorers: list[Scorer], step: int, encoded: Tensor
     ) -> Iterator[Extracted]:
         """The samples that are evaluated, with their features. The ranks take the batches in turn."""
-        own = _own_share(generator, spec, scorers, conditions, self.team)
+        own = _own_share(generator, spec, scorers, encoded, self.team)
         if not self.rank:
             return own
         self.rank.send(("extract", step, [scorer.settings for scorer in scorers]))
-        return map(_unpacked, self.rank.in_turn(own, math.ceil(len(conditions) / scorers[0].settings.batch_size)))
+        return map(_unpacked, self.rank.in_turn(own, math.ceil(len(encoded) / scorers[0].settings.batch_size)))
 
 
 NO_HELPERS = Helpers()
@@ -66,12 +67,14 @@ def help_leader(inputs: TaskInputs, rank: Rank, team: Team, device: torch.device
     spec, dataset = inputs.spec, Dataset.open(inputs.data)
     assert spec is not None
     scorers = [make_scorer(space, device, rank.note_progress) for space in inputs.spaces()]
+    folder = inputs.folder.run(spec.variant, spec.seed)
+    kind = own_kind(folder)
 
     @cache
     def training() -> tuple[Trainer, Batches]:
         trainer = Trainer(build_networks(spec, shape_of(dataset)), spec.train, device, team)
         _share_state(trainer, inputs.check)
-        return trainer, Batches(dataset.train, kind_of(dataset), spec, device)
+        return trainer, Batches(dataset.train, kind, spec, device)
 
     while True:
         match rank.receive():
@@ -81,14 +84,21 @@ def help_leader(inputs: TaskInputs, rank: Rank, team: Team, device: torch.device
                     advance(trainer, batches, trainer.step, step)
             case "extract", step, spaces:
                 wanted = [scorer for scorer in scorers if scorer.settings in spaces]
-                generator, _ = stored_networks(inputs.folder.run(spec.variant, spec.seed), spec, scorers[0], step)
-                conditions, _ = scorers[0].kind.for_evaluation(dataset, inputs.eval.samples)
+                generator, _ = stored_networks(folder, spec, scorers[0], step)
+                encoded = kind.encode(kind.for_evaluation(dataset, inputs.eval.samples)[0])
                 try:
                     with tf32(False):
-                        for batch in _own_share(generator, spec, wanted, conditions, team):
+                        for batch in _own_share(generator, spec, wanted, encoded, team):
                             rank.send(_packed(batch))
                 except Diverged:
                     rank.send(None)
+
+
+def own_kind(folder: RunFolder) -> Kind:
+    """The conditions as this run's networks take them. After `train.init`, the scorer's scaling is another."""
+    record = folder.record()
+    assert record is not None
+    return stored_kind(record.dataset)
 
 
 def stored_networks(folder: RunFolder, spec: RunSpec, scorer: Scorer, step: int) -> Networks:
@@ -108,9 +118,9 @@ def _share_state(trainer: Trainer, check: bool) -> None:
 
 
 def _own_share(
-    generator: Generator, spec: RunSpec, scorers: list[Scorer], conditions: Tensor, team: Team
+    generator: Generator, spec: RunSpec, scorers: list[Scorer], encoded: Tensor, team: Team
 ) -> Iterator[Extracted]:
-    encoded, turns = scorers[0].kind.encode(conditions), slice(team.rank, None, team.size)
+    turns = slice(team.rank, None, team.size)
     batches = evaluation_samples(generator, spec.seed, encoded, scorers[0].settings.batch_size, turns)
     return (extract_in_spaces(scorers, batch) for batch in batches)
 

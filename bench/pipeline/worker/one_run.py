@@ -23,7 +23,7 @@ from bench.pipeline.planning.resolve_specs import shape_of
 from bench.pipeline.planning.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.compile_fallback import chosen_step
-from bench.pipeline.worker.helpers import NO_HELPERS, Helpers, help_leader, stored_networks
+from bench.pipeline.worker.helpers import NO_HELPERS, Helpers, help_leader, own_kind, stored_networks
 from bench.pipeline.worker.preparation import make_scorer
 from bench.pipeline.worker.tensorboard import TensorBoard
 from bench.store.run_folder import SCORED, JsonObject, RunFolder, RunRecord
@@ -106,7 +106,7 @@ class _Run:
             folder.write_sources("backbone", spec.backbone_plugin.sources)
             record.backbone_file = spec.backbone_plugin.file
         monitor("Checking the device", 0, 0)
-        shape, batches = shape_of(dataset), Batches(dataset.train, self.scorer.kind, spec, device)
+        shape, batches = shape_of(dataset), Batches(dataset.train, own_kind(folder), spec, device)
         checking = device.type == "cuda" and inputs.check
         require_memory(spec, shape, device)
         if checking:
@@ -148,7 +148,7 @@ class _Run:
         spec, dataset = self.spec, self.scorer.dataset
         networks = build_networks(spec, shape_of(dataset))
         if spec.init and spec.init.file:
-            fresh = fresh_layers(spec, shape_of(dataset), self.scorer.kind.names)
+            fresh = fresh_layers(spec, shape_of(dataset), self.scorer.kind)
             load_initial_weights(networks, spec.init, fresh)
             record.init = {**(record.init or {}), "fresh_layers": fresh}
         return networks
@@ -156,14 +156,14 @@ class _Run:
     @tf32(False)
     def score_stored_weights(self) -> None:
         folder, spec, scorer = self.folder, self.spec, self.scorer
-        settings, kind, steps = scorer.settings, scorer.kind, folder.weight_steps()
+        settings, kind, steps = scorer.settings, own_kind(folder), folder.weight_steps()
         for step in (step for step in steps if step not in self.scored_steps):
             self.scored_steps.add(step)
             if not (wanted := self._lacking_at(step)):
                 continue
             generator, discriminator = stored_networks(folder, spec, scorer, step)
             conditions, labels = kind.for_evaluation(scorer.dataset, settings.samples)
-            samples = self.helpers.extracted(generator, spec, list(wanted), step, conditions)
+            samples = self.helpers.extracted(generator, spec, list(wanted), step, kind.encode(conditions))
             seen = self.seen.rows if len(self.seen.rows) < len(scorer.dataset.train) else None
             with explaining_out_of_memory("scoring", "eval.batch_size", settings.batch_size):
                 scores = score_extracted(wanted, samples, conditions, labels, seen, discriminator)
@@ -191,7 +191,7 @@ class _Run:
     def _probe(self, step: int) -> JsonObject:
         scorer = self.scorer
         discriminator = stored_networks(self.folder, self.spec, scorer, step).discriminator
-        return probe(discriminator, scorer.dataset, scorer.kind, self.seen, scorer.device)
+        return probe(discriminator, scorer.dataset, own_kind(self.folder), self.seen, scorer.device)
 
 
 def _now() -> str:
