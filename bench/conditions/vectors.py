@@ -126,7 +126,7 @@ class Vector(Kind):
         conditions = torch.from_numpy(matrix[:, self._columns(vectors.names, source)])
         if far := self.outside(conditions, MARGIN, STRAY_SHARE):
             raise BadInput(f"{source}: {far}; give it in the dataset's units, or extrapolate with bench.load_generator")
-        if near := self.outside(conditions):
+        if near := self.outside(conditions, MARGIN / 10):
             console.print(f"note: {source}: {near}")
         return conditions
 
