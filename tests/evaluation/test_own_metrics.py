@@ -112,11 +112,11 @@ def test_an_added_space_equals_that_space_alone_and_leaves_the_main_one_as_it_wa
 
 
 def test_the_report_says_where_the_spaces_disagree():
-    folder = ResultsFolder(results("made", {"base": [10, 11, 12], "near": [20, 21, 22], "far": [50, 51, 53]}))
+    folder = ResultsFolder(results("made", {"base": [10, 11, 12], "near": [20, 21.2, 22], "far": [50, 51, 53]}))
     other = PROTOCOL | {"id": "bbbb0000", "features": "timm:inception_v3.tv_in1k", "input_size": 96}
     folder.write_evaluation("f", other, {"split": "test", "count": 600})
     edit("made", "manifest.json", lambda manifest: manifest.update(also=["f"]))
-    for variant, values in {"v0": [5, 6, 7], "v1": [2, 2.3, 2.7], "v2": [19, 23, 27]}.items():
+    for variant, values in {"v0": [5, 6, 7], "v1": [1, 2.1, 3], "v2": [9, 10.1, 11]}.items():
         for seed, value in enumerate(values):
             folder.run(variant, seed).add_scores(300, other, {"intra_fid": value})
     text, space = report("made"), "timm:inception_v3.tv_in1k, 96 px"
