@@ -14,14 +14,11 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image
 
-from bench.common.files import cache_root, digest, read_json, write_json
-from bench.common.progress import Progress
+from bench.common.files import cache_root, digest, file_sha256, read_json, write_json
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.dataset import image_checksums_file
 from bench.data.derive import DERIVATIONS
 from bench.data.listing import Account, Listing
-
-BLOCK = 2**22
 
 
 @dataclass
@@ -51,7 +48,7 @@ class CacheRecord:
         except (OSError, ValueError, KeyError, TypeError, RecursionError):
             return None
 
-    def damaged_file(self, progress: Progress) -> Path | None:
+    def damaged_file(self) -> Path | None:
         """Verify the files, and update `stamps`. Images that look untouched are verified only as they are read."""
         for name, checksum in self.checksums.items():
             file = self.folder / name
@@ -59,7 +56,7 @@ class CacheRecord:
                 return file
             if self.stamps.get(name) == (stamp := file_stamp(file)):
                 continue
-            if _checksum(file, progress) != checksum:
+            if file_sha256(file) != checksum:
                 return file
             if name.endswith("-images.npy"):
                 self.stamps[name] = stamp
@@ -96,12 +93,7 @@ class StagedImages:
 
 
 def write_dataset(
-    draft: Path,
-    staged: StagedImages,
-    listing: Listing,
-    splits: dict[str, np.ndarray],
-    settings: DatasetSettings,
-    progress: Progress,
+    draft: Path, staged: StagedImages, listing: Listing, splits: dict[str, np.ndarray], settings: DatasetSettings
 ) -> CacheRecord:
     """Write the files in `draft`, and move them to the cache folder that is named after their fingerprint."""
     side, channels = staged.resolution, settings.channels or (1 if staged.all_grey else 3)
@@ -133,7 +125,7 @@ def write_dataset(
             content.update(arrays["vectors"].tobytes())
         for part, array in arrays.items():
             np.save(draft / f"{name}-{part}.npy", array)
-    hashes = {part.name: _checksum(part, progress) for part in sorted(draft.iterdir())}
+    hashes = {part.name: file_sha256(part) for part in sorted(draft.iterdir())}
     folder = cache_root() / "data" / content.hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
     for name in hashes:  # no lock is needed, as any other process writes the same bytes
@@ -156,15 +148,6 @@ def _names(listing: Listing, settings: DatasetSettings) -> Any:
     else:
         return classes
     return {"classes": [] if settings.derive else classes, "condition": condition}
-
-
-def _checksum(path: Path, progress: Progress) -> str:
-    hasher, size = hashlib.sha256(), path.stat().st_size
-    with path.open("rb") as file:
-        while block := file.read(BLOCK):
-            hasher.update(block)
-            progress("Checking the prepared images", file.tell(), size)
-    return hasher.hexdigest()
 
 
 @contextmanager

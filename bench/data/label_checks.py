@@ -12,14 +12,15 @@ from bench.data.listing import Listing, bare_name, few
 
 COPIED_SHARE = 0.5  # a folder is a suspected copy if more than this fraction of its images is in other classes
 _PLACEHOLDER = re.compile(r"[-–—?_. ]*|_*(unlabell?ed|unknown|unsorted|missing|no.?label|none|null|nan|n/?a)", re.I)
-_LIST_MARKS = (r" *[,/+&] *| and ", " +")
-_NEGATIVE = re.compile(r"[-−]\d+")
+_LIST_MARKS = (r" *[,/+&] *| and ", "[ _-]+")
+_LIST = re.compile(r".*[;|].*|[\[({].*[, ].*[\])}]")
+_OUTLIER = re.compile(r"[-−]\d+|255|99+")
 
 
 def check_class_names(listing: Listing, settings: DatasetSettings) -> None:
-    """dataset.classes settles every doubt, if it lists the classes or counts all of them."""
+    """The source's own list of classes settles every doubt, as does dataset.classes if it lists or counts them all."""
     names = listing.class_names
-    if isinstance(settings.classes, list) or (settings.classes and not listing.left_out):
+    if listing.declared or isinstance(settings.classes, list) or (settings.classes and not listing.left_out):
         return
     doubts = dict(_doubts(names, [*names, *listing.left_out]))
     if not doubts:
@@ -53,9 +54,8 @@ def check_copied_folders(listing: Listing, hashes: np.ndarray, source: object) -
 
 def _doubts(kept: list[str], names: list[str]) -> Iterator[tuple[str, str]]:
     known = Counter(map(bare_name, names))
-    negatives = list(filter(_NEGATIVE.fullmatch, names))
     for name in kept:
-        if _PLACEHOLDER.fullmatch(name) or ([name] == negatives and set(names) != {"-1", "1"}):
+        if _PLACEHOLDER.fullmatch(name) or _is_sentinel(name, names):
             yield name, "it may mean that the image has no label"
         elif known[bare_name(name)] > 1:
             yield name, "another label differs from it only in case, spacing or zeros"
@@ -63,7 +63,15 @@ def _doubts(kept: list[str], names: list[str]) -> Iterator[tuple[str, str]]:
             yield name, f"it may be several labels; {OTHER_KINDS}"
 
 
+def _is_sentinel(name: str, names: list[str]) -> bool:
+    """Whether it is a number such as -1 or 255 that the other labels do not lead up to."""
+    if not _OUTLIER.fullmatch(name) or set(names) == {"-1", "1"}:
+        return False
+    number = int(name.replace("−", "-"))
+    return str(number - 1) not in names and (number >= -1 or str(number + 1) not in names)
+
+
 def _joins_labels(name: str, known: Counter[str]) -> bool:
     """`cat, owl` is doubtful beside cat alone, but `hot dog` only beside both of its words."""
     items, words = ([bare_name(piece) in known for piece in re.split(marks, name)] for marks in _LIST_MARKS)
-    return bool(re.search("[;|]", name)) or (len(items) > 1 and any(items)) or (len(words) > 1 and all(words))
+    return bool(_LIST.fullmatch(name)) or (len(items) > 1 and any(items)) or (len(words) > 1 and all(words))

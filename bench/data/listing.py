@@ -58,6 +58,7 @@ class Listing:
     vectors: "Vectors | None"
     left_out: list[str]  # the labels that dataset.classes does not keep
     labelled_by: str  # the training split's folders, table, column or array
+    declared: bool  # the source has its own list of class names
     numbered: bool  # the source gave its classes as bare numbers
     confirmation: str = ""  # how to confirm the classes, if they are folders that no key has marked
 
@@ -122,6 +123,7 @@ def make_listing(
         vectors=vectors if vectors.rows else None,
         left_out=[name for name in labels if name not in index],
         labelled_by=train.labelled_by,
+        declared=bool(order),
         numbered=not order and train.labelled_by != BY_FOLDERS and all(name.lstrip("-").isdecimal() for name in names),
     )
     account.examples = _examples(listing)

@@ -37,7 +37,7 @@ def obtain_dataset(settings: DatasetSettings, progress: Progress) -> tuple[Datas
     stored = copy.deepcopy(record)
     if record is None:
         record = _prepare(settings, progress)
-    elif damaged := record.damaged_file(progress):
+    elif damaged := record.damaged_file():
         console.print(f"note: {damaged} is missing or damaged; preparing the dataset again")
         try:
             expected, record = record.fingerprint, _prepare(settings, progress)
@@ -59,7 +59,7 @@ def is_at_hand(settings: DatasetSettings) -> bool:
     if settings.path:
         return Path(settings.path).exists()
     record = CacheRecord.load(_record_file(settings))
-    return settings.name == "digits" or (record is not None and record.damaged_file(silent) is None)
+    return settings.name == "digits" or (record is not None and record.damaged_file() is None)
 
 
 def dataset_title(settings: DatasetSettings) -> str:
@@ -79,12 +79,12 @@ def _prepare(settings: DatasetSettings, progress: Progress) -> CacheRecord:
         check_class_names(listing, settings)
         check_sizes(given_splits(listing), listing.class_names, settings.path or settings.name)
         with converted(listing, settings, scratch, progress) as staged:
-            if listing.confirmation:
+            if listing.confirmation and not isinstance(settings.classes, list):
                 check_copied_folders(listing, staged.hashes, settings.path)
             splits = final_splits(listing, staged.hashes, settings)
             if leak := _in_both_splits(listing, splits, staged.hashes):
                 (account.warnings if settings.name == "custom" else account.notes).append(leak)
-            return write_dataset(scratch / "prepared", staged, listing, splits, settings, progress)
+            return write_dataset(scratch / "prepared", staged, listing, splits, settings)
 
 
 def _in_both_splits(listing: Listing, splits: dict[str, np.ndarray], hashes: np.ndarray) -> str | None:

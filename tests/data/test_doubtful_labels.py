@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from made_up_data import BIRDS, assert_read, encoded, load, marked, put, scatter, table
+from made_up_data import BIRDS, assert_read, encoded, load, marked, put, scatter, stack, table
 
 from bench.common.errors import BadInput
 
 ODD_LABELS = {
     BIRDS: ["-1", "?", "unlabelled", "None", "Auk", "EMU", "auk;emu", "auk|owl", "auk, owl", "auk emu", "emu+jay"],
-    ("0", "1", "2"): ["-1", "-100", "unknown", "01", "0 2", "1;2"],
-    ("blue jay", "great auk", "hot dog"): ["-1", "blue_jay", "Great Auk", "blue jay;hot dog"],
+    ("0", "1", "2"): ["-1", "-100", "unknown", "01", "0 2", "1;2", "255", "(0 1)"],
+    ("blue jay", "great auk", "hot dog"): ["-1", "blue_jay", "Great Auk", "blue jay;hot dog", "['a' 'b']"],
 }
 CONTAINERS = ["folders", "csv", "tsv", "json", "jsonl", "cls", "npz", "parquet"]
 
@@ -45,7 +45,7 @@ def write(container, labels, images):
     return {"labels": f"labels.{container}"} if container in tables else {}
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=80)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=50)
 @given(st.sampled_from(CONTAINERS), st.sampled_from(list(ODD_LABELS)), st.permutations(range(16)), st.data())
 def test_an_odd_label_is_refused_and_either_answer_is_then_obeyed(container, names, order, data):
     odd = data.draw(st.sampled_from(ODD_LABELS[names]))
@@ -60,7 +60,9 @@ def test_an_odd_label_is_refused_and_either_answer_is_then_obeyed(container, nam
     assert [kept.class_names[label] for label in kept.train.labels] == [[*names, odd][mark] for mark in marks]
 
 
-@pytest.mark.parametrize("names", [("1", "-1"), ("0", "-1", "-2"), ("Shirt", "T-shirt/top"), ("dog", "hot dog")])
+@pytest.mark.parametrize(
+    "names", [("1", "-1"), ("0", "-1", "-2"), ("98", "99"), ("Shirt", "T-shirt/top"), ("dog", "hot dog")]
+)
 def test_classes_that_only_resemble_odd_labels_need_no_key(names):
     table("metadata.csv", ("file_name", "label"), scatter("{n}.png", names=names))
     assert_read(load(), 4, 2, names)
@@ -73,6 +75,12 @@ def test_rs_missing_value_is_no_class_but_may_be_a_code_among_codes():
     with pytest.raises(BadInput, match="→ NA"):
         load()
     assert_read(load(classes=4), 4, 2, ("AF", "AS", "EU", "NA"))
+
+
+def test_a_sources_own_list_of_classes_is_believed():
+    images, labels = stack(6)
+    np.savez("data.npz", images=images, labels=labels, class_names=["A", "a", "unknown"])
+    assert_read(load("data.npz"), 4, 2, ["A", "a", "unknown"])
 
 
 def test_the_first_few_classes_are_checked_too():

@@ -284,6 +284,7 @@ def test_webdatasets_labels_are_read_and_its_shards_are_not():
     ("files", "message"),
     [
         ({"imagelabels.mat": "x" * 200}, r"imagelabels\.mat may hold the labels.*scipy\.io\.loadmat"),
+        ({"coco.json": json.dumps({"images": [{"file": f"{n}.png"} for n in range(18)]})}, r"coco\.json may hold"),
         ({"labels.txt": "auk\nemu\n" * 9}, r"labels\.txt may hold the labels.*none of its rows"),
         ({"list.csv": "0.png,a\n1.png,b\n3.png,a\n2.png,a,b"}, r"list\.csv may hold the labels.*line 4: 3 cells"),
         ({f"{BIRDS[n % 3]}/{n}.json": "{}" for n in range(18)}, r"auk/0\.json.*beside the images may hold the labels"),
@@ -292,6 +293,7 @@ def test_webdatasets_labels_are_read_and_its_shards_are_not():
 def test_an_unused_file_that_looks_like_labels_is_left_unused_only_by_a_key(files, message):
     scatter("{c}/{n}.png")
     put("classes.txt", "\n".join(BIRDS))
+    put("settings.json", "// not quite JSON")
     assert not load().warnings
     for name, content in files.items():
         put(name, content)
@@ -405,10 +407,10 @@ def test_the_columns_are_named_by_a_key_where_the_header_does_not_fit(header, ro
 
 @pytest.mark.parametrize("header", ["", "Birds of 2024", "id class name", "file name label", "Image class list"])
 @pytest.mark.parametrize("key", [None, "2", "3"])
-def test_classes_of_two_words_are_never_cut_to_one(header, key):
-    names = ("great auk", "great emu", "little auk")
+@pytest.mark.parametrize("names", [("great auk", "great emu", "little auk"), ("737 800", "737 900", "747 800")])
+def test_classes_of_two_words_are_never_cut_to_one(header, key, names):
     write_rows(header, "{f} {c}", names=names)
-    with pytest.raises(BadInput, match=r"(?s)dataset\.columns.*\[im_0\.png\] \[great\] \[auk\]"):
+    with pytest.raises(BadInput, match=r"(?s)dataset\.columns.*\[im_0\.png\] \[\w+\] \[\w+\]"):
         load(labels="labels.txt", label_column=key)
     assert_read(load(labels="labels.txt", columns=["file", "label"]), 4, 2, names)
 

@@ -39,14 +39,14 @@ def test_several_processes_give_the_same_dataset_and_the_same_errors(photos, mon
 def test_untouched_images_are_not_hashed_again_and_yet_a_flipped_bit_is_never_read(photos, monkeypatch):
     sound = np.array(load_dataset(photos).train.images)
     [file] = cache_root().glob("data/*/train-images.npy")
-    stamp, hashed, checksum = cache.file_stamp(file), [], cache._checksum
+    stamp, hashed, checksum = cache.file_stamp(file), [], cache.file_sha256
     content = bytearray(file.read_bytes())
     content[-1] ^= 1
     file.write_bytes(content)
     with monkeypatch.context() as patch:  # as when a disk decays, which changes no time
         true_stamp = cache.file_stamp
         patch.setattr(cache, "file_stamp", lambda each: stamp if each == file else true_stamp(each))
-        patch.setattr(cache, "_checksum", lambda each, progress: hashed.append(each.name) or checksum(each, progress))
+        patch.setattr(cache, "file_sha256", lambda each: hashed.append(each.name) or checksum(each))
         images = load_dataset(photos).train.images
     assert hashed and not any("images" in name for name in hashed)
     assert np.array_equal(images[:-1], sound[:-1])

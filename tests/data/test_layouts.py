@@ -263,8 +263,9 @@ def test_a_table_beside_class_folders_is_doubted_only_if_it_disagrees():
 def test_a_column_that_agrees_with_the_folders_does_not_outvote_the_column_of_labels():
     rows = scatter("{h}/{n}.png")
     table("notes.csv", ("file", "site", "label"), [(file, file[0], label) for file, label in rows])
-    with pytest.raises(BadInput, match=r"set dataset\.labels to notes\.csv"):
-        load()
+    for keys in ({}, {"classes": [0, 1]}):
+        with pytest.raises(BadInput, match=r"set dataset\.labels to notes\.csv"):
+            load(**keys)
     assert_read(load(labels="notes.csv"), 4, 2)
 
 

@@ -138,7 +138,8 @@ def _errors_as_bad_input(path: Path) -> Iterator[None]:
         raise BadInput(f"{path}: {problem}") from None
     except (*ARCHIVE_ERRORS, ValueError, IndexError) as error:
         kinds = "a folder, a zip or tar archive, an .npz or a Parquet file"
-        raise BadInput(f"{path}: cannot be read as {kinds} ({error})") from None
+        cause = str(error).partition(":\n")[0]  # tarfile goes on to list every compression that it tried
+        raise BadInput(f"{path}: cannot be read as {kinds} ({cause})") from None
 
 
 def read_file(path: str | Path) -> bytes | Unreadable:

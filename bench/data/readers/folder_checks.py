@@ -9,7 +9,7 @@ from bench.data.readers.layout import CLASS, SplitFiles
 from bench.data.readers.split_names import split_name
 
 _NAME_FOLDERS = "name the folders to read in dataset.train and dataset.test"
-_DATE_OR_COUNTER = r"\d{4}[_.-]?\d\d[_.-]?\d\d|0\d{3,}"
+_DATE_OR_COUNTER = r"\d{4}[_.-]?\d\d[_.-]?\d\d|0\d{2,}"
 _SHARD_WORD = r"(.*[ _.-])?(part|shard|batch|chunk|fold|split|set|vol|volume|disk|images|imgs|data)"
 _SHARD = re.compile(rf"(?i){_DATE_OR_COUNTER}|{_SHARD_WORD}([ _.-]*\d+(.of.\d+)?|[ _.-].)")
 # class_1, class_2 and n01, n02 are classes. Any other numbered series, such as day1, day2, may not be.

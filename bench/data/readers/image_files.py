@@ -32,10 +32,13 @@ def list_image_files(contents: Contents, settings: DatasetSettings) -> Listing:
     labelled = _labelled(sources, splits)
     keep_test = "".join(f", and dataset.test to {split.name}" for split in held_out(labelled))
     confirmation = ""
-    if labelled[0].labelled_by == BY_FOLDERS and not splits[0].classes_given and not isinstance(settings.classes, list):
+    if labelled[0].labelled_by == BY_FOLDERS and not splits[0].classes_given:
         confirmation = splits[0].confirmation + keep_test
-        if doubts := list(filter(None, [other_reading(contents, files, splits[0]), sources.rival()])):
-            raise BadInput(f"{contents.path}: {'; and '.join(doubts)}; {confirmation}")
+        confirmation += "; or set dataset.classes to 0 to use none" * (settings.condition == "low_resolution")
+        are_listed = isinstance(settings.classes, list)
+        doubts = [None if are_listed else other_reading(contents, files, splits[0]), sources.rival()]
+        if any(doubts):
+            raise BadInput(f"{contents.path}: {'; and '.join(filter(None, doubts))}; {confirmation}")
     placed = {number for split in splits for number in (split.classes if split.has_classes else split.members)}
     placed.update(*(split.labels for split in labelled))
     if outside := [joined(parts) for number, parts in enumerate(files) if number not in placed]:

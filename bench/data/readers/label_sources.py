@@ -41,16 +41,13 @@ class LabelSources:
         self.vectors = Vectors()
         self.used: dict[LabelTable, dict[int, str]] = {}  # each table's labels
         self.others = sorted(contents.files.keys() - set(files), key=lambda parts: (len(parts), parts))
-        self.cls_files = [parts for parts in self.others if suffix(parts[-1]) == ".cls"]
         self.name_counts = Counter(parts[-1] for parts in self.others)
-        self.tables = [self._read(parts) for parts in self._given()] if settings.labels else list(self._conventional())
+        self.tables = list(self._tables())
 
     def label(self, split: SplitFiles) -> LabelledSplit:
         tables = [table for table in self.tables if split.members.keys() & table.images]
-        if (
-            not (self.settings.labels or self.settings.label_column or self.settings.reads_vectors)
-            and split.has_classes
-        ):
+        needs_table = self.settings.labels or self.settings.label_column or self.settings.reads_vectors
+        if split.has_classes and not needs_table:
             is_sharded = any(table.name.endswith(SHARDED) and _contradicts(table, split) for table in tables)
             if split.classes_given or not (is_sharded or unlike_classes(split.class_names)):
                 tables = []
@@ -84,18 +81,19 @@ class LabelSources:
 
     def rival(self) -> str | None:
         """Describe a file that may hold other labels for the training images than their folders give."""
-        images, sizes = self.train.members, {parts: file.size for parts, file in self.contents.files.items()}
+        images, kinds = self.train.members, TABLE_SUFFIXES | UNSUPPORTED_FORMATS.keys()
+        files = [parts for parts in self.others if suffix(parts[-1]) in kinds]
         stems = {(*parts[:-1], stem(parts[-1])) for parts in self.index.files}
-        kinds = TABLE_SUFFIXES | UNSUPPORTED_FORMATS.keys()
-        files = [parts for parts in self.others if suffix(parts[-1]) in kinds and sizes[parts] <= MAX_RIVAL_BYTES]
         beside = [joined(parts) for parts in files if (*parts[:-1], parts[-1].rpartition(".")[0]) in stems]
         if 2 * len(beside) > len(images):
             return f"{few(beside)} beside the images may hold the labels (gather them in a table for dataset.labels)"
-        for parts in files[:MAX_RIVALS]:
+        small = [parts for parts in files if 0 < self.contents.files[parts].size <= MAX_RIVAL_BYTES]
+        for parts, content in self.contents.read_tables(small[:MAX_RIVALS]):
             try:
-                table = self._read(parts, min_evidence=min(len(images) // 2 + 1, 200))
+                table = self._parse(parts, content, min_evidence=min(len(images) // 2 + 1, 200))
             except BadInput as error:
-                if not isinstance(error, NamesNoImage) or parts[-1] in SHARDED or self._seems_labels(parts):
+                names_images = not isinstance(error, NamesNoImage) and "json" not in suffix(parts[-1])
+                if names_images or parts[-1] in SHARDED or self._seems_labels(parts[-1], content):
                     return f"{joined(parts)} may hold the labels, but cannot be read ({error})"
                 continue
             if images.keys() & table.images and _contradicts(table, self.train):
@@ -103,42 +101,46 @@ class LabelSources:
                 return f"{table.name} may hold the labels (to use it, set dataset.labels to {name})"
         return None
 
-    def _seems_labels(self, parts: Parts) -> bool:
-        """Whether a file is named like labels and has an item for each image, as a list of class names has not."""
-        [(_, content)] = self.contents.read_tables([parts])
-        items = re.findall(rb"[\n,]", content) if suffix(parts[-1]) in TABLE_SUFFIXES else content
-        return bool(_LABEL_FILE_NAME.search(parts[-1])) and len(items) >= len(self.train.members)
+    def _seems_labels(self, name: str, content: bytes) -> bool:
+        """Whether a file mentions most images, or is named like labels and is longer than a list of class names."""
+        count = len(self.train.members)
+        items = re.findall(rb"[\n,]", content) if suffix(name) in TABLE_SUFFIXES else content
+        mentions = content.lower().count(suffix(self.index.files[0][-1]).encode())
+        return 2 * mentions > count or (len(items) >= count and bool(_LABEL_FILE_NAME.search(name)))
 
     def _labels(self, table: LabelTable, split: SplitFiles) -> dict[int, str]:
-        if table not in self.used:
-            reads_vectors = self.settings.reads_vectors
-            self.used[table] = (
-                table.read_vectors(self.vectors) if reads_vectors else table.labels(self.train.class_names)
-            )
+        if table not in self.used and self.settings.reads_vectors:
+            self.used[table] = table.read_vectors(self.vectors)
+        elif table not in self.used:
+            self.used[table] = table.labels(self.train.class_names)
         if not table.other_columns:  # a plain list of files, whose classes are their folders
             return {number: name for number, name in split.classes.items() if number in table.images}
         return self.used[table]
 
-    def _read(self, parts: Parts, min_evidence: int = 1) -> LabelTable:
-        if parts == (CLS_FILES,):
-            labels = self.contents.read_tables(self.cls_files)
-            rows = (
-                [joined(file)[: -len(".cls")], text.decode("utf-8-sig", "replace").strip()] for file, text in labels
-            )
-            table = ParsedTable(CLS_FILES, ["file_name", "label"], dict(enumerate(rows, start=1)))
-        else:
-            [(_, content)] = self.contents.read_tables([parts])
-            table = read_table(joined(parts), content, self.index, self.settings.columns, min_evidence)
+    def _parse(self, parts: Parts, content: bytes, min_evidence: int = 1) -> LabelTable:
+        table = read_table(joined(parts), content, self.index, self.settings.columns, min_evidence)
         return LabelTable(table, self.index, self.settings, shared=self.name_counts[parts[-1]] > 1)
 
-    def _conventional(self) -> Iterator[LabelTable]:
-        named = [parts for parts in self.others if parts[-1].lower() in CONVENTIONAL]
-        for parts in named + [(CLS_FILES,)] * bool(self.cls_files):
+    def _tables(self) -> Iterator[LabelTable]:
+        """Those in dataset.labels, or else those with a conventional name."""
+        given = self.settings.labels
+        conventional = [parts for parts in self.others if parts[-1].lower() in CONVENTIONAL]
+        for parts, content in self.contents.read_tables(dict.fromkeys(self._given()) if given else conventional):
             try:
-                yield self._read(parts)
+                yield self._parse(parts, content)
             except BadInput as error:
+                if given:
+                    raise
                 if not (self.train.classes_given or isinstance(error, NamesNoImage) or self.settings.classes == 0):
                     raise BadInput(f"{error}\nOr, {self.train.confirmation}") from None
+        cls_files = [parts for parts in self.others if suffix(parts[-1]) == ".cls"]
+        rows = [
+            [joined(parts)[: -len(".cls")], label.decode("utf-8-sig", "replace").strip()]
+            for parts, label in self.contents.read_tables(cls_files if not given or CLS_FILES in given else [])
+        ]
+        table = ParsedTable(CLS_FILES, ["file_name", "label"], dict(enumerate(rows, start=1)))
+        if any(self.index.is_path(file) for file, _ in rows):
+            yield LabelTable(table, self.index, self.settings, shared=False)
 
     def _given(self) -> Iterator[Parts]:
         """The tables in dataset.labels. A name that is not an exact path selects all paths that end in it."""
@@ -148,11 +150,11 @@ class LabelSources:
         for name in self.settings.labels or []:
             wanted = path_parts(name)
             ending_so = [parts for parts in self.others if parts[-len(wanted) :] == wanted]
-            if name == CLS_FILES or (name,) in self.contents.files:
+            if (name,) in self.contents.files:
                 yield (name,)
             elif ending_so:
                 yield from [wanted] if wanted in ending_so else ending_so
-            else:
+            elif name != CLS_FILES:
                 tables = [joined(parts) for parts in self.others if suffix(parts[-1]) in TABLE_SUFFIXES][:20]
                 tables += [f"../{file.name}" for file in sorted(self.contents.path.parent.glob("*.csv"))[:10]]
                 raise BadInput(f"dataset.labels: there is no {name} in {self.contents.path}; {nearest(name, tables)}")

@@ -86,6 +86,7 @@ def list_npz(path: Path, settings: DatasetSettings, scratch: Path) -> Listing:
             conditions = _classes(arrays, labels, class_names) if labels else []
         blocks.append(Block(name, name, len(images), images, conditions, labels or ""))
     used = {CLASS_NAMES, COLUMN_NAMES, *settings.label_columns, *(name for pair in pairs for name in pair)}
+    used |= {"conditions"} if settings.condition == "low_resolution" else set()  # bench.score joins images to them
     if others := [name for name in [*arrays, *arrays.pickled] if name not in used]:
         account.notes.append(f"arrays that are not used: {few(others, 6)}")
     listing = list_blocks(blocks, settings, account, class_names if pairs[0][1] and not settings.reads_vectors else ())

@@ -110,9 +110,7 @@ class LabelTable:
         table, others = self.table, self.other_columns
         if self.settings.label_columns:
             column = table.find(wanted := self.settings.label_columns[0], "label_column")
-            beside = [index for index in others if abs(index - column) <= 1]
-            words = (cell for index in beside for cell in table.column(index) if not _NUMBER.fullmatch(cell))
-            if table.spaced and not table.headed and wanted.isdecimal() and beside[1:] and any(words):
+            if table.spaced and not table.headed and wanted.isdecimal() and self._may_be_part_of_a_name(column):
                 raise table.refusal(f"{self.name}: its class names may hold spaces, so {NAME_COLUMNS}")
             return [column]
         is_measurement = any(_FRACTION.fullmatch(cell) for index in others[:1] for cell in table.column(index))
@@ -130,6 +128,13 @@ class LabelTable:
             f"{self.name} probably holds the labels, but in which column? Set dataset.label_column to one of: "
             f"{few(choices, 8)}. If a cell was split, put it in double quotes, or {NAME_COLUMNS}; {OTHER_KINDS}"
         )
+
+    def _may_be_part_of_a_name(self, column: int) -> bool:
+        """A number is not, if the numbers beside it follow from it, since both readings then give the same classes."""
+        beside = [index for index in self.other_columns if abs(index - column) <= 1]
+        names = set(self.cells(beside).values())
+        are_numbers = all(_NUMBER.fullmatch(word) for name in names for word in name)
+        return len(beside) > 1 and not (are_numbers and len(names) == len(set(self.table.column(column))))
 
     def _require_one_image_a_row(self) -> None:
         for line, numbers in self.candidates.items():
