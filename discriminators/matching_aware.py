@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from discriminators.condition import EVERY_KIND, IMAGE, Condition
-from discriminators.contract import Batch
+from discriminators.contract import Batch, Positive
 from discriminators.hidden_concat import HiddenConcat
 from discriminators.losses import LOSSES
 from discriminators.trunk import Trunk
@@ -22,9 +22,19 @@ class MatchingAware(HiddenConcat):
     condition_kinds = EVERY_KIND
     mixes_images = True
 
-    def __init__(self, trunk: Trunk, num_classes: int, *, after_block: PositiveInt | None = None) -> None:
+    def __init__(
+        self,
+        trunk: Trunk,
+        num_classes: int,
+        *,
+        after_block: PositiveInt | None = None,
+        separate_norm: bool = False,
+        label_scale: Positive = 1.0,
+    ) -> None:
         usual = trunk.middle if Condition(num_classes).kind == IMAGE else len(trunk.blocks) - 1
-        super().__init__(trunk, num_classes, after_block=after_block or usual)
+        super().__init__(
+            trunk, num_classes, after_block=after_block or usual, separate_norm=separate_norm, label_scale=label_scale
+        )
 
     def discriminator_loss(self, real: Batch, fake: Batch) -> Tensor:
         # Mismatch by swapping images, not labels, to keep the label frequencies and a paired loss's matching labels.

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from discriminators.frozen import Frozen
-from discriminators.spectral import Conv2d, Linear
+from discriminators.spectral import Conv2d, Linear, SpectralLayer
 
 RELU_GAIN = math.sqrt(2)
 
@@ -36,13 +36,17 @@ class Trunk(nn.Module, ABC):
         self.middle, self.label_width = middle, label_width  # the defaults for hidden concatenation
         self.head_bias = head_bias
         self.joined_after: int | None = None
+        self._biased_layer: str | None = None  # with `separate_norm`, the name of the layer that takes the label
         self.blocks = nn.ModuleList(self.block(index, inputs) for index, inputs in enumerate(widths[:-1]))
 
     @abstractmethod
     def block(self, index: int, inputs: int) -> nn.Module: ...
 
-    def make_room(self, channels: int, *, after_block: int) -> None:
-        """Add input channels so that a vector can be concatenated after block `after_block`; 0 means at the input."""
+    def make_room(self, channels: int, *, after_block: int, separate_norm: bool = False) -> None:
+        """Add input channels so that a vector can be concatenated after block `after_block`; 0 means at the input.
+
+        With `separate_norm`, the next layer instead gets a bias that is linear in the vector: see `LabelBias`.
+        """
         if not 0 <= after_block < len(self.blocks):
             raise ValueError(f"after_block must be below {len(self.blocks)}, this trunk's number of blocks")
         if any(isinstance(layer, Frozen) for layer in self.blocks[after_block].modules()):
@@ -51,7 +55,15 @@ class Trunk(nn.Module, ABC):
                 "learn to read it; use a design that enters after the frozen part, such as projection"
             )
         self.joined_after = after_block
-        self.blocks[after_block] = self.block(after_block, self.widths[after_block] + channels)
+        if not separate_norm:
+            self.blocks[after_block] = self.block(after_block, self.widths[after_block] + channels)
+            return
+        for name, layer in self.blocks[after_block].named_modules(prefix=f"blocks.{after_block}"):
+            if isinstance(layer, SpectralLayer):
+                self.set_submodule(name, LabelBias(layer, channels))
+                self._biased_layer = name
+                return
+        raise ValueError(f"separate_norm: block {after_block + 1} of this trunk has no spectrally normalised layer")
 
     @property
     def inner_widths(self) -> list[int]:
@@ -63,7 +75,10 @@ class Trunk(nn.Module, ABC):
         replaces the activations h after the first layer of each residual block, and after any other block."""
         for index, block in enumerate(self.blocks):
             if joined is not None and index == self.joined_after:
-                x = join(x, joined)
+                if self._biased_layer:
+                    self.get_submodule(self._biased_layer).y = joined
+                else:
+                    x = join(x, joined)
             if modulate is None:
                 x = block(x)
             elif hasattr(block, "inner_width"):
@@ -85,9 +100,32 @@ def per_channel(vector: Tensor, h: Tensor) -> Tensor:
 
 def join(x: Tensor, y: Tensor) -> Tensor:
     """Append y to x's channels, keeping the channels-last layout. A vector is tiled, and an image is resized."""
-    planes = F.adaptive_avg_pool2d(y, x.shape[-1]).to(x.dtype) if y.dim() == 4 else per_channel(y, x)
-    x = x.movedim(1, -1)
-    return torch.cat([x, planes.movedim(1, -1).expand(*x.shape[:-1], -1)], dim=-1).movedim(-1, 1)
+    planes, x = _planes(y, x).movedim(1, -1), x.movedim(1, -1)
+    return torch.cat([x, planes.expand(*x.shape[:-1], -1)], dim=-1).movedim(-1, 1)
+
+
+def _planes(y: Tensor, x: Tensor) -> Tensor:
+    """y in x's dtype, and in a shape that broadcasts over x's positions."""
+    return F.adaptive_avg_pool2d(y, x.shape[-1]).to(x.dtype) if y.dim() == 4 else per_channel(y, x)
+
+
+class LabelBias(nn.Module):
+    """W_x x / σ(W_x) + W_y y / σ(W_y), where concatenation gives (W_x x + W_y y) / σ([W_x, W_y]).
+
+    So x does not lose gain to the label. W_y is 1×1: a vector y gives one bias, and an image y one for each pixel.
+    """
+
+    def __init__(self, layer: SpectralLayer, channels: int) -> None:
+        super().__init__()
+        self.layer = layer
+        self.label = Linear(channels, len(layer.weight), bias=False)
+        self.y: Tensor | None = None  # the trunk hands it over before each pass, since a block takes only x
+
+    def forward(self, x: Tensor) -> Tensor:
+        y, self.y = self.y, None
+        assert y is not None, "give the trunk the label, as in trunk(images, joined)"
+        h = self.layer(x)
+        return h + self.label(_planes(y, h).movedim(1, -1)).movedim(-1, 1)
 
 
 class ResidualBlock(nn.Module):
