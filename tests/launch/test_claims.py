@@ -48,7 +48,7 @@ def stop(payload, resources, monitor):
     raise Stopped
 
 
-@pytest.mark.parametrize(("progress", "last"), [("yes", ExitStatus.STOPPED), ("", ExitStatus.FAILED)])
+@pytest.mark.parametrize(("progress", "last"), [("yes", ExitStatus.STOPPED), ("", ExitStatus.REFUSED)])
 def test_a_job_restarts_for_as_long_as_it_makes_progress(progress, last):
     task, job = Task("task", "test_claims:stop", progress, FOLDER, ("saved",)), claims.Job("cluster", "name", "1")
     ends = [execute(task, Resources("cpu", 1), job, Monitor(FOLDER)) for _ in range(MAX_STARTS_WITHOUT_PROGRESS + 1)]

@@ -9,6 +9,7 @@ from helpers import ROOT, command, documented_design, refusal, run, snapshot, ti
 from made_up import INCEPTION, PROTOCOL, csv_rows, edit, report, results
 
 import bench
+from bench.common.tensor_files import checksum, load_tensors, save_tensors
 from bench.store.folder import ResultsFolder
 
 FLAT = "import torch\nclass Flat(torch.nn.Flatten):\n    size = 8\n"
@@ -65,12 +66,16 @@ def test_a_study_finds_its_classifier_beside_it_and_lends_its_scores_without_wei
     assert not Path("cache/judges").exists()  # none was trained
 
 
-def test_two_machines_pool_what_they_can_and_the_printed_command_gives_the_rest(monkeypatch, capsys):
+def test_two_machines_pool_what_they_can_and_the_printed_command_gives_the_rest(capsys):
     Path("net.py").write_text(FLAT)
     tiny_experiment(eval={"features": "net.py:Flat"})
-    for name, seeds, threads in (("laptop", "[0,1]", 1), ("cluster", "[1,2]", 2)):  # threads change the rounding
-        monkeypatch.setenv("CGAN_BENCH_CACHE", str(Path(f"{name}-cache").absolute()))
-        assert run("tiny.yaml", f"seeds={seeds}", f"threads={threads}", "--out", name) == 0
+    assert run("tiny.yaml", "seeds=[0,1]", "--out", "laptop") == 0
+    # Another machine rounds differently, and so trains a slightly different classifier.
+    [judge] = Path("laptop").glob("judge-*")
+    weights, description = load_tensors(judge)
+    weights = {name: 1.001 * each if each.is_floating_point() else each for name, each in weights.items()}
+    save_tensors(Path("cluster", judge.name), weights, description | {"sha256": checksum(weights)})
+    assert run("tiny.yaml", "seeds=[1,2]", "--out", "cluster") == 0
     separate = [bench.load_results(name).query("design == 'acgan'") for name in ("laptop", "cluster")]
     assert separate[0]["protocol"][0] != separate[1]["protocol"][0]
     capsys.readouterr()
