@@ -33,7 +33,7 @@ def test_the_gradient_norms_are_those_that_adam_was_given():
     trainer, batches = set_up(tiny_spec(d_steps=1), CPU)
     values = stepper(trainer, batches)()
     for name, optimiser in trainer.optimisers.items():  # with β₁ = 0, the first moment is the gradient
-        gradient = torch.cat([state["exp_avg"].flatten() for state in optimiser.adam.state.values()])
+        gradient = torch.cat([held.flatten() for key, held in optimiser.state().items() if key.endswith(".exp_avg")])
         torch.testing.assert_close(values[f"{name}_gradient_norm"], gradient.norm())
 
 
