@@ -4,13 +4,13 @@ Each place trains its own evaluation classifier. So a metric is pooled only if i
 or if the classifiers are the same.
 """
 
+import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
 from bench.analysis.differences import differing, versions
 from bench.common.errors import BadInput
-from bench.common.settings_text import show
 from bench.metrics.catalog import Kinds
 from bench.store.reading import Results, StoredRun
 from bench.store.run_folder import JsonObject
@@ -138,14 +138,24 @@ def _using_classifier(kinds: Kinds, protocol: JsonObject) -> list[str]:
 def _remedy(folders: Sequence[Results]) -> str:
     """The commands that copy all runs into one folder and score them there. Only that folder may lack its weights."""
 
+    def scored(results: Results) -> list[StoredRun]:
+        return [run for run in results.runs if run.latest(results.protocol)]
+
     def has_weights(results: Results) -> bool:
-        return all(run.folder.weight_steps() for run in results.runs if run.latest(results.protocol))
+        return all(run.folder.weight_steps() for run in scored(results))
 
     host, *guests = sorted(folders, key=has_weights)
+    if not has_weights(guests[0]):
+        return f"Scoring all generators with one classifier needs the weights of {guests[0].folder.path}."
     commands = []
     for guest in guests:
-        seeds = sorted({run.seed for run in guest.runs if run.latest(guest.protocol)})
+        seeds: dict[str, set[int]] = {}
+        for run in scored(guest):
+            seeds.setdefault(run.label, set()).add(run.seed)
         source, out = guest.folder.top, host.folder.top
-        words = [source.experiment_file, f"seeds={show(seeds)}", "--reuse", source.path, "--out", out.path]
-        commands.append(shlex.join(["python", "-m", "bench.run", *map(str, words)]))
+        for own in dict.fromkeys(map(frozenset, seeds.values())):  # so that no command names a run that is not there
+            designs = json.dumps([label for label in seeds if seeds[label] == own], ensure_ascii=False)
+            keys = [f"designs={designs}", f"seeds={sorted(own)}"]
+            words = [source.experiment_file, *keys, "--reuse", source.path, "--out", out.path]
+            commands.append(shlex.join(["python", "-m", "bench.run", *map(str, words)]))
     return f"To score all stored generators with one classifier, run:\n{' && '.join(commands)}"

@@ -1,7 +1,7 @@
 """Tells a file that this program wrote, and that nobody has edited, from a user's. Only the first may be replaced."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from bench.common.errors import BadInput
@@ -26,6 +26,12 @@ def edited(folder: Path, files: Mapping[str, bytes]) -> list[str]:
     return [name for name in files if (folder / name).exists() and _line_on_disk(folder, name) not in known]
 
 
+def unrecorded(folder: Path, names: Iterable[str]) -> list[str]:
+    """The names under which nothing was ever written into the folder."""
+    recorded = {line.partition("  ")[2] for line in _ledger(folder)}
+    return [name for name in names if name not in recorded]
+
+
 def replace_written(folder: Path, files: Mapping[str, bytes], kept: str | None = None) -> None:
     """Write these files, and remove the others that were written here before, unless their names start with `kept`."""
     if users := edited(folder, files):
@@ -40,11 +46,10 @@ def replace_written(folder: Path, files: Mapping[str, bytes], kept: str | None =
         ledger.write("".join(f"{line}\n" for line in sorted({_line(*file) for file in files.items()} - before)))
     for name, content in files.items():
         write_file(folder / name, content)
-    for path in [*folder.glob("*"), *folder.glob("figures/*")]:
-        name = path.relative_to(folder).as_posix()
-        is_stale = name not in files and not (kept and name.startswith(kept))
-        if is_stale and any(line.endswith(f"  {name}") for line in before) and _line_on_disk(folder, name) in before:
-            path.unlink(missing_ok=True)
+    for name in {line.partition("  ")[2] for line in before} - files.keys():
+        is_inside = folder.resolve() in (folder / name).resolve().parents
+        if is_inside and not (kept and name.startswith(kept)) and _line_on_disk(folder, name) in before:
+            (folder / name).unlink(missing_ok=True)
 
 
 def _ledger(folder: Path) -> set[str]:

@@ -18,7 +18,7 @@ from bench.config.dataset_settings import CONDITION_KEYS, READING_KEYS
 from bench.config.overrides import Raw, apply_override, expand, find_entries, set_key
 from bench.config.own_metrics import metric_functions, metric_kinds, read_own_metrics
 from bench.config.plugins import Plugin
-from bench.config.private_settings import read_saved
+from bench.config.private_settings import NOT_STORED, STAND_IN_HINT, read_saved
 from bench.config.schema import validate
 from bench.config.search import SEARCH_OPTIONS
 from bench.config.settings import Experiment
@@ -124,7 +124,8 @@ def load_experiment(
         specs = [spec for scenario in scenarios for spec in scenario.specs] or run_specs(settings)
         own_metrics = _own_metrics(settings)
     except BadInput as error:
-        raise BadInput(f"{name}: {error}") from None
+        hint = f". {STAND_IN_HINT}" if NOT_STORED in str(written) else ""
+        raise BadInput(f"{name}: {error}{hint}") from None
     return LoadedExperiment(settings, specs, folder, raw, scenarios, None, is_saved, own_metrics, defaults)
 
 

@@ -14,6 +14,10 @@ from bench.config.yaml_files import with_paths_moved
 from bench.store.folder import ResultsFolder
 
 NOT_STORED = "path-not-stored"
+STAND_IN_HINT = (
+    f"{NOT_STORED} stands for a path on another machine; set the key to your own copy, as in "
+    "designs.LABEL.name=file.py:Class. A design's source is in each of its runs, under design/"
+)
 
 
 def without_private(raw: dict[str, Any], folder: ResultsFolder) -> dict[str, Any]:
@@ -46,8 +50,9 @@ def read_saved(folder: ResultsFolder, joined: ResultsFolder | None = None) -> di
             paths |= {name: path for name, path in known.items() if name not in paths or Path(path).exists()}
     raw = with_paths_moved(yaml_files.read_mapping(folder.experiment_file), lambda path: paths.get(path, path))
     dataset = raw.get("dataset")
-    if isinstance(dataset, dict) and dataset.get("name") != "custom" and NOT_STORED in str(dataset.get("path")):
-        dataset["path"] = None  # a standard dataset can be downloaded
+    is_standard = isinstance(dataset, dict) and dataset.get("name") != "custom"
+    if is_standard and not (folder.path / str(raw["dataset"].get("path"))).exists():
+        raw["dataset"].pop("path", None)  # it can be downloaded
     if folder.site_file.exists() and isinstance(slurm := raw.get("slurm") or {}, dict):
         raw["slurm"] = {"site": os.path.relpath(folder.site_file, folder.path)} | slurm
     return raw

@@ -11,7 +11,7 @@ from bench.analysis.pooled_folders import pooled
 from bench.common.errors import BadInput
 from bench.common.progress import Progress, console, silent, terminal_progress
 from bench.common.table import Table
-from bench.common.written_files import LEDGER, edited, replace_written
+from bench.common.written_files import edited, replace_written, unrecorded
 from bench.reporting.render import latex, markdown, page
 from bench.reporting.render.terminal import print_table
 from bench.reporting.second_opinion import agreement, space_tables
@@ -64,9 +64,9 @@ class Report:
 
 
 def _set_aside_unrecorded_report(out: Path, files: Mapping[str, bytes]) -> None:
-    """A report that came from git has no ledger, so nothing says whether it was edited. What would change is kept."""
+    """Nothing says whether the files of a report that came from git were edited, so those that change are kept."""
     is_report = out.name == "report" and (out / "table.md").is_file() and (out / "table.csv").is_file()
-    if is_report and not (out / LEDGER).exists() and (names := edited(out, files)):
+    if is_report and (names := unrecorded(out, edited(out, files))):
         console.print(f"The earlier report's files are now in {set_aside([out / name for name in names], out)}")
 
 

@@ -130,8 +130,13 @@ class ResultsFolder:
         return self.path / ".private" / "site.yaml"
 
     def hide_private_files_from_git(self) -> None:
-        if not (file := self.path / ".gitignore").exists():
-            write_file(file, IGNORED)
+        file = self.path / ".gitignore"
+        before = file.read_bytes() if file.exists() else b""
+        if b".private/" not in before.splitlines():
+            write_file(file, before + b"\n" * bool(before) + IGNORED.encode())
+
+    def sample_sheets(self) -> list[Path]:
+        return [*self.path.glob("runs/*/*/samples.png"), *self.path.glob("shorter/*/*/*/samples.png")]
 
     def task_folder(self, name: str) -> Path:
         """The folder for the claim and log of a task that belongs to no run. All scenarios share it."""

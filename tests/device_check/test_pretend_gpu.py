@@ -40,14 +40,14 @@ for mistake in (
         mistake()
 """
 OUTER_PRODUCT = """
-import pytest, torch, discriminators
+import pytest, torch
 from bench.common.hardware import set_up_process
-layer = discriminators.Linear(4, 4).to("cuda")
-backward = lambda: layer(torch.ones(2, 4, device="cuda")).sum().backward()
+column = torch.ones(2, 4, 1, device="cuda")
+outer = lambda: torch.bmm(column, column.mT)
 with pytest.raises(RuntimeError, match="C compiler"):
-    backward()
+    outer()
 set_up_process(torch.device("cuda"), 1)
-backward()
+outer()
 """
 LARGE = {"PRETEND_GPU_FAULT": "large batches"}
 
@@ -113,7 +113,7 @@ def test_every_kind_of_condition_trains_compiled_and_is_scored(python, dataset):
 
 
 @pytest.mark.slow
-def test_spectral_norm_reaches_triton_until_the_process_is_set_up(python):
+def test_an_outer_product_reaches_triton_until_the_process_is_set_up(python):
     python("-c", OUTER_PRODUCT, PATH="")
 
 

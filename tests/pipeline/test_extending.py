@@ -95,7 +95,10 @@ def test_two_machines_pool_what_they_can_and_the_printed_command_gives_the_rest(
 def test_values_in_the_features_of_two_classifiers_are_never_pooled(capsys):
     other = {"id": "bbbb0000", "weights_sha256": "e" * 64}
     a, b = results("a", {"x": [1, 2, "missing"]}), results("b", {"x": ["missing", "missing", 9]}, protocol=other)
-    assert "pooled from" not in report(a, b) and "--reuse b --out a" in capsys.readouterr().err
+    assert "pooled from" not in report(a, b) and "needs the weights of b" in capsys.readouterr().err
+    ResultsFolder(a).run("v0", 0).weights_file(300).touch()
+    ResultsFolder(a).run("v0", 1).weights_file(300).touch()
+    assert "pooled from" not in report(a, b) and "'seeds=[0, 1]' --reuse a --out b" in capsys.readouterr().err
     assert "its own evaluation classifier" in refusal(capsys, command("report", a, b, "--pool"))
 
 

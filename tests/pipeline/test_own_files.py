@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from helpers import command, outputs, refusal, run, snapshot, tiny_experiment, write_classes
 from made_up import SCORES, results
@@ -81,9 +82,12 @@ def test_the_winners_file_is_replaced_only_until_it_is_edited(capsys):
 
 def test_an_added_feature_space_stays_in_the_report():
     Path("net.py").write_text("import torch\nclass Flat(torch.nn.Flatten):\n    size = 8\n")
-    assert run(tiny_experiment(seeds=[0]), "eval.also_features=[net.py:Flat]") == 0
+    assert run(tiny_experiment(seeds=[0]), "eval.also_features=[net.py:Flat]", "eval.metrics=[intra_fid,recall]") == 0
     assert run("tiny.yaml", "seeds=[1]", "designs=[projection]") == 0
     assert "Flat" in Path("results/tiny/report/spaces.tex").read_text()
+    assert "Recall" in Path("results/tiny/report/table.tex").read_text()
+    assert run("tiny.yaml", "eval.samples=40") == 0  # the added space has no scores of these samples
+    assert not Path("results/tiny/report/spaces.tex").exists()
 
 
 @pytest.mark.parametrize("loss", [Path.unlink, lambda file: file.write_bytes(file.read_bytes()[:99])])
@@ -107,6 +111,8 @@ def test_what_git_would_commit_names_no_person_or_machine(tmp_path_factory):
     photos = write_classes(home / "photos", {"a": 6, "b": 6})
     (home / "site.yaml").write_text("account: lab-42\nsetup: [export TOKEN=s3cret]\noptions: {mail-user: a@b.example}")
     file = tiny_experiment(**ONE_RUN, dataset={"name": "custom", "path": str(photos), "resolution": 8})
+    Path("results/tiny").mkdir(parents=True)
+    Path("results/tiny/.gitignore").write_text("*.aux")
     assert run(file, f"slurm.site={home}/site.yaml", "scenarios={one: {}}") == 0
     subprocess.run("git init -q && git add results", shell=True, check=True)
     committed = subprocess.check_output(["git", "ls-files"], text=True).splitlines()
@@ -118,14 +124,19 @@ def test_what_git_would_commit_names_no_person_or_machine(tmp_path_factory):
     assert (resumed.dataset.path, resumed.slurm.account) == (str(photos), "lab-42")
 
 
-@pytest.mark.parametrize("store_images", [False, True])
-def test_real_images_of_a_custom_dataset_are_stored_only_on_request(store_images):
+def test_real_images_of_a_custom_dataset_are_stored_only_on_request():
+    def sheet(folder):
+        with Image.open(Path(folder, "runs/projection/seed-0/samples.png")) as image:
+            return np.asarray(image)
+
     write_classes("photos", {"a": 10, "b": 10}, side=16)
     dataset = {"name": "custom", "path": "photos", "resolution": 16, "condition": "low_resolution", "factor": 2}
-    assert run(tiny_experiment(**ONE_RUN, dataset=dataset | {"store_images": store_images})) == 0
-    assert Path("results/tiny/real.png").exists() == store_images
-    with Image.open("results/tiny/runs/projection/seed-0/samples.png") as sheet:
-        assert sheet.width // sheet.height == 2 or store_images
+    file = tiny_experiment(**ONE_RUN, dataset=dataset, eval={"metrics": ["fid"]})
+    assert run(file, "--out", "private") == run(file, "dataset.store_images=true", "--out", "shown") == 0
+    assert Path("shown/real.png").exists() and sheet("shown").shape[1] > sheet("private").shape[1]
+    assert run(file, "--reuse", "shown", "--out", "copied") == run(file, "--out", "shown") == 0
+    for folder in ("private", "copied", "shown"):
+        assert not Path(folder, "real.png").exists() and np.array_equal(sheet(folder), sheet("private"))
 
 
 def test_a_report_without_figures_leaves_the_earlier_ones():

@@ -140,10 +140,11 @@ def test_format_3_goes_on_with_the_defaults_that_it_began_with(format_3, file):
     assert run(file, "stop_at=null", "--out", folder) == 0 and outputs(folder / "classes") == before
 
 
-def test_a_new_folder_gets_the_new_defaults_unless_it_takes_over_older_runs(format_3):
+def test_a_new_folder_gets_the_new_defaults_unless_it_takes_over_older_runs(format_3, capsys):
     small = ["old/defaults.yaml", "scenarios=[classes]", "stop_at=4"]
     assert run(*small, "--out", "new") == 0
     assert run(*small, "--out", "joined", "--reuse", format_3 / "defaults") == 0
+    assert "would bring earlier defaults" in refusal(capsys, run(*small, "--reuse", format_3 / "rounds"))
     new, joined = (ResultsFolder(Path(name, "classes")).run("projection", 0).record() for name in ("new", "joined"))
     assert new.settings["train"]["ema_correction"] and not new.reused_from
     assert not joined.settings["train"]["ema_correction"] and joined.reused_from == "defaults/classes"

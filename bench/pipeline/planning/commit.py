@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from bench.common.errors import BadInput
-from bench.common.files import write_file
+from bench.common.files import atomic_open, write_file
 from bench.common.progress import console
 from bench.common.written_files import is_as_signed, signed
 from bench.conditions.registry import kind_of
@@ -19,10 +20,10 @@ from bench.config.settings import EvalSettings
 from bench.config.specs import RunSpec
 from bench.config.yaml_files import with_paths_moved
 from bench.data.dataset import Dataset
-from bench.data.images import save_grid
+from bench.data.images import GRID_COLUMNS, save_grid
 from bench.data.prepare import dataset_title
 from bench.evaluation.classifier_cache import classifier_key
-from bench.metrics.catalog import TestName
+from bench.metrics.catalog import TestName, primary_of
 from bench.pipeline.planning.plan import Action, Plan
 from bench.pipeline.planning.stored_runs import differences
 from bench.pipeline.tasks import TaskInputs
@@ -69,19 +70,25 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
     if dataset.condition:  # the report describes the condition without importing its kind, which needs torch
         described["condition"] = dataset.condition | {
             "cases": list(kind.cases(lambda: dataset)),
-            "caption": kind.caption if inputs.shows_images else "",
+            "caption": kind.caption,
         }
     scenario = earlier.scenario if earlier and folder.top != folder else {}  # when its own experiment.yaml is run
     if experiment.scenario:
         overrides = with_paths_moved(experiment.scenario.overrides, lambda path: Path(path).name)
         scenario = {"name": experiment.scenario.name, "overrides": overrides}
-    also = [*(earlier.also if earlier else []), *(space.evaluation for space in inputs.also)]
+    metrics = [name for name in settings.eval.metric_names if kind.classes or name != "class_accuracy"]
+    also = [space.evaluation for space in inputs.also]
+    if earlier and earlier.evaluation == inputs.evaluation:  # what was measured stays in the report
+        also = earlier.also + also
+        kinds = {name: earlier.kinds[name] for name in earlier.metrics} | inputs.metrics
+        if primary_of(kinds, settings.primary_metric) == primary_of(inputs.metrics, settings.primary_metric):
+            metrics += [name for name in earlier.metrics if name not in metrics]
     _write_experiment(folder, experiment, plan.trains)
     folder.write_manifest(
         Manifest(
             dataset=described | ({"warnings": inputs.warnings} if inputs.warnings else {}),
             evaluation=inputs.evaluation,
-            metrics=[name for name in settings.eval.metric_names if kind.classes or name != "class_accuracy"],
+            metrics=metrics,
             baseline=settings.baseline,
             variants=variants if before.keys() <= variants.keys() else before | variants,
             planned=planned,
@@ -94,16 +101,12 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
             pruned=[variant for variant in (earlier.pruned if earlier else []) if variant not in variants]
             + plan.schedule.pruned,
             looks=plan.schedule.looks,
-            also=[key for key in dict.fromkeys(also) if key != inputs.evaluation],
+            also=list(dict.fromkeys(also)),
             own_metrics=(earlier.own_metrics if earlier else {})
             | {name: metric for name, metric in inputs.metrics.items() if metric.source},
             defaults=experiment.defaults,
         )
     )
-    if inputs.shows_images:
-        save_grid(folder.real_images_file, kind.real_tiles(dataset))
-    else:
-        folder.real_images_file.unlink(missing_ok=True)
     networks = [each.weights.plugin for each in inputs.spaces() if each.weights and each.weights.plugin]
     for plugin in (*inputs.own_metrics.values(), *networks):
         folder.keep_sources(plugin.hash, plugin.sources)
@@ -119,6 +122,23 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
     for key, record in plan.records.items():
         if record.status == "finished" and not settings.keep_checkpoint:
             folder.run(*key).drop_checkpoints()
+    if inputs.shows_images:
+        save_grid(folder.real_images_file, kind.real_tiles(dataset))
+    else:
+        _remove_real_images(folder, len(kind.cases(lambda: dataset)))
+
+
+def _remove_real_images(folder: ResultsFolder, cases: int) -> None:
+    """Remove those that an earlier command stored, or that came with a run from another folder."""
+    if folder.real_images_file.exists():
+        for path in (folder.real_images_file, *folder.report_folder.glob("figures/samples*")):
+            path.unlink()
+    for sheet in folder.sample_sheets():
+        with suppress(OSError), Image.open(sheet) as image:  # the report names a sheet that is damaged
+            conditions_width = image.width - GRID_COLUMNS * (image.height // cases)
+            if conditions_width > 0:
+                with atomic_open(sheet) as file:
+                    image.crop((conditions_width, 0, image.width, image.height)).save(file, "PNG")
 
 
 def _amend_records(plan: Plan) -> None:

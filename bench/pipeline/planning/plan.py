@@ -12,6 +12,7 @@ from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
 from bench.common.progress import counted
 from bench.common.provenance import code_version
+from bench.common.settings_text import show
 from bench.config.load import LoadedExperiment
 from bench.config.specs import RunSpec
 from bench.evaluation import protocol
@@ -213,6 +214,9 @@ def make_plan(experiment: LoadedExperiment, folder: ResultsFolder, inputs: TaskI
             action = Action.FAILED
         actions.append((spec, action))
     notes += _unscored_steps(folder, records, experiment.settings.eval.every)
+    if experiment.defaults and any(action in TO_TRAIN for _, action in actions):
+        kept = " ".join(f"{key}={show(value)}" for key, value in experiment.defaults.items())
+        notes.append(f"To match the runs of an earlier release, these defaults apply: {kept} (see CHANGELOG.md).")
     damaged = [damage[spec.variant, spec.seed] for spec, action in actions if action == Action.DAMAGED]
     return Plan(experiment, folder, fingerprint, schedule, actions, records, set_aside, damaged, notes, spaces)
 

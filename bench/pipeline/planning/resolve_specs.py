@@ -133,7 +133,8 @@ def loaded_weights(spec: RunSpec, shape: Shape) -> str:
         networks = build_networks(spec.model_copy(update={"seed": seed}), shape)
         modules = [module for network in networks for module in network.modules()]
         frozen = [module._held[0].state_dict().values() for module in modules if isinstance(module, Frozen)]
-        return list(itertools.chain(*(network.parameters() for network in networks), *frozen))
+        own = [(*network.parameters(), *network.buffers()) for network in networks]
+        return list(itertools.chain(*own, *frozen))
 
     if not (spec.plugin or spec.backbone_plugin) or not _sizes(spec, shape):
         return ""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bench.analysis.differences import Settings
+from bench.common.errors import BadInput
 from bench.common.files import digest
 from bench.config.specs import RunSpec
 from bench.metrics.catalog import lacking
@@ -49,6 +50,8 @@ def with_reuse(plans: Sequence[Plan], asked: Requests) -> list[Plan]:
         changed.append(replace(plan, actions=actions, reused=reused, notes=plan.notes + notes))
     has_reused = any(record.reused_from for plan in plans for record in plan.records.values())
     if given and not (asked.attempted or has_reused or any(plan.reused for plan in changed)):
+        if plans[0].experiment.defaults and plans[0].fingerprint and not top.is_experiment():
+            raise BadInput("--reuse: no run there matches, but it would bring earlier defaults; leave it out")
         changed[0].notes.append(
             "--reuse: none of the runs to train has a match there that has ended, with its weights or these scores."
         )

@@ -199,7 +199,8 @@ def _refusal(run: RunFolder, record: RunRecord, problem: str, is_saved: bool, ch
 
 def _accept_hint(label: str, changes: list[str]) -> str:
     only_code = bool(changes) and all(change.partition(":")[0] in SOURCES for change in changes)
-    return f"; if the edit changes no result, --accept {shlex.quote(label)} keeps them" * only_code
+    hint = f"; if the edit changes no result, --accept {shlex.quote(label)} keeps them"
+    return f"{hint}, and your own code as they ran it is in their design/ or backbone/ folder" * only_code
 
 
 def _stored_spec(spec: RunSpec, run: RunFolder, record: RunRecord) -> RunSpec:
