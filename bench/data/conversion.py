@@ -41,7 +41,6 @@ class Traits(NamedTuple):
     high: float
     whole: bool
     size: tuple[int, int]
-    transparent: bool
     doubtful_band: bool  # the band that was taken for opacity may be depth or infrared
     more_frames: bool
 
@@ -115,7 +114,7 @@ def _convert(
 
 def _convert_one(image: StoredImage, value_range: BlackWhite, side: int, drop_band: bool) -> tuple[bytes, Traits]:
     values, pixels = image.values, to_bytes(image, value_range)
-    transparent = doubtful = False
+    doubtful = False
     if values.shape[2:] in ((2,), (4,)):
         values, opacity = values[..., :-1], pixels[..., -1]
         pixels = pixels[..., :-1] if drop_band else pixels
@@ -124,7 +123,7 @@ def _convert_one(image: StoredImage, value_range: BlackWhite, side: int, drop_ba
         doubtful = transparent and (is_faded or not image.from_file)
     whole = values.dtype.kind != "f" or bool((values % 1 == 0).all())
     scale = kind_of(values), values.dtype.name, float(values.min()), float(values.max()), whole
-    traits = Traits(*scale, (values.shape[1], values.shape[0]), transparent, doubtful, image.more_frames)
+    traits = Traits(*scale, (values.shape[1], values.shape[0]), doubtful, image.more_frames)
     return fit(pixels, side).tobytes(), traits
 
 
@@ -142,12 +141,7 @@ def _bad_files(bad: dict[str, list[str]], source: object) -> str:
 def _describe(images: Collection[Traits]) -> str:
     sizes = {image.size for image in images}
     smallest, largest = ("{}×{}".format(*pick(sizes, key=math.prod)) for pick in (min, max))
-    text = f"{smallest} px" if len(sizes) == 1 else f"{len(sizes):,} sizes from {smallest} to {largest} px"
-    if oblong := sum(image.size[0] != image.size[1] for image in images):
-        text += f", {oblong:,} of them cropped to a square"
-    if transparent := sum(image.transparent for image in images):
-        text += f"; {transparent:,} with transparent parts, laid on white"
-    return text
+    return f"{smallest} px" if len(sizes) == 1 else f"{len(sizes):,} sizes from {smallest} to {largest} px"
 
 
 def _check_images(images: dict[int, Traits], settings: DatasetSettings, listing: Listing) -> None:

@@ -1,6 +1,5 @@
 """Download a file into the cache, continuing from wherever an earlier attempt stopped."""
 
-import hashlib
 from collections.abc import Sequence
 from http import HTTPStatus
 from http.client import HTTPException
@@ -16,8 +15,10 @@ BLOCK = 2**16
 
 def download(file: Path, urls: Sequence[str], md5: str, progress: Progress) -> None:
     """Make `file` the one with this checksum, or raise an OSError. Each of the mirrors in `urls` is tried twice."""
+    from torchvision.datasets.utils import check_integrity  # slow to import
+
     file.parent.mkdir(parents=True, exist_ok=True)
-    if file.exists() and _md5(file) == md5:
+    if check_integrity(file, md5):
         return
     for url in [*urls, *urls]:
         try:
@@ -25,7 +26,7 @@ def download(file: Path, urls: Sequence[str], md5: str, progress: Progress) -> N
         except (OSError, HTTPException) as error:
             problem = f"{url}: {error}"
             continue
-        if _md5(file) == md5:
+        if check_integrity(file, md5):
             return
         file.unlink()
         problem = f"{url} is not the official file"
@@ -49,8 +50,3 @@ def _fetch_rest(file: Path, url: str, progress: Progress) -> None:
             progress(f"Downloading {file.name}", output.tell(), max(size, output.tell()))
         if output.tell() < size:
             raise ConnectionError("the connection was closed early")
-
-
-def _md5(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

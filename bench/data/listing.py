@@ -101,7 +101,8 @@ def make_listing(
     if settings.test and len(splits) == 1:
         raise BadInput(f"dataset.test: {few(settings.test)} has no labels; remove the key, or set dataset.labels")
     present = [set(split.labels.values()) for split in splits]
-    labels = list(order) if order and settings.classes != 0 else natural_order(present[0] | present[-1])
+    order = order if settings.classes != 0 else ()
+    labels = list(dict.fromkeys([*order, *natural_order(present[0] | present[-1])]))
     names = _wanted(labels, settings.classes or None)
     if odd := [name for name in names if (name in present[0]) != (name in present[-1])]:
         has, lacks = splits if odd[0] in present[0] else splits[::-1]

@@ -6,17 +6,15 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from bench.common.errors import BadInput, Damaged
 from bench.common.files import cache_root
-from bench.common.progress import Progress, console, counted, silent
+from bench.common.progress import Progress, console, silent
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.cache import CacheRecord, scratch_folder, write_dataset
 from bench.data.conversion import converted
 from bench.data.dataset import Dataset
 from bench.data.label_checks import check_class_names, check_copied_folders
-from bench.data.listing import Account, Listing, few
+from bench.data.listing import Account
 from bench.data.readers.standard_datasets import TITLES
 from bench.data.sources import open_listing, source_key
 from bench.data.splits import check_sizes, final_splits, given_splits
@@ -75,26 +73,10 @@ def _record_file(settings: DatasetSettings) -> Path:
 
 def _prepare(settings: DatasetSettings, progress: Progress) -> CacheRecord:
     with scratch_folder() as scratch, open_listing(settings, scratch, progress) as listing:
-        account = listing.account
         check_class_names(listing, settings)
         check_sizes(given_splits(listing), listing.class_names, settings.path or settings.name)
         with converted(listing, settings, scratch, progress) as staged:
             if listing.confirmation and not isinstance(settings.classes, list):
                 check_copied_folders(listing, staged.hashes, settings.path)
             splits = final_splits(listing, staged.hashes, settings)
-            if leak := _in_both_splits(listing, splits, staged.hashes):
-                (account.warnings if settings.name == "custom" else account.notes).append(leak)
             return write_dataset(scratch / "prepared", staged, listing, splits, settings)
-
-
-def _in_both_splits(listing: Listing, splits: dict[str, np.ndarray], hashes: np.ndarray) -> str | None:
-    train, test = splits["train"][:, 0], splits["test"][:, 0]
-    leaked = test[np.isin(hashes[test], hashes[train])]
-    if not len(leaked):
-        return None
-    twins = ((number, train[hashes[train] == hashes[number]][0]) for number in leaked)
-    examples = few((f"{listing.image_name(a)} = {listing.image_name(b)}" for a, b in twins), 2)
-    return (
-        f"identical images are in both splits: {len(leaked):,} of the {counted(len(test), 'test image')} "
-        f"({examples}), which biases metrics computed on the test split"
-    )

@@ -12,15 +12,15 @@ from bench.common.progress import Progress, silent
 from bench.config.dataset_settings import CONDITION_KEYS, READING_KEYS, DatasetSettings
 from bench.data.cache import file_stamp
 from bench.data.listing import MIN_PER_SPLIT, Listing
-from bench.data.readers.files import joined, open_contents, suffix, walk
+from bench.data.readers.cifar_copies import ORIGINALS, official_arrays
+from bench.data.readers.files import OTHER_FORMATS, SAVE_ARRAYS, joined, open_contents, suffix, walk
 from bench.data.readers.image_files import image_paths, list_image_files
 from bench.data.readers.label_sources import outside_tables
 from bench.data.readers.npz import list_npz
 from bench.data.readers.parquet import list_parquet
-from bench.data.readers.standard_datasets import TITLES, is_cifar_copy, list_cifar_copy, list_standard
-from bench.data.readers.unsupported_formats import how_to_convert
+from bench.data.readers.standard_datasets import TITLES, is_cifar_copy, list_arrays, list_standard
 
-READER_VERSION = 3  # increase it whenever the same files would be read differently, to invalidate the cache
+READER_VERSION = 4  # increase it whenever the same files would be read differently, to invalidate the cache
 MIN_IMAGES = 2 * 2 * MIN_PER_SPLIT  # two classes in each of two splits
 
 
@@ -46,8 +46,8 @@ def open_listing(settings: DatasetSettings, scratch: Path, progress: Progress = 
         yield list_npz(path, settings, scratch)
     elif path.suffix.lower() == ".parquet" and path.is_file():
         yield list_parquet(path.parent, [path.name], settings)
-    elif path.is_file() and (advice := how_to_convert(path.name)):
-        raise BadInput(f"{path}: {advice}")
+    elif path.is_file() and suffix(path.name) in OTHER_FORMATS | {".csv", ".tsv"}:
+        raise BadInput(f"{path}: {SAVE_ARRAYS}. A table of image files goes in dataset.labels")
     else:
         with open_contents(path) as contents:
             tables = [joined(parts) for parts in contents.files if suffix(parts[-1]) == ".parquet"]
@@ -59,9 +59,12 @@ def open_listing(settings: DatasetSettings, scratch: Path, progress: Progress = 
 
 
 def _checked_copy(settings: DatasetSettings, scratch: Path, progress: Progress) -> Listing:
+    original = ORIGINALS[settings.name]
+    as_custom = DatasetSettings(name="custom", path=settings.path, resolution=32)
     try:
-        with open_listing(DatasetSettings(name="custom", path=settings.path), scratch) as copy:
-            return list_cifar_copy(copy, settings, progress)
+        with open_listing(as_custom, scratch) as copy:
+            arrays = official_arrays(copy, original, as_custom, scratch, progress)
+        return list_arrays(settings, original.class_names.split(), arrays)
     except BadInput as error:
         raise BadInput(
             f"dataset.path: {settings.path} cannot be read as {TITLES[settings.name]}: {error}. Give the official "

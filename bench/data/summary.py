@@ -16,7 +16,7 @@ from bench.data.listing import Account, few
 CLASSES_SHOWN = 10
 MAX_ROWS = 100
 COLUMNS = {"train": 8, "test": 4}
-GAP, LABEL_WIDTH, HEADING_HEIGHT = 3, 260, 26
+GAP, LABEL_WIDTH = 3, 400
 
 
 def summary(title: str, dataset: Dataset, account: Account, classes_shown: int = CLASSES_SHOWN) -> str:
@@ -36,8 +36,7 @@ def summary(title: str, dataset: Dataset, account: Account, classes_shown: int =
 def _classes(dataset: Dataset, shown: int) -> str:
     train, test = (np.bincount(split.labels, minlength=dataset.num_classes) for split in (dataset.train, dataset.test))
     counts = (f"{name} ({a:,} + {b:,})" for name, a, b in zip(dataset.class_names, train, test, strict=True))
-    sizes = f" (from {train.min():,} to {train.max():,} training images each)"
-    return few(counts, shown) + sizes * (dataset.num_classes > shown)
+    return few(counts, shown)
 
 
 def _condition(dataset: Dataset) -> str:
@@ -85,32 +84,19 @@ def save_contact_sheet(path: Path, dataset: Dataset) -> None:
 
     font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 14)
     side = max(64, dataset.resolution)
-    step, rows = side + GAP, min(dataset.num_classes, MAX_ROWS)
-    lefts = {"train": LABEL_WIDTH, "test": LABEL_WIDTH + COLUMNS["train"] * step + side // 3}
-    sheet = Image.new("RGB", (lefts["test"] + COLUMNS["test"] * step, HEADING_HEIGHT + rows * step), "white")
-    draw = ImageDraw.Draw(sheet)
-    title = f"the first {rows} of {dataset.num_classes:,} classes" if rows < dataset.num_classes else "class"
-    for left, text in ((2 * GAP, title), (lefts["train"], "training images"), (lefts["test"], "test images")):
-        draw.text((left, GAP), text, "dimgray", font)
-    for label, name in enumerate(dataset.class_names[:rows] or ["all images"]):
-        top = HEADING_HEIGHT + label * step
-        members = {split: np.flatnonzero(dataset.split(split).labels == label) for split in COLUMNS}
-        counts = f"class {label}: {len(members['train']):,} + {len(members['test']):,} images"
-        draw.text((2 * GAP, top + side // 2 - 18), _shortened(name, font), "black", font)
-        draw.text((2 * GAP, top + side // 2 + 2), counts, "dimgray", font)
-        for split, indices in members.items():
-            shown = np.linspace(0, len(indices) - 1, min(COLUMNS[split], len(indices))).round().astype(int)
+    step, names = side + GAP, dataset.class_names[:MAX_ROWS] or ["all images"]
+    lefts = {"train": 0, "test": COLUMNS["train"] * step + side // 3}
+    right = lefts["test"] + COLUMNS["test"] * step
+    sheet = Image.new("RGB", (right + LABEL_WIDTH, len(names) * step), "white")
+    for label, name in enumerate(names):
+        ImageDraw.Draw(sheet).text((right + GAP, label * step + side // 3), name[:80], "black", font)
+        for split, count in COLUMNS.items():
+            indices = np.flatnonzero(dataset.split(split).labels == label)
+            shown = np.linspace(0, len(indices) - 1, min(count, len(indices))).round().astype(int)
             for column, pixels in enumerate(dataset.split(split).images[indices[shown]]):
                 tile = picture(pixels).resize((side, side), Image.Resampling.NEAREST)
-                sheet.paste(tile, (lefts[split] + column * step, top))
+                sheet.paste(tile, (lefts[split] + column * step, label * step))
     text_chunks = PngImagePlugin.PngInfo()
     text_chunks.add_text("Comment", _signature(sheet))
     with atomic_open(path) as file:
         sheet.save(file, "PNG", pnginfo=text_chunks)
-
-
-def _shortened(name: str, font: ImageFont.FreeTypeFont) -> str:
-    text = " ".join(name.split())[:80]
-    while font.getlength(text) > LABEL_WIDTH - 4 * GAP:
-        text = text[:-2] + "…"
-    return text

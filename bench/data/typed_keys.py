@@ -9,7 +9,7 @@ from typing import Any, get_args
 from bench.common.errors import BadInput
 from bench.config import yaml_files
 from bench.config.dataset_settings import DatasetName, DatasetSettings
-from bench.config.schema import choose, listed, validate
+from bench.config.schema import choose, validate
 
 
 def typed_settings(path: str, overrides: Sequence[str], section: str) -> DatasetSettings:
@@ -31,9 +31,5 @@ def typed_settings(path: str, overrides: Sequence[str], section: str) -> Dataset
 
 def dataset_block(settings: DatasetSettings) -> str:
     """The `dataset:` block of an experiment file that reads the same dataset."""
-    lines = ["dataset:"]
-    for key, value in (settings.model_dump(exclude_defaults=True) | {"resolution": settings.resolution}).items():
-        # Dumping a value in a list quotes it where needed; it reads the same without the brackets.
-        items = [yaml_files.dump([item]).strip()[1:-1] for item in listed(value)]
-        lines.append(f"  {key}: " + (f"[{', '.join(items)}]" if len(items) > 1 else items[0]).replace("\n", "\n  "))
-    return "\n".join(lines) + "\n"
+    keys = settings.model_dump(exclude_defaults=True) | {"resolution": settings.resolution}
+    return yaml_files.dump({"dataset": keys})

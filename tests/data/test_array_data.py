@@ -70,13 +70,13 @@ def test_a_refused_npz_has_its_arrays_listed(arrays, message):
         load("data.npz")
 
 
-def write_parquet(name, count, labelled=True, columns=("label",)):
+def write_parquet(name, count, labelled=True, columns=("label",), names=BIRDS[::-1]):
     pyarrow = pytest.importorskip("pyarrow")
     parquet = pytest.importorskip("pyarrow.parquet")
     images, labels = stack(count)
     cells = {"img": [{"bytes": encoded(image), "path": None} for image in images]}
     cells |= dict.fromkeys(columns, labels if labelled else np.full(len(labels), -1))
-    features = {column: {"_type": "ClassLabel", "names": BIRDS[::-1]} for column in columns}
+    features = {column: {"_type": "ClassLabel", "names": names} for column in columns}
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
     parquet.write_table(pyarrow.table(cells, metadata=metadata), name, row_group_size=4)
@@ -124,6 +124,27 @@ def test_labels_that_are_python_objects_are_not_replaced_by_another_array():
     np.savez("data.npz", images=images, species=labels.astype(object), fold=labels % 2)
     with pytest.raises(BadInput, match="species, which is not a plain number or text array"):
         load("data.npz")
+
+
+def test_labels_of_an_unusual_type_are_not_replaced_by_another_column():
+    pandas = pytest.importorskip("pandas")
+    images, labels = stack(6)
+    np.savez("data.npz", images=images, species=np.eye(3)[labels], fold=labels % 2)
+    with pytest.raises(BadInput, match="no array clearly holds the labels"):
+        load("data.npz")
+    frame = pandas.DataFrame({"image": list(map(encoded, images)), "width": 8 + labels % 2})
+    for column in (labels * 1.0, labels[:, None].tolist()):
+        frame.assign(label=column).to_parquet("data.parquet")
+        assert_read(load("data.parquet"), 4, 2, "012")
+    frame.assign(label=[[0, label] for label in labels]).to_parquet("data.parquet")
+    with pytest.raises(BadInput, match="one whole number or name per image"):
+        load("data.parquet")
+
+
+def test_a_class_that_only_a_later_parquet_file_names_is_kept():
+    write_parquet("data/train-0.parquet", 4, names=("auk", "emu", "jay"))
+    write_parquet("data/train-1.parquet", 4, names=("auk", "emu", "owl"))
+    assert load().class_names == ["auk", "emu", "jay", "owl"]
 
 
 def test_parquet_with_a_choice_of_files_or_columns_asks():

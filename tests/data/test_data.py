@@ -111,7 +111,7 @@ def test_a_prepared_dataset_is_not_decoded_again_unless_the_cache_was_pruned(mon
     [
         (
             lambda: Path("pets/cat/3.png").write_bytes(Path("pets/cat/3.png").read_bytes()[:60]),
-            "1 truncated: cat/3.png",
+            "1 truncated or damaged: cat/3.png",
         ),
         (lambda: Path("pets/cat/4.jpg").touch(), "1 empty: cat/4.jpg"),
         (lambda: Path("pets/eel").mkdir(), "eel may be a class, but has no images"),

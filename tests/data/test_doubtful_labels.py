@@ -61,11 +61,51 @@ def test_an_odd_label_is_refused_and_either_answer_is_then_obeyed(container, nam
 
 
 @pytest.mark.parametrize(
-    "names", [("1", "-1"), ("0", "-1", "-2"), ("98", "99"), ("Shirt", "T-shirt/top"), ("dog", "hot dog")]
+    "names",
+    [
+        ("1", "-1"),
+        ("0", "-1", "-2"),
+        ("98", "99"),
+        ("Shirt", "T-shirt/top"),
+        ("dog", "hot dog"),
+        ("ace of clubs", "ace of hearts", "two of clubs"),
+        ("1", "2", "3", "jack", "king"),
+    ],
 )
 def test_classes_that_only_resemble_odd_labels_need_no_key(names):
     table("metadata.csv", ("file_name", "label"), scatter("{n}.png", names=names))
     assert_read(load(), 4, 2, names)
+
+
+@pytest.mark.parametrize(
+    ("header", "names", "cause"),
+    [
+        *(("label", ("auk", "emu", odd), "its ending") for odd in ("auk?", "auks", "auk (1)", "b'auk'", "auk\u200b")),
+        *(("label", ("auk", "emu", odd), "no label") for odd in ("TODO", "#REF!")),
+        ("label", ("0", "1", "False", "True"), "the number of one of False, True"),
+        ("group", ("test", "train"), "may be a split"),
+        ("label", ("clear forest", "farm clear forest", "haze forest"), "several labels"),
+        ("label", ("rust", "rust spots", "scab", "scab spots"), "several labels"),
+        ("tags", ("auk flying", "emu running"), "several tags"),
+    ],
+)
+def test_labels_that_are_doubtful_together_are_refused_until_they_are_counted(header, names, cause):
+    rows = scatter("{n}.png", names=names)
+    table("metadata.csv", ("file_name", header), rows)
+    with pytest.raises(BadInput, match=rf"(?s){cause}.*dataset\.classes"):
+        load()
+    dataset = load(classes=len(names))
+    marks = dataset.train.images[:, 0, 0, 0]
+    assert [dataset.class_names[label] for label in dataset.train.labels] == [names[mark] for mark in marks]
+
+
+def test_a_row_that_denies_its_label_is_not_believed():
+    rows = [(*row, 1) for row in scatter("{n}.png")]
+    table("metadata.csv", ("ImageID", "LabelName", "Confidence"), rows)
+    assert_read(load(), 4, 2)
+    table("metadata.csv", ("ImageID", "LabelName", "Confidence"), [("0.png", "emu", 0), *rows[1:]])
+    with pytest.raises(BadInput, match="a confidence of 0"):
+        load()
 
 
 def test_rs_missing_value_is_no_class_but_may_be_a_code_among_codes():

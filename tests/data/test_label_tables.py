@@ -283,7 +283,7 @@ def test_webdatasets_labels_are_read_and_its_shards_are_not():
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"imagelabels.mat": "x" * 200}, r"imagelabels\.mat may hold the labels.*scipy\.io\.loadmat"),
+        ({"imagelabels.mat": "x" * 200}, r"imagelabels\.mat may hold the labels.*save it as CSV"),
         ({"coco.json": json.dumps({"images": [{"file": f"{n}.png"} for n in range(18)]})}, r"coco\.json may hold"),
         ({"labels.txt": "auk\nemu\n" * 9}, r"labels\.txt may hold the labels.*none of its rows"),
         ({"list.csv": "0.png,a\n1.png,b\n3.png,a\n2.png,a,b"}, r"list\.csv may hold the labels.*line 4: 3 cells"),
@@ -302,9 +302,7 @@ def test_an_unused_file_that_looks_like_labels_is_left_unused_only_by_a_key(file
     assert_read(load(train="CLASS"), 4, 2)
 
 
-@pytest.mark.parametrize(
-    ("name", "advice"), [("a.h5", "HDF5.*h5py"), ("a.mat", r"\.mat.*loadmat"), ("a.csv", "pixel values.*read_csv")]
-)
+@pytest.mark.parametrize(("name", "advice"), [("a.h5", "HDF5"), ("a.mat", r"\.mat"), ("a.csv", "pixel values")])
 def test_a_format_that_is_not_read_is_named_with_its_conversion(name, advice, capsys):
     put(name, "label,pixel0\n1,0")
     for path in ("data", f"data/{name}"):
@@ -313,7 +311,7 @@ def test_a_format_that_is_not_read_is_named_with_its_conversion(name, advice, ca
 
 def test_labels_in_a_mat_file_are_refused_with_their_conversion(rows):
     put("imagelabels.mat", "MATLAB 5.0 MAT-file")
-    with pytest.raises(BadInput, match=r"\.mat is not read.*save it as CSV"):
+    with pytest.raises(BadInput, match=r"\.mat: this format is not read.*save it as CSV"):
         load(labels="imagelabels.mat")
 
 

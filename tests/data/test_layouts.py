@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import yaml
 from helpers import command, refusal, run, tiny_experiment
-from made_up_data import BIRDS, assert_read, base_names, load, put, scatter, table
+from made_up_data import BIRDS, assert_read, base_names, encoded, load, marked, put, scatter, table
 from PIL import Image
 
 from bench.common.errors import BadInput
@@ -107,6 +107,8 @@ def test_keys_that_do_not_fit_are_refused(keys, message):
         ("{c}/{n}.png", ("batch-a", "batch-b"), "look like shards"),
         ("{c}/{n}.png", ("upload 1", "upload 2"), "look like shards"),
         ("{c}/{n}.png", ("2024-01-05", "2024-02-01"), "look like shards"),
+        ("{c}/{n}.png", ("first_half", "second_half"), "look like shards"),
+        ("{c}/{n}.png", ("auk", "emu", "output"), "kinds of file"),
         ("{c}/{n}.png", ("images", "masks"), "kinds of file"),
         ("{c}/{n}.png", ("HR", "LR_bicubic"), "kinds of file"),
         ("{c}/{n}.png", ("auk", "emu", "test"), "look like splits"),
@@ -218,12 +220,43 @@ def test_a_copy_beside_the_splits_is_left_out_only_by_a_key():
     assert_read(load(train="train", test="test"), 6, 6)
 
 
-def test_identical_images_in_both_splits_are_warned_of():
+def test_copies_of_training_images_are_left_out_of_the_test_split(capsys):
     scatter("train/{c}/{n}.png")
     scatter("test/{c}/{n}.png", 2)
+    clean = load()
     Image.open("data/train/emu/1.png").save("data/test/emu/again.bmp")
-    [warning] = load().warnings
-    assert "1 of the 7 test images (test/emu/again.bmp = train/emu/1.png)" in warning
+    assert load().fingerprint == clean.fingerprint
+    found = "1 of the 7 test images (test/emu/again.bmp = train/emu/1.png)"
+    assert f"{found}, which are left out" in capsys.readouterr().err
+    as_given = load(order="source")
+    assert len(as_given.test) == 7 and found in as_given.warnings[0]
+    shutil.rmtree("data/test")
+    shutil.copytree("data/train", "data/test")
+    with pytest.raises(BadInput, match=r"auk has 0 test images.*dataset\.train alone"):
+        load()
+    assert_read(load(train="train"), 4, 2)
+
+
+@pytest.mark.parametrize(
+    ("file", "sign"),
+    [
+        (lambda n: f"s{n // 12}/{n}", "runs of 12"),
+        (lambda n: f"{n // 10}/img_{n + 1:04}", "runs of 10"),
+        (lambda n: f"{n // 12}/{BIRDS[n % 3]}_{n}", "files named auk, emu, jay"),
+        (lambda n: f"{'0f'[n % 2]}/{'0f'[n % 2]}{n:031x}", "the start of their files' names"),
+        (lambda n: f"{n // 12}/{n}", None),
+        (lambda n: f"{n % 3}/{('IMG', 'DSC')[n % 2]}_{n}", None),
+        (lambda n: f"s{n // 12}/{n % 12}", None),
+        (lambda n: f"c{n % 2}/img_{n}", None),
+    ],
+)
+def test_numbered_folders_are_classes_unless_their_files_show_them_to_be_shards(file, sign):
+    for number in range(24):
+        put(f"{file(number)}.png", encoded(marked(0)))
+    if sign:
+        with pytest.raises(BadInput, match=rf"look like shards.*{sign}.*dataset\.train to CLASS"):
+            load()
+    assert load(train="CLASS" if sign else None).class_names == sorted(folder.name for folder in Path("data").iterdir())
 
 
 def test_stylegans_labels_are_read_and_its_shards_never_are():

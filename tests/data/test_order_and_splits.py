@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from made_up_data import encoded, load, put, stack
+from made_up_data import assert_read, encoded, load, put, stack
 
 from bench.common.errors import BadInput
 from bench.config.dataset_settings import DatasetSettings
@@ -51,6 +51,13 @@ def test_a_class_of_one_repeated_image_cannot_be_split():
     np.savez("data.npz", images=images, labels=labels)
     with pytest.raises(BadInput, match="copies of each image kept in one split: the class 2 has 0 train images"):
         load("data.npz")
+
+
+def test_a_class_of_one_repeated_image_keeps_its_own_test_images():
+    images, labels = stack(9)
+    images[labels == 2] = images[2]
+    np.savez("data.npz", x_train=images[:18], y_train=labels[:18], x_test=images[18:], y_test=labels[18:])
+    assert_read(load("data.npz"), 6, 3, "012")
 
 
 def test_the_order_of_the_source_gives_the_digits_that_the_published_studies_used():

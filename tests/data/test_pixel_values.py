@@ -149,6 +149,6 @@ def test_bad_files_are_reported_at_once_each_with_its_cause():
         load()
     first, *causes, last = str(refusal.value).split("\n  ")
     assert "46 images cannot be read" in first
-    assert {"2 truncated: auk/cut.jpg, auk/head.png", "1 not an image: emu/page.jpg"} <= set(causes)
+    assert {"2 truncated or damaged: auk/cut.jpg, auk/head.png", "1 not an image: emu/page.jpg"} <= set(causes)
     assert all(word in "".join(causes) for word in ("40 empty", "HEIC", "git lfs pull", "NaN"))
     assert len(Path(last.removeprefix("all are listed in ")).read_text().splitlines()) == 46

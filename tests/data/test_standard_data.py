@@ -139,7 +139,7 @@ def swap(first, second):
         (lambda: swap("train/airplane/99.png", "train/automobile/98.png"), "pixels or labels differ"),
         (lambda: swap("train/airplane/99.png", "test/airplane/80.png"), "pixels or labels differ"),
         (Path("data/train/airplane/99.png").unlink, "19 training and 20 test images"),
-        (lambda: put("train/airplane/99.png", encoded(PIXELS[0, :16])), r"99\.png is not of 32×32"),
+        (lambda: put("train/airplane/99.png", encoded(PIXELS[0, :16])), "pixels or labels differ"),
     ],
 )
 def test_a_copy_that_differs_is_not_cifar(small_cifar, change, cause):

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bench.common.errors import BadInput
 from bench.common.progress import counted
-from bench.config.dataset_settings import DatasetSettings
-from bench.data.listing import NO_CLASS, Account, LabelledSplit, Listing, make_listing
+from bench.config.dataset_settings import OTHER_KINDS, DatasetSettings
+from bench.data.listing import NO_CLASS, Account, LabelledSplit, Listing, few, make_listing
 from bench.data.readers.decoding import Encoded, StoredImage
 from bench.data.vectors import Vectors
+
+ONE_LABEL = f"should hold one whole number or name per image (take the argmax, if they are one-hot); {OTHER_KINDS}"
 
 
 class Block(NamedTuple):
@@ -21,6 +24,20 @@ class Block(NamedTuple):
     # Each image's class or None, or the cells of its vector. It is empty if the block is unlabelled.
     conditions: Iterable[str | Mapping[str, Any] | None]
     labelled_by: str = ""
+
+
+def classes_of(labels: list[Any], names: Sequence[str], where: str) -> list[str | None]:
+    """Each image's class, if it has one. Where the classes have names, a label may be an index, and −1 means none."""
+    labels = [label[0] if isinstance(label, list) and len(label) == 1 else label for label in labels]
+    labels = [int(label) if isinstance(label, float) and label.is_integer() else label for label in labels]
+    if not all(isinstance(label, int | str | None) for label in labels):
+        raise BadInput(f"{where} {ONE_LABEL}")
+    if not names:
+        return [None if label in (None, "") else str(label) for label in labels]
+    meanings: dict[Any, Any] = {None: None, -1: None, **dict(enumerate(names)), **{name: name for name in names}}
+    if unknown := set(labels) - meanings.keys():
+        raise BadInput(f"{where} holds {few(unknown)}, but must lie in 0 to {len(names) - 1}, or be {few(names)}")
+    return [meanings[label] for label in labels]
 
 
 def list_blocks(blocks: list[Block], settings: DatasetSettings, account: Account, order: Sequence[str] = ()) -> Listing:

@@ -2,16 +2,16 @@
 
 import hashlib
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from bench.common.errors import BadInput
 from bench.common.progress import Progress
+from bench.config.dataset_settings import DatasetSettings
+from bench.data.conversion import converted
 from bench.data.listing import Listing
-from bench.data.readers.decoding import Encoded, Unreadable, decode
-
-SHAPE = (32, 32, 3)
 
 Arrays = list[tuple[np.ndarray, np.ndarray]]  # the images and labels of the training split, then of any test split
 
@@ -39,22 +39,17 @@ ORIGINALS = {
 }
 
 
-def official_arrays(copy: Listing, original: Original, progress: Progress) -> Arrays:
+def official_arrays(
+    copy: Listing, original: Original, settings: DatasetSettings, scratch: Path, progress: Progress
+) -> Arrays:
     """Decode the copy, and refuse it unless it equals the original."""
     splits = [copy.train, copy.train[:0] if copy.test is None else copy.test]
     if tuple(map(len, splits)) != original.sizes:
         counts = "it has {:,} training and {:,} test images, not {:,} and {:,}"
         raise BadInput(counts.format(*map(len, splits), *original.sizes))
-    images: dict[int, np.ndarray] = {}
-    for number, source in copy.read(sorted(copy.images[:, 0].tolist())):
-        progress("Comparing the images with the original", len(images), sum(original.sizes))
-        image = decode(*source) if isinstance(source, Encoded) else source
-        if isinstance(image, Unreadable):
-            raise BadInput(f"{copy.image_name(number)} cannot be read: {image.cause}")
-        if image.values.shape[:2] != SHAPE[:2]:
-            raise BadInput(f"{copy.image_name(number)} is not of 32×32 pixels")
-        images[number] = np.broadcast_to(np.atleast_3d(image.values)[..., :3], SHAPE)  # a grey image may be saved so
-    arrays = [(np.stack([images[number] for number in rows[:, 0]]), rows[:, 1]) for rows in splits]
+    with converted(copy, settings, scratch, progress) as staged:
+        pixels = [np.frombuffer(b"".join(staged.read(rows[:, 0], 3)), np.uint8) for rows in splits]
+    arrays = [(each.reshape(-1, 32, 32, 3), rows[:, 1]) for each, rows in zip(pixels, splits, strict=True)]
     if content_digest(arrays) != original.digest:
         raise BadInput("its pixels or labels differ from the original's, as those of a JPEG copy do")
     return arrays

@@ -14,7 +14,6 @@ from bench.common.errors import BadInput
 
 MAX_PIXELS = 100_000_000
 MAX_PROFILE_BYTES = 64 * 2**20
-SIGNATURES = {b"\x89PNG": "PNG", b"\xff\xd8": "JPEG", b"GIF8": "GIF", b"RIFF": "WEBP", b"II*": "TIFF", b"MM\0": "TIFF"}
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "TGA")
 # HEIC is listed so that it is refused by name, rather than skipped as a stray file.
 IMAGE_SUFFIXES = {
@@ -101,18 +100,10 @@ def _open_low_bytes(content: bytes) -> Image.Image:
 
 
 def _cause(content: bytes, error: Exception) -> str:
-    start = content[:64]
-    kind = next((kind for signature, kind in SIGNATURES.items() if start.startswith(signature)), None)
-    if start[4:8] == b"ftyp" and b"hei" in start[8:32]:
+    if content[4:8] == b"ftyp" and b"hei" in content[8:32]:
         return "HEIC, which is not read; convert to PNG or JPEG"
-    if start.startswith(b"version https://git-lfs"):
+    if content.startswith(b"version https://git-lfs"):
         return "not an image but a Git LFS pointer; run git lfs pull"
-    if kind is None and isinstance(error, Image.UnidentifiedImageError):
-        return "not an image"
     if "MAX_TEXT" in str(error):
         return f"with a colour profile or text of more than {MAX_PROFILE_BYTES // 2**20} MiB, the limit"
-    ending = {"PNG": b"IEND\xaeB`\x82", "JPEG": b"\xff\xd9", "GIF": b"\x00;"}.get(kind or "")
-    short_of_its_length = kind == "WEBP" and len(content) < 8 + int.from_bytes(content[4:8], "little")
-    if not content.endswith(ending) if ending else short_of_its_length or "truncated" in str(error).lower():
-        return "truncated"
-    return f"damaged, or a kind of {kind or 'image'} that is not read"
+    return "not an image" if isinstance(error, Image.UnidentifiedImageError) else "truncated or damaged"

@@ -25,6 +25,11 @@ MAX_NAME_BYTES = 256 * 2**20  # the total length of all file names
 MAX_ARCHIVE_BYTES = 256 * 2**30  # unpacked
 MAX_HEADER_BYTES = 32 * 2**10  # a tar member's long name and attributes
 ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError, OSError, RuntimeError)
+OTHER_FORMATS = {".mat", ".npy", ".h5", ".hdf5", ".hdf", ".pkl", ".pickle", ".pt", ".pth", ".xls", ".xlsx", ".xml"}
+SAVE_ARRAYS = (
+    "HDF5, .mat, .npy, pickles and tables of pixel values are not read; save their arrays with "
+    "numpy.savez(path, images=..., labels=...), with images of shape (N, H, W) or (N, H, W, C)"
+)
 SYSTEM_FILES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
 Parts = tuple[str, ...]  # a path, split at its slashes

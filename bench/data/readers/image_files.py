@@ -10,11 +10,10 @@ from bench.common.progress import counted
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.listing import BY_FOLDERS, NO_CLASS, Account, LabelledSplit, Listing, few, held_out, make_listing
 from bench.data.readers import decoding
-from bench.data.readers.files import Contents, Parts, joined, suffix
+from bench.data.readers.files import SAVE_ARRAYS, Contents, Parts, joined, suffix
 from bench.data.readers.folder_checks import kinds_of_file, other_reading
 from bench.data.readers.label_sources import LabelSources
 from bench.data.readers.layout import CLASS, SplitFiles, find_splits
-from bench.data.readers.unsupported_formats import SAVE_ARRAYS, how_to_convert
 
 ARCHIVES = {".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar"}
 
@@ -84,7 +83,7 @@ def _by_class(split: np.ndarray) -> np.ndarray:
 def _describe_tables(
     sources: LabelSources, splits: list[SplitFiles], labelled: list[LabelledSplit], account: Account
 ) -> None:
-    """Record the rows without an image, the images without a row, and the unused files."""
+    """Record the rows without an image, and the images without a row."""
     settings, tables = sources.settings, list(sources.used)
     if settings.labels and not tables:
         raise BadInput(f"dataset.labels: {few(settings.labels)} names none of the images in the splits")
@@ -98,9 +97,6 @@ def _describe_tables(
         if unlabelled and split.labels and split.labelled_by != BY_FOLDERS:
             count = counted(len(unlabelled), "image")
             account.warnings.append(f"{count} with no row or no label in the table, left out: {few(unlabelled)}")
-    used = {table.name for table in tables}
-    if others := [name for name in map(joined, sources.others) if not used & {name, f"*{suffix(name)}"}]:
-        account.notes.append(f"{counted(len(others), 'other file')}, not used: {few(others)}")
 
 
 def _why_no_images(contents: Contents) -> str:
@@ -109,10 +105,8 @@ def _why_no_images(contents: Contents) -> str:
         return f"it holds no image files, but {few(whole)}; set dataset.path to the file to read, unpacked"
     if archives := few(joined(parts) for parts in paths if suffix(parts[-1]) in ARCHIVES):
         return f"it holds no image files, but archives ({archives}); unpack each into a folder of its own"
-    if unread := [f"{joined(parts)}: {advice}" for parts in paths if (advice := how_to_convert(parts[-1]))]:
-        return f"it holds no image files. {unread[0]}"
     found = f"only {few(map(joined, paths))}" if paths else "and no other files"
-    return f"it holds no image files, {found}; convert the images to PNG, JPEG or TIFF, or save them with {SAVE_ARRAYS}"
+    return f"it holds no image files, {found}; convert the images to PNG, JPEG or TIFF. {SAVE_ARRAYS}"
 
 
 def _why_no_classes(train: LabelledSplit, sources: LabelSources) -> str:

@@ -9,14 +9,13 @@ from pathlib import Path
 from bench.common.errors import BadInput, nearest
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.listing import BY_FOLDERS, LabelledSplit, few
-from bench.data.readers.files import Contents, File, Parts, joined, path_parts, read_file, suffix
+from bench.data.readers.files import OTHER_FORMATS, Contents, File, Parts, joined, path_parts, read_file, suffix
 from bench.data.readers.folder_checks import unlike_classes
 from bench.data.readers.image_index import ImageIndex, stem
 from bench.data.readers.layout import SplitFiles
 from bench.data.readers.split_names import sort_splits
 from bench.data.readers.table_labels import LabelTable
 from bench.data.readers.tables import TABLE_SUFFIXES, NamesNoImage, ParsedTable, read_table
-from bench.data.readers.unsupported_formats import UNSUPPORTED_FORMATS
 from bench.data.vectors import Vectors
 
 CLS_FILES = "*.cls"  # WebDataset keeps each image's label in a file beside it. Together they are read as one table.
@@ -81,7 +80,7 @@ class LabelSources:
 
     def rival(self) -> str | None:
         """Describe a file that may hold other labels for the training images than their folders give."""
-        images, kinds = self.train.members, TABLE_SUFFIXES | UNSUPPORTED_FORMATS.keys()
+        images, kinds = self.train.members, TABLE_SUFFIXES | OTHER_FORMATS | {".ods", ".parquet"}
         files = [parts for parts in self.others if suffix(parts[-1]) in kinds]
         stems = {(*parts[:-1], stem(parts[-1])) for parts in self.index.files}
         beside = [joined(parts) for parts in files if (*parts[:-1], parts[-1].rpartition(".")[0]) in stems]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from bench.common.errors import BadInput
-from bench.config.dataset_settings import OTHER_KINDS, DatasetSettings
+from bench.config.dataset_settings import DatasetSettings
 from bench.data.listing import NO_CLASS, Account, Listing, few
-from bench.data.readers.blocks import Block, list_blocks
+from bench.data.readers.blocks import ONE_LABEL, Block, classes_of, list_blocks
 from bench.data.readers.decoding import MAX_PIXELS
 from bench.data.readers.files import ARCHIVE_ERRORS
 from bench.data.readers.split_names import sort_splits, split_name
@@ -49,12 +49,15 @@ class Arrays(dict[str, np.ndarray]):
         listed += [f"{name}, which is not a plain number or text array" for name in self.pickled]
         return BadInput(f"{self.path}: {problem}. Its arrays: {few(listed, 20) or 'none'}")
 
-    def text(self, name: str) -> list[str]:
-        values = self[name].ravel()
+    def values_of(self, name: str) -> list[Any]:
+        values = np.atleast_1d(self[name].view(np.uint8) if self[name].dtype == bool else self[name])
         try:
-            return (np.char.decode(values, "utf-8") if values.dtype.kind == "S" else values.astype(str)).tolist()
+            return (np.char.decode(values, "utf-8") if values.dtype.kind == "S" else values).tolist()
         except UnicodeError:
             raise self.refusal(f"{name} is not UTF-8 text") from None
+
+    def text(self, name: str) -> list[str]:
+        return [str(value) for value in np.ravel(self.values_of(name))]
 
     def beside(self, images: str) -> dict[str, str]:
         """The other arrays of the same split, by their names without the split's: age for age_train."""
@@ -82,8 +85,10 @@ def list_npz(path: Path, settings: DatasetSettings, scratch: Path) -> Listing:
             conditions: Any = [NO_CLASS] * len(images)
         elif settings.reads_vectors:
             conditions = _vectors(arrays, name, labels, settings) if labels else []
+        elif labels and arrays[labels].size != len(images):
+            raise arrays.refusal(f"{labels} {ONE_LABEL}")
         else:
-            conditions = _classes(arrays, labels, class_names) if labels else []
+            conditions = classes_of(arrays.values_of(labels), class_names, f"{path}: {labels}") if labels else []
         blocks.append(Block(name, name, len(images), images, conditions, labels or ""))
     used = {CLASS_NAMES, COLUMN_NAMES, *settings.label_columns, *(name for pair in pairs for name in pair)}
     used |= {"conditions"} if settings.condition == "low_resolution" else set()  # bench.score joins images to them
@@ -126,11 +131,10 @@ def _labels_of(arrays: Arrays, images: str, settings: DatasetSettings) -> str | 
     """Find the label array for `images`: by its name, or as the only one with a value or a vector for each image."""
     beside, count = arrays.beside(images), arrays[images].shape[:1]
     wanted = [word.lower() for word in settings.label_columns[:1]]
+    fitting = [word for word, name in beside.items() if arrays[name].shape[:1] == count]
     if settings.reads_vectors:  # an array called labels may hold classes, so it is not preferred to the others
-        fitting = [word for word, name in beside.items() if arrays[name].shape[:1] == count]
         choices = [wanted, ["conditions", settings.condition, f"{settings.condition}s"], fitting]
     else:
-        fitting = [word for word, name in beside.items() if arrays[name].shape in (count, (*count, 1))]
         choices = [wanted] if wanted else [["labels"], LABEL_WORDS, [] if arrays.pickled else fitting]
     found = ([beside[word] for word in words if word in beside] for words in choices)
     return next((names[0] for names in found if len(names) == 1), None)
@@ -147,25 +151,6 @@ def _images(arrays: Arrays, name: str) -> np.ndarray:
     if images.shape[1] * images.shape[2] > MAX_PIXELS:
         raise arrays.refusal(f"{name} have more than {MAX_PIXELS:,} pixels each, the limit for an image")
     return images
-
-
-def _classes(arrays: Arrays, name: str, class_names: list[str]) -> list[str]:
-    labels = arrays[name]
-    if labels.shape[1:] not in ((), (1,)):
-        advice = "take the argmax, if they are one-hot"
-        raise arrays.refusal(f"{name} should hold one label per image ({advice}); {OTHER_KINDS}")
-    if labels.dtype.kind in "US":
-        if class_names and not set(arrays.text(name)) <= set(class_names):
-            raise arrays.refusal(f"{name} holds names that are not in {CLASS_NAMES}")
-        return arrays.text(name)
-    if labels.dtype.kind not in "biuf" or not np.isfinite(labels).all() or (labels % 1 != 0).any():
-        raise arrays.refusal(f"{name} must be whole numbers or text; {OTHER_KINDS}")
-    numbers = labels.ravel().astype(np.int64)
-    if not class_names or (numbers == -1).all():
-        return numbers.astype(str).tolist()
-    if numbers.min() < 0 or numbers.max() >= len(class_names):
-        raise arrays.refusal(f"{name} must lie in 0 to {len(class_names) - 1}, to index {CLASS_NAMES}")
-    return [class_names[number] for number in numbers]
 
 
 def _vectors(arrays: Arrays, images: str, name: str, settings: DatasetSettings) -> Iterator[dict[str, Any]]:

@@ -13,7 +13,7 @@ from bench.common.errors import BadInput, nearest
 from bench.common.progress import counted
 from bench.config.dataset_settings import OTHER_KINDS, DatasetSettings
 from bench.data.listing import NO_CLASS, Account, Listing, few
-from bench.data.readers.blocks import Block, list_blocks
+from bench.data.readers.blocks import Block, classes_of, list_blocks
 from bench.data.readers.decoding import Encoded
 from bench.data.readers.files import path_parts
 from bench.data.readers.split_names import sort_splits
@@ -46,32 +46,27 @@ class ParquetFile:
             yield Encoded(content or b"", f"{self.path}[{row}]")
 
     def condition_columns(self) -> list[str]:
-        settings, simple = self.settings, self._of_type(r"u?int|bool|(large_)?string|dictionary")
+        settings, others = self.settings, [name for name in self.types if name not in self.image_columns]
         if settings.reads_vectors:
-            others = [name for name in self.types if name not in self.image_columns]
             if not settings.label_columns:
                 others = [name for name in others if "string" not in self.types[name] and "__index" not in name]
                 require_evident(others, settings.condition, settings.path)
             return [others[index] for index in chosen_columns(others, settings.label_columns or ["*"])]
-        if settings.classes == 0 or (settings.condition == "low_resolution" and not simple):
+        has_classes = self._of_type(r"u?int|bool|(large_)?string|dictionary")
+        if settings.classes == 0 or (settings.condition == "low_resolution" and not has_classes):
             return []
-        by_name = [name for name in simple if plain(name) in LABEL_HEADERS]
-        return [self._choose("label_column", simple, by_name or [name for name in simple if name in self.class_names])]
+        by_name = [name for name in others if plain(name) in LABEL_HEADERS]
+        return [self._choose("label_column", others, by_name or [name for name in others if name in self.class_names])]
 
     def conditions(self, columns: list[str], class_names: list[str]) -> Any:
-        """Each image's vector or class. Where the classes have names, the Hub writes a missing label as -1."""
+        """Each image's vector or class."""
         if not columns:
             return [NO_CLASS] * self.size
         rows = self._rows(columns, 1024) if set(columns) <= self.types.keys() else []
         if self.settings.reads_vectors:
             return rows
-        values, names = [cells[columns[0]] for cells in rows], self.class_names.get(columns[0], class_names)
-        if not names:
-            return [None if value in (None, "") else str(value) for value in values]
-        meanings: dict[Any, Any] = {None: None, -1: None, **dict(enumerate(names)), **{name: name for name in names}}
-        if unknown := set(values) - meanings.keys():
-            raise BadInput(f"{self.path}: its column {columns[0]} holds {few(unknown)}, but names {len(names)} classes")
-        return [meanings[value] for value in values]
+        names = self.class_names.get(columns[0], class_names)
+        return classes_of([cells[columns[0]] for cells in rows], names, f"{self.path}: its column {columns[0]}")
 
     def _of_type(self, pattern: str) -> list[str]:
         return [name for name, kind in self.types.items() if re.match(pattern, kind)]

@@ -14,7 +14,7 @@ from bench.config.dataset_settings import DatasetSettings
 from bench.data.download import download
 from bench.data.listing import Account, Listing
 from bench.data.readers.blocks import Block, list_blocks
-from bench.data.readers.cifar_copies import ORIGINALS, Arrays, official_arrays
+from bench.data.readers.cifar_copies import ORIGINALS, Arrays
 from bench.data.readers.files import ARCHIVE_ERRORS
 
 TITLES = {
@@ -54,11 +54,6 @@ def is_cifar_copy(settings: DatasetSettings) -> bool:
         return False
     kind, path = _torchvision(settings.name), Path(settings.path)
     return not any(path.name == name or (path / name).exists() for name in (kind.base_folder, kind.filename))
-
-
-def list_cifar_copy(copy: Listing, settings: DatasetSettings, progress: Progress) -> Listing:
-    original = ORIGINALS[settings.name]
-    return list_arrays(settings, original.class_names.split(), official_arrays(copy, original, progress))
 
 
 def list_arrays(settings: DatasetSettings, names: list[str], arrays: Arrays) -> Listing:

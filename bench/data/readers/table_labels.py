@@ -81,6 +81,7 @@ class LabelTable:
                 f"{self.name}: the column {self.table.header[columns[0]]} differs for most images "
                 f"({few(labels.values())}), so it holds no classes; name another in dataset.label_column; {OTHER_KINDS}"
             )
+        self._require_plain_claims(columns, classes)
         # NA is R's missing value, unless it stands among codes such as EU.
         has_codes = any(re.fullmatch("[A-Z]{2}", name) for name in classes - {"NA"})
         return {number: label for number, label in labels.items() if label != "NA" or has_codes}
@@ -128,6 +129,18 @@ class LabelTable:
             f"{self.name} probably holds the labels, but in which column? Set dataset.label_column to one of: "
             f"{few(choices, 8)}. If a cell was split, put it in double quotes, or {NAME_COLUMNS}; {OTHER_KINDS}"
         )
+
+    def _require_plain_claims(self, columns: list[int], classes: set[str]) -> None:
+        """The header may say that a cell lists tags, or that a row denies its label, as in Open Images."""
+        table, problem = self.table, None
+        for index, name in enumerate(map(plain, table.header)):
+            if [index] == columns and name in ("tags", "keywords") and " " in "".join(classes):
+                remedy = f"if each combination is a class, set dataset.classes to {len(classes)}; {OTHER_KINDS}"
+                problem = None if self.settings.classes else f"some images have several {name}; {remedy}"
+            elif name == "confidence" and "0" in map(_clean, table.column(index)) and not self.settings.label_column:
+                problem = "a confidence of 0 may deny a label; remove those rows, or set dataset.label_column"
+        if problem:
+            raise table.refusal(f"{self.name}: {problem}")
 
     def _may_be_part_of_a_name(self, column: int) -> bool:
         """A number is not, if the numbers beside it follow from it, since both readings then give the same classes."""

@@ -15,9 +15,8 @@ from typing import Any
 
 from bench.common.errors import BadInput
 from bench.data.listing import few
-from bench.data.readers.files import MAX_FILE_BYTES, suffix
+from bench.data.readers.files import MAX_FILE_BYTES, OTHER_FORMATS, suffix
 from bench.data.readers.image_index import ImageIndex, has_image_suffix
-from bench.data.readers.unsupported_formats import how_to_convert
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl"}
 LABEL_HEADERS = {"label", "labels", "class", "classes", "classname", "labelname", "category", "target"}
@@ -80,10 +79,8 @@ def sample(items: list[Any]) -> list[Any]:
 
 def read_table(name: str, content: bytes, images: ImageIndex, columns: Row | None, min_evidence: int) -> ParsedTable:
     """`columns` replaces the header of delimited text, which is no table unless it names images with `min_evidence`."""
-    if suffix(name) not in TABLE_SUFFIXES and (advice := how_to_convert(name, labels=True)):
-        raise NamesNoImage(f"{name}: {advice}")
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
-        raise NamesNoImage(f"{name}: a spreadsheet or other binary table is not read; save it as CSV")
+    if suffix(name) in OTHER_FORMATS or content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
+        raise NamesNoImage(f"{name}: this format is not read; save it as CSV with each image's file name and label")
     text = content.decode(json.detect_encoding(content), errors="replace")  # by its byte-order mark, or as UTF-8
     lines = list(io.StringIO(text, newline=None))
     if suffix(name) in (".json", ".jsonl"):
