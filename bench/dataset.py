@@ -26,7 +26,7 @@ def main(argv: list[str] | None = None) -> int:
     settings = typed_settings(args.path, args.overrides, "dataset")
     with terminal_progress() as progress:
         dataset, account = obtain_dataset(settings, progress)
-    sheet = args.out or sheet_path(dataset, settings.path)
+    sheet = sheet_path(dataset, settings.path, args.out)
     save_contact_sheet(sheet, dataset)
     text = summary(dataset_title(settings), dataset, account, classes_shown=dataset.num_classes)
     text += f"\n  fingerprint: {dataset.fingerprint}\n  contact sheet: {sheet}\n\n{dataset_block(settings)}"

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
+from bench.common.errors import BadInput
 from bench.common.files import atomic_open, cache_root
 from bench.common.progress import console
 from bench.data.dataset import Dataset
@@ -59,13 +60,14 @@ def print_warnings(warnings: list[str]) -> None:
         console.print(f"WARNING: {warning}", style="bold yellow")
 
 
-def sheet_path(dataset: Dataset, source: str | None) -> Path:
-    """The contact sheet's default path: in the working directory, unless that would alter the user's files."""
-    here = Path("contact-sheet.png")
-    inside = source is not None and Path.cwd().is_relative_to(Path(source).resolve())
-    if inside or (here.exists() and not _is_unedited_sheet(here)):
-        return cache_root() / f"contact-sheet-{dataset.fingerprint}.png"
-    return here
+def sheet_path(dataset: Dataset, source: str | None, chosen: Path | None) -> Path:
+    """The chosen path, or else one in the working directory, unless that would alter the user's files."""
+    path = chosen or Path("contact-sheet.png")
+    is_taken = path.exists() and not _is_unedited_sheet(path)
+    if chosen and is_taken:
+        raise BadInput(f"--out: {path} exists and is not an unedited contact sheet; choose another name, or remove it")
+    inside = not chosen and source is not None and Path.cwd().is_relative_to(Path(source).resolve())
+    return cache_root() / f"contact-sheet-{dataset.fingerprint}.png" if inside or is_taken else path
 
 
 def _is_unedited_sheet(path: Path) -> bool:

@@ -342,7 +342,7 @@ def test_the_contact_sheet_never_lands_among_the_images(monkeypatch):
     assert len(list(Path("..").rglob("*.png"))) == 18
 
 
-def test_the_contact_sheet_replaces_only_an_unedited_sheet():
+def test_the_contact_sheet_replaces_only_an_unedited_sheet(capsys):
     scatter("{c}/{n}.png")
     sheet, contents = Path("contact-sheet.png"), []
     for classes in (2, 3):
@@ -352,6 +352,9 @@ def test_the_contact_sheet_replaces_only_an_unedited_sheet():
     Image.open(sheet).rotate(180).save(sheet)
     edited = sheet.read_bytes()
     assert command("dataset", "data") == 0 and sheet.read_bytes() == edited
+    assert "choose another name" in refusal(capsys, command("dataset", "data", "--out", sheet))
+    assert sheet.read_bytes() == edited
+    assert [command("dataset", "data", "--out", "new.png") for _ in range(2)] == [0, 0]
 
 
 def test_both_commands_print_examples_and_warnings_even_from_the_cache(capsys, monkeypatch):
