@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from pathlib import Path
 
 from bench.common.errors import BadInput, exit_status
 
@@ -25,6 +26,12 @@ def main(argv: list[str] | None = None) -> int:
         metavar="NAME",
         help="design names or file.py:Class (default: all built-in designs; the first four for biggan, r1 and check)",
     )
+    parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="FOLDER",
+        help="instead of the parts, time five steps of --designs in alternation with another checkout's",
+    )
     parser.add_argument("--rounds", type=int, metavar="N", help="how many times each step is timed")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument("--threads", type=int, metavar="N", help="CPU threads (default: one per core)")
@@ -33,6 +40,11 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if any(count is not None and count < 1 for count in (args.rounds, args.threads)):
         raise BadInput("--rounds and --threads: should be 1 or more")
+    others = args.only, args.threads, args.compile, args.device == "cuda", args.precision == "bf16"
+    if args.against and (any(others) or not args.designs):
+        raise BadInput(
+            "--against: needs --designs, and also takes --rounds; it times eager float32 steps on one thread"
+        )
 
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # otherwise the profiler logs every start and stop
     import torch
@@ -46,6 +58,13 @@ def main(argv: list[str] | None = None) -> int:
     from bench.studies.speed.steps import at_workload
     from bench.training.compiled import CaptureFailed
     from bench.training.synthetic import CIFAR, changed
+
+    if args.against:
+        for design in args.designs:
+            with terminal_progress() as progress:
+                table = tables.checkout_table(args.against, design, args.rounds, progress)
+            print_table(table)
+        return 0
 
     device, threads = hardware.choose_device(args.device), args.threads or hardware.usable_cores()
     hardware.check_precision(args.precision, device)

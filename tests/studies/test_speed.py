@@ -1,13 +1,14 @@
 """That the benchmark runs and that its check can fail. How fast anything is, is not tested."""
 
+import shutil
 import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, command, tiny_spec
+from helpers import ROOT, command, refusal, tiny_spec
 
 from bench.common.progress import silent
-from bench.studies.speed import baseline, scoring, steps
+from bench.studies.speed import baseline, checkouts, scoring, steps
 from bench.studies.speed.tables import COMMANDS
 
 
@@ -64,3 +65,19 @@ def test_help_and_status_import_nothing_heavy():
     modules = ", ".join(f"bench.{name}" for name in COMMANDS)
     script = f"import sys, {modules}; print(*{{'torch', 'pandas', 'numpy'}} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT).strip() == b""
+
+
+@pytest.mark.slow
+def test_steps_are_timed_against_the_code_of_another_checkout(tmp_path, monkeypatch, capsys):
+    for package in ("bench", "discriminators"):
+        shutil.copytree(ROOT / package, tmp_path / package)
+    with (tmp_path / "bench/common/hardware.py").open("a") as file:
+        file.write("def seconds_per_call(*_):\n    return 7.0\n")
+    monkeypatch.setattr(checkouts, "WORKLOADS", dict([next(iter(checkouts.WORKLOADS.items()))]))
+    assert command("speed", "--against", tmp_path, "--designs", "acgan", "--rounds", 1) == 0
+    assert capsys.readouterr().out.count("7,000.0") == 1
+
+
+def test_a_folder_that_is_no_checkout_is_refused(tmp_path, capsys):
+    """Python would import the installed code there, and time it against itself."""
+    assert "not a checkout" in refusal(capsys, command("speed", "--against", tmp_path, "--designs", "acgan"))

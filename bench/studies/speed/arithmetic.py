@@ -22,7 +22,8 @@ def matmul_peak(
 ) -> float:
     """Measure peak FLOP/s: the faster of a matmul and the equivalent 1×1 convolution, which wins on some CPUs."""
     matrix, seconds = torch.ones(size, size, device=device, dtype=dtype), []
-    image, kernel = matrix.view(1, -1, 8, size).permute(0, 3, 1, 2), matrix.view(size, 1, 1, size).permute(0, 3, 1, 2)
+    # On one thread, torch gives a 1×1 convolution to oneDNN only if the batch has 16 images or more.
+    image, kernel = matrix.view(16, -1, 8, size).permute(0, 3, 1, 2), matrix.view(size, 1, 1, size).permute(0, 3, 1, 2)
     for product in [lambda: matrix @ matrix, lambda: torch.conv2d(image, kernel)] * repeats:
         began = clock()
         product()[0, 0].sum().item()

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from bench.common.hardware import seconds_per_call, tf32
+from bench.common.hardware import device_name, seconds_per_call, tf32
 from bench.common.progress import Progress
 from bench.common.randomness import CPU
 from bench.common.table import ABSENT, Cell, Table
 from bench.config.specs import RunSpec
 from bench.store.folder import experiments_in
-from bench.studies.speed import scoring
+from bench.studies.speed import checkouts, scoring
 from bench.studies.speed.arithmetic import matmul_peak
 from bench.studies.speed.steps import LAZY_R1, at_workload, clock_of, counts_cpu_time, time_lazy_r1, time_steps
 
@@ -45,6 +46,21 @@ def step_table(
         f"The measured matmul peak is {peak / 1e9:,.0f} GFLOP/s."
     )
     return _table(["Design", "ms per step", "Speed-up", "% of matmul peak", "Peak MB"], rows, note)
+
+
+def checkout_table(other: Path, design: str, rounds: int | None, progress: Progress) -> Table:
+    rows: list[list[str]] = []
+    for name, workload in checkouts.WORKLOADS.items():
+        progress(f"Timing steps: {name}", len(rows), len(checkouts.WORKLOADS))
+        theirs, ours = checkouts.time_both(other, design, workload, rounds or workload.rounds)
+        low, median, high = np.percentile(np.divide(theirs, ours), [25, 50, 75])
+        times = [f"{1000 * statistics.median(seconds):,.1f}" for seconds in (theirs, ours)]
+        rows.append([name, *times, f"{median:.2f}×", f"{low:.2f} to {high:.2f}"])
+    note = (
+        f"{design} against its step in {other}; float32, eager, {device_name(CPU)}, torch {torch.__version__}. "
+        "Medians of CPU time on one thread, over rounds that alternate between the two checkouts."
+    )
+    return _table(["Step", "Theirs, ms", "Ours, ms", "Speed-up", "Its quartiles"], rows, note)
 
 
 def lazy_r1_table(designs: Sequence[RunSpec], device: torch.device, rounds: int, progress: Progress) -> Table:
