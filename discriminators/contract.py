@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from discriminators.batch import Batch, Pass
 from discriminators.condition import EVERY_KIND, Condition
 from discriminators.losses import LOSSES, Loss
-from discriminators.spectral import Linear, SpectralLayer, layers_by_shape, normalise
+from discriminators.spectral import Linear, SpectralLayer
 from discriminators.trunk import Trunk
 
 Weight = Annotated[float, Field(ge=0)]
@@ -49,7 +49,7 @@ class Discriminator(nn.Module):
         self.trunk, self.num_classes = trunk, int(num_classes)
         self.condition_kind = Condition(num_classes).kind
         self.loss: Loss = "hinge"
-        self._layer_groups: list[list[SpectralLayer]] = []
+        self._normalised: list[SpectralLayer] = []
         self._open_pass: Pass | None = None
         if psi:
             self.psi = Linear(trunk.width, 1, bias=trunk.head_bias)
@@ -126,10 +126,10 @@ class Discriminator(nn.Module):
     def configure(self, *, loss: Loss, spectral_norm: bool) -> None:
         """Apply the shared training settings, once the design has made all its layers."""
         self.loss = loss
-        for layer in self.modules():
-            if isinstance(layer, SpectralLayer):
-                layer.enabled = spectral_norm
-        self._layer_groups = layers_by_shape(self)
+        layers = [layer for layer in self.modules() if isinstance(layer, SpectralLayer)]
+        for layer in layers:
+            layer.enabled = spectral_norm
+        self._normalised = layers if spectral_norm else []
         self._share_of_run: Tensor
         self.register_buffer("_share_of_run", torch.zeros(()), persistent=False)
 
@@ -176,17 +176,15 @@ class Discriminator(nn.Module):
         if self._open_pass is not None:
             yield self._open_pass
             return
-        for group in self._layer_groups:
-            for layer, weight in zip(group, normalise(group, iterate=iterate and self.training), strict=True):
-                layer.held = weight
+        for layer in self._normalised:
+            layer.held = layer.normalise(iterate=iterate and self.training)
         self._open_pass = Pass(bf16)
         try:
             yield self._open_pass
         finally:
             self._open_pass = None
-            for group in self._layer_groups:
-                for layer in group:
-                    layer.held = None
+            for layer in self._normalised:
+                layer.held = None
 
     # Kept for users' designs that copied an objective from version 0.1, which calls these two methods.
 

@@ -1,10 +1,10 @@
 """Spectrally normalised layers (Miyato et al., ICLR 2018, arXiv 1802.05957): W / σ(W)."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
+from torch.linalg import vector_norm
 from torch.nn import functional as F
 
 
@@ -28,7 +28,17 @@ class SpectralLayer(nn.Module):
         if self.held is not None:
             return self.held
         with nullcontext() if self.weight.is_meta else torch.autocast(self.weight.device.type, enabled=False):
-            return normalise([self], iterate=self.training)[0]
+            return self.normalise(iterate=self.training)
+
+    def normalise(self, *, iterate: bool) -> Tensor:
+        """Return W / σ, by one power iteration. `iterate` stores the updated u."""
+        w = self.weight.movedim(1, -1).flatten(1)  # a view of channels-last memory; column order does not change σ
+        v = w.detach().T.mv(self.u)
+        w_v = w.mv(v / vector_norm(v))  # v ← Wᵀu / ‖Wᵀu‖
+        inverse_sigma = vector_norm(w_v).reciprocal()  # σ = uᵀWv = ‖Wv‖, and both forms have the gradient uvᵀ
+        if iterate:
+            self.u.copy_(w_v.detach() * inverse_sigma.detach())  # u ← Wv / ‖Wv‖
+        return self.weight * inverse_sigma
 
 
 class Linear(SpectralLayer):
@@ -76,7 +86,10 @@ class Conv2d(SpectralLayer):
         if not self.pool:
             return F.conv2d(x, kernel, self.bias, padding=self.size // 2, groups=self.groups)
         if self.size == 1:  # a 1×1 convolution commutes with pooling, so pool first
-            return F.conv2d(F.avg_pool2d(x, 2), kernel, self.bias, groups=self.groups)
+            x = F.avg_pool2d(x, 2)
+            if x.shape[1] == 1:  # on a grey image, conv2d cannot tell that the result should be channels-last
+                return F.linear(x.movedim(1, -1), kernel.flatten(1), self.bias).movedim(-1, 1)
+            return F.conv2d(x, kernel, self.bias, groups=self.groups)
         # Convolution followed by pooling equals one stride-2 convolution with the kernel averaged over a 2×2 box.
         return F.conv2d(x, box_sum(kernel, divisor=4), self.bias, stride=2, padding=self.size // 2, groups=self.groups)
 
@@ -85,27 +98,3 @@ def box_sum(kernel: Tensor, divisor: int = 1) -> Tensor:
     """Convolve a kernel with a 2×2 box filter, so that k×k becomes (k + 1)×(k + 1)."""
     # Padded here, not by the pooling: before torch 2.14, CUDA gets that gradient wrong (pytorch/pytorch#188344).
     return F.avg_pool2d(F.pad(kernel, [1, 1, 1, 1]), 2, stride=1, divisor_override=divisor)
-
-
-def normalise(layers: Sequence[SpectralLayer], *, iterate: bool) -> list[Tensor]:
-    """Return W / σ for layers of the same shape, by one batched power iteration. `iterate` stores the updated u."""
-    # Move the input channels last: column order does not change σ, and the result is in channels-last format.
-    stacked = torch.stack([layer.weight.movedim(1, -1) for layer in layers])
-    w = stacked.flatten(2)
-    with torch.no_grad():
-        u = torch.stack([layer.u for layer in layers]).unsqueeze(1)
-        v = F.normalize(u @ w, dim=2)  # v ← Wᵀu / ‖Wᵀu‖
-        u = F.normalize(v @ w.mT, dim=2)  # u ← Wv / ‖Wv‖
-        if iterate:
-            for layer, row in zip(layers, u[:, 0], strict=True):
-                layer.u.copy_(row)
-    sigma = ((u @ w) * v).sum(2, keepdim=True)  # σ = uᵀWv, with its gradient
-    return [weight.movedim(-1, 1) for weight in (w / sigma).view_as(stacked).unbind()]
-
-
-def layers_by_shape(module: nn.Module) -> list[list[SpectralLayer]]:
-    groups: dict[tuple[int, ...], list[SpectralLayer]] = {}
-    for layer in module.modules():
-        if isinstance(layer, SpectralLayer) and layer.enabled:
-            groups.setdefault(tuple(layer.weight.shape), []).append(layer)
-    return list(groups.values())

@@ -51,9 +51,6 @@ def _capture(trainer: Trainer, example: Draw) -> Step:
             trainer.step(static_draw)
         _require_replayable(trainer, static_draw)
     torch.cuda.current_stream().wait_stream(side)
-    for optimiser in trainer.optimisers.values():
-        for group in optimiser.adam.param_groups:
-            group["capturable"] = True  # set only now, because Adam warns about it outside a capture
     graph = torch.cuda.CUDAGraph()
     try:
         with torch.cuda.graph(graph):

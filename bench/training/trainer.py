@@ -49,6 +49,9 @@ class Trainer:
             "discriminator": Optimiser(self.discriminator, "discriminator", train, device, scales, lazy_ratio),
         }
         self.average = copy.deepcopy(self.generator).requires_grad_(False) if train.ema else None
+        self._averaged = (
+            list(zip(self.average.parameters(), self.generator.parameters(), strict=True)) if self.average else []
+        )
         self._average_rate = torch.ones((), device=device, dtype=dtype)  # a CUDA graph would freeze a Python number
         self.bf16 = train.precision == "bf16"
         self._trainable = [parameter for parameter in self.discriminator.parameters() if parameter.requires_grad]
@@ -79,9 +82,8 @@ class Trainer:
             if self.regularisers.lazy and number % self.train.penalty_every == 0:
                 updates.append(self._update_on_lazy_penalties(parts))
 
-        if self.average is not None:
-            for average, weight in zip(self.average.parameters(), self.generator.parameters(), strict=True):
-                average.lerp_(weight.detach(), self._average_rate)
+        for average, weight in self._averaged:
+            average.lerp_(weight.detach(), self._average_rate)
         real, fake = map(torch.cat, zip(*seen, strict=True))
         return mean_of_each(updates) | logit_diagnostics(real, fake, self.train.loss)
 

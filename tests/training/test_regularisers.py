@@ -157,7 +157,7 @@ def test_a_lazy_penalty_takes_a_step_of_its_own_with_adam_adjusted():
     step = stepper(trainer, data)
     values = [step() for _ in range(4)]
     assert ["discriminator.r1" in each for each in values] == [True, False, True, False] and len(norms) == 8 + 2
-    assert (optimiser.lr, *optimiser.adam.defaults["betas"]) == pytest.approx((0.002 * 0.8, 0.5**0.8, 0.9**0.8))
+    assert (optimiser.lr, *optimiser.betas) == pytest.approx((0.002 * 0.8, 0.5**0.8, 0.9**0.8))
 
 
 def test_a_lazy_penalty_counts_as_many_times_as_it_is_lazy():

@@ -149,16 +149,20 @@ def test_a_step_never_needs_the_host(name):
     """The meta device has no values, so .item(), data-dependent shapes and stray CPU tensors all raise."""
     trainer, batches = set_up(tiny_spec(name, d_steps=1, **EVERY_OPTION), torch.device("meta"))
     stepper(trainer, batches)()
-    assert all(state["step"] == 1 for each in trainer.optimisers.values() for state in each.adam.state.values())
+    assert {int(count) for name, count in trainer.state().items() if name.endswith(".step")} == {1}
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[] if n == "projection" else [pytest.mark.slow]) for n in discriminators.names()]
+    "design",
+    [
+        pytest.param(design, marks=[] if design == "projection" else [pytest.mark.slow])
+        for design in [*discriminators.names(), {"name": "input_concat", "separate_norm": True}]
+    ],
 )
-def test_both_losses_trace_with_no_graph_break(name):
+def test_both_losses_trace_with_no_graph_break(design):
     torch.compiler.reset()
     graphs = []
-    trainer, batches = set_up(tiny_spec(name, compile=True, **EVERY_OPTION), CPU)
+    trainer, batches = set_up(tiny_spec(design, compile=True, **EVERY_OPTION), CPU)
     step = stepper(trainer, batches, lambda graph, _: graphs.append(graph) or graph)
     step()
     assert all(value.isfinite() for value in step().values()) and len(graphs) == 2
