@@ -1,0 +1,67 @@
+# Does projection beat the paper's other three designs in their strongest forms, with 10 classes and with 100?
+# This plan was committed before the search was run. classes_search has the scenarios, the pilots and the cost.
+#
+# THE TUNED VALUES ARE STILL MISSING. When the search has ended,
+#   python -m bench.best results/classes_search --out winners.yaml
+# writes them. Copy that file's `designs` and `tuning` here, and each scenario's `designs.*` and `tuning.*` keys into the
+# same scenario here. Change nothing else. Offline, give the datasets' folders as for the search. It needs timm.
+#
+# The test. Five fresh seeds, all run, with one look at the last step. The primary metric is intra-FID in the evaluation
+# classifier's features. In each scenario every design is tested against projection, with the moderated t-test and Holm's
+# correction. It is better, worse, equivalent within a margin of 25%, or undecided. No seed is added or dropped: a run
+# with a health warning counts, and one that diverges is reported.
+#
+# The claims. A claim about a dataset must hold on both backbones, in both feature spaces, and at the last two of the four
+# evaluations; ResNet-18 scores only the last. Otherwise we say what it depends on. FID, class accuracy and recall are
+# reported beside intra-FID, and decide nothing. Whatever comes out is published.
+#
+# Are there enough images for 100 classes? The reference is all 500 training images of a class. These are intra-FIDs:
+#
+#                                       Classifier, 128 features     ResNet-18, 512 features
+#   Images of a class                   100        250               100        250
+#   Held-out real images                5.3                          62
+#   The sngan pilot of 6,000 steps      21.8       19.5              120        102
+#   Real images of random classes       33.3       29.3              140        112
+#
+# In the classifier's features, real images score a quarter of the pilot. Few samples raise every design's score and pull
+# ratios towards 1, so the study takes 250 a class; the Real data row has only the 100 that are held out.
+# In ResNet-18's features, even ignoring the label is within the margin of the pilot. So with 100 classes, that space can
+# confirm the direction of a difference, but "equivalent" there is no evidence, and we will not claim it.
+dataset: {name: cifar10, resolution: 16}
+designs: [input_concat, hidden_concat, acgan, projection]
+baseline: projection
+seeds: [0, 1, 2, 3, 4]
+adaptive: {max_seeds: 5, margin: 0.25}  # it adds no seeds, and only sets the margin
+primary_metric: intra_fid
+test: moderated
+model: {z_dim: 64}
+train:
+  steps: 10000
+  d_steps: 1
+  batch_size: 32
+  generator_batch_size: 32
+  loss: hinge
+  betas: [0, 0.9]
+  decay_start: 0.5
+  ema: 0.995
+scenarios:
+  cifar10-dcgan:
+    model: {backbone: dcgan, generator_width: 16, discriminator_parameters: 1e5}
+  cifar10-sngan:
+    model: {backbone: sngan, generator_width: 32, discriminator_parameters: 5e4}
+  cifar100-dcgan:
+    dataset.name: cifar100
+    model: {backbone: dcgan, generator_width: 16, discriminator_parameters: 1.9e5}
+    eval.samples: 25000
+  cifar100-sngan:
+    dataset.name: cifar100
+    model: {backbone: sngan, generator_width: 32, discriminator_parameters: 5.2e4}
+    eval.samples: 25000
+eval:
+  every: 2500
+  samples: 10000
+  features: judge
+  also_features: [{name: "timm:resnet18.a1_in1k", size: 64}]
+  judge: {width: 16, steps: 3000, flips: true}
+  metrics: [fid, intra_fid, class_accuracy, recall]
+threads: 1  # so that the results do not depend on the number of cores
