@@ -20,7 +20,7 @@ from bench.store.folder import ResultsFolder
 from bench.store.notes import read_failure
 from bench.store.run_folder import RunFolder, RunRecord
 
-# Adam imports torch._dynamo, which would cost every worker seconds.
+# Parts of torch import torch._dynamo on first use, which would cost every worker seconds.
 PRELOAD = ["bench.pipeline.worker.one_run", "bench.launch.local", "torch._dynamo"]
 PACE_SECONDS = 120  # how long the runs train before their pace is judged
 LONG_GPU_SECONDS = 24 * 3600

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.comparison import Comparison, all_metrics
 from bench.analysis.differences import between_trials
-from bench.analysis.looks import SHARE_MARGIN
+from bench.analysis.looks import SHARE_MARGIN, is_open
 from bench.analysis.row_tests import RowTest
 from bench.analysis.rows import LOST, by_design, leaders
 from bench.analysis.significance import across_scenarios, awaited, best_group, pairs_to_test, rank_reversals, tests_on
@@ -158,7 +158,10 @@ def _rounds(comparison: Comparison) -> Iterator[str]:
         yield f"The next look waits for {_runs(waiting)}; bench.run goes on from there."
     if waiting or any(run.status not in ("finished", "diverged", "pruned") for run in runs):
         return
-    if looks := comparison.looks:
+    looks, tests = comparison.looks, tests_on(planned, planned.primary) if planned.primary else []
+    if looks and (unsettled := [test.row.title for test in tests if is_open(test, looks)]):
+        yield f"The baseline has no more seeds for {listing(unsettled)}; to add seeds to both, list it in designs too."
+    elif looks:
         most, taken = len(comparison.rows) * len(looks.seeds), sum(run.seed in looks.seeds for run in runs)
         yield (
             f"Seeds were added in rounds: {counted(taken, 'run')}, which saves {most - taken:,} of the "

@@ -121,3 +121,14 @@ def test_a_design_joins_a_copy_of_the_committed_study_on_fashion_mnist():
     after = bench.compare(folder).set_index("design")["verdict"]
     assert after.to_dict() == before.to_dict() | {"Cosine": "worse"}
     assert trained(folder) == [f"Cosine/seed-{seed}" for seed in range(3)]
+
+
+def test_an_unsettled_newcomer_does_not_train_the_baseline_and_the_report_says_so(study):
+    folder = as_committed(study, "published")
+    assert run(folder / "experiment.yaml", "designs=[p2gan]") == 0
+    edit(folder, "runs/p2gan/seed-0/scores.jsonl", lambda row: row.update(intra_fid=1e6))
+    assert run(folder / "experiment.yaml", "designs=[p2gan]") == 0
+    assert trained(folder) == ["p2gan/seed-0", "p2gan/seed-1"]
+    assert "The baseline has no more seeds for P2GAN" in (folder / "report/table.md").read_text()
+    assert run(folder / "experiment.yaml", "designs=[projection, p2gan]") == 0
+    assert trained(folder)[2:] == ["p2gan/seed-2", "projection/seed-2"]
