@@ -80,7 +80,7 @@ def commit(plan: Plan, inputs: TaskInputs) -> None:
     also = [space.evaluation for space in inputs.also]
     if earlier and earlier.evaluation == inputs.evaluation:  # what was measured stays in the report
         also = earlier.also + also
-        kinds = {name: earlier.kinds[name] for name in earlier.metrics} | inputs.metrics
+        kinds = {name: earlier.kinds[name] for name in earlier.metrics} | dict(inputs.metrics)
         if primary_of(kinds, settings.primary_metric) == primary_of(inputs.metrics, settings.primary_metric):
             metrics += [name for name in earlier.metrics if name not in metrics]
     _write_experiment(folder, experiment, plan.trains)
