@@ -141,7 +141,7 @@ def test_adas_probability_follows_the_real_scores_signs_every_fourth_batch():
 
 
 def test_each_of_adas_augmentations_fires_with_its_probability():
-    ada, images = regulariser("ada", 0.6), torch.randn(4000, 1, 8, 8)
+    ada, images = regulariser("ada", 0.6, flips=True), torch.randn(4000, 1, 8, 8)
     uniform = torch.rand(4000, ada.draws)
     assert ada.augment(images, uniform).equal(images)
     ada.probability.fill_(0.2)
