@@ -132,3 +132,10 @@ def test_an_unsettled_newcomer_does_not_train_the_baseline_and_the_report_says_s
     assert "The baseline has no more seeds for P2GAN" in (folder / "report/table.md").read_text()
     assert run(folder / "experiment.yaml", "designs=[projection, p2gan]") == 0
     assert trained(folder)[2:] == ["p2gan/seed-2", "projection/seed-2"]
+
+
+def test_every_scenario_of_a_published_study_lends_its_scores():
+    assert run(tiny_experiment(seeds=[0], designs=["projection"], scenarios={"a": {}, "b": {"train.lr": 0.01}})) == 0
+    assert run("tiny.yaml", "--reuse", as_committed("results/tiny", "published"), "--out", "mine") == 0
+    assert not list(Path("mine").glob("*/runs/*/*/run.log"))
+    assert bench.load_results("mine")["fid"].tolist() == bench.load_results("published")["fid"].tolist()

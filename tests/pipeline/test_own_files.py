@@ -145,3 +145,17 @@ def test_a_report_without_figures_leaves_the_earlier_ones():
     replace(plain, pictures=[picture]).write(Path("out"))
     assert report("toys", "--out", "out") == 0
     assert Path("out/figures/curves.pdf").read_bytes() == b"pdf"
+
+
+def test_a_lost_checkpoint_revives_no_pruned_trial():
+    """The winner's stored score is one that training again would not give, as on a GPU."""
+    search = {"trials": 2, "prune": True, "train.lr": {"log": [1e-3, 1e-2]}}
+    assert run(tiny_experiment(**ONE_RUN, search=search, train={"steps": 8}), "stop_at=2") == 0
+    folder = ResultsFolder(Path("results/tiny"))
+    [winner] = folder.manifest().pruned
+    trial = folder.run(winner, 0)
+    trial.add_scores(2, trial.scores()[0]["protocol"], {"intra_fid": 0.0})
+    trial.checkpoint_file(2).unlink()
+    assert run("tiny.yaml") == 0
+    status = bench.load_results(folder.path).set_index("variant")["status"]
+    assert status[winner] == "finished" and status.drop(winner).tolist() == ["pruned"]

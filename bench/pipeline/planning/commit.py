@@ -166,9 +166,12 @@ def _take_over(source: RunFolder, run: RunFolder, spec: RunSpec, inputs: TaskInp
     """Copy a run. A folder without a protocol adopts the run's, since a classifier that is trained again may differ."""
     theirs, ours, record = ResultsFolder.holding(source), ResultsFolder.holding(run), source.record()
     assert record is not None
-    if not ours.has_classifier():
-        if file := theirs.classifier_that_scored(classifier):
-            write_file(ours.classifier_file(classifier), file.read_bytes())
+    file = theirs.classifier_that_scored(classifier)
+    weights = file and file.read_bytes()
+    held = [part.classifier_file(classifier) for part in (ours.top, *ours.top.parts())]
+    if not ours.evaluations() and all(each.read_bytes() == weights for each in held if each.exists()):
+        if weights:
+            write_file(ours.classifier_file(classifier), weights)
         for key in (space.evaluation for space in inputs.spaces()):
             if evaluation := theirs.evaluation(key):
                 ours.write_evaluation(key, evaluation["protocol"], evaluation["real"])
