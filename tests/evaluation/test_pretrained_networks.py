@@ -152,6 +152,7 @@ def timm_folder(architecture, model_args=None, **preprocessing):
 @pytest.mark.parametrize(
     ("architecture", "model_args"), [("test_resnet", {"act_layer": "silu"}), ("test_vit", {"img_size": 48, "depth": 2})]
 )
+@pytest.mark.slow
 def test_a_timm_folder_is_run_as_its_configuration_says_even_once_it_is_gone(architecture, model_args, given):
     stated = {"mean": STAINED[0], "std": STAINED[1], "input_size": [3, 48, 48], "interpolation": "nearest"}
     network = timm_folder(architecture, model_args, **stated)
@@ -169,6 +170,7 @@ def test_a_timm_folder_is_run_as_its_configuration_says_even_once_it_is_gone(arc
         (lambda tensors: tensors | {"layer5.weight": torch.ones(1)}, "no place for its layer5.weight"),
     ],
 )
+@pytest.mark.slow
 def test_timm_weights_load_strictly(change, message):
     timm_folder("test_resnet")
     save_file(change(load_file("model/model.safetensors")), "changed.safetensors")
@@ -176,6 +178,7 @@ def test_timm_weights_load_strictly(change, message):
         found("timm:test_resnet", "changed.safetensors")
 
 
+@pytest.mark.slow
 def test_a_timm_folder_of_another_architecture_is_refused():
     timm_folder("test_resnet")
     with pytest.raises(BadInput, match="is for timm:test_resnet"):
