@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,6 +46,11 @@ def atomic_open(path: Path) -> Iterator[IO[bytes]]:
 def write_file(path: Path, content: bytes | str) -> None:
     with atomic_open(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def copy_file(source: Path, target: Path) -> None:
+    with source.open("rb") as original, atomic_open(target) as copy:
+        shutil.copyfileobj(original, copy)
 
 
 def write_json(path: Path, value: Any) -> None:

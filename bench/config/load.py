@@ -103,13 +103,13 @@ def load_experiment(
     """
     if isinstance(name, Mapping):
         name, path, written = "experiment", Path("experiment"), json.loads(json.dumps(name, default=_plain))
+        is_in_folder = False
     else:
         path = _find(Path(name))
-        if is_saved_experiment(path):
-            written = read_saved(ResultsFolder(path.parent), ResultsFolder(out) if out else None)
-        else:
-            written = yaml_files.read_mapping(path)
-    if is_saved := is_saved_experiment(path):
+        joined = ResultsFolder(out) if out else None
+        is_in_folder = is_saved_experiment(path)
+        written = read_saved(ResultsFolder(path.parent), joined) if is_in_folder else yaml_files.read_mapping(path)
+    if is_in_folder:
         written.setdefault("test", "paired")  # releases that saved no test had only this one
     try:
         raw = copy.deepcopy(expand(written, path.parent))
@@ -117,8 +117,8 @@ def load_experiment(
             apply_override(raw, override)
         settings = _validated(raw, written)
         folder, suffix = default_folder(path), _suffix(settings, written)
-        folder, is_saved = folder.with_name(folder.name + suffix), is_saved and not suffix
-        defaults = _kept_defaults([out or folder, *[path.parent] * is_saved_experiment(path), *reuse])
+        folder, is_saved = folder.with_name(folder.name + suffix), is_in_folder and not suffix
+        defaults = _kept_defaults([out or folder, *[path.parent] * is_in_folder, *reuse])
         settings = _validated(with_defaults(raw, defaults), written)
         scenarios = [replace(scenario, is_saved=is_saved) for scenario in _scenarios(settings, raw, folder, defaults)]
         specs = [spec for scenario in scenarios for spec in scenario.specs] or run_specs(settings)
@@ -126,7 +126,9 @@ def load_experiment(
     except BadInput as error:
         hint = f". {STAND_IN_HINT}" if NOT_STORED in str(written) else ""
         raise BadInput(f"{name}: {error}{hint}") from None
-    return LoadedExperiment(settings, specs, folder, raw, scenarios, None, is_saved, own_metrics, defaults)
+    return LoadedExperiment(
+        settings, specs, folder, raw, scenarios, is_saved=is_saved, own_metrics=own_metrics, defaults=defaults
+    )
 
 
 def _kept_defaults(folders: Sequence[Path]) -> Raw:
@@ -179,7 +181,9 @@ def _scenarios(settings: Experiment, raw: Raw, folder: Path, defaults: Raw) -> l
         except BadInput as error:
             raise BadInput(f"scenarios.{scenario.name}: {error}") from None
         place = folder / scenario.folder_name
-        loaded.append(LoadedExperiment(own_settings, specs, place, own, [], scenario, False, metrics, defaults))
+        loaded.append(
+            LoadedExperiment(own_settings, specs, place, own, scenario=scenario, own_metrics=metrics, defaults=defaults)
+        )
         if sum(len(each.specs) // len(each.settings.seeds) * each.settings.most_seeds for each in loaded) > MAX_RUNS:
             raise BadInput(f"scenarios: together they make more runs than the limit of {MAX_RUNS:,}")
     return loaded

@@ -1,6 +1,5 @@
 """Feature networks' files go into the cache, which is all that a job can read besides the results folder."""
 
-import shutil
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from pathlib import Path
 import torch
 
 from bench.common.errors import BadInput
-from bench.common.files import atomic_open, cache_root, digest, file_sha256
+from bench.common.files import cache_root, copy_file, digest, file_sha256
 from bench.metrics.catalog import INCEPTION_SHA256
 
 TENSORS, CONFIGURATION = "model.safetensors", "config.json"  # the files of a model's folder
@@ -30,7 +29,7 @@ def copied(given: Path) -> Path:
     folder = _place(digest(list(hashes.values())))
     for file, sha256 in hashes.items():
         if not (copy := folder / file.name).exists() or file_sha256(copy) != sha256:
-            _copy(file, copy)
+            copy_file(file, copy)
     return folder if given.is_dir() else folder / given.name
 
 
@@ -53,7 +52,7 @@ def _from_hub(repository: str) -> Path:
     folder = _place(repository)
     for name in (name for name in (CONFIGURATION, TENSORS) if not (folder / name).exists()):
         if isinstance(at_hand := try_to_load_from_cache(repository, name), str):
-            _copy(Path(at_hand), folder / name)
+            copy_file(Path(at_hand), folder / name)
             continue
         with _downloading(repository, "fetch it elsewhere and set eval.weights to its folder"):
             hf_hub_download(repository, name, local_dir=folder)  # unlike snapshot_download, it has a timeout
@@ -65,7 +64,7 @@ def _inception() -> Path:
 
     path, at_hand = _place(INCEPTION), Path(torch.hub.get_dir(), "checkpoints", Path(URL_INCEPTION_V3).name)
     if not path.exists() and at_hand.exists():
-        _copy(at_hand, path)
+        copy_file(at_hand, path)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with _downloading("the Inception weights", f"fetch {URL_INCEPTION_V3} elsewhere and set eval.weights to it"):
@@ -78,11 +77,6 @@ def root_cause(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
     return f"{type(error).__name__}: {' '.join(str(error).split()):.300}"
-
-
-def _copy(source: Path, target: Path) -> None:
-    with source.open("rb") as original, atomic_open(target) as copy:
-        shutil.copyfileobj(original, copy)
 
 
 @contextmanager

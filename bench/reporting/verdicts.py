@@ -158,7 +158,8 @@ def _rounds(comparison: Comparison) -> Iterator[str]:
         yield f"The next look waits for {_runs(waiting)}; bench.run goes on from there."
     if waiting or any(run.status not in ("finished", "diverged", "pruned") for run in runs):
         return
-    looks, tests = comparison.looks, tests_on(planned, planned.primary) if planned.primary else []
+    looks = comparison.looks
+    tests = tests_on(planned, planned.primary) if looks and planned.primary else []
     if looks and (unsettled := [test.row.title for test in tests if is_open(test, looks)]):
         yield f"The baseline has no more seeds for {listing(unsettled)}; to add seeds to both, list it in designs too."
     elif looks:

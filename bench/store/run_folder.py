@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, TypeAdapter
 
 from bench.common.errors import BadInput, Damaged
-from bench.common.files import atomic_open, read_json, write_file, write_json
+from bench.common.files import copy_file, read_json, write_file, write_json
 from bench.common.settings_text import flatten
 from bench.metrics.catalog import SCALAR_METRICS
 from bench.store.checksums import verified, with_checksum
@@ -152,8 +152,7 @@ class RunFolder:
         """Copy the run's results, without its record and the launcher's files. `left_out` holds glob patterns."""
         for file in (file for pattern in RESULT_FILES for file in self.path.glob(pattern)):
             if not any(map(file.match, left_out)):
-                with file.open("rb") as source, atomic_open(other.path / file.relative_to(self.path)) as copy:
-                    shutil.copyfileobj(source, copy)
+                copy_file(file, other.path / file.relative_to(self.path))
 
     def drop_checkpoints(self, keep: int = 0) -> None:
         """Delete all but the last `keep` checkpoints."""

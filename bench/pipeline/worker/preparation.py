@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from bench.common.errors import BadInput
-from bench.common.files import cache_root, digest, file_sha256, write_file
+from bench.common.files import cache_root, copy_file, digest, file_sha256, write_file
 from bench.common.hardware import check_precision, choose_device, set_up_process
 from bench.common.progress import Progress
 from bench.data.dataset import Dataset
@@ -43,7 +43,7 @@ def preparation_task(payload: str, resources: Resources, monitor: Monitor) -> No
     for inputs in (space for each in given.folders for space in each.spaces()):
         top, own = inputs.folder.top, _classifier_file(inputs)
         if not own.exists() and (found := inputs.folder.classifier_that_scored(_classifier_key(inputs))):
-            write_file(own, found.read_bytes())
+            copy_file(found, own)
         for other in [*top.parts(), top]:  # users put a classifier from elsewhere in the top folder
             _borrow(inputs, inputs.model_copy(update={"results": other.path}))
         if not is_prepared(inputs):
@@ -55,10 +55,10 @@ def _borrow(inputs: TaskInputs, other: TaskInputs) -> None:
     """Copy another scenario's preparation for the same settings. On a GPU, a retrained classifier would differ."""
     judge, theirs = _classifier_file(inputs), _classifier_file(other)
     if theirs.exists() and not judge.exists():
-        write_file(judge, theirs.read_bytes())
+        copy_file(theirs, judge)
     evaluation = inputs.folder.evaluation_file(inputs.evaluation)
     if not evaluation.exists() and is_prepared(other) and file_sha256(judge) == file_sha256(theirs):
-        write_file(evaluation, other.folder.evaluation_file(other.evaluation).read_bytes())
+        copy_file(other.folder.evaluation_file(other.evaluation), evaluation)
 
 
 def _prepare(inputs: TaskInputs, device: torch.device, progress: Progress) -> None:
