@@ -14,10 +14,25 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings, such as train.precision=bf16")
     args = parser.parse_args(argv)
 
-    from bench.config.load import load_experiment
-    from bench.pipeline.command import check
+    from bench.backbones.networks import likely_shape
+    from bench.common.hardware import choose_device, set_up_process
+    from bench.config.load import load_runs
+    from bench.device_check.cost import DataSize
+    from bench.device_check.report import check_experiment
+    from bench.pipeline.local import slots
+    from bench.pipeline.resolve import with_datasets, with_recipes
 
-    return 0 if check(load_experiment(args.experiment, args.overrides)) else 1
+    runs = with_recipes(load_runs(args.experiment, args.overrides))
+    settings, scenarios = runs[0].scenario.settings, []
+    device = choose_device(settings.device)
+    workers = slots(settings, device, len(runs), jobs=None)
+    set_up_process(device, workers[0].threads)  # as many threads as a run would have
+    for own, dataset in with_datasets(runs, download=False):
+        assumed = DataSize(likely_shape(own[0].scenario.settings.dataset), 50_000, 10_000)
+        if dataset is None:
+            print(f"The data is not here, so it is taken to be 60,000 images of {assumed.shape.described()}.")
+        scenarios.append((own, DataSize.of(dataset) if dataset else assumed))
+    return 0 if check_experiment(scenarios, device, len(workers)) else 1
 
 
 if __name__ == "__main__":

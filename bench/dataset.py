@@ -24,8 +24,8 @@ def main(argv: list[str] | None = None) -> int:
     from bench.data.typed_keys import dataset_block, typed_settings
 
     settings = typed_settings(args.path, args.overrides, "dataset")
-    with terminal_progress() as progress:
-        dataset, account = obtain_dataset(settings, progress)
+    with terminal_progress():
+        dataset, account = obtain_dataset(settings)
     sheet = sheet_path(dataset, settings.path, args.out)
     save_contact_sheet(sheet, dataset)
     text = summary(dataset_title(settings), dataset, account, classes_shown=dataset.num_classes)

@@ -31,8 +31,8 @@ def main(argv: list[str] | None = None) -> int:
     from bench.studies.oracle.study import run_study
 
     designs = named_designs(args.designs)
-    with terminal_progress() as progress:
-        write_oracle(args.out, run_study(designs, range(args.seeds), args.steps, progress))
+    with terminal_progress():
+        write_oracle(args.out, run_study(designs, range(args.seeds), args.steps))
     oracle_report(args.out).publish(ResultsFolder(args.out).report_folder)
     return 0
 

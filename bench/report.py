@@ -78,8 +78,8 @@ def main(argv: list[str] | None = None) -> int:
         out = args.out or experiments[0].path.resolve().parent / "report"
         folders = [part for folder in experiments for part in folder.parts()]
         choices = replace(choices, pool=named and is_one_experiment(folders, choices))
-        with terminal_progress() as progress:
-            report = make_report(folders, replace(choices, figures=named and choices.figures), progress)
+        with terminal_progress():
+            report = make_report(folders, replace(choices, figures=named and choices.figures))
         if named:
             report.publish(out)
         else:

@@ -33,19 +33,17 @@ def main(argv: list[str] | None = None) -> int:
     if args.jobs is not None and (args.jobs < 1 or args.slurm):
         raise BadInput("--jobs: should be 1 or more, and is for local runs; on SLURM, set slurm.throttle")
 
-    from bench.config.load import load_experiment
-    from bench.pipeline.command import describe, run
-    from bench.pipeline.planning.plan import Requests
+    from bench.config.load import load_runs
+    from bench.pipeline.command import run_locally, run_on_slurm
+    from bench.pipeline.dry_run import describe
+    from bench.pipeline.plan import Request
 
-    experiment = load_experiment(args.experiment, args.overrides, args.out, args.reuse)
-    results = args.out or experiment.default_folder
-    asked = Requests(args.redo, args.accept, [path.absolute() for path in args.reuse])
+    runs = load_runs(args.experiment, args.overrides, args.out, args.reuse)
+    request = Request(args.redo, args.accept, [path.absolute() for path in args.reuse], figures=not args.no_figures)
     if args.dry_run:
-        print(describe(experiment, results, asked, slurm=args.slurm))
+        print(describe(runs, request, slurm=args.slurm))
         return 0
-    failed = run(
-        experiment, results, asked, jobs=args.jobs, slurm=args.slurm, wait=args.wait, figures=not args.no_figures
-    )
+    failed = run_on_slurm(runs, request, args.wait) if args.slurm else run_locally(runs, request, args.jobs)
     return 1 if failed else 0
 
 

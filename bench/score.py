@@ -17,13 +17,13 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_intermixed_args(argv)
 
     from bench.common.progress import terminal_progress
-    from bench.config.load import load_experiment
+    from bench.config.load import load_runs
     from bench.pipeline.score_images import score_images
 
     image_keys = [override for override in args.overrides if override.startswith("images.")]
-    experiment = load_experiment(args.experiment, [each for each in args.overrides if each not in image_keys])
-    with terminal_progress() as progress:
-        scores = score_images(experiment, args.images, progress, image_keys)
+    runs = load_runs(args.experiment, [each for each in args.overrides if each not in image_keys])
+    with terminal_progress():
+        scores = score_images(runs, args.images, image_keys)
     lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in scores.items())
     print("{\n" + ",\n".join(lines) + "\n}")
     errors = [error for each in (scores, *scores.get("also", [])) for error in each.get("errors", [])]

@@ -61,8 +61,8 @@ def main(argv: list[str] | None = None) -> int:
 
     if args.against:
         for design in args.designs:
-            with terminal_progress() as progress:
-                table = tables.checkout_table(args.against, design, args.rounds, progress)
+            with terminal_progress():
+                table = tables.checkout_table(args.against, design, args.rounds)
             print_table(table)
         return 0
 
@@ -70,7 +70,7 @@ def main(argv: list[str] | None = None) -> int:
     hardware.check_precision(args.precision, device)
     hardware.set_up_process(device, threads)
     settings = {"precision": args.precision, "compile": args.compile}
-    designs = [changed(spec, train=settings) for spec in named_designs(args.designs)]
+    designs = [changed(run, train=settings) for run in named_designs(args.designs)]
     few = designs if args.designs else designs[:4]
     cuda, agreed = device.type == "cuda", True
     print(f"{hardware.device_name(device)}, {threads} threads, torch {torch.__version__}")
@@ -78,27 +78,27 @@ def main(argv: list[str] | None = None) -> int:
         if part == "check":
             # Inductor takes minutes per design on a CPU, and tracing alone finds the faults in our own code.
             backend = "inductor" if cuda or args.compile else "aot_eager"
-            specs = [changed(at_workload(spec, "narrow"), train={"compile": True}) for spec in few]
-            for spec in specs:
+            runs = [changed(at_workload(run, "narrow"), train={"compile": True}) for run in few]
+            for run in runs:
                 try:
-                    checked_step(spec, CIFAR, device, backend)
+                    checked_step(run, CIFAR, device, backend)
                 except CheckFailed:
                     agreed = False
                 except CaptureFailed as failure:  # CUDA is unusable after it
                     print(f"A CUDA graph could not be captured ({failure})")
                     return 1
             continue
-        with terminal_progress() as progress:
+        with terminal_progress():
             if part in ("scoring", "imagenet"):
                 sizes = scoring.SIZES if part == "scoring" else scoring.IMAGENET
-                table = tables.scoring_table(sizes, threads, progress)
+                table = tables.scoring_table(sizes, threads)
             elif part == "start":
-                table = tables.start_up_table(progress)
+                table = tables.start_up_table()
             elif part == "r1":
-                table = tables.lazy_r1_table(few, device, args.rounds or ROUNDS[part], progress)
+                table = tables.lazy_r1_table(few, device, args.rounds or ROUNDS[part])
             else:
                 timed = few if part == "biggan" else designs
-                table = tables.step_table(part, timed, device, args.rounds or ROUNDS[part], progress)
+                table = tables.step_table(part, timed, device, args.rounds or ROUNDS[part])
         print_table(table)
     return 0 if agreed else 1
 

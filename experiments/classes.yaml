@@ -33,7 +33,6 @@ baseline: projection
 seeds: [0, 1, 2, 3, 4]
 adaptive: {max_seeds: 5, margin: 0.25}  # it adds no seeds, and only sets the margin
 primary_metric: intra_fid
-test: moderated
 model: {z_dim: 64}
 train:
   steps: 10000

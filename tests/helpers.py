@@ -16,12 +16,14 @@ import pytest
 import yaml
 from PIL import Image
 
+from bench.analysis.differences import DATA
 from bench.backbones.networks import with_recipe
 from bench.common.errors import exit_status
 from bench.config.dataset_settings import DatasetSettings
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
 from bench.data.prepare import load_dataset
 from bench.metrics.catalog import BUILT_IN
+from bench.pipeline.stale_runs import changes
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY = {
@@ -60,12 +62,13 @@ def every_metric(condition):
     return {"metrics": names, "samples": 100}
 
 
-def completed_specs(loaded):
-    return [with_recipe(spec, loaded.settings.dataset.resolution) for spec in loaded.specs]
+def specs_of(experiment, *overrides, out=None):
+    return [with_recipe(run, run.scenario.settings.dataset.resolution) for run in load_runs(experiment, overrides, out)]
 
 
-def specs_of(experiment, *overrides):
-    return completed_specs(load_experiment(experiment, overrides))
+def unlike(record, run):
+    """How a stored run differs from a wanted one, apart from its data."""
+    return {key: values for key, values in changes(record, run).items() if key != DATA}
 
 
 def tiny_spec(design="projection", **train):

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 from helpers import command
 
-from bench.config.load import Scenario
 from bench.data.images import save_grid
 from bench.metrics.catalog import INCEPTION_SHA256
-from bench.pipeline.planning.stored_runs import differences
-from bench.store.folder import Manifest, ResultsFolder
+from bench.pipeline.stale_runs import changes
+from bench.store.folder import Manifest, ResultsFolder, scenario_folder_name
 from bench.store.run_folder import RunRecord
 
 MARKUP = ["<script>x()</script>", "=1+1", r"\input{x} $a^b$ 5% & #1", "*a* _b_ | `c` ~~d~~", "[red]x[/red]", "λ-é 猫"]
@@ -91,29 +90,32 @@ def scenario_results(path, intra_fid, key="label_noise", values=(0, 0.2, 0.4), p
     """`intra_fid` gives each scenario's values as `results` takes them. The scenarios differ in one train key."""
     folders = []
     for (name, scores), value in zip(intra_fid.items(), values, strict=False):
-        scenario = Scenario(name, {f"train.{key}": value})
-        folder = results(Path(path, scenario.folder_name), scores, protocol=(protocols or {}).get(name))
-        edit(folder, "manifest.json", lambda row, scenario=scenario: row.update(scenario=asdict(scenario)))
+        scenario = {"name": name, "overrides": {f"train.{key}": value}}
+        folder = results(Path(path, scenario_folder_name(name)), scores, protocol=(protocols or {}).get(name))
+        edit(folder, "manifest.json", lambda row, scenario=scenario: row.update(scenario=scenario))
         edit(folder, "runs/*/*/run.json", lambda row, value=value: row["settings"]["train"].update({key: value}))
-        folders.append(scenario.folder_name)
+        folders.append(scenario_folder_name(name))
     ResultsFolder(Path(path)).list_scenarios(folders)
     return Path(path)
 
 
-def pretend_to_train(work, *_):
-    """Stands in for `run_plan`: each planned run ends at once, with metrics that follow from its name and settings."""
-    for plan, inputs in work.parts:
-        protocol = PROTOCOL | {"id": inputs.evaluation[:8]}
-        inputs.folder.write_evaluation(inputs.evaluation, protocol, {"split": "test", "count": 600})
-        for spec in plan.to_do:
-            run = inputs.folder.run(spec.variant, spec.seed)
-            record = run.record()
-            assert differences(record, spec, inputs.data.name) == []
-            run.write_record(replace(record, status="finished", step=record.steps))
-            run.write_sources("design", spec.plugin.sources if spec.plugin else {})
-            run.weights_file(record.steps).touch()
-            value = random.Random(f"{spec.variant}{spec.seed}{spec.settings()}").uniform(1, 2)
-            run.add_scores(record.steps, protocol, {"fid": value / 2, "intra_fid": value, "class_accuracy": 1 / value})
+def pretend_to_prepare(scenario):
+    key = scenario.spaces[0].key
+    protocol = PROTOCOL | {"id": key[:8]}
+    scenario.folder.write_evaluation(key, protocol, {"split": "test", "count": 600})
+    return protocol
+
+
+def pretend_to_train(plan, *_, **__):
+    """Stands in for `run_here`: each planned run ends at once, with metrics that follow from its name and settings."""
+    for spec in plan.to_start:
+        protocol, run, record = pretend_to_prepare(spec.scenario), spec.folder, spec.folder.record()
+        assert not changes(record, spec)
+        run.write_record(replace(record, status="finished", step=record.steps))
+        run.write_sources("design", spec.plugin.sources if spec.plugin else {})
+        run.weights_file(record.steps).touch()
+        value = random.Random(f"{spec.variant}{spec.seed}{spec.settings()}").uniform(1, 2)
+        run.add_scores(record.steps, protocol, {"fid": value / 2, "intra_fid": value, "class_accuracy": 1 / value})
     return {}
 
 

@@ -8,14 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ROOT, command, completed_specs, specs_of
+from helpers import ROOT, command, specs_of, unlike
 from safetensors.torch import load_file
 
 import bench
 from bench.common.tensor_files import checksum
-from bench.config.load import load_experiment
-from bench.pipeline.planning.stored_runs import differences
-from bench.store.folder import ResultsFolder
+from bench.config.load import load_runs
 
 COMMITTED = subprocess.check_output(["git", "ls-files", "results"], cwd=ROOT, text=True).splitlines()
 EXPERIMENTS = sorted({Path(name).parts[1] for name in COMMITTED if name.endswith("manifest.json")})
@@ -58,13 +56,10 @@ def test_a_copied_judge_and_a_folders_own_file_give_a_new_folder_its_protocol(sc
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_folder_holds_every_run_of_its_experiment_file(name):
-    for part in load_experiment(name, out=ROOT / "results" / name).parts:
-        folder = ResultsFolder(part.folder_in(ROOT / "results" / name))
-        pruned = folder.manifest().pruned
-        for spec in completed_specs(part):
-            record = folder.run(spec.variant, spec.seed).record()
-            assert record.status in ("finished", "diverged") or spec.variant in pruned
-            assert differences(record, spec, record.dataset["fingerprint"]) == []
+    for spec in specs_of(name, out=ROOT / "results" / name):
+        record = spec.folder.record()
+        assert record.status in ("finished", "diverged") or spec.variant in spec.scenario.folder.manifest().pruned
+        assert not unlike(record, spec)
 
 
 def test_the_readmes_answer_is_that_of_the_committed_runs():
@@ -113,7 +108,7 @@ def test_a_comparison_is_its_tunings_winners_on_fresh_seeds(tuning, final, seeds
 
     assert command("best", ROOT / "results" / tuning, "--seeds", seeds, "--out", "winners.yaml") == 0
     assert runs("winners.yaml", *overrides) == runs(final)
-    assert load_experiment("winners.yaml").settings.tuning == load_experiment(final).settings.tuning
+    assert load_runs("winners.yaml")[0].scenario.settings.tuning == load_runs(final)[0].scenario.settings.tuning
 
 
 def test_on_digits_the_control_stays_near_chance():

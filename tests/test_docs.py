@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 import discriminators
 from bench.common.settings_text import show
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
 from bench.config.schema import dotted_keys
 from bench.config.settings import Experiment
 from bench.config.slurm_settings import SlurmSettings
@@ -73,7 +73,7 @@ def test_the_oldest_torch_that_is_tested_is_the_oldest_that_is_allowed():
 def test_the_yaml_examples_are_valid():
     for block in code_blocks("docs/experiments.md", "yaml") + code_blocks("docs/studies.md", "yaml"):
         Path("example.yaml").write_text(block)
-        assert len(load_experiment("example.yaml").specs) > 1
+        assert len(load_runs("example.yaml")) > 1
     assert SlurmSettings(**yaml.safe_load(code_blocks("docs/slurm.md", "yaml")[0])).account
 
 

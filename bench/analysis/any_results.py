@@ -15,7 +15,7 @@ from bench.metrics.catalog import METRICS, TestName, primary_of
 from bench.metrics.contract import Metric
 from bench.store.folder import Looks, find_folders
 from bench.store.reading import StoredRun, read_results
-from bench.store.run_folder import RunFolder
+from bench.store.run_folder import RunFolder, Status
 
 PLACES = ("experiment", "scenario", "metric")  # each is a column if its values differ
 
@@ -108,7 +108,8 @@ def _of_frame(
     for design, own in frame.groupby(frame["design"].astype(str), sort=False):
         name, runs, by_seed = str(design), [], dict[int, Any]()
         for line, value in zip(own.to_dict("records"), own[metric].astype(float), strict=True):
-            status = "finished" if np.isfinite(value) else "diverged" if line.get("status") == "diverged" else "failed"
+            lost: Status = "diverged" if line.get("status") == "diverged" else "failed"
+            status: Status = "finished" if np.isfinite(value) else lost
             runs.append(StoredRun(RunFolder(Path()), name, line.get("variant", name), line["seed"], {}, status))
             by_seed |= {line["seed"]: {metric: value}} if status == "finished" else {}
         rows[name] = Row(name, {}, runs, by_seed, Names(kinds={metric: kind}))

@@ -10,7 +10,7 @@ from bench.analysis.pooled_folders import pooled
 from bench.analysis.rows import Names, Row, best_setting, by_design
 from bench.analysis.tuning import best_checkpoints
 from bench.common.errors import BadInput, nearest
-from bench.metrics.catalog import METRICS, Kinds, TestName, meaningful, primary_of
+from bench.metrics.catalog import METRICS, MetricsByName, TestName, meaningful, primary_of
 from bench.store.reading import Results, StoredRun
 
 RUN_COLUMNS = ("seeds", "parameters", "time", "health")  # the columns that a table can have besides metrics
@@ -85,7 +85,7 @@ def build_comparisons(folders: Sequence[Results], choices: Choices) -> list[Comp
     return _with_distinct_titles(comparisons)
 
 
-def _kinds(folders: Sequence[Results]) -> Kinds:
+def _kinds(folders: Sequence[Results]) -> MetricsByName:
     kinds = dict(METRICS)
     for results in folders:
         for name, kind in results.manifest.own_metrics.items():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bench.analysis.rows import Names, Row, at_common_steps, best_setting, by_design
-from bench.metrics.catalog import Kinds, TestName, meaningful
+from bench.metrics.catalog import MetricsByName, TestName, meaningful
 from bench.store.folder import Looks
 from bench.store.reading import Results
 from bench.store.run_folder import RunRecord
@@ -37,7 +37,7 @@ class Comparison:
     other_spaces: Sequence["Comparison"] = ()  # the same runs in each space of eval.also_features
 
     @property
-    def kinds(self) -> Kinds:
+    def kinds(self) -> MetricsByName:
         return self.names.kinds
 
     @property

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from bench.analysis.differences import differing, versions
 from bench.common.errors import BadInput
-from bench.metrics.catalog import Kinds
+from bench.metrics.catalog import MetricsByName
 from bench.store.reading import Results, StoredRun
 from bench.store.run_folder import JsonObject
 
@@ -127,7 +127,7 @@ def _apart_from_classifier(protocol: JsonObject) -> JsonObject:
     return {key: value for key, value in protocol.items() if key not in trained} | {"judge": settings}
 
 
-def _using_classifier(kinds: Kinds, protocol: JsonObject) -> list[str]:
+def _using_classifier(kinds: MetricsByName, protocol: JsonObject) -> list[str]:
     """The metrics whose values depend on the evaluation classifier. A user's metric may ask for its logits."""
     with_features = [name for name, kind in kinds.items() if kind.uses_features]
     with_logits = [name for name in with_features if name == "inception_score" or kinds[name].source]

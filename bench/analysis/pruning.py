@@ -67,7 +67,7 @@ def _cost(trial: Trial, step: int, metric: str, kind: Metric, protocol: dict[str
             costs.append(math.inf if values[0] is None else kind.cost(values[0]))
         elif run and run.status == "diverged":
             costs.append(math.inf)
-        elif run and run.record and run.record.step > step and step not in run.folder.weight_steps():
+        elif run and run.record and run.record.step > step and step not in run.weights:
             costs.append(PASSED)
         else:
             return WAITING

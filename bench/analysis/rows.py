@@ -11,7 +11,7 @@ import numpy as np
 
 from bench.analysis.statistics import ROUNDING, Estimate, estimate
 from bench.common.settings_text import show
-from bench.metrics.catalog import METRICS, Kinds
+from bench.metrics.catalog import METRICS, MetricsByName
 from bench.store.reading import StoredRun
 from bench.store.run_folder import RunRecord
 
@@ -25,7 +25,7 @@ class Names:
     titles: Mapping[str, str] = field(default_factory=dict)  # by design name
     ambiguous: frozenset[str] = frozenset()  # short forms, such as "lr", that could stand for two different keys
     headings: Mapping[str, str] = field(default_factory=dict)  # the user's own titles for metrics
-    kinds: Kinds = field(default_factory=lambda: METRICS)  # the built-in metrics and the user's own
+    kinds: MetricsByName = field(default_factory=lambda: METRICS)  # the built-in metrics and the user's own
 
     @classmethod
     def of(cls, runs: Sequence[StoredRun]) -> "Names":

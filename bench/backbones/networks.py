@@ -15,11 +15,13 @@ from bench.backbones.registry import BACKBONES
 from bench.common.errors import BadInput
 from bench.common.hardware import without_memory
 from bench.common.randomness import seed_global
+from bench.config.dataset_settings import DatasetSettings
 from bench.config.plugins import Plugin, load_class
+from bench.config.runs import Run
 from bench.config.schema import choose, validate
 from bench.config.settings import ModelSettings, TrainSettings
-from bench.config.specs import RunSpec
-from discriminators.condition import require_kind
+from bench.data.dataset import Dataset
+from discriminators.condition import CLASS, IMAGE, Condition, require_kind
 
 WIDTHS = range(1, 8193)
 
@@ -37,19 +39,19 @@ class Networks(NamedTuple):
         return {name: _size(network) for name, network in self.named().items()}
 
 
-def with_recipe(spec: RunSpec, resolution: int) -> RunSpec:
+def with_recipe(run: Run, resolution: int) -> Run:
     """Fill in the backbone's default for every model and train key that the experiment left unset."""
-    model = spec.model.model_dump(exclude_unset=True, exclude_none=True)
+    model = run.model.model_dump(exclude_unset=True, exclude_none=True)
     try:
-        model["backbone"] = spec.model.backbone if spec.backbone_plugin else choose(spec.model.backbone, BACKBONES)
-        backbone = _backbone(model["backbone"], spec.backbone_plugin)
+        model["backbone"] = run.model.backbone if run.backbone_plugin else choose(run.model.backbone, BACKBONES)
+        backbone = _backbone(model["backbone"], run.backbone_plugin)
         sizes: Mapping[str, int | None] = backbone.sizes(resolution)
     except ValueError as error:
         raise BadInput(f"model.backbone: {error}") from None
-    if spec.model.discriminator_parameters:
+    if run.model.discriminator_parameters:
         sizes = {**sizes, "discriminator_width": None}
     recipe = dict(backbone.recipe)
-    train = spec.train.model_dump(exclude_unset=True)
+    train = run.train.model_dump(exclude_unset=True)
     for shared in train.keys() & {"lr", "weight_decay"}:  # a user's lr or weight_decay applies to both networks
         recipe.pop(f"generator_{shared}", None)
         recipe.pop(f"discriminator_{shared}", None)
@@ -60,29 +62,29 @@ def with_recipe(spec: RunSpec, resolution: int) -> RunSpec:
         "model": validate(ModelSettings, {**sizes, **model}, "model"),
         "train": validate(TrainSettings, recipe | train, "train"),
     }
-    return spec.model_copy(update=resolved)
+    return run.model_copy(update=resolved)
 
 
-def build_networks(spec: RunSpec, shape: Shape) -> Networks:
+def build_networks(run: Run, shape: Shape) -> Networks:
     """Build G and D on the CPU, from separate random streams, so that every design starts from the same generator."""
-    generator = build_generator(spec.model, spec.backbone_plugin, shape, spec.seed)
-    return Networks(generator, _build_discriminator(spec, shape, discriminator_width(spec, shape)))
+    generator = build_generator(run.model, run.backbone_plugin, shape, run.seed)
+    return Networks(generator, _build_discriminator(run, shape, discriminator_width(run, shape)))
 
 
-def discriminator_width(spec: RunSpec, shape: Shape) -> int:
+def discriminator_width(run: Run, shape: Shape) -> int:
     """The given width, or the one at which this design comes nearest to `model.discriminator_parameters`."""
-    if spec.model.discriminator_width:
-        return spec.model.discriminator_width
-    key = spec.model_dump_json(include={"design", "plugin", "options", "model", "backbone_plugin"}), repr(shape)
+    if run.model.discriminator_width:
+        return run.model.discriminator_width
+    key = run.model_dump_json(include={"design", "plugin", "options", "model", "backbone_plugin"}), repr(shape)
     if key not in _nearest_widths:
-        _nearest_widths[key] = _nearest_width(spec, shape)
+        _nearest_widths[key] = _nearest_width(run, shape)
     return _nearest_widths[key]
 
 
 @without_memory()
-def _nearest_width(spec: RunSpec, shape: Shape) -> int:
-    backbone = _backbone(spec.model.backbone, spec.backbone_plugin)
-    target = float(spec.model.discriminator_parameters or 0)
+def _nearest_width(run: Run, shape: Shape) -> int:
+    backbone = _backbone(run.model.backbone, run.backbone_plugin)
+    target = float(run.model.discriminator_parameters or 0)
 
     @cache
     def from_width(least: int) -> tuple[float, int]:
@@ -92,20 +94,20 @@ def _nearest_width(spec: RunSpec, shape: Shape) -> int:
                 backbone.trunk(shape, width)
             except ValueError:
                 continue
-            return _size(_build_discriminator(spec, shape, width)), width
+            return _size(_build_discriminator(run, shape, width)), width
         return math.inf, least
 
     enough = 1 + bisect.bisect_left(WIDTHS, target, key=lambda width: from_width(width)[0])
     return min(from_width(max(1, enough - 1)), from_width(enough), key=lambda found: abs(found[0] - target))[1]
 
 
-def _build_discriminator(spec: RunSpec, shape: Shape, width: int) -> discriminators.Discriminator:
-    backbone, design, train = _backbone(spec.model.backbone, spec.backbone_plugin), spec.design_class(), spec.train
+def _build_discriminator(run: Run, shape: Shape, width: int) -> discriminators.Discriminator:
+    backbone, design, train = _backbone(run.model.backbone, run.backbone_plugin), run.design_class(), run.train
     with torch.random.fork_rng(devices=[]):
-        seed_global(spec.seed, "discriminator")
+        seed_global(run.seed, "discriminator")
         trunk = backbone.trunk(shape, width)
         return discriminators.build(
-            design, trunk, shape.num_classes, spec.options, loss=train.loss, spectral_norm=train.spectral_norm
+            design, trunk, shape.num_classes, run.options, loss=train.loss, spectral_norm=train.spectral_norm
         )
 
 
@@ -128,3 +130,19 @@ def _backbone(name: str, plugin: Plugin | None) -> Backbone:
         if getattr(backbone, method) is getattr(Backbone, method):
             raise ValueError(f"{name} must define {method}")
     return backbone()
+
+
+def shape_of(dataset: Dataset) -> Shape:
+    condition = Condition.of(dataset.condition.get("size", dataset.num_classes), dataset.condition.get("kind", CLASS))
+    return Shape(condition, dataset.resolution, dataset.channels)
+
+
+def likely_shape(settings: DatasetSettings) -> Shape:
+    """Guess the dataset's condition, resolution and channels from its settings, without reading the data."""
+    chosen = len(settings.classes) if isinstance(settings.classes, list) else settings.classes
+    channels = settings.channels or (1 if settings.name in ("digits", "mnist", "fashion_mnist") else 3)
+    size = (
+        chosen or len(settings.label_columns) * settings.reads_vectors or (100 if settings.name == "cifar100" else 10)
+    )
+    size = settings.low_resolution_side if settings.condition == IMAGE else size
+    return Shape(Condition.of(size, settings.condition), settings.resolution, channels)

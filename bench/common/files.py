@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -73,3 +74,19 @@ def digest(value: Any, length: int = 16) -> str:
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def with_checksum(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {"crc": _crc(row)}
+
+
+def verified(stored: dict[str, Any]) -> dict[str, Any]:
+    """The row without its checksum, if it has one. Raises a ValueError if the checksum does not match."""
+    row = {key: value for key, value in stored.items() if key != "crc"}
+    if stored.get("crc", _crc(row)) != _crc(row):
+        raise ValueError("its checksum is wrong")
+    return row
+
+
+def _crc(row: dict[str, Any]) -> str:
+    return f"{zlib.crc32(json.dumps(row, sort_keys=True).encode()):08x}"

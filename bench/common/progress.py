@@ -1,4 +1,4 @@
-"""Progress callbacks for long operations, and the progress bar that shows them in the terminal."""
+"""Long operations report their progress here. It goes to the terminal's progress bar, or to a worker's notes."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,16 +7,27 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-# Called with (activity, done, total); a total of 0 means unknown. The callback may raise to interrupt the work.
-Progress = Callable[[str, float, float], None]
+Listener = Callable[[str, float, float, str], None]  # it takes the arguments of `report_progress`
 
 LOG_INTERVAL = 15  # seconds between lines, where the output is a file rather than a terminal
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_listeners: list[Listener] = []
 
 
-def silent(what: str, done: float, total: float) -> None:
-    """A `Progress` that shows nothing."""
+def report_progress(activity: str, done: float, total: float, detail: str = "") -> None:
+    """A total of 0 means that it is unknown. The listener may raise an exception, to interrupt the work."""
+    if _listeners:
+        _listeners[-1](activity, done, total, detail)
+
+
+@contextmanager
+def progress_to(listener: Listener) -> Iterator[None]:
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.pop()
 
 
 def counted(count: int, noun: str) -> str:
@@ -44,26 +55,26 @@ class Pace:
 
 
 @contextmanager
-def terminal_progress() -> Iterator[Progress]:
-    """One progress bar for the current activity. Text after a colon is detail, and does not restart the estimate."""
+def terminal_progress() -> Iterator[Listener]:
+    """Show one progress bar, for the current activity."""
     text = bars.TextColumn("{task.description}", markup=False)
-    with bars.Progress(
-        bars.BarColumn(20), text, console=console, disable=not console.is_terminal, transient=True
-    ) as bar:
-        task = bar.add_task("", total=None)
-        activity, pace, logged = "", Pace(), time.monotonic()
+    bar = bars.Progress(bars.BarColumn(20), text, console=console, disable=not console.is_terminal, transient=True)
+    task = bar.add_task("", total=None)
+    current, pace, logged = "", Pace(), time.monotonic()
 
-        def show(what: str, done: float, total: float) -> None:
-            nonlocal activity, pace, logged
-            name, colon, detail = what.partition(":")
-            if name != activity:
-                activity, pace = name, Pace()
-            left = pace.seconds_left(done, total)
-            line = f"{name} {done / total:.0%}" if total else f"{name} ({done:,.0f})"
-            line += ("" if left is None else f", {duration(left)} left") + colon + detail
-            bar.update(task, description=line, completed=done, total=total or None)
-            if not console.is_terminal and time.monotonic() - logged > LOG_INTERVAL:
-                console.print(line)
-                logged = time.monotonic()
+    def show(activity: str, done: float, total: float, detail: str) -> None:
+        nonlocal current, pace, logged
+        if activity != current:
+            current, pace = activity, Pace()
+        line = f"{activity} {done / total:.0%}" if total else f"{activity} ({done:,.0f})"
+        if (left := pace.seconds_left(done, total)) is not None:
+            line += f", {duration(left)} left"
+        if detail:
+            line += f": {detail}"
+        bar.update(task, description=line, completed=done, total=total or None)
+        if not console.is_terminal and time.monotonic() - logged > LOG_INTERVAL:
+            console.print(line)
+            logged = time.monotonic()
 
+    with bar, progress_to(show):
         yield show

@@ -52,7 +52,7 @@ def freeze_code(place: Path) -> None:
             write_file(copy, content)
 
 
-def environment(code: dict[str, Any], device: torch.device, compiled: bool) -> dict[str, Any]:
+def environment(code: dict[str, Any], device: torch.device, compiled: bool, ranks: int = 1) -> dict[str, Any]:
     libraries = {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}}
     return {
         "code": code,
@@ -60,4 +60,5 @@ def environment(code: dict[str, Any], device: torch.device, compiled: bool) -> d
         "device": device.type,
         "hardware": device_name(device),
         "compiled": compiled,
+        **({"ranks": ranks} if ranks > 1 else {}),
     }

@@ -1,154 +1,78 @@
-"""Loads an experiment: its settings, its scenarios, its runs and the name of its results folder."""
+"""Loads an experiment file, applies its overrides and scenarios, names its results folder, and lists its runs."""
 
 import copy
 import json
 import os
-import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import discriminators
 from bench.common.errors import BadInput, nearest
-from bench.common.files import digest
 from bench.common.settings_text import flatten, show
 from bench.config import yaml_files
 from bench.config.dataset_settings import CONDITION_KEYS, READING_KEYS
-from bench.config.overrides import Raw, apply_override, expand, find_entries, set_key
-from bench.config.own_metrics import metric_functions, metric_kinds, read_own_metrics
-from bench.config.plugins import Plugin
-from bench.config.private_settings import NOT_STORED, STAND_IN_HINT, read_saved
+from bench.config.overrides import Raw, apply_override, expand, find_entries, set_key, with_defaults
+from bench.config.plugins import metric_functions, read_own_metrics
+from bench.config.private_settings import PATH_STAND_IN, STAND_IN_HINT, read_saved
+from bench.config.runs import MAX_RUNS, Run, Scenario, naming_scenario, runs_of
+from bench.config.saved_experiment import settings_to_save
 from bench.config.schema import validate
 from bench.config.search import SEARCH_OPTIONS
 from bench.config.settings import Experiment
-from bench.config.specs import MAX_RUNS, RunSpec, run_specs, safe_name
-from bench.metrics.catalog import HEADLINE_METRICS, OTHER_HEADLINE_METRICS, Kinds, TestName
-from bench.store.folder import RESERVED_NAMES, ResultsFolder, default_folder, is_saved_experiment
+from bench.metrics.catalog import HEADLINE_METRICS, OTHER_HEADLINE_METRICS
+from bench.store.folder import ResultsFolder, is_saved_experiment, safe_name, scenario_folder_name
 
 # The list of designs, the baseline and the launch settings are the same in every scenario.
 SCENARIO_KEYS = ("dataset", "model", "train", "eval", "seeds", "sweep", "search", "tuning")
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "experiments"
+
 # Overriding these keys changes no run's training, so it does not change the results folder.
 NOT_TRAINING = ("dataset.path", "dataset.title", "train.compile", "search.trials", "search.prune")
 
 
-@dataclass(frozen=True)
-class Scenario:
-    """A named set of overrides, which makes an ordinary experiment with its own results folder."""
-
-    name: str
-    overrides: dict[str, Any]  # by dotted key
-
-    @property
-    def folder_name(self) -> str:
-        safe = safe_name(unicodedata.normalize("NFC", self.name), keep="=+.")
-        return f"{safe}-{digest(self.name, 6)}" if RESERVED_NAMES.fullmatch(safe) else safe
-
-
-def read_scenarios(given: Mapping[str, dict[str, Any]]) -> list[Scenario]:
-    by_folder: dict[str, Scenario] = {}
-    for name, overrides in given.items():
-        scenario = Scenario(name, overrides)
-        for key in overrides:
-            if key.partition(".")[0] not in SCENARIO_KEYS and not key.startswith("designs."):
-                hint = nearest(key, [*SCENARIO_KEYS, "designs.LABEL.KEY"])
-                raise BadInput(f"scenarios.{name}.{key}: a scenario cannot set this; {hint}")
-        if (other := by_folder.setdefault(scenario.folder_name.lower(), scenario)) is not scenario:
-            raise BadInput(f"scenarios: {other.name} and {name} would share a folder on some systems; rename one")
-    return list(by_folder.values())
-
-
-@dataclass(frozen=True)
-class LoadedExperiment:
-    settings: Experiment
-    specs: list[RunSpec]  # the runs of all its scenarios
-    default_folder: Path
-    given: Raw = field(compare=False)  # only the keys that the file and the overrides set
-    scenarios: list["LoadedExperiment"] = field(default_factory=list)
-    scenario: Scenario | None = None  # set if this is one scenario of a larger experiment
-    is_saved: bool = False  # whether it is a results folder's own file, with no override that changes training
-    own_metrics: dict[str, Plugin] = field(default_factory=dict)
-    defaults: Raw = field(default_factory=dict)  # those that its results folder keeps from an earlier release
-
-    @property
-    def metrics(self) -> Kinds:
-        return metric_kinds(self.settings.eval, self.own_metrics)
-
-    @property
-    def parts(self) -> list["LoadedExperiment"]:
-        """One experiment for each results folder: the scenarios, or else this experiment itself."""
-        return self.scenarios or [self]
-
-    def with_test(self, test: TestName) -> "LoadedExperiment":
-        settings = self.settings.model_copy(update={"test": test})
-        return replace(self, settings=settings, scenarios=[each.with_test(test) for each in self.scenarios])
-
-    def folder_in(self, results: Path) -> Path:
-        """This part's folder, when the whole experiment is written to `results`."""
-        return results / self.scenario.folder_name if self.scenario else results
-
-
-def load_experiment(
+def load_runs(
     name: str | Path | Mapping[str, Any],
     overrides: Sequence[str] = (),
     out: Path | None = None,
     reuse: Sequence[Path] = (),
-) -> LoadedExperiment:
+) -> list[Run]:
     """`name` is a file, a bundled experiment such as digits_all, or the keys and values that a file would hold.
 
     Unset keys take the defaults of the runs that the experiment joins: those in `out`, beside its file, or in `reuse`.
     """
     if isinstance(name, Mapping):
         name, path, written = "experiment", Path("experiment"), json.loads(json.dumps(name, default=_plain))
-        is_in_folder = False
+    elif is_saved_experiment(path := _find(Path(name))):
+        written = read_saved(ResultsFolder(path.parent), joined=ResultsFolder(out) if out else None)
     else:
-        path = _find(Path(name))
-        joined = ResultsFolder(out) if out else None
-        is_in_folder = is_saved_experiment(path)
-        written = read_saved(ResultsFolder(path.parent), joined) if is_in_folder else yaml_files.read_mapping(path)
-    if is_in_folder:
-        written.setdefault("test", "paired")  # releases that saved no test had only this one
+        written = yaml_files.read_mapping(path)
+    is_saved = is_saved_experiment(path)
     try:
         raw = copy.deepcopy(expand(written, path.parent))
         for override in overrides:
             apply_override(raw, override)
-        settings = _validated(raw, written)
-        folder, suffix = default_folder(path), _suffix(settings, written)
-        folder, is_saved = folder.with_name(folder.name + suffix), is_in_folder and not suffix
-        defaults = _kept_defaults([out or folder, *[path.parent] * is_in_folder, *reuse])
+        suffix = _suffix(_validated(raw, written), written)
+        usual = path.resolve().parent if is_saved else Path("results", path.stem)
+        folder = ResultsFolder(out or usual.with_name(usual.name + suffix))
+        defaults = _kept_defaults([folder.path, *[path.parent] * is_saved, *reuse])
         settings = _validated(with_defaults(raw, defaults), written)
-        scenarios = [replace(scenario, is_saved=is_saved) for scenario in _scenarios(settings, raw, folder, defaults)]
-        specs = [spec for scenario in scenarios for spec in scenario.specs] or run_specs(settings)
-        own_metrics = _own_metrics(settings)
+        files = {folder.path: settings_to_save(settings, raw, folder.path)}
+        whole = Scenario(
+            folder=folder, settings=settings, defaults=defaults, resumes_folder=is_saved and not suffix, files=files
+        )
+        return _runs_of_scenarios(whole, raw) if settings.scenarios else runs_of(_with_own_metrics(whole))
     except BadInput as error:
-        hint = f". {STAND_IN_HINT}" if NOT_STORED in str(written) else ""
+        hint = f". {STAND_IN_HINT}" if PATH_STAND_IN in str(written) else ""
         raise BadInput(f"{name}: {error}{hint}") from None
-    return LoadedExperiment(
-        settings, specs, folder, raw, scenarios, is_saved=is_saved, own_metrics=own_metrics, defaults=defaults
-    )
 
 
-def _kept_defaults(folders: Sequence[Path]) -> Raw:
-    kept = (ResultsFolder(folder).defaults() for folder in folders)
-    return next((defaults for defaults in kept if defaults is not None), {})
-
-
-def with_defaults(raw: Raw, defaults: Raw) -> Raw:
-    for key, value in defaults.items():
-        section, name = key.split(".")
-        if isinstance(given := raw.get(section) or {}, dict):
-            raw[section] = given | {name: given.get(name, value)}
-    return raw
-
-
-def named_designs(names: Sequence[str] | None) -> list[RunSpec]:
+def named_designs(names: Sequence[str] | None) -> list[Run]:
     """A run of each named design with its default options. Without names, every built-in design gets one."""
-    designs = list(names or discriminators.names())
-    raw = expand({"dataset": "cifar10", "designs": designs, "seeds": 0}, Path.cwd())
-    return run_specs(_validated(raw, raw))
+    raw = expand({"dataset": "cifar10", "designs": list(names or discriminators.names()), "seeds": 0}, Path.cwd())
+    return runs_of(Scenario(folder=ResultsFolder(Path()), settings=_validated(raw, raw)))
 
 
 def _plain(value: Any) -> Any:
@@ -168,25 +92,42 @@ def _find(path: Path) -> Path:
     raise BadInput(f"{path}: no such experiment file; {nearest(path, others)}")
 
 
-def _scenarios(settings: Experiment, raw: Raw, folder: Path, defaults: Raw) -> list[LoadedExperiment]:
-    loaded: list[LoadedExperiment] = []
-    for scenario in read_scenarios(settings.scenarios):
-        own: Raw = copy.deepcopy(raw | {"scenarios": {}})
-        try:
-            for key, value in copy.deepcopy(scenario.overrides).items():
-                set_key(own, key, value)
-                with_defaults(expand(own, Path.cwd()), defaults)
-            own_settings = _validated(own | {"baseline": None}, own).model_copy(update={"baseline": settings.baseline})
-            specs, metrics = run_specs(own_settings), _own_metrics(own_settings)
-        except BadInput as error:
-            raise BadInput(f"scenarios.{scenario.name}: {error}") from None
-        place = folder / scenario.folder_name
-        loaded.append(
-            LoadedExperiment(own_settings, specs, place, own, scenario=scenario, own_metrics=metrics, defaults=defaults)
-        )
-        if sum(len(each.specs) // len(each.settings.seeds) * each.settings.most_seeds for each in loaded) > MAX_RUNS:
+def _kept_defaults(folders: Sequence[Path]) -> Raw:
+    kept = (ResultsFolder(folder).defaults() for folder in folders)
+    return next((defaults for defaults in kept if defaults is not None), {})
+
+
+def _runs_of_scenarios(whole: Scenario, raw: Raw) -> list[Run]:
+    runs: list[Run] = []
+    names_by_folder: dict[str, str] = {}
+    most_runs = 0
+    for name, overrides in whole.settings.scenarios.items():
+        if (other := names_by_folder.setdefault(scenario_folder_name(name).lower(), name)) != name:
+            raise BadInput(f"scenarios: {other} and {name} would share a folder on some systems; rename one")
+        for key in overrides:
+            if key.partition(".")[0] not in SCENARIO_KEYS and not key.startswith("designs."):
+                hint = nearest(key, [*SCENARIO_KEYS, "designs.LABEL.KEY"])
+                raise BadInput(f"scenarios.{name}.{key}: a scenario cannot set this; {hint}")
+        with naming_scenario(name):
+            scenario = _with_own_metrics(_scenario(whole, raw, name))
+            own = runs_of(scenario)
+        runs += own
+        most_runs += len(own) // len(scenario.settings.seeds) * scenario.settings.most_seeds
+        if most_runs > MAX_RUNS:
             raise BadInput(f"scenarios: together they make more runs than the limit of {MAX_RUNS:,}")
-    return loaded
+    return runs
+
+
+def _scenario(whole: Scenario, raw: Raw, name: str) -> Scenario:
+    overrides, raw = whole.settings.scenarios[name], copy.deepcopy(raw | {"scenarios": {}})
+    for key, value in copy.deepcopy(overrides).items():
+        set_key(raw, key, value)
+        with_defaults(expand(raw, Path.cwd()), whole.defaults)
+    settings = _validated(raw | {"baseline": None}, raw).model_copy(update={"baseline": whole.settings.baseline})
+    folder = ResultsFolder(whole.folder.path / scenario_folder_name(name))
+    files = whole.files | {folder.path: settings_to_save(settings, raw, folder.path)}
+    own = {"name": name, "overrides": overrides, "folder": folder, "settings": settings, "files": files}
+    return whole.model_copy(update=own)
 
 
 def _validated(raw: Raw, written: Raw) -> Experiment:
@@ -213,23 +154,20 @@ def _validated(raw: Raw, written: Raw) -> Experiment:
     return settings.model_copy(update={"baseline": str(found[0]["label"])})
 
 
-def _own_metrics(settings: Experiment) -> dict[str, Plugin]:
-    plugins = read_own_metrics(settings.eval)
-    if not settings.scenarios:  # each scenario is checked on its own, since it may have another condition
-        _check_metrics(settings, plugins)
-    return plugins
-
-
-def _check_metrics(settings: Experiment, plugins: dict[str, Plugin]) -> None:
-    kind, primary = settings.dataset.condition, settings.primary_metric
-    for name, function in metric_functions(settings.eval, plugins).items():
+def _with_own_metrics(scenario: Scenario) -> Scenario:
+    """Read the user's metrics, and check that every metric suits the scenario's condition."""
+    settings = scenario.settings
+    plugins, kind, primary = read_own_metrics(settings.eval), settings.dataset.condition, settings.primary_metric
+    functions = metric_functions(settings.eval, plugins)
+    for name, function in functions.items():
         if kind not in (function.condition_kinds or [kind]):
             usual = show(OTHER_HEADLINE_METRICS.get(kind, HEADLINE_METRICS))
             raise BadInput(f"eval.metrics: {name} does not apply to the condition {kind}, whose usual ones are {usual}")
-    if primary and primary not in settings.eval.metric_names:
+    if primary and primary not in functions:
         raise BadInput(f"primary_metric: {primary} is not measured; add it to eval.metrics")
-    if primary and not metric_kinds(settings.eval, plugins)[primary].better:
+    if primary and not functions[primary].kind.better:
         raise BadInput(f'primary_metric: {primary} ranks nothing; give it better="lower" or "higher"')
+    return scenario.model_copy(update={"own_metrics": plugins})
 
 
 def _suffix(settings: Experiment, written: Raw) -> str:

@@ -14,11 +14,6 @@ from bench.config.yaml_files import with_paths_moved
 Raw = dict[str, Any]  # keys and values as read from YAML, not yet validated
 
 TUNING_SECTIONS = ("sweep", "search")  # their keys stay dotted, as in sweep: {train.lr: [...]}
-SPACE_KEYS = {
-    "eval.features.name": "eval.features",
-    "eval.features.weights": "eval.weights",
-    "eval.features.size": "eval.size",
-}
 
 
 def expand(raw: Raw, base: Path) -> Raw:
@@ -28,13 +23,6 @@ def expand(raw: Raw, base: Path) -> Raw:
             raw[section] = {field: raw[section]}
     if isinstance(raw.get("eval"), dict) and (size := JUDGE_SIZES.get(str(raw["eval"].get("judge")).lower())):
         raw["eval"]["judge"] = dict(size)
-    if isinstance(raw.get("eval"), dict) and isinstance(space := raw["eval"].get("features"), dict):
-        given = {"features" if name == "name" else name: value for name, value in space.items()}
-        if "features" not in given or given.keys() - {"features", "weights", "size"}:
-            raise BadInput(
-                f"eval.features: as a mapping, it has a name, and perhaps weights and size; not {list(space)}"
-            )
-        raw["eval"] |= given
     if raw.get("designs") is not None:
         raw["designs"] = [_entry(item) for item in _items(raw["designs"])]
     for holder, keys in (
@@ -69,7 +57,6 @@ def apply_override(raw: Raw, override: str) -> None:
 
 
 def set_key(raw: Raw, key: str, value: Any) -> None:
-    key = SPACE_KEYS.get(key, key)
     holder, rest = _split_design_key(raw, key.removeprefix("designs.")) if key.startswith("designs.") else (raw, key)
     _assign(holder, rest.split("."), value)
 
@@ -195,3 +182,12 @@ def _assign(holder: Raw, parts: list[str], value: Any) -> None:
         for replaced in holder.keys() - with_model_keys(holder, {parts[-1]: value}).keys():
             del holder[replaced]
     holder[parts[-1]] = value
+
+
+def with_defaults(raw: Raw, defaults: Raw) -> Raw:
+    """Set these dotted keys in place, where they are unset."""
+    for key, value in defaults.items():
+        section, name = key.split(".")
+        if isinstance(given := raw.get(section) or {}, dict):
+            raw[section] = given | {name: given.get(name, value)}
+    return raw

@@ -4,10 +4,11 @@ import ast
 import importlib
 import importlib.util
 import os
+import re
 import sys
 import tokenize
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from importlib.machinery import PathFinder
@@ -19,6 +20,8 @@ from pydantic import BaseModel
 
 from bench.common.errors import BadInput, nearest
 from bench.common.files import cache_root, digest, write_file
+from bench.config.settings import EvalSettings, metric_name
+from bench.metrics.catalog import BUILT_IN, RESERVED_METRIC_NAMES, MetricsByName
 from bench.metrics.contract import MetricFunction
 
 Base = TypeVar("Base")
@@ -60,6 +63,12 @@ def read_plugin(reference: str) -> Plugin:
     plugin = Plugin(file=file.relative_to(root).as_posix(), class_name=class_name, sources=sources)
     write_file(origin_file(plugin), os.fsencode(root.resolve()))
     return plugin
+
+
+def stored_plugin(file: str | None, class_name: str, sources: dict[str, str], expected_hash: object) -> Plugin | None:
+    """The code that a run stored, if that is intact."""
+    plugin = Plugin(file=file or "", class_name=class_name, sources=sources)
+    return plugin if file in sources and plugin.hash == expected_hash else None
 
 
 def is_users_own(plugin: Plugin) -> bool:
@@ -168,3 +177,25 @@ def _import(root: Path, file: str) -> ModuleType:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def read_own_metrics(settings: EvalSettings) -> dict[str, Plugin]:
+    plugins = {}
+    for reference in (each for each in settings.metrics if ":" in each):
+        try:
+            name = metric_name(reference)
+            if name in RESERVED_METRIC_NAMES or not re.fullmatch(r"[A-Za-z]\w{0,59}(?<!_per_class)", name, re.ASCII):
+                raise BadInput(f"{name!r} cannot be a metric's name in files and tables; rename the function")
+            plugins[name] = read_plugin(reference)
+            load_metric(plugins[name])
+        except BadInput as error:
+            raise BadInput(f"eval.metrics: {error}") from None
+    return plugins
+
+
+def metric_functions(settings: EvalSettings, own: Mapping[str, Plugin]) -> dict[str, MetricFunction]:
+    return {name: load_metric(own[name]) if name in own else BUILT_IN[name] for name in settings.metric_names}
+
+
+def metric_kinds(settings: EvalSettings, own: Mapping[str, Plugin]) -> MetricsByName:
+    return {name: function.kind for name, function in metric_functions(settings, own).items()}

@@ -12,10 +12,11 @@ from bench.common.files import read_json, write_file, write_json
 from bench.config import yaml_files
 from bench.config.yaml_files import with_paths_moved
 from bench.store.folder import ResultsFolder
+from bench.store.migrations import migrate_experiment
 
-NOT_STORED = "path-not-stored"
+PATH_STAND_IN = "path-not-stored"
 STAND_IN_HINT = (
-    f"{NOT_STORED} stands for a path on another machine; set the key to your own copy, as in "
+    f"{PATH_STAND_IN} stands for a path on another machine; set the key to your own copy, as in "
     "designs.LABEL.name=file.py:Class. A design's source is in each of its runs, under design/"
 )
 
@@ -28,7 +29,7 @@ def without_private(raw: dict[str, Any], folder: ResultsFolder) -> dict[str, Any
         if not Path(path).is_absolute():
             return path
         number = [*paths.values(), path].index(path) + 1
-        paths[name := f"{NOT_STORED}/{number}/{Path(path).name}"] = path
+        paths[name := f"{PATH_STAND_IN}/{number}/{Path(path).name}"] = path
         return name
 
     public = with_paths_moved({key: value for key, value in raw.items() if key != "slurm"}, stand_in)
@@ -48,7 +49,8 @@ def read_saved(folder: ResultsFolder, joined: ResultsFolder | None = None) -> di
         with suppress(ValueError, TypeError):  # if the file is absent or damaged, the stand-ins remain
             known = dict(read_json(each.paths_file))
             paths |= {name: path for name, path in known.items() if name not in paths or Path(path).exists()}
-    raw = with_paths_moved(yaml_files.read_mapping(folder.experiment_file), lambda path: paths.get(path, path))
+    raw = migrate_experiment(yaml_files.read_mapping(folder.experiment_file))
+    raw = with_paths_moved(raw, lambda path: paths.get(path, path))
     dataset = raw.get("dataset")
     is_standard = isinstance(dataset, dict) and dataset.get("name") != "custom"
     if is_standard and not (folder.path / str(raw["dataset"].get("path"))).exists():

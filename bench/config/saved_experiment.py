@@ -6,17 +6,24 @@ It lists every design that has runs in the folder, including those that the late
 import copy
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from bench.common.errors import BadInput
+from bench.common.files import write_file
+from bench.common.progress import console
 from bench.common.settings_text import flatten
+from bench.common.written_files import is_as_signed, signed
+from bench.config import yaml_files
 from bench.config.dataset_settings import DatasetSettings
-from bench.config.load import LoadedExperiment, Scenario
-from bench.config.overrides import TUNING_SECTIONS, Raw, set_key
+from bench.config.overrides import TUNING_SECTIONS, Raw, set_key, with_defaults
+from bench.config.private_settings import read_saved, without_private
 from bench.config.schema import validate
 from bench.config.search import SEARCH_OPTIONS
-from bench.config.settings import ModelSettings, TrainSettings, Tuning
+from bench.config.settings import EvalSettings, Experiment, ModelSettings, TrainSettings, Tuning
 from bench.config.yaml_files import with_paths_moved
+from bench.store.folder import ResultsFolder, scenario_folder_name, set_aside
 
 SECTIONS = ("model", "train")
 
@@ -27,20 +34,42 @@ _DEFAULTS = {"model": ModelSettings().model_dump(mode="json"), "train": TrainSet
 _DEFAULT_RECIPE: Declared = {key: ("", value) for key, value in flatten(_DEFAULTS).items()}
 
 
-def settings_to_save(experiment: LoadedExperiment, folder: Path) -> Raw:
+def settings_to_save(settings: Experiment, given: Raw, folder: Path) -> Raw:
     """The experiment's settings for a file in `folder`. Paths under the working directory become relative."""
 
     def relative(path: str) -> str:
         inside = Path(path).is_relative_to(Path.cwd()) and folder.resolve().is_relative_to(Path.cwd())
         return Path(os.path.relpath(path, folder.resolve())).as_posix() if inside else path
 
-    settings = experiment.settings
     raw = settings.model_dump(mode="json")
     raw["slurm"] = settings.slurm.model_dump(mode="json", exclude_unset=True, exclude={"site"})
     raw["designs"] = [entry.model_dump(mode="json", exclude_unset=True) for entry in settings.designs]
     # A default that is written out would also apply to a run with another dataset or backbone.
-    raw |= {name: experiment.given.get(name) or {} for name in ("dataset", "eval", *SECTIONS)}
+    raw |= {name: given.get(name) or {} for name in ("dataset", "eval", *SECTIONS)}
     return with_paths_moved(raw, relative)
+
+
+def save_experiment(folder: ResultsFolder, raw: Raw, defaults: Raw, trains: bool) -> None:
+    """`raw` comes from `settings_to_save`. `trains` says whether any run is still to be trained."""
+    labels, seeds = set(), set()
+    for part in filter(ResultsFolder.exists, folder.parts()):
+        variants = part.manifest().variants
+        stored = [(variant, seed) for variant, seed in part.run_keys() if part.run(variant, seed).path.exists()]
+        labels |= {variants[variant]["label"] for variant, _ in stored if variant in variants}
+        seeds |= {seed for _, seed in stored}
+    if folder.experiment_file.exists():
+        with suppress(BadInput, LookupError, TypeError, AttributeError):  # a damaged file is set aside below
+            earlier = with_defaults(read_saved(folder), defaults)
+            raw = with_earlier_runs(raw, earlier, labels, seeds)
+            if not trains:  # only training stores the weights that an evaluation needs
+                raw["eval"] = raw["eval"] | {"every": earlier["eval"].get("every", EvalSettings().every)}
+        if not is_as_signed(folder.experiment_file, "bench.run"):
+            place = set_aside([folder.experiment_file], folder.path)
+            console.print(f"{folder.experiment_file} is written anew; the file that was there is now in {place}")
+    if raw["baseline"] not in [entry["label"] for entry in raw["designs"]]:  # it was left out, and has no runs here
+        raw = raw | {"baseline": None}
+    folder.top.hide_private_files_from_git()
+    write_file(folder.experiment_file, signed(yaml_files.dump(without_private(raw, folder)), "bench.run"))
 
 
 def with_earlier_runs(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int]) -> Raw:
@@ -78,13 +107,13 @@ def _join(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int
     entries = {entry["label"]: entry for entry in earlier["designs"] if entry["label"] in labels}
     entries |= {entry["label"]: entry for entry in raw["designs"]}
     dropped = tuple(f"designs.{entry['label']}." for entry in earlier["designs"] if entry["label"] not in entries)
-    folders = {Scenario(name, {}).folder_name.lower() for name in raw["scenarios"]}
+    folders = {scenario_folder_name(name).lower() for name in raw["scenarios"]}
     scenarios = {}
     for name, overrides in earlier.get("scenarios", {}).items():
         own = {key: value for key, value in overrides.items() if not key.startswith(dropped)}
         if name in raw["scenarios"]:
             scenarios[name] = own
-        elif Scenario(name, {}).folder_name.lower() not in folders:  # a file may not list both "clean" and "Clean"
+        elif scenario_folder_name(name).lower() not in folders:  # a file may not list both "clean" and "Clean"
             scenarios[name] = _earlier_data_and_tuning(raw, earlier, own) | own
     taken = {*raw["seeds"], *raw["tuning"]["seeds"]}
     return raw | {

@@ -102,7 +102,8 @@ def validate(model: type[Model], value: Any, where: str = "") -> Model:
         if error["type"] == "literal_error" and isinstance(given, int | float):
             allowed = [int(word) for word in error["ctx"]["expected"].replace(",", " ").split() if word.isdigit()]
             problem += f"; the nearest is {min(allowed, key=lambda n: abs(n - given))}" if allowed else ""
-    raise BadInput(f"{'.'.join([where, *path] if where else path)}: {problem}")
+    place = ".".join([where, *path] if where else path)
+    raise BadInput(f"{place}: {problem}" if place else problem)
 
 
 def dotted_keys(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -131,15 +131,17 @@ class TuningPlan:
     trials: int
 
     @classmethod
-    def of(cls, experiment: Experiment, entry: DesignEntry, own_search: Any) -> "TuningPlan":
+    def of(cls, experiment: Experiment, entry: DesignEntry) -> "TuningPlan":
         """A key that the design's entry fixes, sweeps or searches is left out of the shared sweep and search."""
-        where = f"designs.{entry.label}."
+        where, own_search = f"designs.{entry.label}.", entry.search
         shared = read_space(
             {key: span for key, span in experiment.search.items() if key not in SEARCH_OPTIONS}, "search"
         )
         for option in own_search.keys() & SEARCH_OPTIONS if isinstance(own_search, Mapping) else ():
             raise BadInput(f"{where}search.{option}: every design gets the same; set search.{option}")
         is_pruned(experiment.search)
+        if own_search and not experiment.search:
+            raise BadInput(f"{where}search: set search.trials too; a design's option of this name goes under `options`")
         own = read_space(own_search or {}, f"{where}search")
         _require_shared_keys(experiment, "sweep", experiment.sweep)
         _require_shared_keys(experiment, "search", shared)

@@ -33,7 +33,7 @@ from bench.config.schema import (
     one_of,
 )
 from bench.config.slurm_settings import SlurmSettings
-from bench.metrics.catalog import HEADLINE_METRICS, METRICS, OTHER_HEADLINE_METRICS, TestName
+from bench.metrics.catalog import HEADLINE_METRICS, METRICS, OTHER_HEADLINE_METRICS
 
 FEATURE_SPACES = ("inception", "judge", "dinov2", "dinov2-base", "dinov2-large")
 Augmentation = Literal["color", "translation", "cutout"]
@@ -237,6 +237,13 @@ class EvalSettings(Section):
     judge: JudgeSettings = key(JudgeSettings(), "the evaluation classifier: full, small, or its keys")
     batch_size: Size = key(100, "images scored at once; changes memory use, not the metrics")
 
+    @field_validator("features", mode="before")
+    @classmethod
+    def _is_a_name(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            raise ValueError("should be a name; give the network's weights and size as eval.weights and eval.size")
+        return value
+
     @field_validator("judge", mode="before")
     @classmethod
     def _named_size(cls, value: Any) -> Any:
@@ -314,9 +321,6 @@ class Experiment(Section):
     primary_metric: Line | None = key(
         None, "the metric on which the report answers and `bench.best` picks; by default `intra_fid`, or else `cfid`"
     )
-    test: Annotated[TestName, one_of(TestName)] | None = key(
-        None, "the significance test, moderated or paired; by default the folder's own, and moderated in a new folder"
-    )
     sweep: Grid = key({}, "a grid over train and model keys, as in {train.lr: [1e-4, 2e-4]}")
     search: dict[str, Any] = key(
         {}, "equal random search, as in {trials: 12, prune: true, train.lr: {log: [1e-4, 4e-3]}}"
@@ -343,6 +347,13 @@ class Experiment(Section):
     @property
     def most_seeds(self) -> int:
         return max(len(self.seeds), self.adaptive.max_seeds if self.adaptive else 0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_no_test(cls, value: Any) -> Any:
+        if isinstance(value, dict) and "test" in value:
+            raise ValueError("test: remove this key; every comparison now uses the moderated t-test")
+        return value
 
     @field_validator("adaptive", mode="before")
     @classmethod

@@ -24,7 +24,7 @@ _PLAINER = {
     "expected ':'": "expected `key: value`, with an ordinary space after the colon",
 }
 
-PATH_KEYS = ("dataset.path", "eval.weights", "eval.features.weights", "eval.also_features.weights", "slurm.site")
+PATH_KEYS = ("dataset.path", "eval.weights", "eval.also_features.weights", "slurm.site")
 _IN_SCENARIO = r"\.scenarios\..+"
 _FILE = re.compile(rf"({_IN_SCENARIO})?\.({'|'.join(map(re.escape, PATH_KEYS))})|.*\.train\.init")
 _CLASS = re.compile(  # the keys that take path/to/file.py:Name

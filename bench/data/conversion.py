@@ -13,7 +13,7 @@ import numpy as np
 from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, write_file
 from bench.common.parallel import map_on_all_cores
-from bench.common.progress import Progress, counted
+from bench.common.progress import counted, report_progress
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.cache import StagedImages
 from bench.data.images import fit
@@ -46,22 +46,22 @@ class Traits(NamedTuple):
 
 
 @contextmanager
-def converted(listing: Listing, settings: DatasetSettings, scratch: Path, progress: Progress) -> Iterator[StagedImages]:
+def converted(listing: Listing, settings: DatasetSettings, scratch: Path) -> Iterator[StagedImages]:
     """Convert the images assuming each dtype's full range, and again if their values turn out to need another range."""
     given, account = settings.value_range, listing.account
     with (scratch / "staged").open("w+b") as file:
         guessed = dict.fromkeys(FULL_RANGES, (given[0], given[1])) if given else FULL_RANGES
-        staged, images = _convert_all(file, listing, guessed, settings, progress)
+        staged, images = _convert_all(file, listing, guessed, settings)
         _check_images(images, settings, listing)
         account.pixels = _describe(images.values())
         ranges = _choose_ranges(images.values(), given, account, settings.path)
         if not ranges.items() <= guessed.items():
-            staged, _ = _convert_all(file, listing, ranges, settings, progress)
+            staged, _ = _convert_all(file, listing, ranges, settings)
         yield staged
 
 
 def _convert_all(
-    file: IO[bytes], listing: Listing, ranges: dict[str, BlackWhite], settings: DatasetSettings, progress: Progress
+    file: IO[bytes], listing: Listing, ranges: dict[str, BlackWhite], settings: DatasetSettings
 ) -> tuple[StagedImages, dict[int, Traits]]:
     numbers = sorted(listing.images[:, 0].tolist())
     file.seek(0)
@@ -74,7 +74,7 @@ def _convert_all(
     convert = partial(_convert, ranges=ranges, side=staged.resolution, drop_band=settings.extra_band == "ignore")
     in_order = map_on_all_cores if len(numbers) > FEW_IMAGES else map
     for chunk in in_order(convert, _chunks(listing.read(numbers))):
-        progress("Preparing images", len(images), len(numbers))
+        report_progress("Preparing images", len(images), len(numbers))
         for number, result in chunk.items():
             if isinstance(result, Unreadable):
                 bad[result.cause].append(listing.image_name(number))

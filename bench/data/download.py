@@ -7,13 +7,13 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from bench.common.progress import Progress
+from bench.common.progress import report_progress
 
 TIMEOUT = 60  # seconds without any data
 BLOCK = 2**16
 
 
-def download(file: Path, urls: Sequence[str], md5: str, progress: Progress) -> None:
+def download(file: Path, urls: Sequence[str], md5: str) -> None:
     """Make `file` the one with this checksum, or raise an OSError. Each of the mirrors in `urls` is tried twice."""
     from torchvision.datasets.utils import check_integrity  # slow to import
 
@@ -22,7 +22,7 @@ def download(file: Path, urls: Sequence[str], md5: str, progress: Progress) -> N
         return
     for url in [*urls, *urls]:
         try:
-            _fetch_rest(file, url, progress)
+            _fetch_rest(file, url)
         except (OSError, HTTPException) as error:
             problem = f"{url}: {error}"
             continue
@@ -33,7 +33,7 @@ def download(file: Path, urls: Sequence[str], md5: str, progress: Progress) -> N
     raise OSError(problem)
 
 
-def _fetch_rest(file: Path, url: str, progress: Progress) -> None:
+def _fetch_rest(file: Path, url: str) -> None:
     """Every byte is written at its own offset, so two commands can download the same file at once without a lock."""
     file.touch()
     start = file.stat().st_size
@@ -47,6 +47,6 @@ def _fetch_rest(file: Path, url: str, progress: Progress) -> None:
         size = output.seek(start if response.status == HTTPStatus.PARTIAL_CONTENT else 0) + (response.length or 0)
         while block := response.read1(BLOCK):
             output.write(block)
-            progress(f"Downloading {file.name}", output.tell(), max(size, output.tell()))
+            report_progress(f"Downloading {file.name}", output.tell(), max(size, output.tell()))
         if output.tell() < size:
             raise ConnectionError("the connection was closed early")

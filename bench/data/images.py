@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from bench.common.files import atomic_open, partial_path
-from bench.common.progress import Progress
+from bench.common.progress import report_progress
 from bench.data.listing import folder_name
 
 GRID_CLASSES, GRID_COLUMNS = 10, 8
@@ -50,14 +50,12 @@ def load_grid(path: Path, rows: int) -> np.ndarray:
     return pixels.reshape(rows, side, -1, side, 3).swapaxes(1, 2)
 
 
-def write_class_folders(
-    out: Path, images: Iterable[np.ndarray], labels: Sequence[int], names: Sequence[str], progress: Progress
-) -> None:
+def write_class_folders(out: Path, images: Iterable[np.ndarray], labels: Sequence[int], names: Sequence[str]) -> None:
     """Save images as PNGs in class folders. They appear in `out` only once complete, so no partial set is evaluated."""
     draft = partial_path(out.resolve())
     try:
         for index, (pixels, label) in enumerate(zip(images, labels, strict=True)):
-            progress("Writing images", index, len(labels))
+            report_progress("Writing images", index, len(labels))
             folder = draft / folder_name(names[label])
             folder.mkdir(parents=True, exist_ok=True)
             picture(pixels).save(folder / f"{index:06}.png")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.common.errors import BadInput, Damaged
 from bench.common.files import cache_root
-from bench.common.progress import Progress, console, silent
+from bench.common.progress import console
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.cache import CacheRecord, scratch_folder, write_dataset
 from bench.data.conversion import converted
@@ -21,24 +21,24 @@ from bench.data.splits import check_sizes, final_splits, given_splits
 from bench.data.summary import print_warnings, summary
 
 
-def load_dataset(settings: DatasetSettings, progress: Progress = silent) -> Dataset:
+def load_dataset(settings: DatasetSettings) -> Dataset:
     """Prepare the dataset or find it in the cache, and print how it was read."""
-    dataset, account = obtain_dataset(settings, progress)
+    dataset, account = obtain_dataset(settings)
     console.print(summary(dataset_title(settings), dataset, account))
     print_warnings(dataset.warnings)
     return dataset
 
 
-def obtain_dataset(settings: DatasetSettings, progress: Progress) -> tuple[Dataset, Account]:
+def obtain_dataset(settings: DatasetSettings) -> tuple[Dataset, Account]:
     record_file = _record_file(settings)
     record = CacheRecord.load(record_file)
     stored = copy.deepcopy(record)
     if record is None:
-        record = _prepare(settings, progress)
+        record = _prepare(settings)
     elif damaged := record.damaged_file():
         console.print(f"note: {damaged} is missing or damaged; preparing the dataset again")
         try:
-            expected, record = record.fingerprint, _prepare(settings, progress)
+            expected, record = record.fingerprint, _prepare(settings)
         except BadInput as error:
             raise Damaged(f"{damaged} is missing or damaged, and cannot be made again: {error}") from None
         if record.fingerprint != expected:
@@ -71,11 +71,11 @@ def _record_file(settings: DatasetSettings) -> Path:
     return cache_root() / "sources" / f"{source_key(settings)}.record.json"
 
 
-def _prepare(settings: DatasetSettings, progress: Progress) -> CacheRecord:
-    with scratch_folder() as scratch, open_listing(settings, scratch, progress) as listing:
+def _prepare(settings: DatasetSettings) -> CacheRecord:
+    with scratch_folder() as scratch, open_listing(settings, scratch) as listing:
         check_class_names(listing, settings)
         check_sizes(given_splits(listing), listing.class_names, settings.path or settings.name)
-        with converted(listing, settings, scratch, progress) as staged:
+        with converted(listing, settings, scratch) as staged:
             if listing.confirmation and not isinstance(settings.classes, list):
                 check_copied_folders(listing, staged.hashes, settings.path)
             splits = final_splits(listing, staged.hashes, settings)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from bench.common.errors import BadInput, nearest
 from bench.common.files import digest
-from bench.common.progress import Progress, silent
 from bench.config.dataset_settings import CONDITION_KEYS, READING_KEYS, DatasetSettings
 from bench.data.cache import file_stamp
 from bench.data.listing import MIN_PER_SPLIT, Listing
@@ -36,12 +35,12 @@ def existing_path(name: str | Path, key: str) -> Path:
 
 
 @contextmanager
-def open_listing(settings: DatasetSettings, scratch: Path, progress: Progress = silent) -> Iterator[Listing]:
+def open_listing(settings: DatasetSettings, scratch: Path) -> Iterator[Listing]:
     path = Path(settings.path or "")
     if is_cifar_copy(settings):
-        yield _checked_copy(settings, scratch, progress)
+        yield _checked_copy(settings, scratch)
     elif settings.name != "custom":
-        yield list_standard(settings, scratch, progress)
+        yield list_standard(settings, scratch)
     elif path.suffix.lower() == ".npz" and path.is_file():
         yield list_npz(path, settings, scratch)
     elif path.suffix.lower() == ".parquet" and path.is_file():
@@ -58,12 +57,12 @@ def open_listing(settings: DatasetSettings, scratch: Path, progress: Progress = 
                 yield list_image_files(contents, settings)
 
 
-def _checked_copy(settings: DatasetSettings, scratch: Path, progress: Progress) -> Listing:
+def _checked_copy(settings: DatasetSettings, scratch: Path) -> Listing:
     original = ORIGINALS[settings.name]
     as_custom = DatasetSettings(name="custom", path=settings.path, resolution=32)
     try:
         with open_listing(as_custom, scratch) as copy:
-            arrays = official_arrays(copy, original, as_custom, scratch, progress)
+            arrays = official_arrays(copy, original, as_custom, scratch)
         return list_arrays(settings, original.class_names.split(), arrays)
     except BadInput as error:
         raise BadInput(

@@ -12,16 +12,17 @@ from typing import NamedTuple
 import torch
 
 from bench.backbones import Shape
-from bench.backbones.networks import build_generator
+from bench.backbones.networks import build_generator, shape_of
 from bench.common.files import cache_root
 from bench.common.hardware import channels_last, seconds_per_call, tf32
 from bench.common.progress import duration
 from bench.conditions.registry import kind_of
+from bench.config.runs import PretrainedWeights, Run
 from bench.config.settings import EvalSettings
-from bench.config.specs import RunSpec
+from bench.data.dataset import Dataset
 from bench.evaluation.classifier import EvaluationClassifier, schedule, train_classifier
 from bench.evaluation.classifier_cache import TrainedClassifier
-from bench.evaluation.feature_spaces import PretrainedWeights, load_extractor
+from bench.evaluation.feature_spaces import load_extractor
 from bench.evaluation.scorer import Scorer, score_in_spaces
 from bench.metrics.catalog import BUILT_IN
 from bench.training.sampling import evaluation_samples
@@ -36,6 +37,10 @@ class DataSize(NamedTuple):
     shape: Shape
     train: int  # the number of training images
     test: int
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "DataSize":
+        return cls(shape_of(dataset), len(dataset.train), len(dataset.test))
 
 
 class Cost(NamedTuple):
@@ -53,10 +58,10 @@ class Cost(NamedTuple):
 
 
 @tf32(True)
-def step_seconds(take_step: Callable[[], object], spec: RunSpec, device: torch.device) -> float:
+def step_seconds(take_step: Callable[[], object], run: Run, device: torch.device) -> float:
     """Measure the mean seconds per training step, over whole lazy-regularisation cycles if the run is long enough."""
     take_step()  # warm up: the first step includes cuDNN's autotuning
-    cycle = min(math.ceil(spec.train.penalty_every / spec.train.d_steps), spec.train.steps)
+    cycle = min(math.ceil(run.train.penalty_every / run.train.d_steps), run.train.steps)
     return _seconds_each(lambda count: [take_step() for _ in range(count)], cycle, device)
 
 
@@ -73,13 +78,13 @@ def classifier_seconds(settings: EvalSettings, data: DataSize, device: torch.dev
 
 
 def scoring_seconds(
-    spec: RunSpec, settings: EvalSettings, weights: PretrainedWeights | None, data: DataSize, device: torch.device
+    run: Run, settings: EvalSettings, weights: PretrainedWeights | None, data: DataSize, device: torch.device
 ) -> tuple[float, float]:
     """Estimate the seconds for the real images' metrics (computed once) and for one evaluation, from small trials."""
     shape = data.shape
     if shape.condition.kind == CLASS:
         shape = shape._replace(num_classes=min(shape.num_classes, MOST_CLASSES))
-    generator = build_generator(spec.model, spec.backbone_plugin, shape, spec.seed).eval()
+    generator = build_generator(run.model, run.backbone_plugin, shape, run.seed).eval()
     outputs = kind_of(random_dataset(shape, FEWEST_IMAGES)).outputs
     classifier = EvaluationClassifier(outputs, *shape[1:], settings.judge.width).eval().requires_grad_(False)
     for network in (generator, classifier):
@@ -98,7 +103,7 @@ def scoring_seconds(
         scorer = Scorer(dataset, own, TrainedClassifier(classifier, {"sha256": "untrained"}), weights, device)
         scorer.extractor = extractor
         told = scorer.kind.for_evaluation(dataset, samples)
-        fakes = evaluation_samples(generator, spec.seed, scorer.kind.encode(told[0]), settings.batch_size)
+        fakes = evaluation_samples(generator, run.seed, scorer.kind.encode(told[0]), settings.batch_size)
         real = seconds_per_call(lambda: scorer.score_real(metrics), device)
         fake = seconds_per_call(lambda: score_in_spaces({scorer: metrics}, fakes, *told), device)
         return real * (counts["train"] + counts["test"]) / (train + test), fake * settings.samples / samples

@@ -12,11 +12,10 @@ from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, write_json
 from bench.common.hardware import device_name
 from bench.common.provenance import code_version
+from bench.config.runs import PretrainedWeights, Run
 from bench.config.settings import EvalSettings
-from bench.config.specs import RunSpec
 from bench.device_check import scoring
 from bench.device_check.training_step import Gap, NotRepeatable, eager_gap, small
-from bench.evaluation.feature_spaces import PretrainedWeights
 
 EAGER, COMPILED, SCORING = "the eager step", "the compiled step", "scoring"
 
@@ -31,15 +30,15 @@ class Finding(NamedTuple):
         return cls(subject, worst.severity() < 1, f"{worst}{note}")
 
 
-def check_eager_step(spec: RunSpec, shape: Shape, device: torch.device, *, afresh: bool = False) -> Finding:
+def check_eager_step(run: Run, shape: Shape, device: torch.device, *, afresh: bool = False) -> Finding:
     def compare() -> Finding:
         try:
-            return Finding.of(EAGER, eager_gap(spec, shape, device))
+            return Finding.of(EAGER, eager_gap(run, shape, device))
         except NotRepeatable:
             note = "; the design is random or keeps state in Python, so only the generator and trunk were compared"
-            return Finding.of(EAGER, eager_gap(spec.without_design(), shape, device), note)
+            return Finding.of(EAGER, eager_gap(run.without_design(), shape, device), note)
 
-    return _unless_passed_before([small(spec).settings(), repr(shape)], device, compare, afresh)
+    return _unless_passed_before([small(run).settings(), repr(shape)], device, compare, afresh)
 
 
 def check_scoring(

@@ -16,7 +16,7 @@ from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest, write_file
 from bench.common.hardware import device_name, without_memory
 from bench.common.provenance import code_version
-from bench.config.specs import RunSpec
+from bench.config.runs import Run
 from bench.training.synthetic import changed, random_batches, workload
 from bench.training.trainer import Trainer
 
@@ -24,13 +24,13 @@ META = torch.device("meta")
 USABLE_SHARE = 0.75  # leaves room for cuDNN's workspace and for fragmentation, which the estimate omits
 
 
-def step_bytes(spec: RunSpec, shape: Shape) -> int | None:
+def step_bytes(run: Run, shape: Shape) -> int | None:
     """Return the peak tensor memory of an eager training step, or None if it cannot run on the meta device."""
-    spec = workload(spec)
-    file = cache_root() / "memory" / digest([torch.__version__, code_version()["hash"], spec.settings(), repr(shape)])
+    run = workload(run)
+    file = cache_root() / "memory" / digest([torch.__version__, code_version()["hash"], run.settings(), repr(shape)])
     with suppress(FileNotFoundError, ValueError):
         return int(file.read_bytes())
-    for countable in (spec, spec.without_design()):  # if the design calls .item(), measure its trunk alone
+    for countable in (run, run.without_design()):  # if the design calls .item(), measure its trunk alone
         with suppress(Exception, SystemExit):  # the real training step will report errors in a user's code
             count = _count(countable, shape)
             break
@@ -40,8 +40,8 @@ def step_bytes(spec: RunSpec, shape: Shape) -> int | None:
     return count
 
 
-def describe_memory(spec: RunSpec, shape: Shape) -> str:
-    count = step_bytes(spec, shape)
+def describe_memory(run: Run, shape: Shape) -> str:
+    count = step_bytes(run, shape)
     return "memory not counted" if count is None else gibibytes(count)
 
 
@@ -56,21 +56,21 @@ def available_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0]
 
 
-def require_memory(spec: RunSpec, shape: Shape, device: torch.device) -> None:
-    needed, available = step_bytes(spec, shape), available_bytes(device)
+def require_memory(run: Run, shape: Shape, device: torch.device) -> None:
+    needed, available = step_bytes(run, shape), available_bytes(device)
     if needed is not None and needed > available:
-        microbatch = fitting_microbatch(spec, shape, USABLE_SHARE * available)
+        microbatch = fitting_microbatch(run, shape, USABLE_SHARE * available)
         raise BadInput(
             f"a training step needs {gibibytes(needed)}, and {device_name(device)} has {gibibytes(available)}; "
             + (f"set train.microbatch={microbatch}, which fits" if microbatch else "lower the model's widths")
         )
 
 
-def fitting_microbatch(spec: RunSpec, shape: Shape, budget: float) -> int | None:
+def fitting_microbatch(run: Run, shape: Shape, budget: float) -> int | None:
     """Halve the microbatch size until a step fits in `budget` bytes. Return None if no size fits."""
-    size = spec.train.largest_pass
+    size = run.train.largest_pass
     while (size := (size + 1) // 2) >= 2:
-        needed = step_bytes(changed(spec, train={"microbatch": size}), shape)
+        needed = step_bytes(changed(run, train={"microbatch": size}), shape)
         if needed is not None and needed <= budget:
             return size
     return None
@@ -88,17 +88,17 @@ def explaining_out_of_memory(activity: str, key: str, size: int) -> Iterator[Non
         raise BadInput(f"out of memory while {activity}; {remedy}") from error
 
 
-def _count(spec: RunSpec, shape: Shape) -> int:
+def _count(run: Run, shape: Shape) -> int:
     # Further updates and microbatches reuse the memory of the first two.
-    train, most = spec.train, 2 * spec.train.largest_pass
+    train, most = run.train, 2 * run.train.largest_pass
     batches = {"batch_size": min(train.batch_size, most), "generator_batch_size": min(train.generator_batch_size, most)}
-    spec = changed(spec, train=batches | {"d_steps": 1, "precision": "float32"})
+    run = changed(run, train=batches | {"d_steps": 1, "precision": "float32"})
     with torch.random.fork_rng(devices=[]), _LiveBytes() as live:
         with without_memory():
-            networks = build_networks(spec, shape)
-        trainer = Trainer(networks, spec.train, META)
+            networks = build_networks(run, shape)
+        trainer = Trainer(networks, run.train, META)
         state = live.peak = live.now
-        trainer.step(random_batches(spec, shape, META, 8).draw(0))
+        trainer.step(random_batches(run, shape, META, 8).draw(0))
     # The meta device has no autocast, so bf16 is taken to halve everything but the weights and Adam's state.
     return state + (live.peak - state) // (2 if train.precision == "bf16" else 1)
 

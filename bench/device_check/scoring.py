@@ -7,10 +7,11 @@ from torch import Tensor
 
 from bench.common.hardware import channels_last, tf32
 from bench.common.randomness import CPU, seed_global, stream
+from bench.config.runs import PretrainedWeights
 from bench.config.settings import EvalSettings
 from bench.data.pixels import to_floats
 from bench.evaluation.classifier import EvaluationClassifier
-from bench.evaluation.feature_spaces import PretrainedWeights, load_extractor
+from bench.evaluation.feature_spaces import load_extractor
 from bench.metrics.frechet import frechet_distance
 
 IMAGES = 4

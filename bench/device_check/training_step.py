@@ -12,7 +12,7 @@ from bench.backbones import Shape
 from bench.backbones.networks import build_networks
 from bench.common.hardware import tf32
 from bench.common.randomness import CPU, seed_global, stream
-from bench.config.specs import RunSpec
+from bench.config.runs import Run
 from bench.training.batches import Batches, Draw
 from bench.training.compiled import Step, compiled_step, host_state
 from bench.training.synthetic import changed, random_batches, workload
@@ -53,25 +53,25 @@ class _StepResult(NamedTuple):
     descents: dict[str, float]  # each network's ⟨update, gradient⟩, which a skipped or frozen update changes
 
 
-def small(spec: RunSpec) -> RunSpec:
+def small(run: Run) -> Run:
     """Return a version of the run with small batches and one D update, which is cheap to repeat on the CPU."""
     batches = {"batch_size": SMALL_BATCH, "generator_batch_size": SMALL_BATCH, "microbatch": None}
-    return changed(workload(spec), train=batches | {"d_steps": 1, "penalty_every": 1})
+    return changed(workload(run), train=batches | {"d_steps": 1, "penalty_every": 1})
 
 
 @tf32(True)
-def eager_gap(spec: RunSpec, shape: Shape, device: torch.device) -> Gap:
+def eager_gap(run: Run, shape: Shape, device: torch.device) -> Gap:
     """Return the worst error of a small eager step on the device, against the same step in float64 on the CPU."""
-    spec = small(spec)
-    batches = random_batches(spec, shape, CPU, 8 * SMALL_BATCH)
-    trainer = Trainer(build_networks(spec, shape), spec.train, device)
+    run = small(run)
+    batches = random_batches(run, shape, CPU, 8 * SMALL_BATCH)
+    trainer = Trainer(build_networks(run, shape), run.train, device)
     start = _perturbed_state(trainer)
 
     def on_cpu(draw: Draw, dtype: torch.dtype) -> _StepResult:
-        networks = build_networks(spec, shape)
+        networks = build_networks(run, shape)
         for network in networks:
             network.to(dtype)
-        reference = Trainer(networks, changed(spec, train={"precision": "float32"}).train, CPU)
+        reference = Trainer(networks, changed(run, train={"precision": "float32"}).train, CPU)
         seed_global(0, "check")  # the step sets this seed too, so seeding is not mistaken for a change of state
         before = host_state(reference.discriminator)
         result = _measure(reference, reference.step, draw, start)
@@ -87,7 +87,7 @@ def eager_gap(spec: RunSpec, shape: Shape, device: torch.device) -> Gap:
             return found, on_cpu(draw, torch.float32)
 
     with torch.random.fork_rng(devices=[]):
-        return _worst_gap((both(batches.draw(index)) for index in range(BATCHES)), spec.train.precision)
+        return _worst_gap((both(batches.draw(index)) for index in range(BATCHES)), run.train.precision)
 
 
 @tf32(True)

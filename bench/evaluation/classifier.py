@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.common.hardware import channels_last, tf32
-from bench.common.progress import Progress, silent
+from bench.common.progress import report_progress
 from bench.common.randomness import seed_global, stream
 from bench.conditions.contract import Kind
 from bench.config.settings import JudgeSettings
@@ -66,9 +66,7 @@ def schedule(settings: JudgeSettings, images: int) -> tuple[int, int]:
     return min(settings.steps, math.ceil(MAX_EPOCHS * images / batch_size)), batch_size
 
 
-def train_classifier(
-    data: Split, kind: Kind, settings: JudgeSettings, device: torch.device, progress: Progress = silent
-) -> EvaluationClassifier:
+def train_classifier(data: Split, kind: Kind, settings: JudgeSettings, device: torch.device) -> EvaluationClassifier:
     _, side, _, channels = data.images.shape
     with torch.random.fork_rng(devices=[]):
         seed_global(settings.seed, "judge")
@@ -78,7 +76,7 @@ def train_classifier(
     optimiser = torch.optim.SGD(judge.parameters(), 0, momentum=0.9, weight_decay=WEIGHT_DECAY, nesterov=True)
     with tf32(True), torch.enable_grad():
         for step in range(steps):
-            progress("Training the evaluation classifier", step, steps)
+            report_progress("Training the evaluation classifier", step, steps)
             random = stream(settings.seed, "judge", step + 1)
             chosen = torch.randint(len(data), (batch_size,), generator=random)
             uniform = torch.rand(batch_size, 5, generator=random).to(device)

@@ -11,7 +11,7 @@ from torch import Tensor
 from bench.common.errors import Damaged
 from bench.common.files import cache_root, digest, write_file
 from bench.common.hardware import channels_last, tf32
-from bench.common.progress import Progress, console
+from bench.common.progress import console, report_progress
 from bench.common.tensor_files import checksum, load_tensors, save_tensors
 from bench.conditions.registry import kind_of
 from bench.config.settings import JudgeSettings
@@ -34,9 +34,7 @@ def classifier_key(dataset: Dataset, settings: JudgeSettings) -> str:
     return digest([RECIPE, dataset.fingerprint, settings.model_dump()])
 
 
-def obtain_classifier(
-    dataset: Dataset, settings: JudgeSettings, kept: Path, device: torch.device, progress: Progress
-) -> TrainedClassifier:
+def obtain_classifier(dataset: Dataset, settings: JudgeSettings, kept: Path, device: torch.device) -> TrainedClassifier:
     """Load the classifier from `kept` or the cache, or train it. Replacing a corrupt file needs the same hash."""
     cached = cache_root() / "judges" / f"{classifier_key(dataset, settings)}.safetensors"
     hash_file = cached.with_suffix(".sha256")  # kept apart, so that it survives damage to `cached`
@@ -54,7 +52,7 @@ def obtain_classifier(
             write_file(hash_file, judge.description["sha256"])
         return judge
     replacing = cached.exists()
-    judge = _train(dataset, settings, device, progress)
+    judge = _train(dataset, settings, device)
     if replacing and not (hash_file.exists() and hash_file.read_bytes() == judge.description["sha256"].encode()):
         raise Damaged(
             f"{cached}: damaged, and the retrained evaluation classifier could not be verified as identical; "
@@ -66,10 +64,10 @@ def obtain_classifier(
     return judge
 
 
-def _train(dataset: Dataset, settings: JudgeSettings, device: torch.device, progress: Progress) -> TrainedClassifier:
+def _train(dataset: Dataset, settings: JudgeSettings, device: torch.device) -> TrainedClassifier:
     kind = kind_of(dataset)
-    network = train_classifier(dataset.train, kind, settings, device, progress)
-    predicted = predictions(lambda pixels: kind.predicted(network(pixels)[1]), dataset.test, device, progress)
+    network = train_classifier(dataset.train, kind, settings, device)
+    predicted = predictions(lambda pixels: kind.predicted(network(pixels)[1]), dataset.test, device)
     description = settings.model_dump() | {"sha256": checksum(network.state_dict())}
     return TrainedClassifier(network, description | kind.quality(predicted, dataset.test))
 
@@ -84,11 +82,11 @@ def _load(path: Path, dataset: Dataset, settings: JudgeSettings, device: torch.d
 
 
 @torch.no_grad()
-def predictions(predict: Callable[[Tensor], Tensor], data: Split, device: torch.device, progress: Progress) -> Tensor:
+def predictions(predict: Callable[[Tensor], Tensor], data: Split, device: torch.device) -> Tensor:
     """Apply `predict` to all the uint8 images, a batch at a time."""
     found = []
     with tf32(False):
         for start in range(0, len(data), 100):
-            progress("Classifying held-out images", start, len(data))
+            report_progress("Classifying held-out images", start, len(data))
             found.append(predict(torch.tensor(data.images[start : start + 100]).to(device)).cpu())
     return torch.cat(found)

@@ -12,7 +12,6 @@ import numpy as np
 import safetensors.torch
 import torch
 from PIL import Image
-from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves
@@ -21,7 +20,8 @@ from bench.common.errors import BadInput
 from bench.common.files import cache_root, file_sha256, read_json
 from bench.common.randomness import CPU, seed_global
 from bench.common.tensor_files import checksum, load_tensors, save_tensors
-from bench.config.plugins import Plugin, load_class, read_plugin, where_raised
+from bench.config.plugins import load_class, read_plugin, where_raised
+from bench.config.runs import PretrainedWeights
 from bench.config.settings import FeatureSpace
 from bench.data.images import picture
 from bench.data.sources import existing_path
@@ -34,23 +34,6 @@ INCEPTION_SIZE, DINOV2_SIZE = 299, 224
 # Maps uint8 images (N, H, W, C) to features, and to logits if the network is FID's Inception.
 Extractor = Callable[[Tensor], tuple[Tensor, Tensor | None]]
 Options = dict[str, Any]  # where a network departs from what its library builds under that name
-
-
-class PretrainedWeights(BaseModel, frozen=True):
-    """All that a job needs to run a feature network without a connection."""
-
-    name: str  # as in eval.features; for a user's network, its class
-    path: Path  # in the cache
-    sha256: str
-    size: int | None = None  # of the input, if it is not the network's own
-    plugin: Plugin | None = None
-    options: Options = {}
-
-    def variation(self) -> dict[str, Any]:
-        """What the features depend on besides the name and the weights. Any key changes a protocol's id."""
-        source = self.plugin and self.plugin.hash
-        keys = {"input_size": self.size, "features_source": source, "features_options": self.options}
-        return {key: value for key, value in keys.items() if value}
 
 
 class Network(NamedTuple):

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from bench.common.errors import first_line
-from bench.common.progress import Progress
 from bench.common.randomness import seed_global
 from bench.conditions.contract import Kind
 from bench.config.plugins import where_raised
@@ -44,7 +43,6 @@ class MetricInputs:
     dataset: Dataset
     kind: Kind
     settings: EvalSettings
-    progress: Progress
     reweighted: bool  # whether each class gets the same weight, whatever its size
     seen: np.ndarray | None = None  # the training images that the GAN saw; None means all
     discriminator: Discriminator | None = None
@@ -128,7 +126,7 @@ class MetricInputs:
         if min(len(rows), len(self.labels)) < 2:
             return {}
         real = self.reference.load(rows).features
-        return neighbours.manifold_metrics(self.features, real, self.progress, self.reference.radii(real))
+        return neighbours.manifold_metrics(self.features, real, self.reference.radii(real))
 
     @cached_property
     def confusion(self) -> Tensor | None:
@@ -145,13 +143,11 @@ class MetricInputs:
 
     def classifier_trained_on(self, images: Tensor, labels: Tensor) -> EvaluationClassifier:
         data = Split(images.permute(0, 2, 3, 1).numpy(), labels.cpu().numpy())
-        return train_classifier(data, self.kind, self.settings.judge, self.device, self.progress)
+        return train_classifier(data, self.kind, self.settings.judge, self.device)
 
     def held_out_accuracy(self, class_logits: Callable[[Tensor], Tensor]) -> float:
         test = self.dataset.test
-        predicted = predictions(
-            lambda pixels: class_logits(to_floats(pixels)).argmax(1), test, self.device, self.progress
-        )
+        predicted = predictions(lambda pixels: class_logits(to_floats(pixels)).argmax(1), test, self.device)
         return self.accuracy(predicted, torch.from_numpy(test.labels))
 
 

@@ -8,13 +8,14 @@ from bench.common.errors import BadInput
 from bench.common.files import digest
 from bench.common.progress import console
 from bench.conditions.registry import kind_of
+from bench.config.runs import PretrainedWeights
 from bench.config.settings import EvalSettings, metric_name
 from bench.data.dataset import Dataset, balanced_subset
 from bench.evaluation.balance import needs_reweighting
 from bench.evaluation.copies import copies_left_out
-from bench.evaluation.feature_spaces import PretrainedWeights, find_weights
+from bench.evaluation.feature_spaces import find_weights
 from bench.evaluation.support import require_support, supported_regressors
-from bench.metrics.catalog import Kinds, copies_warning
+from bench.metrics.catalog import MetricsByName, copies_warning
 
 
 def check_counts(dataset: Dataset, settings: EvalSettings) -> None:
@@ -69,7 +70,7 @@ def amended(protocol: dict[str, Any], **changes: Any) -> dict[str, Any]:
     return {"id": digest(content, 8), **content}
 
 
-def spaces(settings: EvalSettings, metrics: Kinds) -> list[tuple[EvalSettings, PretrainedWeights | None]]:
+def spaces(settings: EvalSettings, metrics: MetricsByName) -> list[tuple[EvalSettings, PretrainedWeights | None]]:
     """The settings and weights of each feature space. An added space measures only what depends on features."""
     with_features = [each for each in settings.metrics if metrics[metric_name(each)].uses_features]
     with_features = [each for each in with_features if each != "inception_score"]  # it uses logits, not features

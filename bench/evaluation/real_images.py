@@ -10,7 +10,7 @@ from torch import Tensor
 from bench.common.errors import Damaged
 from bench.common.files import cache_root, digest
 from bench.common.hardware import device_name
-from bench.common.progress import Progress
+from bench.common.progress import report_progress
 from bench.common.tensor_files import load_tensors, save_tensors
 from bench.evaluation.balance import class_weights
 from bench.evaluation.diagnostics import Moments, moments
@@ -33,10 +33,8 @@ def cached_tensors(kind: str, key: str, name: str, compute: Callable[[], dict[st
 
 
 class RealImages:
-    def __init__(
-        self, file: FeatureFile, labels: np.ndarray, reweighted: bool, device: torch.device, progress: Progress
-    ) -> None:
-        self.file, self.labels, self.device, self.progress = file, labels, device, progress
+    def __init__(self, file: FeatureFile, labels: np.ndarray, reweighted: bool, device: torch.device) -> None:
+        self.file, self.labels, self.device = file, labels, device
         self.reweighted, self.all_rows = reweighted, np.arange(len(labels))
         # The key holds everything that affects rounding, so a cached statistic is bit-identical to a fresh one.
         threads = torch.get_num_threads() if device.type == "cpu" else None
@@ -71,7 +69,7 @@ class RealImages:
     def radii(self, features: Tensor) -> Tensor:
         """Return each image's squared distances to its nearest neighbours. `features` must exclude duplicates."""
         name = f"radii-of-{len(features)}"
-        stored = self._cached(name, lambda: {"radii": neighbours.radii_of_real(features, self.progress).double()})
+        stored = self._cached(name, lambda: {"radii": neighbours.radii_of_real(features).double()})
         return stored["radii"].to(self.device, features.dtype)
 
     def moments(self, classes: int) -> Moments:
@@ -90,7 +88,7 @@ class RealImages:
     def _records(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         for start in range(0, len(rows), frechet.CHUNK):
             if start:  # a single chunk is quick to read, so it does not interrupt the caller's progress bar
-                self.progress("Reading the real images' features", start, len(rows))
+                report_progress("Reading the real images' features", start, len(rows))
             yield self.file.read(rows[start : start + frechet.CHUNK])
 
     def _tensor(self, field: np.ndarray) -> Tensor:

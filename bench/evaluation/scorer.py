@@ -11,9 +11,10 @@ from torch import Tensor
 
 from bench.common.files import digest
 from bench.common.hardware import tf32
-from bench.common.progress import Progress, silent
+from bench.common.progress import report_progress
 from bench.conditions.registry import kind_of
 from bench.config.plugins import Plugin, load_metric
+from bench.config.runs import PretrainedWeights
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.evaluation import protocol
@@ -21,7 +22,7 @@ from bench.evaluation.balance import needs_reweighting
 from bench.evaluation.classifier_cache import TrainedClassifier
 from bench.evaluation.copies import MANIFOLD_METRICS, distinct_rows
 from bench.evaluation.diagnostics import Moments, diagnose, moments, thumbnails
-from bench.evaluation.feature_spaces import Extractor, PretrainedWeights, load_extractor
+from bench.evaluation.feature_spaces import Extractor, load_extractor
 from bench.evaluation.features import FeatureFile, Features, Gathering
 from bench.evaluation.metric_inputs import MetricInputs, measure
 from bench.evaluation.real_images import RealImages, cached_tensors
@@ -45,12 +46,11 @@ class Scorer:
         judge: TrainedClassifier,
         weights: PretrainedWeights | None,
         device: torch.device,
-        progress: Progress = silent,
         own_metrics: Mapping[str, Plugin] | None = None,
         unbalanced_samples: bool = False,
     ) -> None:
         self.dataset, self.settings, self.judge, self.weights = dataset, settings, judge, weights
-        self.kind, self.device, self.progress = kind_of(dataset), device, progress
+        self.kind, self.device = kind_of(dataset), device
         self.functions = BUILT_IN | {name: load_metric(plugin) for name, plugin in (own_metrics or {}).items()}
         self.metrics = {name: self.functions[name].kind for name in settings.metric_names}
         self.errors: dict[str, str] = {}
@@ -130,9 +130,7 @@ class Scorer:
 
     def _inputs(self, fake: Features, conditions: Tensor, labels: Tensor, pixels: Callable[[], Tensor]) -> MetricInputs:
         told = conditions.to(self.device), labels.to(self.device)
-        return MetricInputs(
-            fake, *told, pixels, self._real, self.dataset, self.kind, self.settings, self.progress, self.reweighted
-        )
+        return MetricInputs(fake, *told, pixels, self._real, self.dataset, self.kind, self.settings, self.reweighted)
 
     def _as_fakes(self, name: str) -> MetricInputs:
         real, split = self._real(name, self.settings.samples), self.dataset.split(name)
@@ -158,7 +156,7 @@ class Scorer:
         networks += [self.weights.name, self.weights.variation()] if self.weights else []
         key = digest([self.dataset.fingerprint, name, len(indices), networks, logits])
         file = FeatureFile(key, self._example, logits, extract)
-        return RealImages(file, split.labels[indices], self.reweighted, self.device, self.progress)
+        return RealImages(file, split.labels[indices], self.reweighted, self.device)
 
     @cached_property
     def _example(self) -> Features:
@@ -167,7 +165,7 @@ class Scorer:
     def _extract_all(self, batches: Iterable[Tensor], count: int, what: str) -> Iterator[Features]:
         done = 0
         for batch in batches:
-            self.progress(what, done, count)
+            report_progress(what, done, count)
             yield self._extract(batch)
             done += len(batch)
 
@@ -222,7 +220,7 @@ def score_extracted(
     features = {scorer: Gathering(count, on_disk=scorer is not first) for scorer in wanted}
     images, small = Gathering(count, on_disk=True), Gathering(count)
     for batch, in_each_space in batches:
-        first.progress("Scoring samples", small.done, count)
+        report_progress("Scoring samples", small.done, count)
         small.add(thumbnails(batch).cpu())
         if keeps_images:
             images.add(batch)

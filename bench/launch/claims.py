@@ -18,10 +18,9 @@ from pathlib import Path
 import psutil
 
 from bench.common.errors import BadInput
-from bench.common.files import partial_path, read_json, write_json
+from bench.common.files import partial_path, read_json, verified, with_checksum, write_json
 from bench.common.progress import console
 from bench.launch.slurm.scheduler import Queue, SlurmError
-from bench.store.checksums import verified, with_checksum
 from bench.store.notes import CLAIMS_FOLDER, MALFORMED
 
 

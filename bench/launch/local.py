@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from bench.common.progress import Progress
+from bench.common.progress import report_progress
 from bench.launch import claims, signals
 from bench.launch.fork_server import fork_server
 from bench.launch.task import ExitStatus, Monitor, Resources, Task, execute
@@ -25,7 +25,6 @@ def run_locally(
     tasks: Sequence[Task],
     slots: Sequence[Resources],
     preload: Sequence[str],
-    progress: Progress,
     on_end: Callable[[Task, ExitStatus], None],
     job: claims.Job | None = None,
 ) -> None:
@@ -57,9 +56,11 @@ def run_locally(
             fractions_done |= {name: state.share for name, state in states.items() if state.total}
             if fractions_done:
                 doing = "; ".join([f"{name} {s.activity or f'step {s.done}'}" for name, s in states.items()][:2])
-                progress(f"Runs: {ended}/{len(tasks)} ended; {doing}", sum(fractions_done.values()), len(tasks))
+                report_progress(
+                    "Runs", sum(fractions_done.values()), len(tasks), f"{ended}/{len(tasks)} ended; {doing}"
+                )
             elif states:  # no task reports steps (the preparation never does), so show an activity instead
-                _show_activity(*next(iter(states.items())), progress)
+                _show_activity(*next(iter(states.items())))
 
 
 def _record_end(task: Task, status: int) -> ExitStatus:
@@ -86,11 +87,11 @@ def _require_writable(task: Task) -> None:
         raise
 
 
-def _show_activity(name: str, state: TaskProgress, progress: Progress) -> None:
+def _show_activity(name: str, state: TaskProgress) -> None:
     if match := re.fullmatch(r"(.*) (\d{1,3})%", state.activity):
-        progress(f"{name}, {match[1]}", int(match[2]) / 100, 1)
+        report_progress(f"{name}, {match[1]}", int(match[2]) / 100, 1)
     else:
-        progress(f"{name}, {state.activity or 'starting'}", 0, 1)
+        report_progress(f"{name}, {state.activity or 'starting'}", 0, 1)
 
 
 def _work(task: Task, resources: Resources, job: claims.Job | None) -> None:

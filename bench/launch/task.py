@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.common.errors import BadInput, why_not_written, without_private_details
-from bench.common.progress import Pace
+from bench.common.progress import Pace, progress_to
 from bench.config.plugins import where_raised
 from bench.launch import claims
 from bench.store.notes import (
@@ -22,7 +22,9 @@ from bench.store.notes import (
     TaskProgress,
     clear_notes,
     clear_progress,
+    read_input,
     write_failure,
+    write_input,
     write_progress,
 )
 
@@ -35,8 +37,7 @@ MAX_STARTS_OUT_OF_MEMORY = 2  # not 1, because an OOM kill in the job's log may 
 @dataclass(frozen=True)
 class Task:
     name: str
-    function: str  # module:function, called with the payload, its Resources and a Monitor
-    payload: str
+    function: str  # module:function, called with the folder's input, its Resources and a Monitor
     folder: Path
     outputs: tuple[str, ...] = ()  # glob patterns of the files that change whenever it makes progress
 
@@ -48,6 +49,12 @@ class Task:
         """A number that changes whenever the task saves progress: the time of its newest output."""
         files = (file for pattern in self.outputs for file in self.folder.glob(pattern))
         return max((file.stat().st_mtime_ns for file in files), default=0)
+
+
+def assign(name: str, function: str, payload: str | bytes, folder: Path, outputs: tuple[str, ...] = ()) -> Task:
+    """Write a task's input into its folder."""
+    write_input(folder, payload)
+    return Task(name, function, folder.resolve(), outputs)
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,7 @@ class Monitor:
         self._progress = TaskProgress()
         self._pace, self._written = Pace(), 0.0
 
-    def __call__(self, what: str, done: float, total: float) -> None:
+    def __call__(self, what: str, done: float, total: float, detail: str = "") -> None:
         """Report the progress of an activity between steps, such as an evaluation."""
         self._publish(activity=f"{what.lower()} {done / total:.0%}" if total else what.lower())
 
@@ -109,7 +116,8 @@ def execute(task: Task, resources: Resources, owner: claims.Owner, monitor: Moni
     try:
         _refuse_endless_restarts(task, claim)
         module, _, function = task.function.partition(":")
-        getattr(importlib.import_module(module), function)(task.payload, resources, monitor)
+        with progress_to(monitor):
+            getattr(importlib.import_module(module), function)(read_input(task.folder), resources, monitor)
     except Stopped:
         outcome = ExitStatus.STOPPED
         reason = f"by signal {monitor.signal}" if monitor.signal else "to start afresh"

@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from bench.common.progress import report_progress
 from bench.metrics.contract import metric
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def intra_fid(reference: RealImages, given: MetricInputs) -> Scores:
 
     per_class = []
     for label in range(given.dataset.num_classes):
-        given.progress("Measuring intra-FID", label, given.dataset.num_classes)
+        report_progress("Measuring intra-FID", label, given.dataset.num_classes)
         per_class.append(reference.frechet_distance(given.features[given.labels == label], label))
     return {"intra_fid": float(np.mean(per_class)), "intra_fid_per_class": per_class}
 
@@ -143,7 +144,7 @@ def memorisation(features: Tensor, given: MetricInputs) -> float | None:
         return None
     train, held_out = given.real("train", None).load(given.seen), given.real("test", None).load(rows)
     weights = given.both_weights(given.dataset.test.labels[rows])
-    return neighbours.memorisation(given.features, train.features, held_out.features, given.progress, weights)
+    return neighbours.memorisation(given.features, train.features, held_out.features, weights)
 
 
 @metric("CAS", better="higher", share=True, last_step_only=True, condition_kinds=CLASSES)

@@ -18,28 +18,55 @@ OTHER_HEADLINE_METRICS = {  # where the condition is not a class
     **{kind: ["fid", "cfid", "condition_error"] for kind in built_in.VECTORS},
     "low_resolution": ["fid", "cfid", "class_accuracy", "sample_diversity", "condition_psnr"],
 }
+# The names that DataFrames and stored rows use. A swept option that has one of them gets the column options.NAME.
+KEYS = ["experiment", "scenario", "design", "variant", "seed"]
+OWN_COLUMNS = {
+    *KEYS,
+    *SCALAR_METRICS,
+    *("protocol", "features", "step", "status", "health", "class"),
+    *("discriminator_parameters", "training_seconds", "generator", "discriminator"),
+    *("generator_gradient_norm", "discriminator_gradient_norm", "held_out_score", "label_effect", "seen_advantage"),
+    *("real_score", "fake_score", "real_accuracy", "fake_accuracy"),
+}
+RESERVED_METRIC_NAMES = OWN_COLUMNS | {
+    *("confusion", "diagnostics", "metric_sources", "crc"),
+    *(
+        "split",
+        "count",
+        "held_out",
+        "metrics",
+        "baselines",
+        "classes",
+        "headings",
+        "also",
+        "errors",
+        "seeds",
+        "parameters",
+        "time",
+    ),
+}
 TestName = Literal["moderated", "paired"]  # the significance tests
 
-Kinds = Mapping[str, Metric]  # by name
+MetricsByName = Mapping[str, Metric]  # by name
 
 
-def due(metrics: Kinds, *, last_step: bool) -> list[str]:
+def due(metrics: MetricsByName, *, last_step: bool) -> list[str]:
     return [name for name, kind in metrics.items() if last_step or not kind.last_step_only]
 
 
-def lacking(metrics: Kinds, scores: Mapping[str, Any]) -> list[str]:
+def lacking(metrics: MetricsByName, scores: Mapping[str, Any]) -> list[str]:
     """The metrics that these scores do not have, or have from an earlier version of the user's code."""
     sources = scores.get("metric_sources", {})
     return [name for name, kind in metrics.items() if name not in scores or sources.get(name, "") != kind.source]
 
 
-def primary_of(metrics: Kinds, named: str | None) -> str | None:
+def primary_of(metrics: MetricsByName, named: str | None) -> str | None:
     """The metric that designs are ranked by: the named one, or else intra-FID, CFID or the first that ranks."""
     candidates = (name for name in (named or "", "intra_fid", "cfid", *metrics) if name in metrics)
     return next((name for name in candidates if metrics[name].better), None)
 
 
-def meaningful(scores: Mapping[str, Any], images: int, kinds: Kinds) -> dict[str, Any]:
+def meaningful(scores: Mapping[str, Any], images: int, kinds: MetricsByName) -> dict[str, Any]:
     """Drop the metrics that need more images than this."""
     return {key: value for key, value in scores.items() if key not in kinds or images >= kinds[key].least_images}
 

@@ -1,34 +1,50 @@
-"""What the commands `run` and `check` do, from a loaded experiment to its report."""
+"""What `bench.run` does, from an experiment's runs to its report: plan, write the plan, launch, and plan again.
+
+All decisions follow from the results folder, so a round can start anywhere: in the command, or in a SLURM job.
+"""
 
 import itertools
+import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
+from pydantic import TypeAdapter
 
+from bench.analysis.build import Choices
 from bench.common.errors import BadInput, nearest
-from bench.common.hardware import check_precision, choose_device, set_up_process
+from bench.common.hardware import check_precision, choose_device
 from bench.common.progress import console, counted
 from bench.common.written_files import is_as_signed
-from bench.config.load import LoadedExperiment, load_experiment
-from bench.device_check.cost import DataSize
-from bench.device_check.report import check_experiment
+from bench.config.load import load_runs
+from bench.config.runs import Run, by_scenario
+from bench.data.dataset import Dataset
 from bench.launch import claims
+from bench.launch.slurm.scheduler import Queue
 from bench.launch.slurm.submit import Submitter
-from bench.launch.task import ExitStatus
-from bench.pipeline.local import run_plan, slots
-from bench.pipeline.planning.commit import folders_test
-from bench.pipeline.planning.dry_run import preview
-from bench.pipeline.planning.plan import Requests, gather
-from bench.pipeline.planning.resolve_specs import Datasets, likely_shape, resolved, size_of
-from bench.pipeline.planning.warnings import bf16_hint
-from bench.pipeline.rounds import Round
-from bench.pipeline.slurm import make_submitter, wait_for_jobs
+from bench.launch.task import ExitStatus, Monitor, Resources, assign
+from bench.pipeline.commit import commit
+from bench.pipeline.local import run_here, slots
+from bench.pipeline.plan import Action, Plan, Request, make_plan
+from bench.pipeline.resolve import with_datasets, with_inputs, with_recipes
+from bench.pipeline.rounds import has_rounds, wanted_now
+from bench.pipeline.slurm import make_submitter, submit, wait_for_jobs
+from bench.pipeline.stale_runs import as_started
+from bench.pipeline.tasks import report_task
+from bench.pipeline.tuning import widening_advice
+from bench.pipeline.warnings import harmful_settings, warn_if_slow_on_cpu
+from bench.reporting.write import publish_reports
 from bench.store.dataframes import load_results
-from bench.store.folder import ResultsFolder
+from bench.store.folder import ResultsFolder, find_folders
+from bench.store.reading import read_results
+
+# The input of the SLURM job that follows a round: the runs, the request, and the user's SBATCH_* variables.
+_NEXT_ROUND = TypeAdapter(tuple[list[Run], Request, dict[str, str]])
 
 
 def run_experiment(
@@ -45,115 +61,179 @@ def run_experiment(
     """
     if jobs is not None and jobs < 1:
         raise BadInput("jobs: should be 1 or more")
-    asked = Requests(reuse=[Path(reuse).absolute()] if reuse else [])
-    loaded = load_experiment(experiment, overrides, None if out is None else Path(out), asked.reuse)
-    results = loaded.default_folder if out is None else Path(out)
-    run(loaded, results, asked, jobs=jobs)
-    return load_results(results)
+    request = Request(reuse=[Path(reuse).absolute()] if reuse else [])
+    runs = load_runs(experiment, overrides, None if out is None else Path(out), request.reuse)
+    run_locally(runs, request, jobs)
+    return load_results(runs[0].scenario.experiment_folder.path)
 
 
-def run(
-    experiment: LoadedExperiment,
-    results: Path,
-    asked: Requests,
-    *,
-    jobs: int | None = None,
-    slurm: bool = False,
-    wait: bool = False,
-    figures: bool = True,
-) -> int:
-    """Returns how many runs failed. Whatever can be refused is refused before the folder is touched."""
-    settings, folder = experiment.settings, ResultsFolder(results)
-    _check_request(experiment, folder, asked)
-    experiment = resolved(experiment.with_test(settings.test or folders_test(folder)))
-    if slurm:
-        submitter = make_submitter(settings, results)
-        submitter.check()
-    else:
-        device = choose_device(settings.device)
-        slots(settings, device, 1, jobs)
-        for precision in {spec.train.precision for spec in experiment.specs}:
-            check_precision(precision, device)
-    datasets = Datasets()
-    inputs = [gather(part, part.folder_in(results), datasets) for part in experiment.parts]
-    first = Round(experiment=experiment, results=results, inputs=inputs, asked=asked, figures=figures)
-    if not folder.is_experiment():
-        first.plan()
-    return _run_on_slurm(first, submitter, wait) if slurm else _run_here(first, device, jobs)
-
-
-def _run_here(current: Round, device: torch.device, jobs: int | None) -> int:
-    """Go on until nothing is left to do. A run that another command holds is awaited, and taken over if need be."""
-    failed = 0
+def run_locally(runs: Sequence[Run], request: Request, jobs: int | None) -> int:
+    """Go on until nothing is left to do, and return how many runs failed."""
+    runs = checked(runs, request)
+    settings, failed = runs[0].scenario.settings, 0
+    device = choose_device(settings.device)
+    slots(settings, device, 1, jobs)
+    for precision in {run.train.precision for run in runs}:
+        check_precision(precision, device)
+    runs = _resolved(runs, request)
     for round_number in itertools.count():
-        with current.committed() as work:
+        with _committed(runs, request) as plan:
             pass
-        ended = run_plan(work, current.experiment.settings, device, jobs, round_number == 0) if work.has_work else {}
+        ended = _carry_out(plan, device, jobs, is_first=round_number == 0) if plan.to_start else {}
         failed += list(ended.values()).count(ExitStatus.FAILED)
-        held = work.held_folders + [folder for folder, status in ended.items() if status == ExitStatus.HELD]
-        if not (held or (work.has_work and work.has_later_rounds)):
+        # A run that another command holds is awaited, and taken over if need be.
+        held = [run.folder.path.resolve() for run in plan.having("running")]
+        held += [folder for folder, status in ended.items() if status == ExitStatus.HELD]
+        if not (held or (plan.to_start and _has_later_rounds(plan))):
             break
         for folder in held:
             with claims.waiting_for(folder):
                 pass
-        current = current.after(work, held)
-    current.report()
-    return failed + work.damaged
+        request = _after(request, plan.to_start, held)
+    _report(runs[0].scenario.folder, request.figures)
+    return failed + len(plan.having("damaged"))
 
 
-def _run_on_slurm(first: Round, submitter: Submitter, wait: bool) -> int:
-    work = first.submit(submitter)
-    failed = work.damaged
-    if work.has_work or work.held_folders:
-        console.print(f"Follow them with: python -m bench.status {shlex.quote(str(first.results))}")
+def run_on_slurm(runs: Sequence[Run], request: Request, wait: bool) -> int:
+    """Submit the first round, and return how many runs are known to have failed."""
+    runs = checked(runs, request)
+    folder, submitter = runs[0].scenario.experiment_folder, make_submitter(runs[0].scenario)
+    submitter.check()
+    runs = _resolved(runs, request)
+    plan = _submit_round(runs, request, submitter)
+    failed = len(plan.having("damaged"))
+    if plan.to_start or plan.having("running"):
+        console.print(f"Follow them with: python -m bench.status {shlex.quote(str(folder.path))}")
         if not wait:
             return failed
-        failed = max(failed, wait_for_jobs(first.folder, [plan.folder for plan, _ in work.parts]))
-        if not failed and (failed := len(first.after().plan().run_tasks())):
+        failed = max(failed, wait_for_jobs(folder, [scenario.folder for scenario, _ in by_scenario(runs)]))
+        if not failed and (failed := len(plan_round(runs, _after(request)).to_start)):
             console.print(f"No job submitted the next {counted(failed, 'run')}; run this command again.")
-    first.report()
+    _report(folder, request.figures)
     return failed
 
 
-def describe(experiment: LoadedExperiment, results: Path, asked: Requests, *, slurm: bool) -> str:
-    _check_request(experiment, ResultsFolder(results), asked)
-    experiment = resolved(experiment)
-    to_do, text = preview(experiment, results, asked)
-    if slurm and to_do:
-        text += "\n\n" + make_submitter(experiment.settings, results).script(to_do)
-    elif to_do and (hint := bf16_hint(experiment.specs, experiment.settings.device)):
-        text += f"\n\n{hint}"
-    return text
+def plan_round(runs: Sequence[Run], request: Request) -> Plan:
+    """Read what is stored, find the runs that are wanted now, and plan them."""
+    folders = [scenario.folder for scenario, _ in by_scenario(runs)]
+    others = [*folders[0].top.parts(), *(folder for path in request.reuse for folder in find_folders(path))]
+    stored = {folder: read_results(folder) for folder in dict.fromkeys([*folders, *others])}
+    wanted, warnings, queue = [], {}, Queue()
+    for scenario, own in by_scenario(runs):
+        own = wanted_now(own, stored[scenario.folder], request.redo)
+        own, warnings[scenario.folder] = as_started(own, stored[scenario.folder], request.redo, request.accept)
+        wanted += own
+    plan = make_plan(wanted, stored, request, lambda folder: claims.holder(folder.path, queue))
+    return replace(plan, notes={folder: warnings[folder] + notes for folder, notes in plan.notes.items()})
 
 
-def check(experiment: LoadedExperiment) -> bool:
-    """Check and time this machine's device, with as many threads as a run would have."""
-    experiment, datasets, parts = resolved(experiment), Datasets(), []
-    device = choose_device(experiment.settings.device)
-    workers = slots(experiment.settings, device, len(experiment.specs), jobs=None)
-    set_up_process(device, workers[0].threads)
-    for part in experiment.parts:
-        dataset = datasets.local(part.settings.dataset)
-        data = size_of(dataset) if dataset else DataSize(likely_shape(part.settings.dataset), 50_000, 10_000)
-        if dataset is None:
-            print(f"The data is not here, so it is taken to be 60,000 images of {data.shape.described()}.")
-        parts.append((part, data))
-    return check_experiment(parts, device, len(workers))
-
-
-def _check_request(experiment: LoadedExperiment, folder: ResultsFolder, asked: Requests) -> None:
-    labels = dict.fromkeys(spec.label for spec in experiment.specs)
-    for label in set(asked.accept) - labels.keys():
+def checked(runs: Sequence[Run], request: Request) -> list[Run]:
+    """The runs with their recipes, after every check that needs neither a device nor data."""
+    labels, top = dict.fromkeys(run.label for run in runs), runs[0].scenario.experiment_folder
+    for label in set(request.accept) - labels.keys():
         raise BadInput(f"--accept: no design is named {label!r}; {nearest(label, labels)}")
-    for results in (part.folder_in(folder.path) for part in experiment.parts):
-        if any(place.exists() and not place.is_dir() for place in (results, *results.parents)):
-            raise BadInput(f"--out: {results} is not a folder")
-    for own in (folder, *(ResultsFolder(part.folder_in(folder.path)) for part in experiment.scenarios)):
-        is_new = not (own.exists() or own.has_scenarios() or own.run_keys())
-        is_new = is_new and not is_as_signed(own.experiment_file, "bench.run")
-        for file in (file for file in (own.experiment_file, own.real_images_file) if is_new and file.exists()):
-            raise BadInput(f"--out: the results would overwrite your {file}; rename it, or choose another folder")
-    if experiment.scenarios and folder.exists():
-        raise BadInput(f"{folder.path} holds an experiment without scenarios; use --out for another folder")
-    if not experiment.scenarios and folder.has_scenarios():
-        raise BadInput(f"{folder.path} holds scenarios, and this experiment has none; use --out for another folder")
+    for folder in dict.fromkeys([top, *(run.scenario.folder for run in runs)]):
+        if any(place.exists() and not place.is_dir() for place in (folder.path, *folder.path.parents)):
+            raise BadInput(f"--out: {folder.path} is not a folder")
+        is_ours = folder.exists() or folder.has_scenarios() or folder.run_keys()
+        if not (is_ours or is_as_signed(folder.experiment_file, "bench.run")):
+            for file in filter(Path.exists, (folder.experiment_file, folder.real_images_file)):
+                raise BadInput(f"--out: the results would overwrite your {file}; rename it, or choose another folder")
+    if runs[0].scenario.name and top.exists():
+        raise BadInput(f"{top.path} holds an experiment without scenarios; use --out for another folder")
+    if not runs[0].scenario.name and top.has_scenarios():
+        raise BadInput(f"{top.path} holds scenarios, and this experiment has none; use --out for another folder")
+    return with_recipes(runs)
+
+
+def _resolved(runs: Sequence[Run], request: Request) -> list[Run]:
+    runs = [run for own, dataset in with_datasets(runs) if dataset for run in with_inputs(own, dataset)]
+    if not runs[0].scenario.experiment_folder.is_experiment():
+        plan_round(runs, request)  # a refusal must come before the lock of `_committed` makes the folder
+    return runs
+
+
+@contextmanager
+def _committed(runs: Sequence[Run], request: Request, owner: claims.Owner | None = None) -> Iterator[Plan]:
+    """Plan a round, and write and print the plan. No other command plans until the block ends."""
+    printed = set()
+    with claims.waiting_for(runs[0].scenario.experiment_folder.task_folder("planning"), owner):
+        while True:
+            plan = plan_round(runs, request)
+            scenarios = [scenario for scenario, _ in by_scenario(plan.runs)]
+            has_new_looks = any(
+                each.folder.exists() and each.folder.manifest().looks != each.looks for each in scenarios
+            )
+            lines = list(_lines_about(plan, request))
+            commit(plan)
+            for folder, line in lines:
+                if (folder, line) not in printed:
+                    console.print(line)
+            printed.update(lines)
+            # Copied runs, and looks that are new to a folder, may already decide what comes next.
+            if not (plan.sources or has_new_looks):
+                break
+            request = _after(request)
+        yield plan
+
+
+def _lines_about(plan: Plan, request: Request) -> Iterator[tuple[ResultsFolder, str]]:
+    to_train = {} if request.attempted else {scenario.folder: own for scenario, own in by_scenario(plan.to_train)}
+    for scenario, runs in by_scenario(plan.runs):
+        warnings = harmful_settings(to_train.get(scenario.folder, []), Dataset.open(scenario.data))
+        for line in (f"{scenario.folder.path}: {plan.summary(runs)}", *plan.notes[scenario.folder], *warnings):
+            yield scenario.folder, line
+
+
+def _carry_out(plan: Plan, device: torch.device, jobs: int | None, is_first: bool) -> dict[Path, ExitStatus]:
+    workers = slots(plan.runs[0].scenario.settings, device, len(plan.to_start), jobs)
+    if is_first and device.type == "cpu" and plan.to_train:
+        warn_if_slow_on_cpu(plan.to_train, workers)
+    return run_here(plan, workers, judges_pace=is_first and device.type == "cuda")
+
+
+def _has_later_rounds(plan: Plan) -> bool:
+    return bool(plan.having(Action.COPY)) or any(has_rounds(scenario) for scenario, _ in by_scenario(plan.runs))
+
+
+def _after(request: Request, started: Sequence[Run] = (), held: Collection[Path] = ()) -> Request:
+    """The request of the next round."""
+    attempts = {(run.folder.path.resolve(), run.until) for run in started}
+    attempted = request.attempted | {(path, until) for path, until in attempts if path not in held}
+    return replace(request, redo=(), redone=[*request.redone, *request.redo], attempted=attempted)
+
+
+def _submit_round(
+    runs: Sequence[Run], request: Request, submitter: Submitter, owner: claims.Owner | None = None
+) -> Plan:
+    """Submit a round's runs, and after them a job for the next round or for the report."""
+    with _committed(runs, request, owner) as plan:
+        if not plan.to_start:
+            return plan
+        folder = runs[0].scenario.experiment_folder
+        if _has_later_rounds(plan):
+            site = {name: value for name, value in os.environ.items() if name.startswith("SBATCH_")}
+            payload = _NEXT_ROUND.dump_json((list(runs), _after(request, plan.to_start), site), exclude_unset=True)
+            place = folder.task_folder(f"round-{submitter.name}")
+            last, remedy = assign("next round", f"{__name__}:round_task", payload, place), "run this command again"
+        else:
+            last, remedy = report_task(folder, request.figures, submitter.name), "use bench.report"
+        submit(plan.to_start, submitter, last, remedy)
+    return plan
+
+
+def round_task(payload: str, resources: Resources, monitor: Monitor) -> None:
+    """The SLURM job that follows a round's runs. It submits the next round, or else writes the report."""
+    runs, request, site = _NEXT_ROUND.validate_json(payload)
+    os.environ.update(site)  # a job without a GPU lacks some of them
+    os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # the jobs that it submits may have one
+    claim = claims.current(monitor.folder)
+    plan = _submit_round(runs, request, make_submitter(runs[0].scenario), claim.owner if claim else None)
+    if not (plan.to_start or plan.having("running")):
+        _report(runs[0].scenario.folder, request.figures)
+
+
+def _report(folder: ResultsFolder, figures: bool) -> None:
+    publish_reports(folder.top, Choices(figures=figures))
+    if advice := widening_advice(folder.top):
+        console.print(advice)

@@ -7,21 +7,23 @@ import torch
 
 from bench.common.errors import BadInput
 from bench.common.hardware import usable_cores
-from bench.common.progress import Pace, Progress, console, duration, terminal_progress
+from bench.common.progress import Listener, Pace, console, duration, progress_to, terminal_progress
+from bench.config.runs import Run, by_scenario
 from bench.config.settings import Experiment
 from bench.launch import claims
 from bench.launch.local import run_locally
 from bench.launch.slurm.scheduler import Queue
 from bench.launch.task import ExitStatus, Resources, Task
-from bench.pipeline.planning.plan import Action, ExperimentPlan
-from bench.pipeline.planning.warnings import warn_if_slow_on_cpu
+from bench.pipeline.plan import Action, Plan
 from bench.pipeline.status import health_note
+from bench.pipeline.tasks import preparation_task, run_tasks
+from bench.pipeline.worker.preparation import is_prepared
 from bench.store.folder import ResultsFolder
 from bench.store.notes import read_failure
 from bench.store.run_folder import RunFolder, RunRecord
 
 # Parts of torch import torch._dynamo on first use, which would cost every worker seconds.
-PRELOAD = ["bench.pipeline.worker.one_run", "bench.launch.local", "torch._dynamo"]
+PRELOAD = ["bench.pipeline.worker.run", "bench.launch.local", "torch._dynamo"]
 PACE_SECONDS = 120  # how long the runs train before their pace is judged
 LONG_GPU_SECONDS = 24 * 3600
 
@@ -41,23 +43,10 @@ def slots(settings: Experiment, device: torch.device, runs: int, jobs: int | Non
     return [Resources(f"cuda:{slot % groups * ranks}" if gpus else "cpu", threads) for slot in range(count)]
 
 
-def run_plan(
-    work: ExperimentPlan, settings: Experiment, device: torch.device, jobs: int | None, first_round: bool
-) -> dict[Path, ExitStatus]:
-    """Run the plan, and return each run's outcome by its folder. This process never opens a GPU; only workers do."""
-    tasks = work.run_tasks()
-    workers = slots(settings, device, len(tasks), jobs)
-    if (
-        first_round
-        and device.type == "cpu"
-        and (to_train := [spec for plan, _ in work.parts for spec in plan.to_train])
-    ):
-        first = next(inputs for plan, inputs in work.parts if plan.to_train)
-        warn_if_slow_on_cpu(
-            to_train, first, min(len(workers) * settings.gpus_per_run, usable_cores()), workers[0].threads
-        )
+def run_here(plan: Plan, workers: list[Resources], judges_pace: bool) -> dict[Path, ExitStatus]:
+    """Return each run's outcome by its folder. This process never opens a GPU; only workers do."""
     ended: dict[Path, ExitStatus] = {}
-    rescored = work.run_names(Action.RESCORE)
+    rescored = {run.folder.path.resolve() for run in plan.having(Action.SCORE)}
 
     def announce(task: Task, outcome: ExitStatus) -> None:
         run = RunFolder(task.folder)
@@ -67,38 +56,39 @@ def run_plan(
         elif outcome != ExitStatus.DONE:
             console.print(f"{task.name}: failed: {_cause(task)} (see {task.log})")
         elif record := run.record():
-            health = health_note(ResultsFolder.holding(run), run)
-            done = "scored again" if task.name in rescored else _training(record)
-            console.print(f"{task.name}: {done}{health}")
+            done = "scored again" if task.folder in rescored else _training(record)
+            console.print(f"{task.name}: {done}{health_note(ResultsFolder.holding(run), run)}")
 
-    with terminal_progress() as progress:
-        _prepare(work, Resources(workers[0].device, settings.threads or usable_cores()), progress)
-        watched = warning_if_slow(progress) if first_round and device.type == "cuda" else progress
-        run_locally(tasks, workers, PRELOAD, watched, announce)
+    tasks = run_tasks(plan.to_start)
+    with terminal_progress() as show:
+        _prepare(plan.to_start, workers[0].device)
+        with progress_to(warning_if_slow(show) if judges_pace else show):
+            run_locally(tasks, workers, PRELOAD, announce)
     return ended
 
 
-def _prepare(work: ExperimentPlan, resources: Resources, progress: Progress) -> None:
-    outcomes: list[ExitStatus] = []
-    while ExitStatus.DONE not in outcomes and (preparation := work.preparation()):
-        task = preparation.task()
-        if claims.holder(task.folder, Queue()):
-            with claims.waiting_for(task.folder):
+def _prepare(runs: list[Run], device: str) -> None:
+    resources = Resources(device, runs[0].scenario.settings.threads or usable_cores())
+    place, outcomes = runs[0].scenario.folder.task_folder("preparation"), list[ExitStatus]()
+    while ExitStatus.DONE not in outcomes and not all(is_prepared(scenario) for scenario, _ in by_scenario(runs)):
+        if claims.holder(place, Queue()):
+            with claims.waiting_for(place):
                 continue
-        run_locally([task], [resources], PRELOAD, progress, lambda _, outcome: outcomes.append(outcome))
+        task = preparation_task(runs)
+        run_locally([task], [resources], PRELOAD, lambda _, outcome: outcomes.append(outcome))
         if ExitStatus.REFUSED in outcomes:
             raise BadInput(_cause(task))
         if ExitStatus.FAILED in outcomes:
             raise OSError(f"{_cause(task)} (see {task.log})")
 
 
-def warning_if_slow(progress: Progress) -> Progress:
+def warning_if_slow(show: Listener) -> Listener:
     """Warn once if the runs will take days. A GPU's pace is read from the runs, since only workers may open it."""
     pace, is_judged = Pace(), False
 
-    def show(what: str, done: float, total: float) -> None:
+    def show_and_judge(activity: str, done: float, total: float, detail: str) -> None:
         nonlocal is_judged
-        progress(what, done, total)
+        show(activity, done, total, detail)
         left = pace.seconds_left(done, total) if done else None
         if left and pace.first and not is_judged and time.monotonic() - pace.first[0] > PACE_SECONDS:
             is_judged = True
@@ -108,7 +98,7 @@ def warning_if_slow(progress: Progress) -> Progress:
                     "train.precision=bf16 if yours has it, or fewer seeds or steps. Ctrl-C saves the runs' progress."
                 )
 
-    return show
+    return show_and_judge
 
 
 def _cause(task: Task) -> str:

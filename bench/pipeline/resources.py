@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
+from bench.backbones.networks import likely_shape, shape_of
+from bench.config.runs import Run
 from bench.config.settings import EvalSettings, Experiment
-from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset
 from bench.device_check.memory import step_bytes
 from bench.evaluation.classifier import BATCH_SIZE as JUDGE_BATCH_SIZE
 from bench.launch.slurm.request import JobResources
-from bench.pipeline.planning.resolve_specs import likely_shape, shape_of
 
 GB = 2**30
 LIBRARY_BYTES, CUDA_BYTES, COMPILER_BYTES = 1.5 * GB, 3 * GB, 2 * GB
@@ -27,17 +27,17 @@ LIVE_ACTIVATIONS = 12  # how many of the evaluation classifier's largest activat
 HEAP_OVERHEAD = 2  # a CPU's heap keeps freed activations, and convolutions need scratch space
 
 
-def job_resources(settings: Experiment, specs: Sequence[RunSpec], dataset: Dataset | None, gpu: bool) -> JobResources:
-    """Estimate a job's CPUs and memory. Training memory counts only if `specs` is given, and data if `dataset` is."""
-    runs: Sequence[RunSpec | Experiment] = specs or [settings]
-    compiled = any(gpu if run.train.compile == "auto" else run.train.compile for run in runs)
+def job_resources(settings: Experiment, runs: Sequence[Run], dataset: Dataset | None, gpu: bool) -> JobResources:
+    """Estimate a job's CPUs and memory. Training memory counts only if `runs` is given, and data if `dataset` is."""
+    trained: Sequence[Run | Experiment] = runs or [settings]
+    compiled = any(gpu if run.train.compile == "auto" else run.train.compile for run in trained)
     compiled = compiled and settings.gpus_per_run == 1
     memory = LIBRARY_BYTES + CUDA_BYTES * gpu + COMPILER_BYTES * compiled
     memory += LARGE_NETWORK_BYTES * sum(name not in ("judge", "inception", "dinov2") for name in _spaces(settings.eval))
     if not gpu:
         shape = shape_of(dataset) if dataset else likely_shape(settings.dataset)
         classifier = 4 * LIVE_ACTIVATIONS * JUDGE_BATCH_SIZE * settings.eval.judge.width * shape.resolution**2
-        steps = [step_bytes(spec, shape) or 0 for spec in {spec.variant: spec for spec in specs}.values()]
+        steps = [step_bytes(run, shape) or 0 for run in {run.variant: run for run in runs}.values()]
         memory += max(classifier, HEAP_OVERHEAD * max(steps, default=0))
         memory += EXTRACTOR_BYTES * settings.eval.batch_size * any(name != "judge" for name in _spaces(settings.eval))
     # Eager GPU training needs one core to launch kernels and one to load data; CPU training and compiling use more.

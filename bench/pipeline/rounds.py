@@ -1,121 +1,113 @@
-"""One round of plan, run and decide. Most experiments have one round; `adaptive`, pruning and reuse need more.
+"""Which runs are wanted now, given the results so far. This is where seeds are added, and where trials are pruned.
 
-All decisions follow from the results folder, so a round can start anywhere: in the command, or in a SLURM job.
+Most experiments have one round. With `adaptive` or `search.prune`, the command asks again after each round.
 """
 
-import os
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import shlex
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from pydantic import BaseModel
-
-from bench.analysis.build import Choices
-from bench.common.progress import console
-from bench.config.load import LoadedExperiment
-from bench.data.dataset import Dataset
-from bench.launch import claims
-from bench.launch.slurm.submit import Submitter
-from bench.launch.task import Monitor, Resources, Task
-from bench.pipeline.planning.commit import commit, commit_scenarios
-from bench.pipeline.planning.plan import ExperimentPlan, Requests, make_plan
-from bench.pipeline.planning.reuse import with_reuse
-from bench.pipeline.planning.warnings import harmful_settings
-from bench.pipeline.slurm import make_submitter, submit_plan
-from bench.pipeline.tasks import ReportInputs, TaskInputs
-from bench.pipeline.tuning import widening_advice
-from bench.reporting.write import publish_reports
-from bench.store.folder import ResultsFolder
+from bench.analysis.build import Choices, build_comparisons
+from bench.analysis.looks import plan_looks, seeds_wanted
+from bench.analysis.pruning import Halving, Trial, halve
+from bench.analysis.significance import tests_on
+from bench.common.errors import BadInput
+from bench.config.runs import Run, Scenario, one_of_each_row
+from bench.config.search import is_pruned
+from bench.config.settings import Experiment
+from bench.metrics.catalog import primary_of
+from bench.store.folder import Looks
+from bench.store.reading import Results
 
 
-class Round(BaseModel, frozen=True):
-    """All that a round needs. It holds a copy of the user's code, so edits after the first round change nothing."""
-
-    experiment: LoadedExperiment
-    results: Path
-    inputs: list[TaskInputs]  # for each of the experiment's parts
-    asked: Requests
-    figures: bool
-    site_variables: dict[str, str] = {}  # the user's SBATCH_* variables, some of which a job without a GPU lacks
-
-    @property
-    def folder(self) -> ResultsFolder:
-        return ResultsFolder(self.results)
-
-    def plan(self) -> ExperimentPlan:
-        parts = zip(self.experiment.parts, self.inputs, strict=True)
-        plans = [make_plan(part, ResultsFolder(part.folder_in(self.results)), own, self.asked) for part, own in parts]
-        return ExperimentPlan(list(zip(with_reuse(plans, self.asked), self.inputs, strict=True)))
-
-    def after(self, work: ExperimentPlan | None = None, held: Collection[Path] = ()) -> "Round":
-        """The next round. A run that `work` starts is not started again, so a failure cannot repeat for ever."""
-        parts = work.parts if work else []
-        started = {
-            (own.folder.run(spec.variant, spec.seed).path, spec.until) for plan, own in parts for spec in plan.to_do
-        }
-        started = {(path, until) for path, until in started if path not in held}
-        redone, attempted = [*self.asked.redone, *self.asked.redo], self.asked.attempted | started
-        return self.model_copy(update={"asked": replace(self.asked, redo=(), redone=redone, attempted=attempted)})
-
-    @contextmanager
-    def committed(self, owner: claims.Owner | None = None) -> Iterator[ExperimentPlan]:
-        """Plan the round and write the plan. No other command plans until the block ends."""
-        with claims.waiting_for(self.folder.task_folder("planning"), owner):
-            work, printed = self.plan(), set[tuple[ResultsFolder, str]]()
-            # Copied runs, and looks that are new to a folder, may already decide what comes next.
-            while self._commit(work, printed):
-                work = self.after().plan()
-            yield work
-
-    def submit(self, submitter: Submitter, owner: claims.Owner | None = None) -> ExperimentPlan:
-        """Submit the round's runs, and after them a job for the next round or for the report."""
-        with self.committed(owner) as work:
-            if work.has_work:
-                last = self._next_task(work, submitter.name)
-                submit_plan(work, self.experiment.settings, submitter, last)
-        return work
-
-    def report(self) -> None:
-        publish_reports(self.folder.top, Choices(figures=self.figures))
-        if advice := widening_advice(self.folder.top):
-            console.print(advice)
-
-    def _commit(self, work: ExperimentPlan, printed: set[tuple[ResultsFolder, str]]) -> bool:
-        """Write and print the plan. Returns whether that has changed what a plan rests on."""
-        commit_scenarios(self.experiment, self.folder, any(plan.trains for plan, _ in work.parts))
-        changed = False
-        for plan, inputs in work.parts:
-            new_looks = plan.folder.exists() and plan.folder.manifest().looks != plan.schedule.looks
-            changed |= new_looks or bool(plan.reused)
-            warnings = []
-            if not self.asked.attempted:
-                warnings = harmful_settings(plan.to_train, Dataset.open(inputs.data))
-            commit(plan, inputs)
-            for line in (f"{plan.folder.path}: {plan.summary()}", *plan.damage, *plan.notes, *warnings):
-                if (plan.folder, line) not in printed:
-                    console.print(line)
-                printed.add((plan.folder, line))
-        return changed
-
-    def _next_task(self, work: ExperimentPlan, name: str) -> Task:
-        results = self.results.resolve()
-        if not work.has_later_rounds:
-            return ReportInputs(results=self.folder.top.path.resolve(), figures=self.figures).task(name)
-        site = {name: value for name, value in os.environ.items() if name.startswith("SBATCH_")}
-        payload = self.after(work).model_copy(update={"results": results, "site_variables": site})
-        function, place = "bench.pipeline.rounds:round_task", ResultsFolder(results).task_folder(f"round-{name}")
-        return Task("next round", function, payload.model_dump_json(exclude_unset=True), place)
+def has_rounds(scenario: Scenario) -> bool:
+    return bool(scenario.looks) or is_pruned(scenario.settings.search)
 
 
-def round_task(payload: str, resources: Resources, monitor: Monitor) -> None:
-    """The SLURM job that follows a round's runs. It submits the next round, or else writes the report."""
-    current = Round.model_validate_json(payload)
-    os.environ.update(current.site_variables)
-    os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # this job has no GPU, but the jobs that it submits may
-    own_claim = claims.current(monitor.folder)
-    work = current.submit(
-        make_submitter(current.experiment.settings, current.results), own_claim.owner if own_claim else None
-    )
-    if not (work.has_work or work.held_folders):
-        current.report()
+def wanted_now(runs: Sequence[Run], stored: Results, redo: Collection[str]) -> list[Run]:
+    """One scenario's listed runs and those that `adaptive` adds, each with the step that it pauses at."""
+    scenario = runs[0].scenario
+    settings, prunes = scenario.settings, is_pruned(scenario.settings.search)
+    metric = primary_of(scenario.metrics, settings.primary_metric)
+    if (settings.adaptive or prunes) and metric is None:
+        raise BadInput("eval.metrics: adaptive and search.prune need a metric that ranks designs, such as fid")
+    added, looks = _added_seeds(runs, stored, metric, redo)
+    halving = _halving(runs, stored, metric, redo) if prunes and metric else Halving({}, [])
+    scenario = scenario.model_copy(update={"looks": looks})
+    wanted = []
+    for run in [*runs, *added]:
+        pause_at = min(filter(None, [settings.stop_at, halving.pause_at.get(run.variant)]), default=None)
+        wanted.append(run.but(scenario=scenario, pause_at=pause_at, pruned=run.variant in halving.pruned))
+    return wanted
+
+
+def _added_seeds(
+    runs: Sequence[Run], stored: Results, metric: str | None, redo: Collection[str]
+) -> tuple[list[Run], Looks | None]:
+    """From the first look on, the folder's plan holds. Designs and seeds may join it, but they change no verdict."""
+    scenario, manifest, rows = runs[0].scenario, stored.manifest, one_of_each_row(runs)
+    settings, adaptive, folder = scenario.settings, scenario.settings.adaptive, scenario.folder
+    if not manifest.variants or not (adaptive or manifest.looks):
+        return [], _first_plan(settings)
+    comparison = build_comparisons([replace(stored, manifest=replace(manifest, stop_at=None))], Choices())[0]
+    elsewhere = f"use --out for a new folder, where --reuse {shlex.quote(str(folder.top.path))} takes over these runs"
+    tests = tests_on(comparison, comparison.primary) if comparison.primary else []
+    listed = {(run.variant, run.seed) for run in runs}
+    recorded = {run.folder.key: run for run in stored.runs if run.record}
+    if not ((looks := manifest.looks) and tests):
+        looks = _first_plan(settings)
+        unlisted = [run for key, run in recorded.items() if key not in listed]
+        if looks and unlisted and (looks != manifest.looks or rows.keys() != manifest.planned.keys()):
+            raise BadInput(f"adaptive: {unlisted[0].folder.path} is not listed; list it too, or {elsewhere}")
+        return [], looks
+
+    # A verdict holds at the 5% level only if none of this was chosen after seeing results.
+    changed = {
+        "adaptive": not adaptive or (adaptive.max_seeds, adaptive.margin) != (looks.counts[-1], looks.margin),
+        "baseline": settings.baseline != manifest.baseline,
+        "primary_metric": (metric, scenario.metrics.get(metric or "")) != (comparison.primary, tests[0].kind),
+        "eval": scenario.spaces[0].key != manifest.evaluation,
+        "train.steps": any(rows[r.variant].train.steps != r.steps for r in comparison.records if r.variant in rows),
+    }
+    for what in filter(changed.get, changed):
+        raise BadInput(f"{what}: cannot change in {folder.path}, where adaptive has taken its first look; {elsewhere}")
+    if any(row.design in redo for test in tests for row in (test.row, test.against)):
+        raise BadInput(f"--redo: adaptive has already tested that design in {folder.path}; {elsewhere}")
+    if joining := [variant for variant in rows if variant not in manifest.variants]:
+        looks = replace(looks, later=[*looks.later, joining])
+
+    # A test gets further seeds only if both its rows can have them, so an unlisted baseline is never trained.
+    counts = dict.fromkeys(rows, looks.counts[0])
+    for test in tests:
+        seeds = seeds_wanted([test], looks)
+        needed = [(variant, seed) for variant, count in seeds.items() for seed in looks.seeds[:count]]
+        has_both = all(variant in rows or (variant, seed) in recorded for variant, seed in needed)
+        for variant in seeds.keys() & rows.keys():
+            counts[variant] = max(counts[variant], seeds[variant] if has_both else looks.counts[test.look])
+    added = [
+        run.but(seed=seed)
+        for index, seed in enumerate(looks.seeds)
+        for run in rows.values()
+        if index < counts[run.variant] and (run.variant, seed) not in listed
+    ]
+    return added, looks
+
+
+def _first_plan(settings: Experiment) -> Looks | None:
+    if not (adaptive := settings.adaptive):
+        return None
+    if not 2 <= len(settings.seeds) <= adaptive.max_seeds:
+        raise BadInput(
+            f"seeds: adaptive starts with the listed seeds; list from 2 to adaptive.max_seeds ({adaptive.max_seeds})"
+        )
+    return plan_looks(settings.seeds, adaptive.max_seeds, adaptive.margin, settings.tuning.seeds)
+
+
+def _halving(runs: Sequence[Run], stored: Results, metric: str, redo: Collection[str]) -> Halving:
+    scenario = runs[0].scenario
+    kept = {run.folder.key: run for run in stored.runs if run.label not in redo}
+    by_design: dict[str, list[Trial]] = {}
+    for run in one_of_each_row(runs).values():
+        own = [kept.get((run.variant, seed)) for seed in scenario.settings.seeds]
+        by_design.setdefault(run.label, []).append(Trial(run.variant, run.train.steps, own))
+    return halve(by_design, metric, scenario.metrics[metric], stored.evaluations.get(scenario.spaces[0].key))

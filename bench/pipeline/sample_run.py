@@ -55,9 +55,9 @@ class RunSampler:
             conditions, _ = self.kind.for_evaluation(self._dataset(), count)
         batches = sampling.evaluation_samples(self.generator, self.seed, conditions)
         images = (image for batch in batches for image in batch.cpu().numpy())
-        with self._sampling(0), terminal_progress() as progress:
+        with self._sampling(0), terminal_progress():
             if out.suffix != ".npz":
-                write_class_folders(out, images, conditions.tolist(), self.class_names, progress)
+                write_class_folders(out, images, conditions.tolist(), self.class_names)
                 return
             keys = ("labels", "class_names") if self.class_names else ("conditions", "condition_names")
             arrays = dict(zip(keys, (conditions.numpy(), np.array(self.kind.names, str)), strict=True))

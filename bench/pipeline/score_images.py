@@ -12,13 +12,13 @@ from torch import Tensor
 
 from bench.common.errors import BadInput
 from bench.common.hardware import choose_device, set_up_process, usable_cores
-from bench.common.progress import Progress, console
+from bench.common.progress import console
 from bench.conditions.contract import Kind
 from bench.conditions.low_resolution import LowResolution
 from bench.conditions.registry import kind_of
 from bench.conditions.vectors import Vector, load_array
 from bench.config.dataset_settings import READING_KEYS
-from bench.config.load import LoadedExperiment
+from bench.config.runs import Run, Scenario, by_scenario
 from bench.data.cache import scratch_folder
 from bench.data.conversion import converted
 from bench.data.dataset import Dataset, balanced_subset, class_ranks
@@ -33,34 +33,31 @@ from bench.evaluation.classifier_cache import classifier_key, obtain_classifier
 from bench.evaluation.scorer import Scorer, score_in_spaces
 from bench.evaluation.support import require_coverage, require_support
 from bench.metrics.catalog import heading
-from bench.store.folder import ResultsFolder
 from discriminators.condition import IMAGE
 
 IMAGE_KEYS = (*READING_KEYS, "classes", "conditions")
 
 
-def score_images(
-    experiment: LoadedExperiment, images: str, progress: Progress, keys: Sequence[str] = ()
-) -> dict[str, Any]:
+def score_images(runs: Sequence[Run], images: str, keys: Sequence[str] = ()) -> dict[str, Any]:
     """Compute the experiment's metrics for `images`. `keys` are overrides such as images.labels=labels.csv."""
-    experiment = _one_protocol(experiment)
-    path, settings = existing_path(images, "--images"), experiment.settings.eval
+    scenario = _one_protocol(runs)
+    path, settings = existing_path(images, "--images"), scenario.settings.eval
     for key in {key.partition("=")[0].strip().removeprefix("images.") for key in keys} - set(IMAGE_KEYS):
         raise BadInput(f"images.{key}: this key cannot be set for --images; choose from {', '.join(IMAGE_KEYS)}")
     named = [key for key in keys if re.match(r"\s*images\.conditions\s*=", key)]
-    keys, condition = [key for key in keys if key not in named], experiment.settings.dataset.condition
+    keys, condition = [key for key in keys if key not in named], scenario.settings.dataset.condition
     if named and condition != IMAGE:
         raise BadInput(f"images.conditions: it is for dataset.condition: {IMAGE}; name a table in images.labels")
     conditions_file = (
         existing_path(Path(named[-1].partition("=")[2]).expanduser(), "images.conditions") if named else None
     )
     reading = typed_settings(images, [f"condition={condition}", *["classes=0"] * (condition == IMAGE), *keys], "images")
-    device = choose_device(experiment.settings.device)
-    set_up_process(device, experiment.settings.threads or usable_cores())
-    dataset = load_dataset(experiment.settings.dataset, progress)
+    device = choose_device(scenario.settings.device)
+    set_up_process(device, scenario.settings.threads or usable_cores())
+    dataset = load_dataset(scenario.settings.dataset)
     protocol.check_counts(dataset, settings)
     kind = kind_of(dataset)
-    spaces = protocol.spaces(settings, experiment.metrics)
+    spaces = protocol.spaces(settings, scenario.metrics)
     reading = reading.model_copy(update={"resolution": dataset.resolution})
     with scratch_folder() as scratch, ExitStack() as open_files:
         with _about_the_images():
@@ -80,20 +77,19 @@ def score_images(
             else:
                 positions, labels = _chosen(listing, dataset.class_names, settings.samples, path)
                 conditions = torch.from_numpy(labels)
-            _require_enough(conditions, labels, kind, dataset, experiment, path)
+            _require_enough(conditions, labels, kind, dataset, scenario, path)
             listing.train = np.column_stack([positions, labels])
-            staged = open_files.enter_context(converted(listing, reading, scratch, progress))
+            staged = open_files.enter_context(converted(listing, reading, scratch))
         account = listing.account
         console.print(_renamed(f"Scoring {len(labels):,} images of {path}\n{details(account)}"))
         print_warnings([_renamed(warning) for warning in account.warnings])
-        kept = ResultsFolder(experiment.default_folder).classifier_file(classifier_key(dataset, settings.judge))
-        judge = obtain_classifier(dataset, settings.judge, kept, device, progress)
+        kept = scenario.folder.classifier_file(classifier_key(dataset, settings.judge))
+        judge = obtain_classifier(dataset, settings.judge, kept, device)
         sized = [(own.model_copy(update={"samples": len(labels)}), weights) for own, weights in spaces]
         counts, usual = (np.bincount(each) for each in (labels, kind.for_evaluation(dataset, len(labels))[1]))
         unbalanced = is_unbalanced(labels) and not np.array_equal(counts, usual)
         scorers = [
-            Scorer(dataset, own, judge, weights, device, progress, experiment.own_metrics, unbalanced)
-            for own, weights in sized
+            Scorer(dataset, own, judge, weights, device, scenario.own_metrics, unbalanced) for own, weights in sized
         ]
         shape = (-1, dataset.resolution, dataset.resolution, dataset.channels)
         parts = np.split(positions, range(settings.batch_size, len(positions), settings.batch_size))
@@ -121,16 +117,16 @@ def score_images(
     return main | {"classes": dataset.class_names} | ({"also": also} if also else {})
 
 
-def _one_protocol(experiment: LoadedExperiment) -> LoadedExperiment:
+def _one_protocol(runs: Sequence[Run]) -> Scenario:
     """Choose a scenario to evaluate under; all must share a protocol. Prefer one whose classifier is trained."""
-    first, *others = parts = experiment.parts
+    first, *others = scenarios = [scenario for scenario, _ in by_scenario(runs)]
     for other in others:
         if (other.settings.dataset, other.settings.eval) != (first.settings.dataset, first.settings.eval):
-            names = ", ".join(experiment.settings.scenarios)
+            names = ", ".join(scenario.name for scenario in scenarios)
             raise BadInput(
                 f"the scenarios differ in their data or evaluation; add scenarios=NAME to the command, one of {names}"
             )
-    return next((part for part in parts if ResultsFolder(part.default_folder).has_classifier()), first)
+    return next((scenario for scenario in scenarios if scenario.folder.has_classifier()), first)
 
 
 def _renamed(message: str) -> str:
@@ -147,22 +143,22 @@ def _about_the_images() -> Iterator[None]:
 
 
 def _require_enough(
-    conditions: Tensor, labels: np.ndarray, kind: Kind, dataset: Dataset, experiment: LoadedExperiment, path: object
+    conditions: Tensor, labels: np.ndarray, kind: Kind, dataset: Dataset, scenario: Scenario, path: object
 ) -> None:
     """Refuse the metrics that these samples cannot support."""
     counts = np.bincount(labels, minlength=dataset.num_classes)
     if counts.min() < MIN_PER_SPLIT:
         which = f"the class {dataset.class_names[counts.argmin()]}" if dataset.class_names else "it"
         raise BadInput(f"{path}: {which} has {counts.min()} images, and needs {MIN_PER_SPLIT} or more")
-    for name, metric in experiment.metrics.items():
+    for name, metric in scenario.metrics.items():
         if len(labels) < metric.least_images:
             raise BadInput(
                 f"{path}: {name} needs {metric.least_images} images; give more, or remove it from eval.metrics"
             )
     if dataset.condition:
-        settings = experiment.settings.eval.model_copy(update={"samples": len(labels)})
+        settings = scenario.settings.eval.model_copy(update={"samples": len(labels)})
         require_support(kind, dataset, settings)
-        comparing = [name for name, metric in experiment.metrics.items() if metric.uses_features]
+        comparing = [name for name, metric in scenario.metrics.items() if metric.uses_features]
         require_coverage(conditions, kind, dataset, settings, comparing, path)
 
 

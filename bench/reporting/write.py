@@ -9,7 +9,7 @@ from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.comparison import Comparison, all_metrics
 from bench.analysis.pooled_folders import pooled
 from bench.common.errors import BadInput
-from bench.common.progress import Progress, console, silent, terminal_progress
+from bench.common.progress import Listener, console, progress_to, report_progress, terminal_progress
 from bench.common.table import Table
 from bench.common.written_files import edited, replace_written, unrecorded
 from bench.reporting.render import latex, markdown, page
@@ -74,15 +74,19 @@ def publish_reports(experiment: ResultsFolder, choices: Choices, out: Path | Non
     """Write the experiment's report and print its summary. Each scenario also gets a report of its own."""
     scenarios = experiment.parts() if experiment.has_scenarios() else []
     many = choices.figures and len(scenarios) > MOST_SCENARIOS_DRAWN
-    with terminal_progress() as overall:
+    with terminal_progress() as show:
 
-        def progress_of(index: int) -> Progress:
-            return lambda what, done, total: overall(what, index + done / total, 1 + len(scenarios))
+        def as_part(index: int) -> Listener:
+            return lambda what, done, total, _: show(
+                "Writing the report", index + done / total, 1 + len(scenarios), what
+            )
 
-        report = make_report(experiment.parts(), choices, progress_of(0))
+        with progress_to(as_part(0)):
+            report = make_report(experiment.parts(), choices)
         for index, folder in enumerate(scenarios, start=1):
             try:
-                own = make_report([folder], replace(choices, figures=False) if many else choices, progress_of(index))
+                with progress_to(as_part(index)):
+                    own = make_report([folder], replace(choices, figures=False) if many else choices)
             except BadInput as error:  # the options may name a metric or design that only other scenarios have
                 console.print(f"warning: the report of scenario {folder.name} was not updated: {error}")
             else:
@@ -106,10 +110,10 @@ def is_one_experiment(folders: Sequence[ResultsFolder], choices: Choices) -> boo
     return choices.pool or len(joined) < len(folders)
 
 
-def make_report(folders: Sequence[ResultsFolder], choices: Choices, progress: Progress = silent) -> Report:
+def make_report(folders: Sequence[ResultsFolder], choices: Choices) -> Report:
     results = []
     for folder in folders:
-        progress(f"Writing the report: reading {folder.full_name}", 0, 1)
+        report_progress("Reading results", 0, 1)
         results.append(read_results(folder, choices.protocol))
     comparisons = build_comparisons(results, choices)
     of_one_experiment = len({folder.top.path.resolve() for folder in folders}) == 1
@@ -120,16 +124,16 @@ def make_report(folders: Sequence[ResultsFolder], choices: Choices, progress: Pr
     )
     if are_scenarios and all_metrics(comparisons):
         current = [each for each in comparisons if each.protocol == each.results.protocol]
-        return _report_across_scenarios(current, choices.figures, progress)
-    return report_on(comparisons, choices.figures, progress)
+        return _report_across_scenarios(current, choices.figures)
+    return report_on(comparisons, choices.figures)
 
 
-def report_on(comparisons: Sequence[Comparison], figures: bool, progress: Progress = silent) -> Report:
+def report_on(comparisons: Sequence[Comparison], figures: bool) -> Report:
     pictures = []
     if figures:
         from bench.reporting.figures.draw import draw_comparisons
 
-        pictures = draw_comparisons(comparisons, progress)
+        pictures = draw_comparisons(comparisons)
     details = (space_tables, difference_tables, appendix_tables, trial_tables, long_tail_tables, published_tables)
     several = len(comparisons) > 1
     return Report(
@@ -153,12 +157,12 @@ def report_on(comparisons: Sequence[Comparison], figures: bool, progress: Progre
     )
 
 
-def _report_across_scenarios(scenarios: Sequence[Comparison], figures: bool, progress: Progress) -> Report:
+def _report_across_scenarios(scenarios: Sequence[Comparison], figures: bool) -> Report:
     pictures = []
     if figures:
         from bench.reporting.figures.scenarios import draw_scenarios
 
-        pictures = draw_scenarios(scenarios, progress)
+        pictures = draw_scenarios(scenarios)
     answers, details = scenario_verdicts(scenarios)
     return Report(
         name=scenarios[0].results.folder.top.name,

@@ -13,8 +13,7 @@ from typing import Any
 import pandas as pd
 
 from bench.common.settings_text import flatten
-from bench.metrics.catalog import HEADLINE_METRICS, SCALAR_METRICS
-from bench.store.columns import KEYS, OWN_COLUMNS
+from bench.metrics.catalog import HEADLINE_METRICS, KEYS, OWN_COLUMNS, SCALAR_METRICS
 from bench.store.folder import find_folders
 from bench.store.reading import Results, StoredRun, read_results
 from bench.store.run_folder import JsonObject

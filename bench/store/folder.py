@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -12,11 +13,10 @@ from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
 from bench.common.errors import BadInput, Damaged, nearest
-from bench.common.files import read_json, write_file, write_json
-from bench.metrics.catalog import METRICS, Kinds, TestName
+from bench.common.files import digest, read_json, verified, with_checksum, write_file, write_json
+from bench.metrics.catalog import METRICS, MetricsByName, TestName
 from bench.metrics.contract import Metric
-from bench.store.checksums import verified, with_checksum
-from bench.store.migrations import EARLIER_DEFAULTS, FORMAT, check_format, migrate_manifest
+from bench.store.migrations import FORMAT, check_format, migrate_manifest
 from bench.store.notes import MALFORMED
 from bench.store.run_folder import JsonObject, RunFolder, runs_in, with_keys
 
@@ -62,7 +62,7 @@ class Manifest:
     searched: dict[str, dict[str, Any]] = field(default_factory=dict)  # by label and key: a range's scale and values
     tuning: dict[str, Any] = field(default_factory=dict)  # the experiment's key of that name
     scenario: dict[str, Any] = field(default_factory=dict)  # its name and overrides, if the folder is one's
-    test: TestName = "paired"
+    test: TestName = "moderated"
     primary_metric: str | None = None
     stop_at: int | None = None
     pruned: list[str] = field(default_factory=list)  # the variants that a search has given up
@@ -72,7 +72,7 @@ class Manifest:
     defaults: dict[str, Any] = field(default_factory=dict)  # by dotted key: those it keeps from an earlier release
 
     @property
-    def kinds(self) -> Kinds:
+    def kinds(self) -> MetricsByName:
         return METRICS | self.own_metrics
 
 
@@ -183,7 +183,10 @@ class ResultsFolder:
         write_json(self.scenarios_file, {"folders": listed, "format": FORMAT})
 
     def manifest(self) -> Manifest:
+        """An empty one, if the folder has none."""
         path = self.path / "manifest.json"
+        if not self.exists():
+            return Manifest(dataset={}, evaluation="", metrics=[], baseline="", variants={}, planned={})
         try:
             content = read_json(path)
             check_format(content, path)
@@ -204,7 +207,7 @@ class ResultsFolder:
             return part.manifest().defaults
         for run in runs_in(self.path):  # its manifest was removed
             with suppress(*MALFORMED):
-                return EARLIER_DEFAULTS if read_json(run.path / "run.json")["format"] < FORMAT else {}
+                return migrate_manifest({"format": read_json(run.path / "run.json")["format"]}).get("defaults", {})
         return None
 
     def write_manifest(self, manifest: Manifest) -> None:
@@ -249,11 +252,11 @@ class ResultsFolder:
 
     def run_keys(self) -> list[tuple[str, int]]:
         """The variant and seed of every run that is stored or planned, in table order."""
-        manifest = self.manifest() if self.exists() else None
+        manifest = self.manifest()
         found = ((path.parent.name, path.name.removeprefix("seed-")) for path in self.path.glob("runs/*/seed-*"))
         keys = {(variant, int(seed)) for variant, seed in found if seed.isdecimal()}
-        keys |= {(variant, seed) for variant, seeds in (manifest.planned if manifest else {}).items() for seed in seeds}
-        order = {variant: index for index, variant in enumerate(manifest.variants if manifest else [])}
+        keys |= {(variant, seed) for variant, seeds in manifest.planned.items() for seed in seeds}
+        order = {variant: index for index, variant in enumerate(manifest.variants)}
         return sorted(keys, key=lambda key: (order.get(key[0], len(order)), key))
 
     def set_aside_runs(self, variants: list[str]) -> Path:
@@ -270,6 +273,17 @@ class ResultsFolder:
                 return names
         is_ours = self.experiment_file.exists()  # otherwise scenarios.json is some file of the user's
         return [file.parent.name for file in sorted(self.path.glob("*/manifest.json")) if is_ours]
+
+
+def safe_name(text: str, keep: str = "") -> str:
+    """Text that any file system accepts. A hash keeps it unique where characters were lost."""
+    safe = re.sub(rf"[^A-Za-z0-9_{re.escape(keep)}-]+", "-", text).strip("-.")[:80]
+    return safe if safe == text else f"{safe}-{digest(text, 6)}".lstrip("-")
+
+
+def scenario_folder_name(scenario: str) -> str:
+    safe = safe_name(unicodedata.normalize("NFC", scenario), keep="=+.")
+    return f"{safe}-{digest(scenario, 6)}" if RESERVED_NAMES.fullmatch(safe) else safe
 
 
 def _classifier_hash(file: Path) -> str:
@@ -291,12 +305,6 @@ def is_saved_experiment(experiment_file: Path) -> bool:
     """Whether the file is the copy that a results folder keeps of its experiment."""
     folder = ResultsFolder(experiment_file.resolve().parent)
     return experiment_file.name == folder.experiment_file.name and (folder.exists() or folder.has_scenarios())
-
-
-def default_folder(experiment_file: Path) -> Path:
-    """Where an experiment's results go. The copy of the file inside a results folder refers to that folder."""
-    saved = is_saved_experiment(experiment_file)
-    return experiment_file.resolve().parent if saved else Path("results", experiment_file.stem)
 
 
 def experiments_in(path: Path) -> list[ResultsFolder]:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from statistics import median
 
 from bench.store.run_folder import SCORED, JsonObject, RunRecord
@@ -14,7 +13,7 @@ CHANCE_LOSS = {"hinge": 2.0, "logistic": 2 * math.log(2), "least_squares": 0.25,
 
 @dataclass(frozen=True)
 class Evidence:
-    """A finished or paused run's losses, and its metrics under one protocol. Older runs lack some diagnostics."""
+    """A finished or paused run's losses, and its metrics under one protocol. Any diagnostic may be absent."""
 
     record: RunRecord
     curve: list[JsonObject]
@@ -38,14 +37,9 @@ class Evidence:
     def samples_per_class(self) -> float:
         return self.final["protocol"]["samples"] / self.classes
 
-    @cached_property
+    @property
     def diagnostics(self) -> JsonObject:
-        """The last step's diagnostics. Accuracies that an older run lacks are derived from its metrics."""
-        derived = {key: self.final.get(f"class_{key}") for key in ("accuracy", "accuracy_per_class")}
-        stored = self.final.get("diagnostics", {})
-        if self.final.get("confusion") and "accuracy_per_class" not in stored:
-            derived = _accuracies(self.final["confusion"])
-        return derived | stored
+        return self.final.get("diagnostics", {})
 
     def classes_below(self, diagnostic: str, limit: float) -> list[int]:
         values = self.diagnostics.get(diagnostic, [])
@@ -63,11 +57,11 @@ class Evidence:
     @property
     def clean_labels(self) -> float:
         """The fraction of training labels that label noise does not resample."""
-        return 1 - self.record.settings["train"].get("label_noise", 0)
+        return 1 - self.record.settings["train"]["label_noise"]
 
     @property
     def chance_loss(self) -> float | None:
-        return CHANCE_LOSS.get(self.record.settings["train"].get("loss", "hinge"))
+        return CHANCE_LOSS.get(self.record.settings["train"]["loss"])
 
     @property
     def relative_fid(self) -> float | None:
@@ -152,7 +146,7 @@ def label_ignored(run: Evidence) -> bool:
     if run.record.uses_labels and "condition_error" in run.diagnostics:
         fake, real = (each["chance_error"] - each["condition_error"] for each in (run.diagnostics, run.classifier))
         return fake < 0.15 * run.clean_labels * real
-    if not run.record.uses_labels or run.diagnostics["accuracy"] is None or classes_permuted(run):
+    if not run.record.uses_labels or run.diagnostics.get("accuracy") is None or classes_permuted(run):
         return False
     real = run.real.get("class_accuracy") or run.classifier["accuracy"]  # the first is balanced, as the samples are
     return run.diagnostics["accuracy"] < run.required_accuracy(real, 0.15)
@@ -166,7 +160,7 @@ def merged_classes(run: Evidence) -> list[int]:
 
 def unlearned_classes(run: Evidence) -> list[int]:
     """Classes with a low accuracy that no other warning about labels explains."""
-    if not (run.record.uses_labels and run.diagnostics["accuracy_per_class"]) or label_ignored(run):
+    if not (run.record.uses_labels and run.diagnostics.get("accuracy_per_class")) or label_ignored(run):
         return []
     real = run.real.get("class_accuracy_per_class") or [run.classifier["accuracy"]] * run.classes
     explained = {*permuted_classes(run), *merged_classes(run)}
@@ -240,19 +234,3 @@ def describe(warning: str, classes: list[str], most: int = 6) -> str:
     """A warning with its classes, such as "mode collapse (cat, dog)"."""
     rest = f" and {len(classes) - most} more" if len(classes) > most else ""
     return f"{warning} ({', '.join(classes[:most])}{rest})" if classes else warning
-
-
-def _accuracies(confusion: list[list[int]]) -> JsonObject:
-    """Derive from a confusion matrix the accuracies that newer runs store as diagnostics."""
-    right = matched = [row[label] for label, row in enumerate(confusion)]
-    if right != [max(row) for row in confusion]:  # otherwise no relabelling is better, and SciPy is slow to import
-        from scipy.optimize import linear_sum_assignment
-
-        matching = linear_sum_assignment(confusion, maximize=True)[1]
-        matched = [row[label] for label, row in zip(matching, confusion, strict=True)]
-    sizes = [sum(row) for row in confusion]
-    found: JsonObject = {}
-    for name, counts in (("accuracy", right), ("matched_accuracy", matched)):
-        rates = [count / size for count, size in zip(counts, sizes, strict=True)]
-        found |= {name: sum(counts) / sum(sizes), f"{name}_per_class": rates}
-    return found

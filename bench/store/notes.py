@@ -13,6 +13,7 @@ from pydantic import Field, TypeAdapter
 from bench.common.files import write_file, write_json
 
 LOG_FILE = "run.log"
+INPUT_FILE = ".private/input.json"  # it names paths and accounts
 CLAIMS_FOLDER = ".claims"  # bench.launch.claims keeps its lock there
 KILLED = "killed by signal 9, as when memory runs out"
 
@@ -69,15 +70,12 @@ def write_failure(folder: Path, failure: Failure) -> None:
         write_json(folder / "failure.json", asdict(failure))
 
 
-def read_purpose(folder: Path) -> bytes | None:
-    """Read the hash of the settings that a queued preparation job was submitted with."""
-    with suppress(FileNotFoundError):
-        return (folder / "purpose").read_bytes()
-    return None
+def read_input(folder: Path) -> str:
+    return (folder / INPUT_FILE).read_text("utf-8")
 
 
-def write_purpose(folder: Path, purpose: bytes) -> None:
-    write_file(folder / "purpose", purpose)
+def write_input(folder: Path, payload: str | bytes) -> None:
+    write_file(folder / INPUT_FILE, payload)
 
 
 def mark_cancelled(claim: Path) -> None:

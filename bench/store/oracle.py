@@ -5,11 +5,11 @@ from pathlib import Path
 
 from bench.common.errors import Damaged
 from bench.common.files import read_json, write_file
-from bench.store.migrations import FORMAT, check_format
+from bench.store.migrations import FORMAT, check_format, migrate_oracle
 from bench.store.run_folder import JsonObject
 
 ORACLE_FILE = "oracle.json"
-SECTIONS = ("designs", "settings", "environment", "fits", "mixtures", "generators")
+SECTIONS = ("designs", "settings", "environment", "fits", "mixtures", "generators", "gaussian_y")
 
 
 def oracles_in(path: Path) -> list[Path]:
@@ -24,9 +24,8 @@ def write_oracle(folder: Path, study: JsonObject) -> None:
 def read_oracle(folder: Path) -> JsonObject:
     path = folder / ORACLE_FILE
     try:
-        content = read_json(path)
+        content = migrate_oracle(read_json(path))
         study = {name: content[name] for name in ("format", *SECTIONS)}
-        study["gaussian_y"] = content.get("gaussian_y", [])  # format 3 added it
     except (ValueError, TypeError, KeyError):
         raise Damaged(f"{path}: damaged; run python -m bench.oracle to recreate it") from None
     check_format(study, path)

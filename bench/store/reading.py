@@ -8,8 +8,9 @@ from bench.common.errors import BadInput, Damaged, nearest
 from bench.metrics.catalog import copies_warning, lacking
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.health_warnings import check_health
+from bench.store.migrations import migrate_scores
 from bench.store.notes import read_failure
-from bench.store.run_folder import SCORED, JsonObject, RunFolder, RunRecord
+from bench.store.run_folder import SCORED, DamagedFile, JsonObject, RunFolder, RunRecord, Status
 
 NO_REAL_ROW = "is damaged, so the Real data row and some health checks are missing; run the experiment again."
 NO_CURVES = "losses.jsonl is damaged, so that run's curves and the health checks that need them are missing."
@@ -22,13 +23,22 @@ class StoredRun:
     variant: str
     seed: int
     swept: dict[str, Any]
-    status: str  # the record's status, or pruned, failed, missing, damaged or copy
+    status: Status
     record: RunRecord | None = None
     scores: list[JsonObject] = field(default_factory=list)
     losses: list[JsonObject] = field(default_factory=list)
     problem: str = ""
     health: list[str] = field(default_factory=list)  # the names of its health warnings, such as "mode collapse"
     health_classes: dict[str, list[str]] = field(default_factory=dict)  # for each warning, the classes it concerns
+    weights: list[int] = field(default_factory=list)  # the steps whose weights are stored
+    checkpoints: list[int] = field(default_factory=list)
+
+    @property
+    def step(self) -> int:
+        return self.record.step if self.record else 0
+
+    def at(self, step: int, protocol: JsonObject | None) -> JsonObject:
+        return next((row for row in self.curve(protocol) if row["step"] == step), {})
 
     def curve(self, protocol: JsonObject | None) -> list[JsonObject]:
         return [row for row in self.scores if row["protocol"] == protocol]
@@ -39,9 +49,7 @@ class StoredRun:
 
     def latest(self, protocol: JsonObject | None) -> JsonObject:
         """The metrics at the step where the run finished or was paused."""
-        if self.status not in SCORED or self.record is None:
-            return {}
-        return next((row for row in self.curve(protocol) if row["step"] == self.record.step), {})
+        return self.at(self.step, protocol) if self.status in SCORED else {}
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,8 @@ class Results:
     pooled: list[str] = field(default_factory=list)  # the names of the folders, if the runs are from several
     remedy: str = ""  # if pooling left metrics out, the command that gives them
     also: list[JsonObject] = field(default_factory=list)  # the protocols of eval.also_features
+    evaluations: dict[str, JsonObject] = field(default_factory=dict)  # the protocols by the key of their eval settings
+    has_classifier: bool = False
 
     def under(self, protocol: JsonObject | None) -> "Results":
         """The same runs, with only the health warnings that their metrics under this protocol give."""
@@ -86,7 +96,9 @@ def read_results(folder: ResultsFolder, protocol_id: str | None = None) -> Resul
     notes += [copies_warning(chosen["copies_left_out"])] if chosen and "copies_left_out" in chosen else []
     also = [each["protocol"] for key in manifest.also if (each := stored.get(key)) and not protocol_id]
     runs = [_with_health(run, chosen, real) for run in runs]
-    return Results(folder, manifest, runs, protocols, chosen, real, notes, also=also)
+    by_key = {key: each["protocol"] for key, each in stored.items() if each}
+    results = Results(folder, manifest, runs, protocols, chosen, real, notes)
+    return replace(results, also=also, evaluations=by_key, has_classifier=folder.has_classifier())
 
 
 def read_run(folder: ResultsFolder, run: RunFolder) -> StoredRun:
@@ -107,21 +119,22 @@ def _read_run(results: ResultsFolder, manifest: Manifest, variant: str, seed: in
     folder = results.run(variant, seed)
     listed = manifest.variants.get(variant, {"label": variant, "swept": {}})
     try:
-        record, scores = folder.record(), [_current(row, manifest) for row in folder.scores()]
-    except Damaged as error:
-        problem = str(error).removeprefix(str(folder.path)).lstrip("/\\")
-        return StoredRun(folder, listed["label"], variant, seed, listed["swept"], "damaged", problem=problem)
+        record, scores = folder.record(), [_current(migrate_scores(row), manifest) for row in folder.scores()]
+    except DamagedFile as error:
+        return StoredRun(folder, listed["label"], variant, seed, listed["swept"], "damaged", problem=error.briefly)
     if record is None:
         return StoredRun(folder, listed["label"], variant, seed, listed["swept"], "missing")
     failure = read_failure(folder.path) if record.status in ("pending", "unfinished") else None
-    status, problem = ("failed", failure.cause) if failure else (record.status, "")
+    status: Status = "failed" if failure else record.status
+    problem = failure.cause if failure else ""
     if status in ("paused", "unfinished") and variant in manifest.pruned:
         status = "pruned"
     try:
         losses = folder.losses()
     except Damaged:
         losses, problem = [], problem or NO_CURVES
-    return StoredRun(folder, record.label, variant, seed, record.swept, status, record, scores, losses, problem)
+    run = StoredRun(folder, record.label, variant, seed, record.swept, status, record, scores, losses, problem)
+    return replace(run, weights=folder.weight_steps(), checkpoints=folder.checkpoint_steps())
 
 
 def _current(scores: JsonObject, manifest: Manifest) -> JsonObject:

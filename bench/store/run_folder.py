@@ -10,19 +10,26 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, TypeAdapter
 
 from bench.common.errors import BadInput, Damaged
-from bench.common.files import copy_file, read_json, write_file, write_json
+from bench.common.files import copy_file, read_json, verified, with_checksum, write_file, write_json
 from bench.common.settings_text import flatten
 from bench.metrics.catalog import SCALAR_METRICS
-from bench.store.checksums import verified, with_checksum
 from bench.store.migrations import FORMAT, check_format, migrate_record
 
 JsonObject = dict[str, Any]
-Status = Literal["pending", "unfinished", "paused", "finished", "diverged"]
+SavedStatus = Literal["pending", "unfinished", "paused", "finished", "diverged"]  # as run.json has it
+# The rest follow from the manifest, from the run's other files, and from whoever holds its claim.
+Status = SavedStatus | Literal["pruned", "failed", "damaged", "missing", "copy", "running", "unknown"]
 SCORED = ("paused", "finished")  # a run with one of these statuses was evaluated at its last saved step
 
 COMPILE_FAILURE = "compile-failure.json"
 RUN_OUTPUTS = ("*.safetensors", "scores.jsonl", COMPILE_FAILURE)  # the files that change as a run makes progress
 RESULT_FILES = ("*.safetensors", "*.jsonl", "samples.png", "design*/**/*.py", "backbone*/**/*.py")
+
+
+class DamagedFile(Damaged):
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(f"{path}: {problem}")
+        self.briefly = f"{path.name}: {problem}"
 
 
 def with_keys(*keys: str) -> AfterValidator:
@@ -49,7 +56,7 @@ class RunRecord:
     settings: Annotated[JsonObject, with_keys("design", "options", "model", "train.steps")]
     swept: dict[str, Any]
     dataset: Annotated[JsonObject, with_keys("fingerprint", "class_names", "resolution")]
-    status: Status = "pending"
+    status: SavedStatus = "pending"
     step: int = 0  # the last step that was saved
     threads: int | None = None
     training_seconds: float = 0.0
@@ -119,7 +126,7 @@ class RunFolder:
             content = read_json(path)
             if content is None:
                 if (self.path / "scores.jsonl").exists():
-                    raise Damaged(f"{path}: missing")
+                    raise DamagedFile(path, "missing")
                 return None
             check_format(content, path)
             record = _RECORD.validate_python(migrate_record(content))
@@ -130,7 +137,7 @@ class RunFolder:
         except BadInput:
             raise
         except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise Damaged(f"{path}: damaged ({type(error).__name__})") from None
+            raise DamagedFile(path, f"damaged ({type(error).__name__})") from None
         return record
 
     def write_record(self, record: RunRecord) -> None:
@@ -205,7 +212,7 @@ class RunFolder:
                 return rows
         except (ValueError, TypeError, AttributeError):
             pass
-        raise Damaged(f"{path}: damaged")
+        raise DamagedFile(path, "damaged")
 
     def _write_rows(self, name: str, rows: list[JsonObject]) -> None:
         write_file(self.path / name, "".join(json.dumps(with_checksum(row), allow_nan=False) + "\n" for row in rows))

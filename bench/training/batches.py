@@ -9,8 +9,8 @@ from torch.utils._pytree import tree_map
 
 from bench.common.randomness import stream
 from bench.conditions.contract import Kind
+from bench.config.runs import Run
 from bench.config.settings import TrainSettings
-from bench.config.specs import RunSpec
 from bench.data.dataset import Split
 from bench.data.pixels import to_floats
 from bench.training.corruption import select
@@ -60,9 +60,9 @@ def _split(field: Any, counts: list[int]) -> list[Any]:
 
 
 class Batches:
-    def __init__(self, data: Split, kind: Kind, spec: RunSpec, device: torch.device) -> None:
-        self.train, self.z_dim, self.seed, self.device = spec.train, spec.model.z_dim, spec.seed, device
-        seen = select(data.labels, spec.train, spec.seed)
+    def __init__(self, data: Split, kind: Kind, run: Run, device: torch.device) -> None:
+        self.train, self.z_dim, self.seed, self.device = run.train, run.model.z_dim, run.seed, device
+        seen = select(data.labels, run.train, run.seed)
         self.images, self.rows, self.kind = data.images, seen.rows, kind
         self.labels = kind.for_training(data, seen.labels, seen.vector_rows).to(device)
         self.resident: Tensor | None = None

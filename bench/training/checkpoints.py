@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 
 from bench.common.errors import Damaged
 from bench.common.tensor_files import load_tensors, save_tensors
+from bench.store.migrations import migrate_checkpoint
 from bench.store.run_folder import JsonObject, RunFolder
 from bench.training.trainer import Trainer
 
@@ -38,9 +39,5 @@ def restore_checkpoint(folder: RunFolder, trainer: Trainer) -> Position:
             warnings.warn(f"{error}; resuming from before it", stacklevel=2)
             continue
         trainer.load_state(tensors)
-        position = Position(**notes)
-        if "loss_sums" in tensors and (count := step % log_interval(trainer.train.steps)):  # format 1's sums
-            sums = zip(trainer.networks.named(), tensors["loss_sums"].tolist(), strict=True)
-            position.totals = {name: [total, count] for name, total in sums}
-        return position
+        return Position(**migrate_checkpoint(notes, tensors, step % log_interval(trainer.train.steps)))
     return Position()

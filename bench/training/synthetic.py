@@ -11,8 +11,8 @@ import torch
 from bench.backbones import Shape
 from bench.backbones.networks import build_networks
 from bench.conditions.registry import kind_of
+from bench.config.runs import Run
 from bench.config.settings import TrainSettings
-from bench.config.specs import RunSpec
 from bench.data.dataset import Dataset, Split
 from bench.training.batches import Batches
 from bench.training.compiled import Step, compiled_step
@@ -25,18 +25,18 @@ CIFAR = Shape(num_classes=10, resolution=32, channels=3)
 IMAGES = 512
 
 
-def changed(spec: RunSpec, **sections: dict[str, Any]) -> RunSpec:
-    return spec.model_copy(update={name: getattr(spec, name).model_copy(update=new) for name, new in sections.items()})
+def changed(run: Run, **sections: dict[str, Any]) -> Run:
+    return run.model_copy(update={name: getattr(run, name).model_copy(update=new) for name, new in sections.items()})
 
 
-def workload(spec: RunSpec) -> RunSpec:
+def workload(run: Run) -> Run:
     """Reset the settings that do not affect a step's operations, so that similar runs share one check and timing."""
     rates = {"lr", "generator_lr", "discriminator_lr", "betas", "decay_start"}
     weight_decays = {"weight_decay", "generator_weight_decay", "discriminator_weight_decay"}
     corruption = {"data_fraction", "imbalance", "label_noise"}
     defaults = TrainSettings().model_dump(include=rates | weight_decays | corruption)
-    train = defaults | {"steps": 2, "ema": 0.5 * bool(spec.train.ema)}
-    return changed(spec, train=train).model_copy(update={"seed": 0})
+    train = defaults | {"steps": 2, "ema": 0.5 * bool(run.train.ema)}
+    return changed(run, train=train).model_copy(update={"seed": 0})
 
 
 def random_dataset(shape: Shape, train: int = IMAGES, test: int = 2) -> Dataset:
@@ -53,13 +53,13 @@ def random_dataset(shape: Shape, train: int = IMAGES, test: int = 2) -> Dataset:
     return Dataset(Path(), "random", names, split(train), split(test), condition=facts)
 
 
-def random_batches(spec: RunSpec, shape: Shape, device: torch.device, count: int = IMAGES) -> Batches:
+def random_batches(run: Run, shape: Shape, device: torch.device, count: int = IMAGES) -> Batches:
     dataset = random_dataset(shape, count)
-    return Batches(dataset.train, kind_of(dataset), spec, device)
+    return Batches(dataset.train, kind_of(dataset), run, device)
 
 
-def set_up(spec: RunSpec, device: torch.device, shape: Shape = CIFAR) -> tuple[Trainer, Batches]:
-    return Trainer(build_networks(spec, shape), spec.train, device), random_batches(spec, shape, device)
+def set_up(run: Run, device: torch.device, shape: Shape = CIFAR) -> tuple[Trainer, Batches]:
+    return Trainer(build_networks(run, shape), run.train, device), random_batches(run, shape, device)
 
 
 def stepper(trainer: Trainer, batches: Batches, backend: Any = None, step: Step | None = None) -> Callable[[], Values]:

@@ -14,7 +14,7 @@ from bench.common.tensor_files import load_into, save_tensors, with_prefix
 from bench.conditions.contract import Kind
 from bench.conditions.registry import stored_kind
 from bench.conditions.vectors import MARGIN
-from bench.config.plugins import Plugin, is_users_own
+from bench.config.plugins import Plugin, is_users_own, stored_plugin
 from bench.config.settings import ModelSettings
 from bench.store.run_folder import RunFolder, RunRecord, find_run
 from bench.training.batches import Batches
@@ -69,8 +69,8 @@ def load_generator(run: str | Path, step: int | None = None, *, trust_code: bool
 
 def _stored_backbone(folder: RunFolder, record: RunRecord, trust_code: bool) -> Plugin:
     name, place = record.settings["model"]["backbone"], folder.path / "backbone"
-    plugin = Plugin(file=record.backbone_file or "", class_name=name, sources=folder.sources("backbone"))
-    if plugin.hash != record.settings["backbone_source"] or plugin.file not in plugin.sources:
+    plugin = stored_plugin(record.backbone_file, name, folder.sources("backbone"), record.settings["backbone_source"])
+    if plugin is None:
         raise Damaged(f"{place}: not the code that this run was trained with; restore the original files")
     if not (trust_code or is_users_own(plugin)):
         raise BadInput(

@@ -78,7 +78,9 @@ def test_super_resolution_runs_without_classes_and_enlarges_a_users_file():
 @pytest.mark.parametrize(("error", "noise", "expected"), [(0.95, 0, ["label ignored"]), (0.5, 0, []), (0.95, 0.8, [])])
 def test_a_generator_that_ignores_its_vector_gets_a_health_warning(error, noise, expected):
     protocol = {"id": "a", "samples": 1000, "judge": {"condition_error": 0.1, "chance_error": 1.0}}
-    record = RunRecord("a", "a", 0, {"train": {"label_noise": noise}}, {}, {"class_names": []}, "finished", 9)
+    record = RunRecord(
+        "a", "a", 0, {"train": {"loss": "hinge", "label_noise": noise}}, {}, {"class_names": []}, "finished", 9
+    )
     scores = [{"step": 9, "protocol": protocol, "diagnostics": {"condition_error": error, "chance_error": 1.0}}]
     assert list(check_health(record, scores, [], protocol, {})) == expected
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bench.common.errors import BadInput
 from bench.config import yaml_files
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
 
 CLEAN = """\
 dataset: {name: cifar10}
@@ -32,12 +32,13 @@ eval:
 
 def load(text, *overrides):
     Path("mine.yaml").write_bytes(text.encode() if isinstance(text, str) else text)
-    return load_experiment("mine.yaml", overrides)
+    return load_runs("mine.yaml", overrides)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_as_typed_and_saved_gives_the_clean_plan(encoding):
-    assert load(TYPED.replace("\n", "\r\n").encode(encoding)) == load(CLEAN)
+    typed = load(TYPED.replace("\n", "\r\n").encode(encoding))
+    assert [each.model_dump() for each in typed] == [each.model_dump() for each in load(CLEAN)]
 
 
 @pytest.mark.parametrize(
@@ -75,26 +76,26 @@ def test_bad_input_gets_one_message_and_leaves_nothing(text, message, capsys):
 
 
 def test_overrides_select_entries_with_their_options():
-    assert load(CLEAN, "designs=[AC-GAN]").specs[0].options["class_weight"] == 0.2
-    [acgan, other] = load(CLEAN, "designs.acgan.class_weight=1", "designs.acgan.train.lr=1e-3").specs
+    assert load(CLEAN, "designs=[AC-GAN]")[0].options["class_weight"] == 0.2
+    [acgan, other] = load(CLEAN, "designs.acgan.class_weight=1", "designs.acgan.train.lr=1e-3")
     assert (acgan.options["class_weight"], acgan.train.lr, other.train.lr) == (1, 1e-3, 2e-4)
 
 
 def test_only_overrides_that_change_training_change_the_folder():
     same = load(CLEAN, "seeds=[1,2]", "eval.samples=100", "designs=[acgan]", "slurm.qos=x", "train.lr=2e-4")
-    assert same.default_folder == Path("results/mine")
-    assert load(CLEAN, "train.steps=200").default_folder == Path("results/mine+steps=200")
+    assert same[0].scenario.folder.path == Path("results/mine")
+    assert load(CLEAN, "train.steps=200")[0].scenario.experiment_folder.path == Path("results/mine+steps=200")
 
 
 def test_paths_start_from_the_file_or_for_an_override_from_the_working_directory():
     Path("deep").mkdir()
     file = tiny_experiment("deep", dataset={"name": "custom", "path": "pets"})
-    assert load_experiment(file).settings.dataset.path == str(Path("deep/pets").resolve())
-    assert load_experiment(file, ["dataset.path=my #1"]).settings.dataset.path == str(Path("my #1").resolve())
+    assert load_runs(file)[0].scenario.settings.dataset.path == str(Path("deep/pets").resolve())
+    assert load_runs(file, ["dataset.path=my #1"])[0].scenario.settings.dataset.path == str(Path("my #1").resolve())
 
 
 def test_a_sweep_crosses_shared_and_own_grids():
-    specs = load(CLEAN, "sweep.train.lr=[1,2]", "designs.acgan.sweep.class_weight=[3,4]").specs
+    specs = load(CLEAN, "sweep.train.lr=[1,2]", "designs.acgan.sweep.class_weight=[3,4]")
     found = [(spec.design, spec.train.lr, spec.options.get("class_weight")) for spec in specs]
     crossed = [("acgan", lr, weight) for lr in (1, 2) for weight in (3, 4)]
     assert found == [*crossed, ("input_concat", 1, None), ("input_concat", 2, None)]
@@ -113,9 +114,9 @@ def test_every_bundled_experiment_has_a_plan_without_data_or_weights(name, capsy
 
 
 def test_cifar10_all_is_the_papers_recipe():
-    experiment = load_experiment("cifar10_all")
+    experiment = load_runs("cifar10_all")
     model, train = specs_of("cifar10_all")[0].model, specs_of("cifar10_all")[0].train
-    assert (len(experiment.specs), experiment.settings.eval.features) == (20, "inception")
+    assert (len(experiment), experiment[0].scenario.settings.eval.features) == (20, "inception")
     assert (model.generator_width, model.discriminator_width, model.z_dim) == (256, 128, 128)
     assert (train.steps, train.d_steps, train.batch_size, train.generator_batch_size) == (50_000, 5, 64, 128)
     assert (train.lr, train.betas, train.loss, train.ema, train.flips) == (2e-4, (0, 0.9), "hinge", 0, False)
@@ -127,15 +128,17 @@ def test_written_settings_read_back_the_same(values):
 
 
 def test_how_the_data_is_read_names_the_folder_and_is_taken_as_typed():
-    assert load(CLEAN, "dataset.classes=3").default_folder == Path("results/mine+classes=3")
+    assert load(CLEAN, "dataset.classes=3")[0].scenario.experiment_folder.path == Path("results/mine+classes=3")
     custom = load(CLEAN, "dataset={name: custom, path: scans}", "dataset.train=007", "dataset.test=*/held out")
-    assert "007" in str(custom.settings.dataset.train) and "*/held out" in str(custom.settings.dataset.test)
+    assert "007" in str(custom[0].scenario.settings.dataset.train) and "*/held out" in str(
+        custom[0].scenario.settings.dataset.test
+    )
 
 
 def test_metrics_are_checked_against_each_scenarios_own_condition():
     rotated = {"dataset": {"condition": "values", "derive": "rotation"}}
     keys = {"dataset": "digits", "designs": ["projection"], "primary_metric": "cfid"}
-    [part] = load_experiment(keys | {"scenarios": {"rotated": rotated}}).parts
+    part = load_runs(keys | {"scenarios": {"rotated": rotated}})[0].scenario
     assert part.settings.primary_metric == "cfid"
     with pytest.raises(BadInput, match="classes: primary_metric: cfid is not measured"):
-        load_experiment(keys | {"scenarios": {"rotated": rotated, "classes": {}}})
+        load_runs(keys | {"scenarios": {"rotated": rotated, "classes": {}}})

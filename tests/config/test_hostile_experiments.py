@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from bench.common.errors import BadInput
 from bench.config import yaml_files
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
 from bench.config.schema import dotted_keys
 from bench.config.settings import Experiment
-from bench.pipeline.planning.resolve_specs import resolved
+from bench.pipeline.resolve import with_recipes
 
 EXAMPLES = int(os.environ.get("HOSTILE_EXAMPLES", "100"))
 FULL = TINY | {
@@ -49,11 +49,11 @@ many = settings(max_examples=EXAMPLES, suppress_health_check=list(HealthCheck))
 def plan_or_error(text, overrides=()):
     Path("any.yaml").write_text(text, encoding="utf-8")
     try:
-        experiment = resolved(load_experiment("any.yaml", overrides))
+        experiment = with_recipes(load_runs("any.yaml", overrides))
     except BadInput as error:
         assert str(error).strip() and "Traceback" not in str(error)
     else:
-        assert experiment.specs
+        assert experiment
 
 
 @many

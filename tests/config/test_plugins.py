@@ -8,7 +8,7 @@ from helpers import command, documented_design, outputs, refusal, run, tiny_expe
 
 import bench
 import discriminators
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
 
 FAILING = """
 from discriminators import Discriminator
@@ -24,7 +24,7 @@ def test_the_documented_design_is_short_conforms_and_trains_and_an_edit_never_re
     file = documented_design()
     assert len(file.read_text().splitlines()) <= 30
     experiment = tiny_experiment(designs=[{"name": f"{file}:Cosine", "scale": 3}], baseline=None, seeds=[0])
-    discriminators.check(load_experiment(experiment).specs[0].design_class())
+    discriminators.check(load_runs(experiment)[0].design_class())
     assert run(experiment) == 0
     before = outputs("results/tiny")
     file.write_text(file.read_text().replace("self.scale *", "-self.scale *"))
@@ -42,7 +42,7 @@ def test_a_module_is_identified_by_its_helpers_too():
     found = []
     for size in (1, 2):
         Path("lab/sizes.py").write_text(f"N = {size}")
-        [spec] = load_experiment(tiny_experiment(designs=["lab.mine:Mine"], baseline=None, seeds=0)).specs
+        [spec] = load_runs(tiny_experiment(designs=["lab.mine:Mine"], baseline=None, seeds=0))
         found.append(spec.settings()["source"])
         assert spec.design_class().n == size
     assert found[0] != found[1]

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from bench.config import yaml_files
-from bench.config.load import load_experiment
-from bench.config.saved_experiment import settings_to_save, with_earlier_runs
-from bench.pipeline.planning import resolve_specs
+from bench.config.load import load_runs
+from bench.config.saved_experiment import with_earlier_runs
+from bench.pipeline import resolve
 
 FILE = Path("experiment.yaml")
 VALUES = {
@@ -22,24 +22,23 @@ VALUES = {
 
 @pytest.fixture(autouse=True)
 def no_networks(monkeypatch):
-    monkeypatch.setattr(resolve_specs, "try_networks", lambda *_: {})
+    monkeypatch.setattr(resolve, "try_networks", lambda *_: {})
 
 
 def load(experiment, *overrides):
-    return resolve_specs.resolved(load_experiment(experiment, overrides))
+    return resolve.with_recipes(load_runs(experiment, overrides, Path()))
 
 
 def runs(experiment):
     """The resolved settings of each row, by scenario and design label."""
     found = {}
-    for part in experiment.parts:
-        for spec in part.specs:
-            found.setdefault((part.scenario and part.scenario.name, spec.label), {})[spec.variant] = spec.settings()
+    for spec in experiment:
+        found.setdefault((spec.scenario.name or None, spec.label), {})[spec.variant] = spec.settings()
     return found
 
 
 def save(experiment, labels=()):
-    raw = settings_to_save(experiment, Path())
+    raw = experiment[0].scenario.files[Path()]
     if FILE.exists():
         raw = with_earlier_runs(raw, yaml_files.read_mapping(FILE), labels, [0])
     FILE.write_text(yaml_files.dump(raw))
@@ -84,7 +83,7 @@ def test_a_design_on_another_backbone_keeps_its_recipe_when_left_out():
     mixed = {"dataset": "digits", "designs": ["projection", {"name": "acgan", "model": {"backbone": "dcgan"}}]}
     save(load(mixed))
     save(load(mixed, "designs=[projection]"), ["acgan"])
-    assert {spec.label: spec.train.loss for spec in load(FILE).specs} == {"acgan": "logistic", "projection": "hinge"}
+    assert {spec.label: spec.train.loss for spec in load(FILE)} == {"acgan": "logistic", "projection": "hinge"}
 
 
 def test_a_design_that_was_searched_keeps_its_trials():

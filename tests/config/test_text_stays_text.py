@@ -8,7 +8,8 @@ from helpers import TINY, command, run, write_classes
 
 import bench
 from bench.config import yaml_files
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
+from bench.config.runs import by_scenario
 from bench.config.schema import dotted_keys, listed
 from bench.config.settings import Experiment
 
@@ -27,7 +28,7 @@ TEXT_KEYS = [
 def load(text, *overrides):
     """The text has its values without quotes, as a person types them."""
     Path("mine.yaml").write_text(text.replace("'", ""))
-    return load_experiment("mine.yaml", overrides)
+    return load_runs("mine.yaml", overrides)
 
 
 @pytest.mark.parametrize("key", TEXT_KEYS)
@@ -37,12 +38,12 @@ def test_every_key_that_takes_text_keeps_it_in_a_file_and_in_an_override(key):
     for text in SPELLINGS:
         written = plain | {section: plain.get(section, {}) | {name: text}}
         for loaded in (load(yaml_files.dump(written)), load(yaml_files.dump(plain), f"{key}={text}")):
-            assert [Path(value).name for value in listed(attrgetter(key)(loaded.settings))] == [text]
+            assert [Path(value).name for value in listed(attrgetter(key)(loaded[0].scenario.settings))] == [text]
 
 
 @pytest.mark.parametrize("text", ["010", "Run #2", "cats: a study", "*new*"])
 def test_an_override_takes_text_as_typed(text):
-    settings = load_experiment(TINY, [f"dataset.title={text}", f"slurm.options.comment={text}"]).settings
+    settings = load_runs(TINY, [f"dataset.title={text}", f"slurm.options.comment={text}"])[0].scenario.settings
     assert settings.dataset.title == settings.slurm.options["comment"] == text
 
 
@@ -71,10 +72,10 @@ device: cpu
 
 def test_overrides_select_and_rename_by_the_spelling():
     selected = load(STUDY, "designs=[1.10]", "scenarios=[0.10]", "designs.1.10.class_weight=2")
-    assert [(spec.label, spec.options["class_weight"]) for spec in selected.specs] == [("1.10", 2)]
+    assert [(spec.label, spec.options["class_weight"]) for spec in selected] == [("1.10", 2)]
     renamed = load(STUDY, "designs.1.1.label=2.0", "baseline=2.0", "scenarios.null={dataset: {classes: [1, 01]}}")
-    assert renamed.settings.baseline == renamed.specs[0].label == "2.0"
-    classes = {part.scenario.name: part.settings.dataset.classes for part in renamed.parts}
+    assert renamed[0].scenario.settings.baseline == renamed[0].label == "2.0"
+    classes = {run.scenario.name: run.scenario.settings.dataset.classes for run in renamed}
     assert classes == {"0.10": ["01", "1.0"], "null": ["1", "01"]}
 
 
@@ -87,7 +88,7 @@ def test_it_survives_the_saved_experiment_a_redo_and_the_file_of_winners():
     assert sorted(bench.load_results("results/study")["design"]) == ["1.1", "1.10"]
     assert command("best", "results/study", "--out", "winners.yaml") == 0
     for file in ("results/study/experiment.yaml", "winners.yaml"):
-        [part] = load_experiment(file).parts
-        dataset = part.settings.dataset
-        assert (part.scenario.name, dataset.title, dataset.classes) == ("0.10", "2.50", ["01", "1.0"])
-        assert {spec.label for spec in part.specs} == {"1.1", "1.10"} and part.settings.baseline == "1.10"
+        [(scenario, part)] = by_scenario(load_runs(file))
+        dataset = scenario.settings.dataset
+        assert (scenario.name, dataset.title, dataset.classes) == ("0.10", "2.50", ["01", "1.0"])
+        assert {spec.label for spec in part} == {"1.1", "1.10"} and scenario.settings.baseline == "1.10"

@@ -16,18 +16,19 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import discriminators
 from bench.backbones import Shape
+from bench.backbones.networks import likely_shape
 from bench.backbones.registry import BACKBONES
 from bench.common import gpus, hardware
 from bench.common.errors import BadInput
 from bench.common.randomness import CPU
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
+from bench.config.runs import PretrainedWeights, by_scenario
 from bench.config.settings import EvalSettings
 from bench.device_check import cost, findings, memory, report, scoring, training_step
 from bench.device_check.training_step import Gap, compile_and_compare, eager_gap
 from bench.evaluation import scorer
-from bench.evaluation.feature_spaces import PretrainedWeights
 from bench.pipeline.local import warning_if_slow
-from bench.pipeline.planning.resolve_specs import likely_shape, resolved
+from bench.pipeline.resolve import with_recipes
 from bench.studies.speed.steps import peak_bytes
 from bench.training.compiled import host_state, tensor_addresses
 from bench.training.synthetic import CIFAR, changed, set_up, stepper
@@ -187,7 +188,7 @@ def test_a_gpu_that_will_take_days_gets_one_warning(hours, warned, monkeypatch, 
     show = warning_if_slow(lambda *_: None)
     for second in range(-600, 600):  # no step is taken while the first run compiles
         monkeypatch.setattr(time, "monotonic", lambda second=second: second)
-        show("Runs", 20 * max(0, second) / (3600 * hours), 20)
+        show("Runs", 20 * max(0, second) / (3600 * hours), 20, "")
     assert re.findall(r"will take about (.*?) more", capsys.readouterr().err) == warned
 
 
@@ -237,10 +238,10 @@ def test_a_second_penalty_takes_no_more_memory_and_microbatches_take_less():
 def test_every_bundled_experiment_and_every_recipe_fits_in_20_gib_with_a_microbatch():
     recipes = [("cifar10_all", f"model.backbone={name}", "designs=[projection]") for name in BACKBONES]
     for name, *overrides in [*recipes, *([file] for file in (ROOT / "experiments").glob("*.yaml"))]:
-        for part in resolved(load_experiment(name, [*overrides])).parts:
-            shape = likely_shape(part.settings.dataset)
+        for scenario, part in by_scenario(with_recipes(load_runs(name, [*overrides]))):
+            shape = likely_shape(scenario.settings.dataset)
             shape = shape._replace(num_classes=1000) if shape.resolution == 128 else shape
-            for spec in {spec.variant: spec for spec in part.specs}.values():
+            for spec in {spec.variant: spec for spec in part}.values():
                 budget = 20 * 2**30
                 assert memory.step_bytes(spec, shape) <= budget or memory.fitting_microbatch(spec, shape, budget)
 

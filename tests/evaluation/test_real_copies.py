@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bench
-from bench.common.progress import silent
 from bench.common.randomness import CPU
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Split
@@ -24,9 +23,7 @@ NEIGHBOUR_METRICS = ["precision", "recall", "density", "coverage", "memorisation
 
 def scorer_of(dataset, metrics=NEIGHBOUR_METRICS, **settings):
     settings = EvalSettings(features="judge", metrics=metrics, judge={"width": 2, "steps": 10}, **settings)
-    return Scorer(
-        dataset, settings, obtain_classifier(digits(), settings.judge, Path("nowhere"), CPU, silent), None, CPU
-    )
+    return Scorer(dataset, settings, obtain_classifier(digits(), settings.judge, Path("nowhere"), CPU), None, CPU)
 
 
 def joined(*splits):

@@ -9,7 +9,6 @@ import torch
 from helpers import digits
 
 from bench.common.errors import Damaged
-from bench.common.progress import silent
 from bench.common.randomness import CPU
 from bench.config.settings import EvalSettings, JudgeSettings
 from bench.evaluation.classifier_cache import obtain_classifier
@@ -110,7 +109,7 @@ def test_features_that_would_come_back_different_stop_with_the_files_name(monkey
 
 
 def judge():
-    return obtain_classifier(digits(), JUDGE, Path("kept.safetensors"), CPU, silent)
+    return obtain_classifier(digits(), JUDGE, Path("kept.safetensors"), CPU)
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -158,5 +157,5 @@ def test_read_only_images_draw_no_warning_from_torch():
 
 @pytest.mark.slow
 def test_memory_does_not_grow_with_the_real_images():
-    few, many = (time_scoring(1, silent, ScoringSize(40, 4, 256, reals)).peak_bytes for reals in (500, 10_000))
+    few, many = (time_scoring(1, ScoringSize(40, 4, 256, reals)).peak_bytes for reals in (500, 10_000))
     assert many - few < 200e6  # the features of the many fill 410 MB

@@ -10,7 +10,6 @@ from helpers import digits
 from scipy.spatial.distance import pdist, squareform
 from torch_fidelity.feature_extractor_base import FeatureExtractorBase
 
-from bench.common.progress import silent
 from bench.config.settings import EvalSettings
 from bench.evaluation.classifier_cache import obtain_classifier
 from bench.evaluation.scorer import Scorer
@@ -22,7 +21,7 @@ METRICS = ["fid", "intra_fid", "class_accuracy", "precision", "recall", "memoris
 @pytest.fixture(scope="module")
 def scorer():
     settings = EvalSettings(features="judge", samples=2000, judge={"width": 4, "steps": 250}, reweight=False)
-    judge = obtain_classifier(digits(), settings.judge, Path("nowhere"), CPU, silent)
+    judge = obtain_classifier(digits(), settings.judge, Path("nowhere"), CPU)
     return Scorer(digits(), settings, judge, None, CPU)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from bench.common.errors import BadInput
 from bench.launch import claims
-from bench.launch.task import MAX_STARTS_WITHOUT_PROGRESS, ExitStatus, Monitor, Resources, Stopped, Task, execute
+from bench.launch.task import MAX_STARTS_WITHOUT_PROGRESS, ExitStatus, Monitor, Resources, Stopped, assign, execute
 from bench.store.notes import read_failure
 
 FOLDER = Path("run")
@@ -50,7 +50,7 @@ def stop(payload, resources, monitor):
 
 @pytest.mark.parametrize(("progress", "last"), [("yes", ExitStatus.STOPPED), ("", ExitStatus.REFUSED)])
 def test_a_job_restarts_for_as_long_as_it_makes_progress(progress, last):
-    task, job = Task("task", "test_claims:stop", progress, FOLDER, ("saved",)), claims.Job("cluster", "name", "1")
+    task, job = assign("task", "test_claims:stop", progress, FOLDER, ("saved",)), claims.Job("cluster", "name", "1")
     ends = [execute(task, Resources("cpu", 1), job, Monitor(FOLDER)) for _ in range(MAX_STARTS_WITHOUT_PROGRESS + 1)]
     assert ends == [ExitStatus.STOPPED] * MAX_STARTS_WITHOUT_PROGRESS + [last]
     assert progress or "slurm.timeout_min" in read_failure(FOLDER).cause

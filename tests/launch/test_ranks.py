@@ -17,7 +17,7 @@ from bench.backbones.networks import build_networks
 from bench.common.errors import BadInput
 from bench.common.randomness import CPU
 from bench.common.tensor_files import checksum, load_tensors, save_tensors
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
 from bench.device_check.reduction import join_team, require_reduction
 from bench.launch.ranks import run_ranks
 from bench.pipeline.local import slots
@@ -145,7 +145,7 @@ def test_too_few_parts_are_refused_with_a_microbatch_that_works(capsys):
 
 def test_each_local_run_gets_gpus_of_its_own(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 7)
-    settings = load_experiment(TINY, ["gpus_per_run=3"]).settings
+    settings = load_runs(TINY, ["gpus_per_run=3"])[0].scenario.settings
     assert [slot.device for slot in slots(settings, torch.device("cuda"), 9, None)] == ["cuda:0", "cuda:3"]
     with pytest.raises(BadInput, match="8 GPUs are needed, and this machine has 7"):
         slots(settings.model_copy(update={"gpus_per_run": 8}), torch.device("cuda"), 9, None)

@@ -9,7 +9,7 @@ from helpers import refusal, run, tiny_experiment
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
 from bench.config.slurm_settings import SlurmSettings
 from bench.data.dataset import Split
 from bench.launch.slurm.request import JobResources, make_request
@@ -100,9 +100,9 @@ def test_a_bad_request_names_its_key(override, message, capsys):
 def test_the_default_memory_holds_the_images_and_their_features():
     def asked(images, samples, features):
         split = Split(np.broadcast_to(np.uint8(0), (images, 32, 32, 3)), np.zeros(images))
-        experiment = load_experiment(tiny_experiment(eval={"samples": samples, "features": features}))
+        experiment = load_runs(tiny_experiment(eval={"samples": samples, "features": features}))
         dataset = SimpleNamespace(train=split, test=Split(split.images[:1], split.labels[:1]), num_classes=10)
-        return job_resources(experiment.settings, experiment.specs, dataset, gpu=True).mem_gb * 2**30
+        return job_resources(experiment[0].scenario.settings, experiment, dataset, gpu=True).mem_gb * 2**30
 
     least = asked(1000, 1000, "judge")
     assert least <= 8 * 2**30
@@ -114,7 +114,7 @@ def test_the_default_memory_holds_the_images_and_their_features():
 @pytest.mark.parametrize("gpu", [True, False])
 def test_compiling_by_default_is_allowed_for_on_a_gpu_alone(gpu):
     def needs(compile):
-        experiment = load_experiment(tiny_experiment(train={"compile": compile}))
-        return job_resources(experiment.settings, experiment.specs, None, gpu)
+        experiment = load_runs(tiny_experiment(train={"compile": compile}))
+        return job_resources(experiment[0].scenario.settings, experiment, None, gpu)
 
     assert needs("auto") == needs(gpu) != needs(not gpu)

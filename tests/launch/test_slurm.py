@@ -21,7 +21,7 @@ from bench.launch import claims
 from bench.launch.slurm import scheduler
 from bench.launch.slurm.request import JobResources
 from bench.launch.slurm.submit import Submitter
-from bench.launch.task import Resources, Task
+from bench.launch.task import Resources, assign
 from bench.pipeline.status import task_state
 from bench.store.notes import read_progress
 from bench.store.run_folder import RunFolder
@@ -285,7 +285,7 @@ def submitter(**settings):
 
 
 def toy_tasks(*payloads):
-    return [Task(payload, "toy_tasks:toy_task", payload, Path.cwd() / payload) for payload in payloads]
+    return [assign(payload, "toy_tasks:toy_task", payload, Path.cwd() / payload) for payload in payloads]
 
 
 def state_of(name):

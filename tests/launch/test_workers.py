@@ -11,10 +11,9 @@ import pytest
 from helpers import ROOT, require, tiny_experiment
 
 from bench.common.files import cache_root
-from bench.common.progress import silent
 from bench.launch.claims import Process
 from bench.launch.local import run_locally
-from bench.launch.task import ExitStatus, Monitor, Resources, Task, execute
+from bench.launch.task import ExitStatus, Monitor, Resources, assign, execute
 from bench.store.notes import read_failure
 
 CPU = Resources("cpu", 1)
@@ -44,19 +43,19 @@ LOCKED_QUEUE = """
 import sys
 from pathlib import Path
 from bench.common.errors import exit_status
-from bench.common.progress import silent
+from bench.common.progress import report_progress
 from bench.launch.local import run_locally
-from bench.launch.task import Resources, Task
+from bench.launch.task import Resources, assign
 
-tasks = [Task(name, "toy_tasks:lock", "", Path("results", name)) for name in "abc"]
-sys.exit(exit_status(lambda: run_locally(tasks, [Resources("cpu", 1)], [], silent, print)))
+tasks = [assign(name, "toy_tasks:lock", "", Path("results", name)) for name in "abc"]
+sys.exit(exit_status(lambda: run_locally(tasks, [Resources("cpu", 1)], [], print)))
 """
 TWO_CALLS = """
 import os
 from pathlib import Path
-from bench.common.progress import silent
+from bench.common.progress import report_progress
 from bench.launch.local import run_locally
-from bench.launch.task import Resources, Task
+from bench.launch.task import Resources, assign
 
 with open("started", "a") as file:
     file.write("once")
@@ -66,8 +65,8 @@ for colour in ("red", "blue"):
     (home / colour).mkdir()
     (home / colour / "wave.py").write_text("raise RuntimeError('not the standard library')")
     os.chdir(home / colour)
-    tasks = [Task(name, "toy_tasks:look", f"{name}.json", Path.cwd() / name) for name in "ab"]
-    run_locally(tasks, [Resources("cpu", 1)] * 2, ["wave"], silent, lambda *_: None)
+    tasks = [assign(name, "toy_tasks:look", f"{name}.json", Path.cwd() / name) for name in "ab"]
+    run_locally(tasks, [Resources("cpu", 1)] * 2, ["wave"], lambda *_: None)
 """
 
 
@@ -79,9 +78,9 @@ def toy_tasks(monkeypatch):
 
 
 def outcomes(*calls):
-    tasks = [Task(f"task-{n}", f"toy_tasks:{name}", what, Path(f"task-{n}")) for n, (name, what) in enumerate(calls)]
+    tasks = [assign(f"task-{n}", f"toy_tasks:{name}", what, Path(f"task-{n}")) for n, (name, what) in enumerate(calls)]
     ends = []
-    run_locally(tasks, [CPU], [], silent, lambda _, outcome: ends.append(outcome))
+    run_locally(tasks, [CPU], [], lambda _, outcome: ends.append(outcome))
     return ends
 
 
@@ -118,8 +117,8 @@ def test_workers_skip_the_main_module_and_follow_the_callers_surroundings_from_o
 def test_a_cpu_worker_sees_no_gpu_and_hides_none_from_the_others(toy_tasks, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
     for device in ("cpu", "cuda:1"):
-        task = Task(device, "toy_tasks:gpus", f"{device}.txt", Path(device))
-        run_locally([task], [Resources(device, 1)], [], silent, lambda *_: None)
+        task = assign(device, "toy_tasks:gpus", f"{device}.txt", Path(device))
+        run_locally([task], [Resources(device, 1)], [], lambda *_: None)
     assert Path("cpu.txt").read_text() == "-1"
     assert Path("cuda:1.txt").read_text() == os.environ["CUDA_VISIBLE_DEVICES"] == "2,3"
 
@@ -153,7 +152,7 @@ def test_a_failure_names_the_innermost_line_of_the_users_design(statement, cause
     (folder / "outer.py").write_text("from .inner import fail\ndef task(*_): fail()")
     (folder / "inner.py").write_text(f"import json, sys\ndef fail():\n    {statement}")
     monkeypatch.syspath_prepend(folder.parent)
-    task = Task("task", f"{package}.outer:task", "", Path("task"))
+    task = assign("task", f"{package}.outer:task", "", Path("task"))
     assert execute(task, CPU, Process.of(os.getpid()), Monitor(task.folder)) == ExitStatus.FAILED
     assert read_failure(task.folder).cause == f"{package}/inner.py, line 3: {cause}"
 
@@ -164,7 +163,9 @@ def test_a_stored_cause_names_no_home_user_host_or_secret(toy_tasks, monkeypatch
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(socket, "gethostname", lambda: "n9.example.org")
     message = "1 of /home/ada/x, /scratch/ada and /home/adam on n9 (n9.example.org) for lab-7?token=hf_s3cret"
-    execute(Task("task", "toy_tasks:fail", message, Path("task")), CPU, Process.of(os.getpid()), Monitor(Path("task")))
+    execute(
+        assign("task", "toy_tasks:fail", message, Path("task")), CPU, Process.of(os.getpid()), Monitor(Path("task"))
+    )
     assert read_failure(Path("task")).cause == (
         "RuntimeError: 1 of $HOME/x, /scratch/$USER and /home/adam on $HOSTNAME ($HOSTNAME) "
         "for $SLURM_JOB_ACCOUNT?token=$HF_TOKEN"

@@ -7,14 +7,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-import yaml
 from helpers import TINY, command, refusal, run, tiny_experiment
-from made_up import csv_rows, edit, pretend_to_train, report, rows, table_in
+from made_up import csv_rows, pretend_to_train, report, rows, table_in
 
 import bench
 from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.differences import varied_number
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
 from bench.store.folder import find_folders
 from bench.store.reading import read_results
 
@@ -26,8 +25,8 @@ ROWS, SCENARIOS = "Settings that differ between the rows", "Settings that differ
 
 @pytest.fixture(autouse=True)
 def no_training(monkeypatch):
-    monkeypatch.setattr("bench.pipeline.command.run_plan", pretend_to_train)
-    monkeypatch.setattr("bench.pipeline.planning.plan.try_networks", lambda *_: {})
+    monkeypatch.setattr("bench.pipeline.command.run_here", pretend_to_train)
+    monkeypatch.setattr("bench.pipeline.resolve.try_networks", lambda *_: {})
     write_design(1)
 
 
@@ -134,30 +133,18 @@ def test_after_editing_a_design_the_advice_works_and_new_seeds_get_the_stored_co
     assert first not in set(map(source_of, FOLDER.glob("runs/Mine/*")))
 
 
-def stored_test(folder):
-    in_file = yaml.safe_load(Path(folder, "experiment.yaml").read_text())["test"]
-    [in_manifest] = {json.loads(file.read_text()).get("test", "paired") for file in Path(folder).rglob("manifest.json")}
-    assert in_file == in_manifest
-    return in_file
-
-
-@pytest.mark.parametrize("scenarios", [{}, {"clean": {}}], ids=["plain", "scenarios"])
-def test_a_new_folder_is_moderated_and_one_without_a_stored_test_stays_paired(scenarios):
-    assert run(tiny_experiment(scenarios=scenarios)) == run(SAVED, "--out", "again") == 0
-    assert stored_test(FOLDER) == stored_test("again") == "moderated"
-    edit(FOLDER, "**/manifest.json", lambda manifest: manifest.pop("test"))
-    SAVED.write_text(SAVED.read_text().replace("test: moderated\n", ""))
-    assert "paired by seed" in report(FOLDER) and "ratio" not in csv_rows()[0]
-    assert run(SAVED, "--out", "copy") == run(tiny_experiment(scenarios=scenarios and {"new": {}})) == 0
-    assert stored_test(FOLDER) == stored_test("copy") == "paired"
-    assert run(SAVED, "test=moderated") == run("tiny.yaml") == 0 and stored_test(FOLDER) == "moderated"
+def test_a_saved_file_may_name_a_test_but_a_users_file_is_told_to_remove_it(capsys):
+    assert run(tiny_experiment()) == 0
+    SAVED.write_text(SAVED.read_text() + "test: paired\n")
+    assert run(SAVED) == 0
+    assert "test: remove this key" in refusal(capsys, run("tiny.yaml", "test=moderated"))
 
 
 def test_the_experiment_fixes_the_primary_metric(capsys):
     assert run(tiny_experiment(primary_metric="class_accuracy", sweep={"train.lr": [0.1, 0.2]})) == 0
     assert "\nOn Class accuracy," in capsys.readouterr().out
     assert command("best", FOLDER, "--out", "winners.yaml") == 0 and "mean Class accuracy" in capsys.readouterr().out
-    assert load_experiment("winners.yaml").settings.primary_metric == "class_accuracy"
+    assert load_runs("winners.yaml")[0].scenario.settings.primary_metric == "class_accuracy"
     assert "recall is not measured" in refusal(capsys, run("tiny.yaml", "primary_metric=recall"))
 
 
@@ -180,7 +167,7 @@ def random_step(draw, experiment, number):
         names = draw.sample(["a", "b", "c"], draw.randint(1, 2))
         experiment["scenarios"] = {name: {"train.label_noise": "abc".index(name) / 10} for name in names}
     file = tiny_experiment(**experiment)
-    labels = [spec.label for spec in load_experiment(file).specs]
+    labels = [spec.label for spec in load_runs(file)]
     if draw.random() < 0.3:
         assert run(file, f"seeds=[{10 + number}]", "--out", f"theirs-{number}") == 0
         for theirs in Path(f"theirs-{number}").rglob("seed-*"):
@@ -209,7 +196,7 @@ def stored_values(folder):
 @pytest.mark.parametrize("scenarios", [{}, {"a": {}, "b": {"train.label_noise": 0.1}}], ids=["plain", "scenarios"])
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 15))])
 def test_no_sequence_of_edits_hides_a_difference_or_breaks_the_saved_file(seed, scenarios, monkeypatch):
-    monkeypatch.setattr("bench.pipeline.rounds.publish_reports", lambda *_: None)
+    monkeypatch.setattr("bench.pipeline.command.publish_reports", lambda *_: None)
     draw = random.Random(seed)
     experiment = MINE | {"baseline": None, "train": TINY["train"], "scenarios": scenarios}
     assert run(tiny_experiment(**experiment)) == 0

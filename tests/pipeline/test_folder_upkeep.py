@@ -5,12 +5,11 @@ import socket
 from pathlib import Path
 
 import pytest
-from helpers import TINY, refusal, run, specs_of, tiny_experiment, write_classes
+from helpers import TINY, refusal, run, specs_of, tiny_experiment, unlike, write_classes
 
 import bench
-from bench.config.load import load_experiment
-from bench.pipeline.planning import warnings
-from bench.pipeline.planning.stored_runs import differences
+from bench.config.load import load_runs
+from bench.pipeline import warnings
 from bench.store.folder import ResultsFolder
 
 
@@ -46,9 +45,9 @@ def test_the_folders_file_keeps_the_designs_that_a_command_leaves_out(folder, ca
 
 def test_a_stored_key_that_is_no_longer_asked_for_is_a_difference(folder):
     spec, record = specs_of(TINY)[0], folder.run("acgan", 0).record()
-    assert differences(record, spec, record.dataset["fingerprint"]) == []
+    assert not unlike(record, spec)
     record.settings["options"]["margin"] = 2
-    assert differences(record, spec, record.dataset["fingerprint"]) == ["options.margin: stored 2, asked null"]
+    assert unlike(record, spec) == {"options.margin": (2, None)}
 
 
 @pytest.mark.parametrize(
@@ -92,7 +91,7 @@ def test_more_evaluations_of_finished_runs_are_explained_and_not_recorded(finish
     saved = shutil.copytree(finished, Path("copy")) / "experiment.yaml"
     assert run(saved, "eval.every=1") == 0
     assert "eval.every=1 adds no earlier points to 4 stored runs" in capsys.readouterr().err
-    assert load_experiment(saved).settings.eval.every == 3
+    assert load_runs(saved)[0].scenario.settings.eval.every == 3
 
 
 def test_a_dry_run_downloads_nothing_even_for_a_folder_with_runs(finished, monkeypatch, capsys):
@@ -105,6 +104,6 @@ def test_a_dry_run_downloads_nothing_even_for_a_folder_with_runs(finished, monke
 
 def test_seeds_that_may_be_added_count_towards_the_limit_of_runs(capsys):
     file = tiny_experiment(adaptive={"max_seeds": 1000}, sweep={"train.d_steps": [1, 2, 3]})
-    assert len(load_experiment(file).specs) == 12
+    assert len(load_runs(file)) == 12
     assert "12,000 runs" in refusal(capsys, run(file, "sweep.train.flips=[true,false]"))
     assert "more runs than the limit" in refusal(capsys, run(file, "scenarios={a: {}, b: {}}"))

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from helpers import digits, refusal, run, specs_of, tiny_experiment, tiny_spec
 
-from bench.config.load import load_experiment
-from bench.pipeline.planning.resolve_specs import resolved
-from bench.pipeline.planning.warnings import harmful_settings
+from bench.config.load import load_runs
+from bench.pipeline.resolve import with_recipes
+from bench.pipeline.warnings import harmful_settings
 
 HARD_CODED = """
 from torch import nn
@@ -52,9 +52,9 @@ def test_a_long_tail_that_the_data_cannot_give_and_a_class_without_images_are_na
 )
 def test_an_image_is_mirrored_only_if_that_keeps_its_condition(name, overrides, mirrors):
     asked = ["train.flips=true", "train.mirror=true", "eval.judge.flips=true"]
-    experiment = resolved(load_experiment(name, [*asked, *overrides]))
-    train = experiment.specs[0].train
-    assert [train.flips, train.mirrors, experiment.settings.eval.judge.flips] == [mirrors] * 3
+    experiment = with_recipes(load_runs(name, [*asked, *overrides]))
+    train = experiment[0].train
+    assert [train.flips, train.mirrors, experiment[0].scenario.settings.eval.judge.flips] == [mirrors] * 3
 
 
 @pytest.mark.parametrize("name", ["digits_additions", "cifar10_biggan", "cifar10_r3gan", "fashion_small"])

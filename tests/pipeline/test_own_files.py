@@ -15,7 +15,7 @@ from PIL import Image
 
 import bench
 from bench.analysis.build import Choices
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
 from bench.reporting.write import make_report
 from bench.store.folder import ResultsFolder
 
@@ -120,7 +120,7 @@ def test_what_git_would_commit_names_no_person_or_machine(tmp_path_factory):
     secrets = ["lab-42", "s3cret", "a@b.example", str(home.parent), f'"{socket.gethostname()}"']
     assert [(name, text) for name in committed for text in secrets if text.encode() in Path(name).read_bytes()] == []
 
-    resumed = load_experiment("results/tiny/experiment.yaml").settings
+    resumed = load_runs("results/tiny/experiment.yaml")[0].scenario.settings
     assert (resumed.dataset.path, resumed.slurm.account) == (str(photos), "lab-42")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from helpers import command, outputs, refusal, run, tiny_experiment
-from made_up import PROTOCOL, edit, report
+from made_up import edit, pretend_to_prepare, report
 
 import bench
 from bench.config import yaml_files
@@ -23,24 +23,22 @@ def scoring(monkeypatch, value, limit=None):
     """Each run gets `value(spec)` at once, or diverges for None. After `limit` runs, the command is interrupted."""
     started = []
 
-    def run_plan(work, *_):
-        for plan, inputs in work.parts:
-            protocol = PROTOCOL | {"id": inputs.evaluation[:8]}
-            inputs.folder.write_evaluation(inputs.evaluation, protocol, {"split": "test", "count": 600})
-            for spec in plan.to_do:
-                if len(started) == limit:
-                    raise KeyboardInterrupt
-                started.append(spec)
-                folder, score = inputs.folder.run(spec.variant, spec.seed), value(spec)
-                status = "diverged" if score is None else "finished" if spec.until == spec.train.steps else "paused"
-                folder.write_record(replace(folder.record(), status=status, step=spec.until))
-                folder.weights_file(spec.until).touch()
-                folder.checkpoint_file(spec.until).touch()
-                if score:
-                    folder.add_scores(spec.until, protocol, {"fid": score, "intra_fid": score, "class_accuracy": 0.5})
+    def run_here(plan, *_, **__):
+        for spec in plan.to_start:
+            protocol = pretend_to_prepare(spec.scenario)
+            if len(started) == limit:
+                raise KeyboardInterrupt
+            started.append(spec)
+            folder, score = spec.folder, value(spec)
+            status = "diverged" if score is None else "finished" if spec.until == spec.train.steps else "paused"
+            folder.write_record(replace(folder.record(), status=status, step=spec.until))
+            folder.weights_file(spec.until).touch()
+            folder.checkpoint_file(spec.until).touch()
+            if score:
+                folder.add_scores(spec.until, protocol, {"fid": score, "intra_fid": score, "class_accuracy": 0.5})
         return {}
 
-    monkeypatch.setattr("bench.pipeline.command.run_plan", run_plan)
+    monkeypatch.setattr("bench.pipeline.command.run_here", run_here)
     return started
 
 
@@ -103,7 +101,7 @@ def test_nothing_that_a_verdict_rests_on_changes_after_a_look(adaptive, monkeypa
     scoring(monkeypatch, by_design)
     assert run(adaptive) == 0
     for change in (
-        "adaptive.margin=0.5", "adaptive=null", "baseline=san", "primary_metric=fid", "test=paired",
+        "adaptive.margin=0.5", "adaptive=null", "baseline=san", "primary_metric=fid",
         "eval.samples=80", "--redo=san", "train.steps=12",
     ):  # fmt: skip
         assert "use --out for a new folder" in refusal(capsys, run(adaptive, change, "--out", RESULTS)), change
@@ -118,11 +116,11 @@ def test_bad_plans_are_refused(adaptive, capsys):
 def test_a_run_that_fails_ends_the_rounds_without_a_look(adaptive, monkeypatch):
     rounds = []
 
-    def fail(work, *_):
+    def fail(work, *_, **__):
         rounds.append(work)
-        return {task.folder: ExitStatus.FAILED for task in work.run_tasks()}
+        return {each.folder.path: ExitStatus.FAILED for each in work.to_start}
 
-    monkeypatch.setattr("bench.pipeline.command.run_plan", fail)
+    monkeypatch.setattr("bench.pipeline.command.run_here", fail)
     assert run(adaptive) == 1 and len(rounds) == 1
 
 

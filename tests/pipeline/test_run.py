@@ -9,7 +9,7 @@ import torch
 from helpers import command, outputs, refusal, run, snapshot, tiny_experiment, write_classes
 
 import bench
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
 from bench.device_check import cost
 from bench.pipeline import local
 from bench.pipeline.local import slots
@@ -125,6 +125,6 @@ def test_a_long_experiment_on_a_cpu_is_timed_and_warned_of_and_a_short_one_is_no
 
 def test_workers_fill_the_gpus_and_can_share_one(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    settings, cuda = load_experiment(tiny_experiment()).settings, torch.device("cuda")
+    settings, cuda = load_runs(tiny_experiment())[0].scenario.settings, torch.device("cuda")
     assert [slot.device for slot in slots(settings, cuda, 9, None)] == ["cuda:0", "cuda:1"]
     assert [slot.device for slot in slots(settings, cuda, 9, 3)] == ["cuda:0", "cuda:1", "cuda:0"]

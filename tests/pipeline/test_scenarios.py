@@ -9,7 +9,8 @@ import pytest
 from helpers import TINY, code_blocks, command, outputs, refusal, run, snapshot, specs_of, tiny_experiment
 
 import bench
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
+from bench.config.runs import by_scenario
 from bench.config.yaml_files import parse, read_mapping
 
 STUDY = {"clean": None, "noisy": {"train.label_noise": 0.4}}
@@ -17,8 +18,8 @@ NOISY = "../40% <noisy>"
 
 
 def parts(scenarios, *overrides, **changes):
-    loaded = load_experiment(tiny_experiment(scenarios=scenarios, **changes), overrides)
-    return {part.scenario.name: part for part in loaded.parts}
+    loaded = load_runs(tiny_experiment(scenarios=scenarios, **changes), overrides)
+    return {scenario.name: runs for scenario, runs in by_scenario(loaded)}
 
 
 @pytest.fixture(scope="module")
@@ -38,22 +39,26 @@ def test_nested_and_dotted_overrides_join_the_shared_settings():
     found = parts(
         {"a": {"train": {"lr": 0.5}, "eval.judge.seed": 3}, "b": {"train.lr": 0.5, "eval": {"judge": {"seed": 3}}}}
     )
-    assert found["a"].specs == found["b"].specs == load_experiment(TINY, ["train.lr=0.5"]).specs
+    plain = load_runs(TINY, ["train.lr=0.5"])
+    for runs in found.values():
+        assert [run.but(scenario=plain[0].scenario) for run in runs] == plain
     assert (
-        found["a"].settings.eval
-        == found["b"].settings.eval
-        == load_experiment(TINY, ["eval.judge.seed=3"]).settings.eval
+        found["a"][0].scenario.settings.eval
+        == found["b"][0].scenario.settings.eval
+        == load_runs(TINY, ["eval.judge.seed=3"])[0].scenario.settings.eval
     )
 
 
 def test_the_command_line_selects_changes_and_has_the_last_word():
     own = STUDY | {"v1.0": {"train.steps": 9, "designs.acgan.class_weight": 0.5}}
     [only] = parts(own, "scenarios=[v1.0]", "designs=[projection]").values()
-    assert only.default_folder == Path("results/tiny/v1.0") and {spec.design for spec in only.specs} == {"projection"}
-    assert {spec.train.steps for part in parts(own, "train.steps=2").values() for spec in part.specs} == {2}
+    assert only[0].scenario.folder.path == Path("results/tiny/v1.0") and {spec.design for spec in only} == {
+        "projection"
+    }
+    assert {spec.train.steps for part in parts(own, "train.steps=2").values() for spec in part} == {2}
     changed = parts(own, "scenarios.v1.0.train.steps=7")["v1.0"]
-    assert (changed.specs[0].train.steps, changed.specs[0].options["class_weight"]) == (7, 0.5)
-    assert changed.default_folder.parent.name == "tiny+v1.0.train.steps=7"
+    assert (changed[0].train.steps, changed[0].options["class_weight"]) == (7, 0.5)
+    assert changed[0].scenario.folder.path.parent.name == "tiny+v1.0.train.steps=7"
 
 
 def test_any_name_gets_a_folder_of_its_own_inside_the_experiments():
@@ -71,20 +76,20 @@ def test_any_name_gets_a_folder_of_its_own_inside_the_experiments():
         "0.4",
         "x" * 200,
     ]
-    folders = [part.default_folder for part in parts(dict.fromkeys(names)).values()]
+    folders = [part[0].scenario.folder.path for part in parts(dict.fromkeys(names)).values()]
     assert {folder.resolve().parent for folder in folders} == {Path("results/tiny").resolve()}
     assert len(set(folders)) == len(names) and {f.name for f in folders} & set(names) == {"0.4"}
 
 
 def test_the_manuals_examples_are_valid():
-    examples = [load_experiment(parse(block, "example")) for block in code_blocks("docs/studies.md", "yaml")]
-    assert [len(example.specs) for example in examples] == [3 + 6, 2 * 12, 3 * 3, 4 * 2 * 5]
+    examples = [load_runs(parse(block, "example")) for block in code_blocks("docs/studies.md", "yaml")]
+    assert [len(example) for example in examples] == [3 + 6, 2 * 12, 3 * 3, 4 * 2 * 5]
 
 
 def test_a_scenarios_paths_start_from_the_file():
     Path("deep").mkdir()
     file = tiny_experiment("deep", scenarios={"mine": {"dataset": {"name": "custom", "path": "pets"}}})
-    assert load_experiment(file).parts[0].settings.dataset.path == str(Path("deep/pets").resolve())
+    assert load_runs(file)[0].scenario.settings.dataset.path == str(Path("deep/pets").resolve())
 
 
 @pytest.mark.parametrize(
@@ -129,7 +134,7 @@ def test_it_resumes_from_the_top_folders_file_or_from_a_scenarios(copied, capsys
 
 
 def test_the_top_folders_file_leaves_each_backbone_its_own_recipe(monkeypatch):
-    monkeypatch.setattr("bench.pipeline.command.run_plan", lambda *_: {})
+    monkeypatch.setattr("bench.pipeline.command.run_here", lambda *_, **__: {})
     file = tiny_experiment(scenarios={"sngan": {}, "dcgan": {"model.backbone": "dcgan"}})
     assert run(file) == 0
     again = specs_of("results/tiny/experiment.yaml")
@@ -194,7 +199,7 @@ def test_each_scenario_keeps_its_own_winners():
     own = {"low": {"sweep.train.lr": [1e-3]}, "high": {"sweep.train.lr": [3e-3], "seeds": [1], "train.ema": 0.5}}
     assert run(tiny_experiment(scenarios=own, designs=["projection"], seeds=[0])) == 0
     assert command("best", "results/tiny", "--out", "winners.yaml", "--seeds", 1) == 0
-    specs = load_experiment("winners.yaml").specs
+    specs = load_runs("winners.yaml")
     assert [(spec.seed, spec.train.lr, spec.train.ema, spec.swept) for spec in specs] == [
         (2, 1e-3, 0, {}),
         (2, 3e-3, 0.5, {}),

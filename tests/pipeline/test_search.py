@@ -1,7 +1,6 @@
 """A search's points, and how its trials are reported."""
 
 import itertools
-import json
 import math
 from pathlib import Path
 
@@ -12,7 +11,9 @@ from hypothesis import strategies as st
 from made_up import csv_rows, report, search_results
 
 from bench.analysis.statistics import expected_best
-from bench.config.load import load_experiment
+from bench.common.errors import BadInput
+from bench.config.load import load_runs
+from bench.store.migrations import migrate_experiment
 
 RATES = {"train.generator_lr": {"log": [1e-4, 1e-2]}, "train.discriminator_lr": {"log": [1e-4, 1e-2]}}
 NAMED_LIKE_KEYS = """
@@ -27,7 +28,7 @@ class Mine(Discriminator):
 def trials(search, designs=("projection",), *overrides):
     experiment = TINY | {"designs": list(designs), "baseline": None, "seeds": [0], "search": search}
     found = {}
-    for spec in load_experiment(experiment, overrides).specs:
+    for spec in load_runs(experiment, overrides):
         found.setdefault(spec.label, []).append(spec.swept)
     return found
 
@@ -64,17 +65,19 @@ def test_a_setting_that_comes_up_again_is_run_once():
 
 def test_more_trials_keep_the_folder_and_a_fixed_key_is_no_longer_searched():
     file = tiny_experiment(search={"trials": 2, **RATES})
-    assert load_experiment(file, ["search.trials=5"]).default_folder == Path("results/tiny")
-    fixed = load_experiment(file, ["train.generator_lr=0.5"])
-    assert {(spec.train.generator_lr, *spec.swept) for spec in fixed.specs} == {(0.5, "train.discriminator_lr")}
-    assert fixed.default_folder != Path("results/tiny")
+    assert load_runs(file, ["search.trials=5"])[0].scenario.experiment_folder.path == Path("results/tiny")
+    fixed = load_runs(file, ["train.generator_lr=0.5"])
+    assert {(spec.train.generator_lr, *spec.swept) for spec in fixed} == {(0.5, "train.discriminator_lr")}
+    assert fixed[0].scenario.folder.path != Path("results/tiny")
 
 
 @pytest.mark.parametrize("value", [3, {"depth": 2}])
-def test_a_designs_own_option_called_search_stays_an_option(value):
+def test_a_designs_own_option_called_search_goes_under_options(value):
     Path("mine.py").write_text(NAMED_LIKE_KEYS)
     plain = TINY | {"designs": [{"name": "mine.py:Mine", "search": value}], "baseline": None}
-    assert {json.dumps(spec.options["search"]) for spec in load_experiment(plain).specs} == {json.dumps(value)}
+    with pytest.raises(BadInput, match="goes under `options`"):
+        load_runs(plain)
+    assert [spec.options["search"] for spec in load_runs(migrate_experiment(plain), ["seeds=0"])] == [value]
     both = {"name": "mine.py:Mine", "options": {"search": value}, "search": {"gain": [1, 2]}}
     assert sorted(trial["gain"] for trial in trials({"trials": 2}, [both])["Mine"]) == [1, 2]
 

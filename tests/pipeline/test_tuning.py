@@ -8,7 +8,7 @@ from made_up import edit, pretend_to_train
 from test_search import NAMED_LIKE_KEYS
 
 import bench
-from bench.config.load import load_experiment
+from bench.config.load import load_runs
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def test_winners_are_rerun_on_fresh_seeds(sweep, metric, pick, capsys):
     assert "unequal numbers of trials" in capsys.readouterr().out
     trials = bench.load_results(sweep)
     best = trials.loc[trials.groupby("design")[metric].agg(pick)].set_index("design")
-    specs = load_experiment("winners.yaml").specs
+    specs = load_runs("winners.yaml")
     assert [spec.seed for spec in specs] == [0, 0, 2, 2, 3, 3]
     assert [spec.train.lr for spec in specs[:2]] == best["train.lr"].tolist()
     assert specs[0].options == {"class_weight": best.loc["acgan", "class_weight"], "classify_fakes": True}
@@ -57,7 +57,7 @@ def test_a_search_grows_and_its_winners_keep_odd_options_and_a_users_backbone(ca
     assert run(file) == run("results/tiny/experiment.yaml", "search.trials=2") == 0
     assert "1 to train, 1 finished" in capsys.readouterr().err
     assert command("best", "results/tiny", "--out", "a/b/c/winners.yaml", "--seeds", 1) == 0
-    [spec] = load_experiment("a/b/c/winners.yaml").specs
+    [spec] = load_runs("a/b/c/winners.yaml")
     assert (spec.seed, spec.options) == (1, {"search": 3, "label": 0.5, "gain": 1})
     assert spec.backbone_plugin.file == "net.py"
     assert spec.train.lr == bench.load_results("results/tiny").sort_values("intra_fid")["train.lr"].iloc[0]
@@ -70,7 +70,7 @@ def test_a_winner_that_predates_a_key_is_rerun_at_that_keys_default(sweep):
     experiment["train"]["flips"] = True
     Path("old/experiment.yaml").write_text(yaml.safe_dump(experiment))
     assert command("best", "old", "--out", "winners.yaml") == 0
-    assert {spec.train.flips for spec in load_experiment("winners.yaml").specs} == {False}
+    assert {spec.train.flips for spec in load_runs("winners.yaml")} == {False}
 
 
 @pytest.mark.slow
@@ -85,7 +85,7 @@ def on_dcgan(experiment):
 
 
 def test_the_winners_file_leaves_to_each_backbone_what_the_user_left_to_it(monkeypatch):
-    monkeypatch.setattr("bench.pipeline.command.run_plan", pretend_to_train)
+    monkeypatch.setattr("bench.pipeline.command.run_here", pretend_to_train)
     given = {"dataset": "digits", "designs": ["projection"], "seeds": [0], "eval": TINY["eval"]}
     given["train"] = {"steps": 6, "d_steps": 5}  # the second equals the first backbone's default, but it was chosen
     Path("sweep.yaml").write_text(yaml.safe_dump(given | {"sweep": {"train.lr": [0.003]}}))
@@ -97,11 +97,11 @@ def test_the_winners_file_leaves_to_each_backbone_what_the_user_left_to_it(monke
 def test_the_winners_of_an_older_folder_get_todays_defaults_and_no_frozen_recipe():
     assert command("best", ROOT / "results/fashion_runoff", "--out", "winners.yaml") == 0
     assert on_dcgan("winners.yaml") == on_dcgan("fashion_small")
-    assert load_experiment("winners.yaml").settings.dataset.order == "content"
+    assert load_runs("winners.yaml")[0].scenario.settings.dataset.order == "content"
 
 
 def test_winners_are_picked_by_the_metric_on_which_the_report_answers(monkeypatch, capsys):
-    monkeypatch.setattr("bench.pipeline.command.run_plan", pretend_to_train)
+    monkeypatch.setattr("bench.pipeline.command.run_here", pretend_to_train)
     assert run(tiny_experiment(sweep={"train.lr": [1e-3, 2e-3]}, eval={"metrics": ["class_accuracy", "fid"]})) == 0
     assert "On Class accuracy, " in Path("results/tiny/report/table.md").read_text()
     assert command("best", "results/tiny", "--out", "winners.yaml") == 0
@@ -109,7 +109,7 @@ def test_winners_are_picked_by_the_metric_on_which_the_report_answers(monkeypatc
 
 
 def test_the_provenance_says_if_the_tuning_runs_were_shorter(sweep, monkeypatch):
-    monkeypatch.setattr("bench.pipeline.command.run_plan", pretend_to_train)
+    monkeypatch.setattr("bench.pipeline.command.run_here", pretend_to_train)
     assert command("best", sweep, "--out", "winners.yaml", "--seeds", 1) == 0
     assert run("winners.yaml", "--out", "same") == run("winners.yaml", "train.steps=60", "--out", "longer") == 0
     assert "runs as short as 6 steps, against 60 here" in Path("longer/report/provenance.tex").read_text()

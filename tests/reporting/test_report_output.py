@@ -175,4 +175,4 @@ def test_a_report_shows_its_progress_over_all_scenarios(monkeypatch, capsys):
     lines = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Writing the report")]
     percentages = [int(re.search(r"(\d+)%", line)[1]) for line in lines]
     assert percentages == sorted(percentages) and (percentages[0], percentages[-1]) == (0, 92)  # 2¾ of 3 reports
-    assert lines[-1].endswith("drawing Toys, noisy")
+    assert lines[-1].endswith("Drawing Toys, noisy")

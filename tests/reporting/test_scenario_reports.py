@@ -12,7 +12,6 @@ from bench.analysis.build import Choices, build_comparisons
 from bench.analysis.corruption import thirds
 from bench.analysis.differences import varied_number
 from bench.analysis.significance import across_scenarios, rank_reversals
-from bench.common.progress import silent
 from bench.reporting.figures.scenarios import draw_scenarios
 from bench.store.folder import find_folders
 from bench.store.reading import read_results
@@ -67,7 +66,7 @@ def test_scenarios_of_other_protocols_are_marked_and_drawn_apart():
     scenario_results("study", FLIPS, protocols={"much": {"id": "bbbb1111"}})
     assert "| *Protocol* | *aaaa0000* | *aaaa0000* | *bbbb1111* |" in report("study")
     only = build_comparisons([read_results(folder) for folder in find_folders("study")], Choices(metrics=["intra_fid"]))
-    assert [picture.name for picture in draw_scenarios(only, silent)] == [
+    assert [picture.name for picture in draw_scenarios(only)] == [
         "1-scenarios-intra_fid",
         "2-scenarios-intra_fid",
     ]

@@ -68,7 +68,7 @@ def test_the_other_runs_go_on(kind, status, folder, finished, capsys):
     os.truncate(file, file.stat().st_size // 2 + 3)
     shutil.rmtree(folder / "runs/projection/seed-1")
     assert run(tiny_experiment()) == status
-    assert not status or f"{RUN}/run.json: damaged" in capsys.readouterr().err
+    assert not status or f"{RUN}: run.json: damaged" in capsys.readouterr().err
     name = "runs/projection/seed-1/scores.jsonl"
     assert outputs(folder)[name] == outputs(finished)[name]
     assert "Real data" in (folder / "report/table.md").read_text()

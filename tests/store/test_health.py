@@ -13,6 +13,7 @@ from made_up import PROTOCOL, edit
 import bench
 from bench.store import health_warnings
 from bench.store.folder import ResultsFolder
+from bench.store.migrations import migrate_scores
 from bench.store.reading import read_results, read_run
 from bench.store.run_folder import RunRecord
 
@@ -23,7 +24,7 @@ POOR = {"fid": 3.1, "intra_fid": 9.0}  # the spread is 20, so the relative FID i
 
 def warnings(losses=(), scores=(), diagnostics=(), train=(), earlier=30.0, **facts):
     """The warnings of a sound run with these changes. A diagnostic or a logged value of None is left out."""
-    settings = {"train": {"steps": 100, "loss": "hinge", **dict(train)}}
+    settings = {"train": {"steps": 100, "loss": "hinge", "label_noise": 0, **dict(train)}}
     record = replace(
         RunRecord("a", "a", 0, settings, {}, {"class_names": list("abcdefghij")}, "finished", 100), **facts
     )
@@ -35,7 +36,7 @@ def warnings(losses=(), scores=(), diagnostics=(), train=(), earlier=30.0, **fac
     stored = {name: value for name, value in (sound | dict(diagnostics)).items() if value is not None}
     final = {"step": 100, "fid": 0.3, "intra_fid": 1.0, "recall": 0.6, "memorisation": 0.05, "protocol": PROTOCOL}
     final |= {"diagnostics": stored, **dict(scores)}
-    curve = [final | {"step": 50, "intra_fid": earlier}, final]
+    curve = [final | {"step": 50, "intra_fid": earlier}, migrate_scores(final)]
     return health_warnings.check_health(
         record, curve, [line | {"step": step} for step in range(10, 101, 10)], PROTOCOL, REAL
     )

@@ -66,7 +66,8 @@ def test_without_its_checkpoint_it_starts_again_and_says_so(folder, capsys):
         checkpoint.unlink()
     assert command("status", folder) == 0 and "step 4 is missing" in capsys.readouterr().out
     assert run(folder / "experiment.yaml") == 0
-    assert "1 to train again (checkpoints missing), 1 finished" in capsys.readouterr().err
+    printed = capsys.readouterr().err
+    assert "1 to train, 1 finished" in printed and "starts again, because its checkpoints are missing" in printed
     assert bench.load_results(folder)["intra_fid"].iloc[-1] == pytest.approx(0.22275727, rel=1e-2)
 
 

@@ -7,7 +7,6 @@ import sys
 import pytest
 from helpers import ROOT, command, refusal, tiny_spec
 
-from bench.common.progress import silent
 from bench.studies.speed import baseline, checkouts, scoring, steps
 from bench.studies.speed.tables import COMMANDS
 
@@ -45,7 +44,7 @@ def test_biggan_and_lazy_r1_are_timed_side_by_side(part, workload, words, monkey
 def test_scoring_at_imagenets_size_is_only_on_request(monkeypatch):
     asked = []
     monkeypatch.setattr("bench.speed.PARTS", ("scoring", "imagenet"))
-    monkeypatch.setattr(scoring, "time_scoring", lambda *args: asked.append(args[2]) or scoring.ScoringTime(*[1] * 5))
+    monkeypatch.setattr(scoring, "time_scoring", lambda *args: asked.append(args[1]) or scoring.ScoringTime(*[1] * 5))
     assert command("speed", "--threads", 1) == command("speed", "--threads", 1, "--only", "imagenet") == 0
     assert [size.classes for size in asked] == [10, 100, 1000]
 
@@ -58,7 +57,7 @@ def test_the_compiled_step_agrees_with_the_eager_one(capsys):
 
 @pytest.mark.slow
 def test_scoring_is_compared_with_torch_fidelity():
-    assert scoring.time_scoring(1, silent, (3, 40, 64)).relative_gap < 1e-5
+    assert scoring.time_scoring(1, (3, 40, 64)).relative_gap < 1e-5
 
 
 def test_help_and_status_import_nothing_heavy():

@@ -68,9 +68,9 @@ def test_the_judge_and_the_protocol_stay_clean(finished):
 def test_memorisation_is_measured_against_the_images_that_the_gan_saw(monkeypatch):
     asked = []
     spy = lambda *arguments: asked.append(arguments[4]) or score_extracted(*arguments)  # noqa: E731
-    monkeypatch.setattr("bench.pipeline.worker.one_run.score_extracted", spy)
+    monkeypatch.setattr("bench.pipeline.worker.run.score_extracted", spy)
 
-    def in_this_process(tasks, slots, preload, progress, on_end, *_, **__):
+    def in_this_process(tasks, slots, preload, on_end, *_, **__):
         for task in tasks:
             on_end(task, execute(task, slots[0], claims.Process.of(os.getpid()), Monitor(task.folder)))
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.common.errors import BadInput
-from bench.common.progress import Progress
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.conversion import converted
 from bench.data.listing import Listing
@@ -39,15 +38,13 @@ ORIGINALS = {
 }
 
 
-def official_arrays(
-    copy: Listing, original: Original, settings: DatasetSettings, scratch: Path, progress: Progress
-) -> Arrays:
+def official_arrays(copy: Listing, original: Original, settings: DatasetSettings, scratch: Path) -> Arrays:
     """Decode the copy, and refuse it unless it equals the original."""
     splits = [copy.train, copy.train[:0] if copy.test is None else copy.test]
     if tuple(map(len, splits)) != original.sizes:
         counts = "it has {:,} training and {:,} test images, not {:,} and {:,}"
         raise BadInput(counts.format(*map(len, splits), *original.sizes))
-    with converted(copy, settings, scratch, progress) as staged:
+    with converted(copy, settings, scratch) as staged:
         pixels = [np.frombuffer(b"".join(staged.read(rows[:, 0], 3)), np.uint8) for rows in splits]
     arrays = [(each.reshape(-1, 32, 32, 3), rows[:, 1]) for each, rows in zip(pixels, splits, strict=True)]
     if content_digest(arrays) != original.digest:

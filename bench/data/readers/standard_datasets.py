@@ -9,7 +9,7 @@ import numpy as np
 
 from bench.common.errors import BadInput
 from bench.common.files import cache_root
-from bench.common.progress import Progress, console
+from bench.common.progress import console
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.download import download
 from bench.data.listing import Account, Listing
@@ -28,7 +28,7 @@ TITLES = {
 DIGIT_NAMES = [str(digit) for digit in range(10)]
 
 
-def list_standard(settings: DatasetSettings, scratch: Path, progress: Progress) -> Listing:
+def list_standard(settings: DatasetSettings, scratch: Path) -> Listing:
     name = settings.name
     if name == "digits":
         from sklearn.datasets import load_digits
@@ -37,7 +37,7 @@ def list_standard(settings: DatasetSettings, scratch: Path, progress: Progress) 
         pixels = np.rint(digits.images * 255 / 16).astype(np.uint8)
         return list_arrays(settings, DIGIT_NAMES, [(pixels, digits.target)])
     read, expected = READERS[name]
-    path = Path(settings.path) if settings.path else _downloaded(name, progress)
+    path = Path(settings.path) if settings.path else _downloaded(name)
     try:
         return list_arrays(settings, *read(name, path, scratch))
     except BadInput:
@@ -72,7 +72,7 @@ def _torchvision(name: str) -> Any:
     return getattr(datasets, TITLES[name].replace("-", ""))
 
 
-def _downloaded(name: str, progress: Progress) -> Path:
+def _downloaded(name: str) -> Path:
     """The folder in the cache that holds the official files, once any that are missing have been fetched."""
     kind, folder, expected = _torchvision(name), cache_root() / "downloads" / name, READERS[name][1]
     if name in ORIGINALS:
@@ -84,7 +84,7 @@ def _downloaded(name: str, progress: Progress) -> Path:
     console.print(f"{TITLES[name]} is downloaded once, to {folder}. To use a copy of {expected}, set dataset.path.")
     try:
         for urls, file, md5 in files:
-            download(folder / file, urls, md5, progress)
+            download(folder / file, urls, md5)
     except OSError as error:
         raise BadInput(
             f"dataset: {TITLES[name]} could not be downloaded ({error}); run the command again to continue, "

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import submitit
 
-from bench.common.progress import silent
 from bench.launch import claims
 from bench.launch.local import run_locally
 from bench.launch.task import ExitStatus, Resources, Stopped, Task
@@ -40,7 +39,7 @@ def run_job(tasks: Sequence[Task], resources: Resources, cluster: str, name: str
         for number in (signal.SIGUSR2, signal.SIGTERM):
             signal.signal(number, _stop)
         left = [task for task in tasks if not _ended_before_a_requeue(task, job)]
-        run_locally(left, [resources], [], silent, note_end, job)
+        run_locally(left, [resources], [], note_end, job)
     except Stopped as stop:
         sys.exit(128 + stop.args[0])
     if any(outcome != ExitStatus.DONE for outcome in outcomes):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bench.analysis.comparison import Comparison
-from bench.common.progress import Progress
+from bench.common.progress import report_progress
 from bench.reporting.figures import metrics, per_class, training, tuning
 from bench.reporting.figures.palette import palette_for
 from bench.reporting.figures.plotting import Picture, paper_style
@@ -24,14 +24,14 @@ FIGURES = (
 )
 
 
-def draw_comparisons(comparisons: Sequence[Comparison], progress: Progress) -> list[Picture]:
+def draw_comparisons(comparisons: Sequence[Comparison]) -> list[Picture]:
     palette = palette_for(row.design for comparison in comparisons for row in comparison.rows)
     pictures = []
     with paper_style():
         for index, comparison in enumerate(comparisons):
             for done, figure in enumerate(FIGURES if comparison.best_rows else ()):
                 position = index + done / len(FIGURES)
-                progress(f"Writing the report: drawing {comparison.title}", position, len(comparisons))
+                report_progress(f"Drawing {comparison.title}", position, len(comparisons))
                 for name, caption, png, pdf in figure(comparison, palette):
                     caption += "" if figure in (metrics.ratios, *OF_EVERY_SETTING) else which_settings(comparison)
                     if len(comparisons) > 1:

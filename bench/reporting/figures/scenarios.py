@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bench.analysis.comparison import Comparison, all_metrics, by_protocol
 from bench.analysis.differences import varied_number
-from bench.common.progress import Progress
+from bench.common.progress import report_progress
 from bench.reporting.figures import plotting
 from bench.reporting.figures.draw import which_settings
 from bench.reporting.figures.palette import Palette, palette_for
@@ -17,7 +17,7 @@ from bench.reporting.wording import at_checkpoint, metric_title
 POINT_HEIGHT = 0.05  # inches for each design in each scenario
 
 
-def draw_scenarios(scenarios: Sequence[Comparison], progress: Progress) -> list[Picture]:
+def draw_scenarios(scenarios: Sequence[Comparison]) -> list[Picture]:
     palette = palette_for(row.design for comparison in scenarios for row in comparison.rows)
     groups = by_protocol(scenarios)
     wanted = [
@@ -29,7 +29,7 @@ def draw_scenarios(scenarios: Sequence[Comparison], progress: Progress) -> list[
     pictures = []
     with plotting.paper_style():
         for done, (name, group, metric) in enumerate(wanted):
-            progress("Writing the report: drawing the scenarios", done, len(wanted))
+            report_progress("Drawing the scenarios", done, len(wanted))
             pictures.append(_picture(name, group, palette, metric))
     return pictures
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 import discriminators
 from bench.common.randomness import seed_global, stream
-from bench.config.specs import RunSpec
+from bench.config.runs import Run
 from bench.studies.oracle.gaussian_y import GaussianPair
 
 SPREAD = 0.5  # the standard deviation of the class means; within a class it is near 1, so classes overlap heavily
@@ -66,17 +66,17 @@ class MixturePair(NamedTuple):
         return both / both.max()
 
 
-def toy_discriminator(spec: RunSpec, inputs: int, classes: int, seed: int) -> discriminators.Discriminator:
+def toy_discriminator(run: Run, inputs: int, classes: int, seed: int) -> discriminators.Discriminator:
     """Build the design on a small MLP, without spectral norm, whose Lipschitz bound would exclude the optimum."""
     seed_global(seed, "discriminator")
     trunk = discriminators.MLPTrunk(inputs, WIDTH, DEPTH)
-    design = spec.design_class()
-    return discriminators.build(design, trunk, classes, spec.options, loss="logistic", spectral_norm=False)
+    design = run.design_class()
+    return discriminators.build(design, trunk, classes, run.options, loss="logistic", spectral_norm=False)
 
 
-def fit(spec: RunSpec, classes: int, seed: int, steps: int, with_maps: bool) -> Measurements:
+def fit(run: Run, classes: int, seed: int, steps: int, with_maps: bool) -> Measurements:
     """Train a design with the logistic loss, and measure how much of the true log-ratio its logit explains."""
-    mixtures, model = _problem(classes, seed), toy_discriminator(spec, 2, classes, seed)
+    mixtures, model = _problem(classes, seed), toy_discriminator(run, 2, classes, seed)
     adam = torch.optim.Adam(model.parameters(), fused=True)
     random = stream(seed, "toy batches")
     drawn = [*mixtures.real.sample(steps * BATCH, random), *mixtures.fake.sample(steps * BATCH, random)]
@@ -88,7 +88,7 @@ def fit(spec: RunSpec, classes: int, seed: int, steps: int, with_maps: bool) -> 
     with torch.no_grad():
         points, labels = _test_points(mixtures, seed)
         logits = model.eval().score(points, labels)
-        found = {"design": spec.label, "classes": classes, "seed": seed}
+        found = {"design": run.label, "classes": classes, "seed": seed}
         if not logits.isfinite().all():
             return found
         found |= explained(logits, mixtures.optimum(points, labels))

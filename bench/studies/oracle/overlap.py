@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.common.randomness import seed_global, stream
-from bench.config.specs import RunSpec
+from bench.config.runs import Run
 from bench.studies.oracle.log_ratio import Measurements, toy_discriminator
 
 MEANS, DEVIATIONS = (0.0, 3.0, 6.0), (1.0, 2.0, 3.0)
@@ -28,8 +28,8 @@ class LineGenerator(nn.Module):
         return self.gain[labels] * latents + self.bias[labels] + correction
 
 
-def learn(spec: RunSpec, seed: int, steps: int) -> Measurements:
-    discriminator = toy_discriminator(spec, 1, len(MEANS), seed)
+def learn(run: Run, seed: int, steps: int) -> Measurements:
+    discriminator = toy_discriminator(run, 1, len(MEANS), seed)
     seed_global(seed, "generator")
     generator = LineGenerator()
     networks = ((generator, GENERATOR_LR), (discriminator, DISCRIMINATOR_LR))
@@ -47,7 +47,7 @@ def learn(spec: RunSpec, seed: int, steps: int) -> Measurements:
         adams[1].step()
         discriminator.generator_objective(fake, labels).backward(inputs=list(generator.parameters()))
         adams[0].step()
-    return {"design": spec.label, "seed": seed, **_measure(generator, random)}
+    return {"design": run.label, "seed": seed, **_measure(generator, random)}
 
 
 def distance(samples: Tensor, mean: float, deviation: float) -> float:

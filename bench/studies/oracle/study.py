@@ -12,10 +12,10 @@ from typing import Any
 import torch
 
 from bench.common.hardware import set_up_process, usable_cores
-from bench.common.progress import Progress
+from bench.common.progress import report_progress
 from bench.common.provenance import code_version, environment
 from bench.common.randomness import CPU
-from bench.config.specs import RunSpec
+from bench.config.runs import Run
 from bench.studies.oracle import gaussian_y, log_ratio, overlap
 from discriminators.condition import Condition, accepted_kinds
 
@@ -23,28 +23,24 @@ CLASSES, MAPPED_CLASSES = (2, 10, 50), 10
 GAUSSIAN_Y = Condition(gaussian_y.SIZE, "values")
 
 
-def run_study(
-    designs: Sequence[RunSpec], seeds: Sequence[int], steps: int | None, progress: Progress
-) -> dict[str, Any]:
+def run_study(designs: Sequence[Run], seeds: Sequence[int], steps: int | None) -> dict[str, Any]:
     began = time.monotonic()
     fit_steps, line_steps = steps or log_ratio.STEPS, steps or overlap.STEPS
     cases = [(count, seed, (count, seed) == (MAPPED_CLASSES, seeds[0])) for count in CLASSES for seed in seeds]
-    fits = [
-        partial(log_ratio.fit, spec, count, seed, fit_steps, maps) for count, seed, maps in cases for spec in designs
-    ]
-    lines = [partial(overlap.learn, spec, seed, line_steps) for seed in seeds for spec in designs]
-    with_values = [spec for spec in designs if GAUSSIAN_Y.kind in accepted_kinds(spec.design_class())]
+    fits = [partial(log_ratio.fit, run, count, seed, fit_steps, maps) for count, seed, maps in cases for run in designs]
+    lines = [partial(overlap.learn, run, seed, line_steps) for seed in seeds for run in designs]
+    with_values = [run for run in designs if GAUSSIAN_Y.kind in accepted_kinds(run.design_class())]
     gaussian = [
-        partial(log_ratio.fit, spec, GAUSSIAN_Y, seed, fit_steps, False) for seed in seeds for spec in with_values
+        partial(log_ratio.fit, run, GAUSSIAN_Y, seed, fit_steps, False) for seed in seeds for run in with_values
     ]
     work = [*lines, *fits, *gaussian]
     results: list[log_ratio.Measurements] = []
     with multiprocessing.get_context("spawn").Pool(min(usable_cores(), 8), _set_up_worker) as pool:
         for result in pool.imap(call, work):
             results.append(result)
-            progress("Training on the mixtures", len(results), len(work))
+            report_progress("Training on the mixtures", len(results), len(work))
     return {
-        "designs": [spec.label for spec in designs],
+        "designs": [run.label for run in designs],
         "settings": {
             "seeds": list(seeds),
             "classes": CLASSES,

@@ -12,23 +12,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench.config.specs import RunSpec
+from bench.config.runs import Run
 from bench.studies.speed.textbook import TextbookBigGenerator, TextbookDiscriminator, TextbookGenerator
 
 CLASSES = 10
 
 
-def baseline_step(spec: RunSpec, device: torch.device) -> tuple[str, Callable[[], None]]:
-    """The baseline's name, and its step at the spec's widths and batch sizes. Its data is already on the device."""
-    if spec.model.backbone == "biggan":
-        return "textbook BigGAN", _textbook_step(spec, device, biggan=True)
+def baseline_step(run: Run, device: torch.device) -> tuple[str, Callable[[], None]]:
+    """The baseline's name, and its step at the run's widths and batch sizes. Its data is already on the device."""
+    if run.model.backbone == "biggan":
+        return "textbook BigGAN", _textbook_step(run, device, biggan=True)
     if importlib.util.find_spec("torch_mimicry"):
-        return f"Mimicry {version('torch-mimicry')} cGAN-PD", _mimicry_step(spec, device)
-    return "textbook networks", _textbook_step(spec, device, biggan=False)
+        return f"Mimicry {version('torch-mimicry')} cGAN-PD", _mimicry_step(run, device)
+    return "textbook networks", _textbook_step(run, device, biggan=False)
 
 
-def _mimicry_step(spec: RunSpec, device: torch.device) -> Callable[[], None]:
-    nets, model, train = _import_mimicry(), spec.model, spec.train
+def _mimicry_step(run: Run, device: torch.device) -> Callable[[], None]:
+    nets, model, train = _import_mimicry(), run.model, run.train
     generator = nets.CGANPDGenerator32(CLASSES, nz=model.z_dim, ngf=model.generator_width).to(device)
     discriminator = nets.CGANPDDiscriminator32(CLASSES, ndf=model.discriminator_width).to(device)
     adam_g, adam_d = (torch.optim.Adam(net.parameters(), train.lr, train.betas) for net in (generator, discriminator))
@@ -44,8 +44,8 @@ def _mimicry_step(spec: RunSpec, device: torch.device) -> Callable[[], None]:
     return step
 
 
-def _textbook_step(spec: RunSpec, device: torch.device, biggan: bool) -> Callable[[], None]:
-    model, train = spec.model, spec.train
+def _textbook_step(run: Run, device: torch.device, biggan: bool) -> Callable[[], None]:
+    model, train = run.model, run.train
     assert model.generator_width and model.discriminator_width
     generator_class = TextbookBigGenerator if biggan else TextbookGenerator
     generator = generator_class(CLASSES, model.generator_width, model.z_dim).to(device)

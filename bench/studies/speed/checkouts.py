@@ -24,8 +24,8 @@ from bench.training.synthetic import changed, set_up, stepper
 
 design, shape, settings, repeats = json.loads(sys.argv[1])
 set_up_process(CPU, 1)
-spec = with_recipe(changed(named_designs([design])[0], **settings), shape[1])
-step = stepper(*set_up(spec, CPU, Shape(*shape)))
+run = with_recipe(changed(named_designs([design])[0], **settings), shape[1])
+step = stepper(*set_up(run, CPU, Shape(*shape)))
 for _ in sys.stdin:
     print(seconds_per_call(step, CPU, repeats, time.process_time), flush=True)
 """

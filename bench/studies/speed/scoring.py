@@ -16,7 +16,7 @@ from torch import Tensor
 
 from bench.common.files import cache_root
 from bench.common.hardware import set_up_process
-from bench.common.progress import Progress
+from bench.common.progress import report_progress
 from bench.common.randomness import CPU, stream
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split
@@ -78,9 +78,9 @@ class ScoringTime(NamedTuple):
     relative_gap: float  # between torch-fidelity's FID of that class and ours
 
 
-def time_scoring(threads: int, progress: Progress, size: ScoringSize) -> ScoringTime:
+def time_scoring(threads: int, size: ScoringSize) -> ScoringTime:
     """Measure in a new process with an empty cache, so that the peak memory is that of the evaluation alone."""
-    progress("Scoring random features", 0, 1)
+    report_progress("Scoring random features", 0, 1)
     cache_root().mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(prefix="speed-", dir=cache_root()) as cache,  # /tmp may be held in memory

@@ -12,8 +12,8 @@ import torch
 
 from bench.backbones.networks import with_recipe
 from bench.common.hardware import seconds_per_call, tf32
-from bench.common.progress import Progress
-from bench.config.specs import RunSpec
+from bench.common.progress import report_progress
+from bench.config.runs import Run
 from bench.studies.speed.arithmetic import count_flops
 from bench.studies.speed.baseline import baseline_step
 from bench.training.synthetic import CIFAR, changed, set_up, stepper
@@ -39,39 +39,39 @@ class StepTime(NamedTuple):
     peak_bytes: int
 
 
-def at_workload(spec: RunSpec, workload: str) -> RunSpec:
-    """Apply a workload's overrides, then the backbone's defaults. `spec` must not have those defaults filled in yet."""
-    return with_recipe(changed(spec, **WORKLOADS[workload]), CIFAR.resolution)
+def at_workload(run: Run, workload: str) -> Run:
+    """Apply a workload's overrides, then the backbone's defaults. `run` must not have those defaults filled in yet."""
+    return with_recipe(changed(run, **WORKLOADS[workload]), CIFAR.resolution)
 
 
-def time_steps(specs: Sequence[RunSpec], device: torch.device, rounds: int, progress: Progress) -> list[StepTime]:
+def time_steps(runs: Sequence[Run], device: torch.device, rounds: int) -> list[StepTime]:
     """Time the baseline's step, then each design's. The baseline runs with torch's defaults, as its users would."""
-    name, baseline = baseline_step(specs[0], device)
+    name, baseline = baseline_step(runs[0], device)
     steps: dict[str, Callable[[], object]] = {name: baseline}
     flops: dict[str, int] = {}
     peaks: dict[str, int] = {}
-    for spec in specs:
-        progress(f"Setting up: {spec.label}", len(flops), len(specs))
-        steps[spec.label] = _our_step(spec, device)
-        trainer, batches = set_up(changed(spec, train={"precision": "float32"}), torch.device("meta"))
-        flops[spec.label] = count_flops(partial(trainer.step, batches.draw(0)))
+    for run in runs:
+        report_progress("Setting up", len(flops), len(runs), run.label)
+        steps[run.label] = _our_step(run, device)
+        trainer, batches = set_up(changed(run, train={"precision": "float32"}), torch.device("meta"))
+        flops[run.label] = count_flops(partial(trainer.step, batches.draw(0)))
     for label, step in steps.items():
-        progress(f"Warming up: {label}", len(peaks), len(steps))
+        report_progress("Warming up", len(peaks), len(steps), label)
         peaks[label] = peak_bytes(step, device)
         step()  # warm up again, since the profiler has disturbed the heap
     repeats = 20 if device.type == "cuda" else 1  # so that the CPU can queue GPU work ahead, as it does in training
-    times = _interleaved(steps, device, rounds, repeats, progress)
+    times = _interleaved(steps, device, rounds, repeats)
     ratios = {label: statistics.median(np.divide(times[name], own)) for label, own in times.items()}
     return [StepTime(key, statistics.median(times[key]), ratios[key], flops.get(key), peaks[key]) for key in steps]
 
 
-def time_lazy_r1(spec: RunSpec, device: torch.device, rounds: int, progress: Progress) -> tuple[float, float]:
+def time_lazy_r1(run: Run, device: torch.device, rounds: int) -> tuple[float, float]:
     """The seconds per step without R1, and the fraction that lazy R1 adds on average."""
-    lazy = changed(spec, train=LAZY_R1)
-    steps = {"without R1": _our_step(spec, device), "with R1": _our_step(lazy, device)}
+    lazy = changed(run, train=LAZY_R1)
+    steps = {"without R1": _our_step(run, device), "with R1": _our_step(lazy, device)}
     for step in steps.values():
         step()  # warm up; the first step includes the penalty
-    plain, penalised = _interleaved(steps, device, rounds, lazy.train.penalty_every, progress).values()
+    plain, penalised = _interleaved(steps, device, rounds, lazy.train.penalty_every).values()
     return statistics.median(plain), statistics.median(np.divide(penalised, plain)) - 1
 
 
@@ -85,17 +85,17 @@ def counts_cpu_time(device: torch.device) -> bool:
 
 
 @tf32(True)
-def _our_step(spec: RunSpec, device: torch.device) -> Callable[[], object]:
-    return tf32(True)(stepper(*set_up(spec, device), "inductor" if spec.train.compile is True else None))
+def _our_step(run: Run, device: torch.device) -> Callable[[], object]:
+    return tf32(True)(stepper(*set_up(run, device), "inductor" if run.train.compile is True else None))
 
 
 def _interleaved(
-    steps: dict[str, Callable[[], object]], device: torch.device, rounds: int, repeats: int, progress: Progress
+    steps: dict[str, Callable[[], object]], device: torch.device, rounds: int, repeats: int
 ) -> dict[str, list[float]]:
     clock = clock_of(device)
     times: dict[str, list[float]] = {label: [] for label in steps}
     for done, (_, label) in enumerate(itertools.product(range(rounds), steps)):
-        progress(f"Timing steps: {label}", done, rounds * len(steps))
+        report_progress("Timing steps", done, rounds * len(steps), label)
         times[label].append(seconds_per_call(steps[label], device, repeats, clock))
     return times
 

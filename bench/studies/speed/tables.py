@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from bench.common.hardware import device_name, seconds_per_call, tf32
-from bench.common.progress import Progress
+from bench.common.progress import report_progress
 from bench.common.randomness import CPU
 from bench.common.table import ABSENT, Cell, Table
-from bench.config.specs import RunSpec
+from bench.config.runs import Run
 from bench.store.folder import experiments_in
 from bench.studies.speed import checkouts, scoring
 from bench.studies.speed.arithmetic import matmul_peak
@@ -23,13 +23,11 @@ from bench.studies.speed.steps import LAZY_R1, at_workload, clock_of, counts_cpu
 COMMANDS = ("run", "status", "report", "sample", "score", "best", "check", "oracle", "speed")
 
 
-def step_table(
-    workload: str, designs: Sequence[RunSpec], device: torch.device, rounds: int, progress: Progress
-) -> Table:
-    specs = [at_workload(spec, workload) for spec in designs]
-    times = time_steps(specs, device, rounds, progress)
+def step_table(workload: str, designs: Sequence[Run], device: torch.device, rounds: int) -> Table:
+    runs = [at_workload(run, workload) for run in designs]
+    times = time_steps(runs, device, rounds)
     with tf32(True):
-        dtype = torch.bfloat16 if specs[0].train.precision == "bf16" else torch.float32
+        dtype = torch.bfloat16 if runs[0].train.precision == "bf16" else torch.float32
         peak = matmul_peak(device, 8192 if device.type == "cuda" else 2048, 5, dtype, clock_of(device))
     rows = [
         [
@@ -42,16 +40,16 @@ def step_table(
         for time in times
     ]
     note = (
-        f"{workload}: {_method(specs[0], device, rounds)}, against {times[0].name}. "
+        f"{workload}: {_method(runs[0], device, rounds)}, against {times[0].name}. "
         f"The measured matmul peak is {peak / 1e9:,.0f} GFLOP/s."
     )
     return _table(["Design", "ms per step", "Speed-up", "% of matmul peak", "Peak MB"], rows, note)
 
 
-def checkout_table(other: Path, design: str, rounds: int | None, progress: Progress) -> Table:
+def checkout_table(other: Path, design: str, rounds: int | None) -> Table:
     rows: list[list[str]] = []
     for name, workload in checkouts.WORKLOADS.items():
-        progress(f"Timing steps: {name}", len(rows), len(checkouts.WORKLOADS))
+        report_progress("Timing steps", len(rows), len(checkouts.WORKLOADS), name)
         theirs, ours = checkouts.time_both(other, design, workload, rounds or workload.rounds)
         low, median, high = np.percentile(np.divide(theirs, ours), [25, 50, 75])
         times = [f"{1000 * statistics.median(seconds):,.1f}" for seconds in (theirs, ours)]
@@ -63,22 +61,22 @@ def checkout_table(other: Path, design: str, rounds: int | None, progress: Progr
     return _table(["Step", "Theirs, ms", "Ours, ms", "Speed-up", "Its quartiles"], rows, note)
 
 
-def lazy_r1_table(designs: Sequence[RunSpec], device: torch.device, rounds: int, progress: Progress) -> Table:
-    specs = [at_workload(spec, "recipe" if device.type == "cuda" else "narrow") for spec in designs]
+def lazy_r1_table(designs: Sequence[Run], device: torch.device, rounds: int) -> Table:
+    runs = [at_workload(run, "recipe" if device.type == "cuda" else "narrow") for run in designs]
     rows = []
-    for spec in specs:
-        plain, added = time_lazy_r1(spec, device, rounds, progress)
-        rows.append([spec.label, f"{1000 * plain:,.1f}", f"{added:+.1%}"])
+    for run in runs:
+        plain, added = time_lazy_r1(run, device, rounds)
+        rows.append([run.label, f"{1000 * plain:,.1f}", f"{added:+.1%}"])
     every = LAZY_R1["penalty_every"]
-    note = f"r1: {_method(specs[0], device, rounds)} of {every} steps each, with and without the penalty."
+    note = f"r1: {_method(runs[0], device, rounds)} of {every} steps each, with and without the penalty."
     return _table(["Design", "ms per step", f"Added by R1 every {every} updates"], rows, note)
 
 
-def scoring_table(sizes: dict[str, scoring.ScoringSize], threads: int, progress: Progress) -> Table:
+def scoring_table(sizes: dict[str, scoring.ScoringSize], threads: int) -> Table:
     header = ["Size", "First checkpoint", "Later ones", "Peak memory", "torch-fidelity, one class", "Difference"]
     rows = []
     for name, size in sizes.items():
-        first, later, peak, theirs, gap = scoring.time_scoring(threads, progress, size)
+        first, later, peak, theirs, gap = scoring.time_scoring(threads, size)
         rows.append([name, f"{first:.1f} s", f"{later:.1f} s", f"{peak / 1e9:.2f} GB", f"{theirs:.1f} s", f"{gap:.0e}"])
     note = (
         "scoring: CPU time for the FID, intra-FID and diagnostics of 50,000 samples with 2,048 random features, "
@@ -87,19 +85,19 @@ def scoring_table(sizes: dict[str, scoring.ScoringSize], threads: int, progress:
     return _table(header, rows, note)
 
 
-def start_up_table(progress: Progress) -> Table:
+def start_up_table() -> Table:
     calls = [[f"bench.{name}", "--help"] for name in COMMANDS]
     calls += [["bench.status", "results"]] if experiments_in(Path("results")) else []
     rows: list[list[str]] = []
     for call in calls:
-        progress("Starting commands", len(rows), len(calls))
+        report_progress("Starting commands", len(rows), len(calls))
         start = partial(subprocess.run, [sys.executable, "-m", *call], check=True, capture_output=True)
         rows.append([" ".join(call), f"{statistics.median(seconds_per_call(start, CPU) for _ in range(3)):.2f}"])
     return _table(["Command", "Seconds"], rows, "start: the median of three starts of each command.")
 
 
-def _method(spec: RunSpec, device: torch.device, rounds: int) -> str:
-    model, train = spec.model, spec.train
+def _method(run: Run, device: torch.device, rounds: int) -> str:
+    model, train = run.model, run.train
     return (
         f"32 px, widths {model.generator_width} and {model.discriminator_width}. A step is one generator update on "
         f"{train.generator_batch_size} images and {train.d_steps} of the discriminator on {train.batch_size} real and "

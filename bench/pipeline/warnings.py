@@ -6,17 +6,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
+from bench.backbones.networks import shape_of
 from bench.common.gpus import torch_finds_gpu
-from bench.common.hardware import cpu_has_fast_bf16
+from bench.common.hardware import cpu_has_fast_bf16, usable_cores
 from bench.common.progress import console, duration
 from bench.common.randomness import CPU
 from bench.conditions.registry import kind_of
-from bench.config.specs import RunSpec
+from bench.config.runs import Run, one_of_each_row
 from bench.data.dataset import Dataset
-from bench.device_check.cost import classifier_seconds, scoring_seconds, step_seconds
+from bench.device_check.cost import DataSize, classifier_seconds, scoring_seconds, step_seconds
 from bench.device_check.memory import available_bytes, step_bytes
-from bench.pipeline.planning.resolve_specs import shape_of, size_of, try_networks
-from bench.pipeline.tasks import TaskInputs
+from bench.launch.task import Resources
+from bench.pipeline.resolve import try_networks
 from bench.pipeline.worker.preparation import is_prepared
 from bench.training.corruption import select
 from bench.training.initial_weights import fresh_layers
@@ -28,48 +29,48 @@ LONG_SECONDS = 3 * 3600
 BF16_WIDTH = 32  # narrower networks spend most of their time outside convolutions, and gain little from bf16
 
 
-def harmful_settings(specs: Sequence[RunSpec], dataset: Dataset | None) -> list[str]:
+def harmful_settings(runs: Sequence[Run], dataset: Dataset | None) -> list[str]:
     """List warnings about harmful settings. Each names the designs that it applies to, unless it applies to all."""
     designs: dict[str, dict[str, None]] = {}
-    rows = {spec.variant: spec for spec in specs}.values()
-    found = [(spec, _about_training(spec)) for spec in rows]
+    rows = one_of_each_row(runs).values()
+    found = [(run, _about_training(run)) for run in rows]
     if dataset:
-        found += [(spec, _about_networks(spec, dataset)) for spec in rows]
-        found += [(spec, _about_data(spec, dataset)) for spec in specs]
-    for spec, warnings in found:
+        found += [(run, _about_networks(run, dataset)) for run in rows]
+        found += [(run, _about_data(run, dataset)) for run in runs]
+    for run, warnings in found:
         for warning in warnings:
-            designs.setdefault(warning, {})[spec.label] = None
-    everyone = {spec.label for spec in specs}
+            designs.setdefault(warning, {})[run.label] = None
+    everyone = {run.label for run in runs}
     return [
         f"warning: {'' if names.keys() == everyone else ', '.join(names) + ': '}{warning}"
         for warning, names in designs.items()
     ]
 
 
-def _about_training(spec: RunSpec) -> Iterator[str]:
-    train = spec.train
-    if spec.design_class().mixes_images and train.largest_pass < max(train.batch_size, train.generator_batch_size):
+def _about_training(run: Run) -> Iterator[str]:
+    train = run.train
+    if run.design_class().mixes_images and train.largest_pass < max(train.batch_size, train.generator_batch_size):
         yield (
             f"train.microbatch={train.microbatch} changes this design's loss, which compares the images of a batch and "
             "now sees only one part of it at a time; use the largest microbatch that fits"
         )
 
 
-def _about_networks(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
+def _about_networks(run: Run, dataset: Dataset) -> Iterator[str]:
     shape = shape_of(dataset)
-    if spec.init and spec.init.file and (fresh := fresh_layers(spec, shape, kind_of(dataset))):
+    if run.init and run.init.file and (fresh := fresh_layers(run, shape, kind_of(dataset))):
         yield f"train.init: these layers do not fit the source, and start afresh: {', '.join(fresh)}"
-    if wanted := spec.model.discriminator_parameters:
-        size = try_networks([spec], shape)[spec.variant].get("discriminator", wanted)
+    if wanted := run.model.discriminator_parameters:
+        size = try_networks([run], shape)[run.variant].get("discriminator", wanted)
         if not 1 / SIZE_TOLERANCE < size / wanted < SIZE_TOLERANCE:
             yield f"model.discriminator_parameters={wanted:,}: the nearest width gives {size:,} parameters"
 
 
-def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
-    train, labels = spec.train, dataset.train.labels
+def _about_data(run: Run, dataset: Dataset) -> Iterator[str]:
+    train, labels = run.train, dataset.train.labels
     if train.imbalance == train.data_fraction == 1 and not train.label_noise:
         return
-    kept = select(labels, train, spec.seed)
+    kept = select(labels, train, run.seed)
     sizes = np.bincount(labels[kept.rows])
     if train.imbalance > IMBALANCE_TOLERANCE * sizes.max() / sizes.min():
         yield (
@@ -78,44 +79,44 @@ def _about_data(spec: RunSpec, dataset: Dataset) -> Iterator[str]:
         )
     if empty := [dataset.class_names[label] for label in np.setdiff1d(np.arange(dataset.num_classes), kept.labels)]:
         yield (
-            f"with seed {spec.seed}, label noise leaves no training image of class {', '.join(empty[:10])}, which is "
+            f"with seed {run.seed}, label noise leaves no training image of class {', '.join(empty[:10])}, which is "
             "still evaluated; raise train.data_fraction, or lower train.imbalance or train.label_noise"
         )
 
 
-def warn_if_slow_on_cpu(specs: Sequence[RunSpec], inputs: TaskInputs, workers: int, threads: int) -> None:
+def warn_if_slow_on_cpu(runs: Sequence[Run], workers: Sequence[Resources]) -> None:
     """Warn if the runs would take hours on this CPU. The estimate times the first run's generator and trunk."""
-    spec, settings, data = specs[0].without_design(), inputs.eval, size_of(Dataset.open(inputs.data))
-    images = sum(each.train.steps * each.train.d_steps * each.train.batch_size for each in specs)
+    run, scenario = runs[0].without_design(), runs[0].scenario
+    settings, data = scenario.settings.eval, DataSize.of(Dataset.open(scenario.data))
+    images = sum(each.train.steps * each.train.d_steps * each.train.batch_size for each in runs)
     if images < FEW_IMAGES and settings.features == "judge":
         return
-    needed = step_bytes(spec, data.shape)
+    needed = step_bytes(run, data.shape)
     if needed is None or needed > available_bytes(CPU):  # the runs themselves will report the problem
         return
     console.print("Timing a few steps, to estimate how long this will take on the CPU")
     before = torch.get_num_threads()
-    torch.set_num_threads(threads)
+    torch.set_num_threads(workers[0].threads)
     try:
-        step = step_seconds(stepper(*set_up(spec, CPU, data.shape)), spec, CPU)
-        real, evaluation = scoring_seconds(spec, settings, inputs.weights, data, CPU)
-        preparation = 0 if is_prepared(inputs) else real + classifier_seconds(settings, data, CPU)
+        step = step_seconds(stepper(*set_up(run, CPU, data.shape)), run, CPU)
+        real, evaluation = scoring_seconds(run, settings, scenario.spaces[0].weights, data, CPU)
+        preparation = 0 if is_prepared(scenario) else real + classifier_seconds(settings, data, CPU)
     finally:
         torch.set_num_threads(before)
-    runs = len(specs) * (spec.train.steps * step + math.ceil(spec.train.steps / settings.every) * evaluation) / workers
-    if runs + preparation > LONG_SECONDS:
+    each_run = run.train.steps * step + math.ceil(run.train.steps / settings.every) * evaluation
+    training = len(runs) * each_run / min(len(workers) * scenario.settings.gpus_per_run, usable_cores())
+    if training + preparation > LONG_SECONDS:
         console.print(
-            f"warning: on this CPU the runs will take about {duration(runs)}, and their preparation "
+            f"warning: on this CPU the runs will take about {duration(training)}, and their preparation "
             f"{duration(preparation)}. Use a GPU or --slurm; or run cifar10_small, fashion_small or digits_all, which "
             "are sized for a laptop; or lower train.steps and the model's widths, with eval.features=judge "
             "eval.judge=small."
         )
 
 
-def bf16_hint(specs: Sequence[RunSpec], device: str) -> str | None:
+def bf16_hint(runs: Sequence[Run], device: str) -> str | None:
     on_cpu = device == "cpu" or (device == "auto" and not torch_finds_gpu())
-    gains = [
-        spec.train.precision == "float32" and (spec.model.discriminator_width or 0) >= BF16_WIDTH for spec in specs
-    ]
+    gains = [run.train.precision == "float32" and (run.model.discriminator_width or 0) >= BF16_WIDTH for run in runs]
     if not (on_cpu and cpu_has_fast_bf16() and any(gains)):
         return None
     return (

@@ -11,19 +11,17 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from bench.backbones import Generator
-from bench.backbones.networks import Networks, build_networks
+from bench.backbones.networks import Networks, build_networks, shape_of
 from bench.common.hardware import channels_last, tf32
 from bench.common.tensor_files import load_into
 from bench.conditions.contract import Kind
 from bench.conditions.registry import stored_kind
-from bench.config.specs import RunSpec
+from bench.config.runs import Run
 from bench.data.dataset import Dataset
 from bench.device_check.memory import explaining_out_of_memory
 from bench.device_check.reduction import require_reduction
 from bench.evaluation.scorer import Extracted, Scorer, extract_in_spaces
 from bench.launch.ranks import Rank
-from bench.pipeline.planning.resolve_specs import shape_of
-from bench.pipeline.tasks import TaskInputs
 from bench.pipeline.worker.preparation import make_scorer
 from bench.store.run_folder import RunFolder
 from bench.training.batches import Batches
@@ -49,10 +47,10 @@ class Helpers:
                 self.have_state = True
 
     def extracted(
-        self, generator: Generator, spec: RunSpec, scorers: list[Scorer], step: int, encoded: Tensor
+        self, generator: Generator, run: Run, scorers: list[Scorer], step: int, encoded: Tensor
     ) -> Iterator[Extracted]:
         """The samples that are evaluated, with their features. The ranks take the batches in turn."""
-        own = _own_share(generator, spec, scorers, encoded, self.team)
+        own = _own_share(generator, run, scorers, encoded, self.team)
         if not self.rank:
             return own
         self.rank.send(("extract", step, [scorer.settings for scorer in scorers]))
@@ -62,33 +60,30 @@ class Helpers:
 NO_HELPERS = Helpers()
 
 
-def help_leader(inputs: TaskInputs, rank: Rank, team: Team, device: torch.device) -> None:
+def help_leader(run: Run, rank: Rank, team: Team, device: torch.device) -> None:
     """Carry out the leader's orders, until the launcher ends this process."""
-    spec, dataset = inputs.spec, Dataset.open(inputs.data)
-    assert spec is not None
-    scorers = [make_scorer(space, device, rank.note_progress) for space in inputs.spaces()]
-    folder = inputs.folder.run(spec.variant, spec.seed)
-    kind = own_kind(folder)
+    scenario, dataset, kind = run.scenario, Dataset.open(run.scenario.data), own_kind(run.folder)
+    scorers = [make_scorer(scenario, space, device) for space in scenario.spaces]
 
     @cache
     def training() -> tuple[Trainer, Batches]:
-        trainer = Trainer(build_networks(spec, shape_of(dataset)), spec.train, device, team)
-        _share_state(trainer, inputs.check)
-        return trainer, Batches(dataset.train, kind, spec, device)
+        trainer = Trainer(build_networks(run, shape_of(dataset)), run.train, device, team)
+        _share_state(trainer, scenario.settings.check)
+        return trainer, Batches(dataset.train, kind, run, device)
 
     while True:
         match rank.receive():
             case "train", step:
                 trainer, batches = training()
-                with tf32(True), explaining_out_of_memory("training", "train.microbatch", spec.train.largest_pass):
+                with tf32(True), explaining_out_of_memory("training", "train.microbatch", run.train.largest_pass):
                     advance(trainer, batches, trainer.step, step)
             case "extract", step, spaces:
                 wanted = [scorer for scorer in scorers if scorer.settings in spaces]
-                generator, _ = stored_networks(folder, spec, scorers[0], step)
-                encoded = kind.encode(kind.for_evaluation(dataset, inputs.eval.samples)[0])
+                generator, _ = stored_networks(run, scorers[0], step)
+                encoded = kind.encode(kind.for_evaluation(dataset, scenario.settings.eval.samples)[0])
                 try:
                     with tf32(False):
-                        for batch in _own_share(generator, spec, wanted, encoded, team):
+                        for batch in _own_share(generator, run, wanted, encoded, team):
                             rank.send(_packed(batch))
                 except Diverged:
                     rank.send(None)
@@ -101,13 +96,13 @@ def own_kind(folder: RunFolder) -> Kind:
     return stored_kind(record.dataset)
 
 
-def stored_networks(folder: RunFolder, spec: RunSpec, scorer: Scorer, step: int) -> Networks:
+def stored_networks(run: Run, scorer: Scorer, step: int) -> Networks:
     """Load a step's stored weights into new networks, so that evaluation cannot disturb the ones in training."""
-    networks = build_networks(spec, shape_of(scorer.dataset))
-    load_into(folder.weights_file(step), networks.named())
+    networks = build_networks(run, shape_of(scorer.dataset))
+    load_into(run.folder.weights_file(step), networks.named())
     for network in networks:
         channels_last(network.eval(), scorer.device)
-    networks.discriminator.set_progress(step - 1, spec.train.steps)
+    networks.discriminator.set_progress(step - 1, run.train.steps)
     return networks
 
 
@@ -118,10 +113,10 @@ def _share_state(trainer: Trainer, check: bool) -> None:
 
 
 def _own_share(
-    generator: Generator, spec: RunSpec, scorers: list[Scorer], encoded: Tensor, team: Team
+    generator: Generator, run: Run, scorers: list[Scorer], encoded: Tensor, team: Team
 ) -> Iterator[Extracted]:
     turns = slice(team.rank, None, team.size)
-    batches = evaluation_samples(generator, spec.seed, encoded, scorers[0].settings.batch_size, turns)
+    batches = evaluation_samples(generator, run.seed, encoded, scorers[0].settings.batch_size, turns)
     return (extract_in_spaces(scorers, batch) for batch in batches)
 
 

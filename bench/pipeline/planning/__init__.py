@@ -1,1 +1,0 @@
-"""Decides what a results folder lacks, and writes that plan into it. Nothing here trains or evaluates."""
