@@ -5,10 +5,8 @@ import re
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from bench.common.errors import BadInput, exit_status
-from bench.metrics.catalog import TestName
 from bench.store.folder import experiments_in, find_experiments
 from bench.store.oracle import oracles_in
 
@@ -23,7 +21,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--metric", metavar="M", help="the primary metric, also for --best (default: the folder's)")
     parser.add_argument("--baseline", metavar="DESIGN", help="the design that the others are tested against")
     parser.add_argument("--all-pairs", action="store_true", help="test every design against every other")
-    parser.add_argument("--test", choices=get_args(TestName), help="the significance test (default: the folder's)")
+    parser.add_argument("--test", help=argparse.SUPPRESS)
     when = parser.add_mutually_exclusive_group()
     when.add_argument("--best", action="store_true", help="use each run's best checkpoint instead of its last")
     when.add_argument("--step", type=int, metavar="N", help="use each run's evaluation at this step")
@@ -35,6 +33,8 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--protocol", metavar="ID", help="show the metrics of the earlier protocol with this id")
     parser.add_argument("--no-figures", action="store_true", help="skip the figures, which take most of the time")
     args = parser.parse_intermixed_args(argv)
+    if args.test:
+        raise BadInput("--test: the moderated t-test is now the only test; remove this option")
     if args.out and args.out.is_file():
         raise BadInput(f"--out: {args.out} is not a folder")
 
@@ -51,7 +51,6 @@ def main(argv: list[str] | None = None) -> int:
         figures=not args.no_figures,
         baseline=args.baseline,
         all_pairs=args.all_pairs,
-        test=args.test,
         step=args.step,
         # A comma inside brackets belongs to a row's name, as in "mine (lr=0.1, d_steps=2)".
         rows=[name.strip() for name in re.split(r",(?![^(]*\))", args.rows) if name.strip()] if args.rows else None,

@@ -16,7 +16,7 @@ from bench.store.folder import Manifest, ResultsFolder, scenario_folder_name
 from bench.store.run_folder import RunRecord
 
 MARKUP = ["<script>x()</script>", "=1+1", r"\input{x} $a^b$ 5% & #1", "*a* _b_ | `c` ~~d~~", "[red]x[/red]", "λ-é 猫"]
-SCORES = {"base": [10, 20, 30], "good": [5, 15.1, 24.9], "noisy": [1, 40, 22], "bad": [20, 30.1, 39.9]}
+SCORES = {"base": [19, 20, 21], "good": [14, 15, 16], "noisy": [17, 25, 21], "bad": [29, 30, 31]}
 INCEPTION = {"features": "inception", "weights_sha256": INCEPTION_SHA256}
 TEN_CLASSES = tuple("abcdefghij")
 PROTOCOL = {
@@ -42,7 +42,6 @@ def results(
     classes=("a", "b", "c"),
     protocol=None,
     pictures=False,
-    test="paired",
 ):
     """`intra_fid` gives each design's final value by seed, or a status. The first design is the baseline."""
     folder, protocol = ResultsFolder(Path(path)), PROTOCOL | (protocol or {})
@@ -50,7 +49,7 @@ def results(
     variants = {f"v{index}": {"label": label, "swept": {}} for index, label in enumerate(intra_fid)}
     planned = {variant: list(range(len(intra_fid[each["label"]]))) for variant, each in variants.items()}
     metrics = ["fid", "intra_fid", "class_accuracy", "confusion"]
-    folder.write_manifest(Manifest(dataset, "e", metrics, next(iter(intra_fid)), variants, planned, test=test))
+    folder.write_manifest(Manifest(dataset, "e", metrics, next(iter(intra_fid)), variants, planned))
     real = {"split": "test", "count": 600, "held_out": 600, "fid": 0.5, "intra_fid": 1.5, "class_accuracy": 0.9}
     folder.write_evaluation("e", protocol, real)
     tiles = np.random.default_rng(0).integers(256, size=(len(classes), 8, 8, 8, 3), dtype=np.uint8)

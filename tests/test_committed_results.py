@@ -67,7 +67,7 @@ def test_the_readmes_answer_is_that_of_the_committed_runs():
     assert len(rows) >= 7
     for condition, folder, cells in rows:
         metric = "intra_fid" if condition.startswith("Classes") else "cfid"
-        tests = bench.compare(ROOT / folder, metric, test="moderated").set_index("design")
+        tests = bench.compare(ROOT / folder, metric).set_index("design")
         ratios = tests["ratio"].to_dict() | {"projection": 1}
         expected = dict.fromkeys(["input_concat", "hidden_concat", "acgan", "projection"], "")
         for design in expected.keys() & ratios.keys():

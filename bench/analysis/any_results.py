@@ -1,7 +1,7 @@
 """`bench.compare`: the report's significance tests, on a results folder or on anyone's DataFrame."""
 
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from bench.analysis.row_tests import RowTest
 from bench.analysis.rows import Names, Row
 from bench.analysis.significance import pairs_to_test, tests_of, tests_on
 from bench.common.errors import BadInput, nearest
-from bench.metrics.catalog import METRICS, TestName, primary_of
+from bench.metrics.catalog import METRICS, primary_of
 from bench.metrics.contract import Metric
 from bench.store.folder import Looks, find_folders
 from bench.store.reading import StoredRun, read_results
@@ -26,7 +26,7 @@ def compare(
     results: str | Path | pd.DataFrame,
     metric: str | None = None,
     baseline: str | None = None,
-    test: TestName | None = None,
+    test: None = None,
     *,
     better: Literal["lower", "higher"] | None = None,
 ) -> pd.DataFrame:
@@ -40,18 +40,18 @@ def compare(
     The columns are `design`, `against`, `ratio` or `difference`, the ends `low` and `high` of its 95% confidence
     interval, `p` and `verdict`. A design with too few seeds has NaN, and the verdict "undecided".
     """
-    if test not in (None, *get_args(TestName)):
-        raise BadInput(f"test: {test!r} is not known; {nearest(test, get_args(TestName))}")
+    if test is not None:
+        raise BadInput("test: the moderated t-test is now the only test; remove this argument")
     families: dict[tuple[str, str, str], Family] = {}
     if isinstance(results, pd.DataFrame):
-        families["", "", ""] = _of_frame(results, metric, baseline, test, better)
+        families["", "", ""] = _of_frame(results, metric, baseline, better)
     elif not isinstance(results, str | Path):
         raise BadInput(f"results: should be a results folder or a DataFrame, not a {type(results).__name__}")
     elif better:
         raise BadInput("better: applies only to a DataFrame; a folder's metrics have their own direction")
     else:
         for folder in find_folders(results):
-            choices = Choices(primary=metric, baseline=baseline, test=test)
+            choices = Choices(primary=metric, baseline=baseline)
             own = build_comparisons([read_results(folder)], choices)[0]
             tests = tests_on(own, own.primary) if own.primary else []
             families[folder.top.name, own.scenario, own.primary or ""] = pairs_to_test(own), tests
@@ -80,9 +80,7 @@ def _plan_of(frame: pd.DataFrame) -> dict[str, Any]:
     return next((plan for plan in frame.attrs.get("plans", []) if [plan["folder"]] == folders), {})
 
 
-def _of_frame(
-    frame: pd.DataFrame, metric: str | None, baseline: str | None, test: TestName | None, better: Any
-) -> Family:
+def _of_frame(frame: pd.DataFrame, metric: str | None, baseline: str | None, better: Any) -> Family:
     plan = _plan_of(frame)
     measured = {name: kind for name, kind in METRICS.items() if name in frame and frame[name].notna().any()}
     metric = metric or plan.get("primary_metric") or primary_of(measured, None) or "intra_fid"
@@ -119,4 +117,4 @@ def _of_frame(
         raise BadInput(f"baseline: there is no design called {baseline!r}; {nearest(baseline, rows)}")
     pairs = [(row, against) for row in rows.values() if row is not against]
     looks = plan.get("looks") and Looks(**plan["looks"])
-    return pairs, tests_of(list(rows.values()), pairs, metric, test or plan.get("test", "moderated"), looks)
+    return pairs, tests_of(list(rows.values()), pairs, metric, looks)

@@ -10,7 +10,7 @@ from bench.analysis.pooled_folders import pooled
 from bench.analysis.rows import Names, Row, best_setting, by_design
 from bench.analysis.tuning import best_checkpoints
 from bench.common.errors import BadInput, nearest
-from bench.metrics.catalog import METRICS, MetricsByName, TestName, meaningful, primary_of
+from bench.metrics.catalog import METRICS, MetricsByName, meaningful, primary_of
 from bench.store.reading import Results, StoredRun
 
 RUN_COLUMNS = ("seeds", "parameters", "time", "health")  # the columns that a table can have besides metrics
@@ -27,7 +27,6 @@ class Choices:
     figures: bool = True
     baseline: str | None = None  # a design's name or title; by default the experiment's baseline
     all_pairs: bool = False  # test every row against every other, not only against the baseline
-    test: TestName | None = None  # by default the folder's
     step: int | None = None  # take each run at this step instead of its last
     rows: Sequence[str] | None = None  # the designs or rows to show, by name or title
     columns: Sequence[str] | None = None  # the main table's: metrics, and any of RUN_COLUMNS
@@ -43,7 +42,7 @@ class Choices:
 def build_comparisons(folders: Sequence[Results], choices: Choices) -> list[Comparison]:
     """One comparison for each folder, and one more for each earlier protocol that some runs were last evaluated by."""
     if choices.pool:
-        folders = pooled(folders, choices.test is not None)
+        folders = pooled(folders)
     runs = [run for results in folders for run in _without_duplicates(results)]
     names = replace(Names.of(runs), kinds=_kinds(folders))
     scalars = [name for name in names.kinds if name != "confusion"]
@@ -168,7 +167,6 @@ def _comparison(results: Results, protocol: dict[str, Any] | None, choices: Choi
         baseline=choices.baseline or manifest.baseline,
         all_pairs=choices.all_pairs,
         names=names,
-        test=choices.test or manifest.test,
         step=step,
         shown=None,
         columns=choices.columns,

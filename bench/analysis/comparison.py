@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bench.analysis.rows import Names, Row, at_common_steps, best_setting, by_design
-from bench.metrics.catalog import MetricsByName, TestName, meaningful
+from bench.metrics.catalog import MetricsByName, meaningful
 from bench.store.folder import Looks
 from bench.store.reading import Results
 from bench.store.run_folder import RunRecord
@@ -29,7 +29,6 @@ class Comparison:
     baseline: str  # a design's name
     all_pairs: bool
     names: Names
-    test: TestName
     step: int | None  # set if each run is taken at this step instead of its last
     shown: Sequence[str] | None  # the names of the designs or rows to show, in order; by default all
     columns: Sequence[str] | None  # the main table's columns; by default the metrics

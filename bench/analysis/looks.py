@@ -10,7 +10,6 @@ from collections.abc import Collection, Sequence
 from bench.analysis.row_tests import RowTest, corrected, family_of_tests
 from bench.analysis.rows import Row
 from bench.analysis.statistics import ALPHA
-from bench.metrics.catalog import TestName
 from bench.store.folder import Looks
 from bench.store.reading import StoredRun
 
@@ -31,9 +30,7 @@ def plan_looks(listed: Sequence[int], max_seeds: int, margin: float, tuning_seed
     return Looks(seeds, counts, [ALPHA * share / sum(shares) for share in shares], margin)
 
 
-def sequential_tests(
-    rows: Sequence[Row], pairs: Sequence[Pair], metric: str, test: TestName, looks: Looks
-) -> list[RowTest]:
+def sequential_tests(rows: Sequence[Row], pairs: Sequence[Pair], metric: str, looks: Looks) -> list[RowTest]:
     """Each pair's verdict at the look that settled it, or else at the last look for which it has its runs.
 
     Rows that joined later are tested as a family of their own, so that they change no earlier verdict.
@@ -41,7 +38,7 @@ def sequential_tests(
     tests: list[RowTest] = []
     for cohort in range(len(looks.later) + 1):
         present = [row for row in rows if _cohort([row], looks) <= cohort]
-        tests += _family(present, [pair for pair in pairs if _cohort(pair, looks) == cohort], metric, test, looks)
+        tests += _family(present, [pair for pair in pairs if _cohort(pair, looks) == cohort], metric, looks)
     order = {(a.name, b.name): index for index, (a, b) in enumerate(pairs)}
     return sorted(tests, key=lambda each: order[each.row.name, each.against.name])
 
@@ -52,7 +49,7 @@ def _cohort(rows: Sequence[Row], looks: Looks) -> int:
     return max(joined, default=0)
 
 
-def _family(rows: Sequence[Row], pairs: Sequence[Pair], metric: str, test: TestName, looks: Looks) -> list[RowTest]:
+def _family(rows: Sequence[Row], pairs: Sequence[Pair], metric: str, looks: Looks) -> list[RowTest]:
     """At each look, Holm's correction covers the pairs not yet found to differ. The estimates use all seeds."""
     results: dict[tuple[str, str], RowTest] = {}
     seen: dict[str, Row] = {}  # each row as of its last look; a settled row still informs the typical variance
@@ -67,7 +64,7 @@ def _family(rows: Sequence[Row], pairs: Sequence[Pair], metric: str, test: TestN
         ]
         seen = {row.name: row.on_seeds(seeds) for row in rows} if look == 0 else seen
         seen |= {row.name: row for pair in due for row in pair}
-        tests = family_of_tests(list(seen.values()), due, metric, test)
+        tests = family_of_tests(list(seen.values()), due, metric)
         tests = [each._replace(look=look, tested=each.tested._replace(level=level)) for each in tests]
         different = sum(each.p_value < ALPHA for each in results.values())
         for each in corrected(tests, others=len(pairs) - different - len(tests)):
@@ -76,7 +73,7 @@ def _family(rows: Sequence[Row], pairs: Sequence[Pair], metric: str, test: TestN
         latest = [results.get((a.name, b.name)) for a, b in open_pairs]
         open_pairs = [pair for pair, each in zip(open_pairs, latest, strict=True) if each and is_open(each, looks)]
     tested = [(a, b) for a, b in pairs if (a.name, b.name) in results]
-    on_all_seeds = family_of_tests(rows, tested, metric, test)
+    on_all_seeds = family_of_tests(rows, tested, metric)
     return [_with_estimates(results[each.row.name, each.against.name], each) for each in on_all_seeds]
 
 

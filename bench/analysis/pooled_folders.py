@@ -18,22 +18,22 @@ from bench.store.run_folder import JsonObject
 USE_PREDICTIONS = ("class_accuracy", "confusion", "condition_error")
 
 
-def pooled(folders: Sequence[Results], test_is_given: bool) -> list[Results]:
+def pooled(folders: Sequence[Results]) -> list[Results]:
     """One set of results for each scenario, or one in all without scenarios. Unlike results raise BadInput."""
     by_scenario: dict[str, list[Results]] = {}
     for results in folders:
         by_scenario.setdefault(results.manifest.scenario.get("name", ""), []).append(results)
     if "" in by_scenario and len(by_scenario) > 1:
         raise BadInput("the folders cannot be pooled: only some of them have scenarios")
-    return [_joined(group, test_is_given) for group in by_scenario.values()]
+    return [_joined(group) for group in by_scenario.values()]
 
 
-def _joined(folders: Sequence[Results], test_is_given: bool) -> Results:
+def _joined(folders: Sequence[Results]) -> Results:
     # The table takes the protocol that has scored the most runs.
     every_run = [run for results in folders for run in results.runs]
     host = max(folders, key=lambda each: len({run.folder.key for run in every_run if run.latest(each.protocol)}))
     for other in folders:
-        _require_one_experiment(host, other, test_is_given)
+        _require_one_experiment(host, other)
     runs, repeated = _each_seed_once(every_run, host.protocol)
     notes = list(dict.fromkeys(note for results in folders for note in results.notes))
     notes += [f"{repeated} of the pooled runs repeat the seed of another, and are left out."] * bool(repeated)
@@ -81,7 +81,7 @@ def _protocols(results: Results) -> list[JsonObject]:
     return [protocol for protocol in (results.protocol, *results.also) if protocol]
 
 
-def _require_one_experiment(first: Results, other: Results, test_is_given: bool) -> None:
+def _require_one_experiment(first: Results, other: Results) -> None:
     ours, theirs = first.manifest, other.manifest
     keys = differing([_apart_from_classifier(each.protocol) for each in (first, other) if each.protocol])
     shared_metrics = ours.own_metrics.keys() & theirs.own_metrics.keys()
@@ -91,7 +91,6 @@ def _require_one_experiment(first: Results, other: Results, test_is_given: bool)
         "code of their own metrics": any(ours.own_metrics[name] != theirs.own_metrics[name] for name in shared_metrics),
         "tuning": (ours.searched, ours.tuning) != (theirs.searched, theirs.tuning),
         "seeds, which `adaptive` chose by their results": ours.looks != theirs.looks,
-        "significance test; choose one with --test": ours.test != theirs.test and not test_is_given,
     }
     for what in filter(unlike.get, unlike):
         raise BadInput(f"{first.folder.path} and {other.folder.path} cannot be pooled: they differ in their {what}")

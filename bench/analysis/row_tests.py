@@ -11,11 +11,9 @@ from bench.analysis.statistics import (
     Estimate,
     holm,
     moderated_estimates,
-    paired_difference,
     seeds_for_power,
     welch_difference,
 )
-from bench.metrics.catalog import TestName
 from bench.metrics.contract import Metric
 
 SMALLEST_SHARE = 0.001  # a share that is nearer to 0 or 1 is expected to vary as much as this one
@@ -31,7 +29,6 @@ class RowTest(NamedTuple):
     log_ratio: Estimate | None  # log(row / against), if that is what the test is on
     tested: Estimate  # what the verdict rests on: one of those two, with `adaptive` on the seeds of its look alone
     kind: Metric
-    paired: bool
     p_value: float = 1.0  # after Holm's correction
     family_size: int = 1  # the number of tests that the correction is over
     scenario: str = ""
@@ -85,13 +82,11 @@ class RowTest(NamedTuple):
     def unhealthy_rows(self) -> list[Row]:
         """Those of the two rows that have a health warning on a seed that the test uses."""
         own, other = self.row.values(self.metric).keys(), self.against.values(self.metric).keys()
-        used = own & other if self.paired else own | other
+        used = own | other
         return [row for row in (self.row, self.against) if any(run.health and run.seed in used for run in row.runs)]
 
 
-def family_of_tests(
-    rows: Sequence[Row], pairs: Iterable[tuple[Row, Row]], metric: str, test: TestName
-) -> list[RowTest]:
+def family_of_tests(rows: Sequence[Row], pairs: Iterable[tuple[Row, Row]], metric: str) -> list[RowTest]:
     """Test each pair of rows that has enough seeds. The moderated t-test estimates variances from all `rows`."""
     if not rows:
         return []
@@ -100,15 +95,8 @@ def family_of_tests(
     def add(row: Row, against: Row, difference: Estimate, log_ratio: Estimate | None = None) -> None:
         if abs(difference.mean) <= ROUNDING * max(map(abs, against.values(metric).values())):
             difference, log_ratio = difference._replace(mean=0.0), log_ratio and log_ratio._replace(mean=0.0)
-        tests.append(
-            RowTest(metric, row, against, difference, log_ratio, log_ratio or difference, kind, test == "paired")
-        )
+        tests.append(RowTest(metric, row, against, difference, log_ratio, log_ratio or difference, kind))
 
-    if test == "paired":
-        for row, against in pairs:
-            if difference := paired_difference(row.values(metric), against.values(metric)):
-                add(row, against, difference)
-        return corrected(tests)
     samples = {row.name: values for row in rows if len(values := list(row.values(metric).values())) > 1}
     means, logarithms = _moderated(samples, kind)
     for row, against in pairs:

@@ -8,20 +8,17 @@ from bench.analysis.comparison import Comparison
 from bench.analysis.looks import Pair, awaited_runs, sequential_tests
 from bench.analysis.row_tests import RowTest, corrected, family_of_tests
 from bench.analysis.rows import Row, best_setting
-from bench.metrics.catalog import TestName
 from bench.store.folder import Looks
 
 
 def tests_on(comparison: Comparison, metric: str, pairs: Sequence[tuple[Row, Row]] | None = None) -> list[RowTest]:
     """Test these pairs, and by default the comparison's own. With `adaptive`, every test has the looks' boundaries."""
     pairs = pairs_to_test(comparison) if pairs is None else pairs
-    return tests_of(comparison.rows, pairs, metric, comparison.test, comparison.looks)
+    return tests_of(comparison.rows, pairs, metric, comparison.looks)
 
 
-def tests_of(
-    rows: Sequence[Row], pairs: Sequence[Pair], metric: str, test: TestName, looks: Looks | None
-) -> list[RowTest]:
-    return sequential_tests(rows, pairs, metric, test, looks) if looks else family_of_tests(rows, pairs, metric, test)
+def tests_of(rows: Sequence[Row], pairs: Sequence[Pair], metric: str, looks: Looks | None) -> list[RowTest]:
+    return sequential_tests(rows, pairs, metric, looks) if looks else family_of_tests(rows, pairs, metric)
 
 
 def awaited(comparison: Comparison, metric: str | None) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -76,15 +76,6 @@ def estimates_by_x(points: Iterable[tuple[float, float]]) -> dict[float, Estimat
     for x, y in sorted(points):
         by_x.setdefault(x, []).append(y)
     return {x: estimate(values) for x, values in by_x.items()}
-
-
-def paired_difference(by_seed: Mapping[int, float], baseline: Mapping[int, float]) -> Estimate | None:
-    """The mean difference over the seeds that both have, or None if they share fewer than two."""
-    differences = [value - baseline[seed] for seed, value in by_seed.items() if seed in baseline]
-    if len(differences) < 2:
-        return None
-    is_tied = max(differences) - min(differences) <= ROUNDING * max(map(abs, [*by_seed.values(), *baseline.values()]))
-    return estimate(differences)._replace(error=None) if is_tied else estimate(differences)
 
 
 def moderated_estimates(samples: Sequence[Collection[float]], units: Sequence[float] | None = None) -> list[Estimate]:

@@ -21,7 +21,7 @@ from bench.common.settings_text import show
 from bench.metrics.catalog import METRICS, feature_space, is_standard_dinov2, is_standard_inception
 from bench.reporting.tables.published import real_references
 from bench.reporting.wording import (
-    TESTS,
+    TEST,
     condition_text,
     health_by_row,
     judge_noun,
@@ -48,11 +48,10 @@ def note(comparisons: Sequence[Comparison], seeds: str, most_named: int = 2) -> 
     if tested := [each for each in comparisons if not each.is_search and each.primary]:
         partial = any(len(complete(each.rows, each.primary or "")) < len(each.rows) for each in tested)
         baselines = {each.baseline_title for each in tested}
-        tests = listing(dict.fromkeys(TESTS[each.test] for each in tested), "or")
         text += f" Bold: best mean{' with all seeds' * partial}."
         looks = " over all looks" * any(each.looks for each in tested)
         baseline = baselines.pop() if len(baselines) == 1 else "the baseline"
-        text += f" †: differs from {baseline} ({tests}, Holm-corrected, 5%{looks})."
+        text += f" †: differs from {baseline} ({TEST}, Holm-corrected, 5%{looks})."
     if any("init" in record.settings for each in comparisons for record in each.records):
         text += " Runs start from trained weights."
     shown = {row.name for each in comparisons for row in each.shown_rows}
@@ -163,8 +162,6 @@ def _tests(comparison: Comparison) -> Iterator[str]:
         yield f"The baseline is {comparison.baseline_title}."
     if fixed := comparison.results.manifest.primary_metric:
         yield f"The experiment names {comparison.kinds[fixed].title} as its primary metric."
-    if comparison.test != (stored := comparison.results.manifest.test):
-        yield f"The experiment's own test is the {TESTS[stored]}."
     if plan := comparison.looks:
         levels = listing(f"{100 * level:.2g}%" for level in plan.levels)
         yield (

@@ -243,9 +243,7 @@ def _why_no_test(comparison: Comparison, metric: str | None) -> str:
         return f"{baseline}, has no finished run"
     if not pairs_to_test(comparison):
         return "there is only one design"
-    if comparison.test == "moderated":
-        return "a test needs two finished seeds of each of its two rows"
-    return f"no design shares two finished seeds with {'another' if comparison.all_pairs else baseline}"
+    return "a test needs two finished seeds of each of its two rows"
 
 
 def _ranking(scenarios: Sequence[Comparison], metric: str, tests: Sequence[RowTest]) -> str:

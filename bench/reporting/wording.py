@@ -15,7 +15,7 @@ from bench.metrics.catalog import heading
 from bench.store.health_warnings import describe
 
 MOST_NAMED = 5
-TESTS = {"moderated": "moderated t-test", "paired": "t-test paired by seed"}
+TEST = "moderated t-test"
 WHY_LEFT_OUT = {
     "finished": "not evaluated at this step under this protocol",
     "pending": "missing",

@@ -99,7 +99,7 @@ def publish_reports(experiment: ResultsFolder, choices: Choices, out: Path | Non
 def is_one_experiment(folders: Sequence[ResultsFolder], choices: Choices) -> bool:
     """Whether the folders can be pooled. What stands in the way is printed, or with `--pool` raised."""
     try:
-        joined = pooled([read_results(folder, choices.protocol) for folder in folders], choices.test is not None)
+        joined = pooled([read_results(folder, choices.protocol) for folder in folders])
     except BadInput as reason:
         if choices.pool:
             raise

@@ -18,7 +18,7 @@ from bench.store.folder import find_folders
 from bench.store.reading import Results, StoredRun, read_results
 from bench.store.run_folder import JsonObject
 
-PLAN_KEYS = ("primary_metric", "baseline", "test", "looks")
+PLAN_KEYS = ("primary_metric", "baseline", "looks")
 
 
 def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:

@@ -25,7 +25,7 @@ def row(name, values, metric):
 
 def look_at(scores, metric="intra_fid", looks=LOOKS):
     rows = [row(str(index), values, metric) for index, values in enumerate(scores)]
-    return sequential_tests(rows, [(other, rows[0]) for other in rows[1:]], metric, "moderated", looks)
+    return sequential_tests(rows, [(other, rows[0]) for other in rows[1:]], metric, looks)
 
 
 def studies(means, count):

@@ -12,18 +12,18 @@ from made_up import SCORES, csv_rows, report, results, scenario_results
 import bench
 from bench.analysis.row_tests import family_of_tests
 from bench.analysis.rows import Row
-from bench.analysis.statistics import moderated_estimates, seeds_for_power, welch_difference
+from bench.analysis.statistics import moderated_estimates
 
 DEVIATION = 0.12  # of the logarithm of a distance, between seeds
 
 
-def family(scores, metric="intra_fid", test="moderated"):
+def family(scores, metric="intra_fid"):
     """The first design is the baseline."""
     rows = [Row(str(i), {}, [], {seed: {metric: x} for seed, x in enumerate(row)}) for i, row in enumerate(scores)]
-    return family_of_tests(rows, [(row, rows[0]) for row in rows[1:]], metric, test)
+    return family_of_tests(rows, [(row, rows[0]) for row in rows[1:]], metric)
 
 
-def rate(case, designs, studies, test="moderated"):
+def rate(case, designs, studies):
     """How often a 50% gap is found; or in the other cases, how often equal designs get any verdict."""
     random = np.random.default_rng(0)
     deviations = np.full((studies, designs, 1), DEVIATION)
@@ -32,7 +32,7 @@ def rate(case, designs, studies, test="moderated"):
     deviations[:, 0] *= 3 if case == "noisy baseline" else 1
     scores = np.exp(deviations * random.normal(size=(studies, designs, 3)))
     scores[:, 1] *= 1.5 if case == "gap" else 1
-    found = (family(study, test=test) for study in scores.tolist())
+    found = (family(study) for study in scores.tolist())
     return np.mean(
         [tests[0].verdict == "worse" if case == "gap" else any(t.significant for t in tests) for tests in found]
     )
@@ -76,18 +76,9 @@ def test_a_variance_is_raised_towards_the_typical_one_and_never_lowered():
     assert variances == pytest.approx([(typical + 1) / 2, (typical + 4) / 2, 16, typical]) and noisy.degrees == 4
 
 
-def test_the_seeds_needed_are_those_of_the_textbooks_two_sample_table():
-    for effect, seeds in ((0.5, 64), (0.8, 26)):
-        assert (
-            seeds_for_power(welch_difference(*moderated_estimates([[-1, 0, 1], np.add([-1, 0, 1], effect)])), 0.05)
-            == seeds
-        )
-
-
-@pytest.mark.parametrize("test", ["moderated", "paired"])
 @pytest.mark.parametrize("base", [[1.0, 1.0, 1.0], [1.0, 2.0, 4.0]])
-def test_a_rounding_error_is_no_difference(base, test):
-    assert family([base, np.add(base, 1e-12)], test=test)[0].verdict == "cannot tell"
+def test_a_rounding_error_is_no_difference(base):
+    assert family([base, np.add(base, 1e-12)])[0].verdict == "cannot tell"
 
 
 def test_a_distance_that_is_not_positive_is_compared_by_differences():
@@ -99,7 +90,7 @@ CLEAR = {"base": [10, 11, 12], "good": [5, 5.5, 6], "near": [10, 12, 12.5], "los
 
 
 def test_compare_gives_the_reports_numbers_for_a_folder_and_for_its_frame():
-    found = bench.compare(results("toys", CLEAR, test="moderated"))
+    found = bench.compare(results("toys", CLEAR))
     assert list(found) == ["design", "against", "ratio", "low", "high", "p", "verdict"]
     assert found["verdict"].tolist() == ["better", "undecided", "undecided", "undecided"]
     assert found["ratio"][0] == pytest.approx(0.5) and found["p"][2] < 0.05 and np.isnan(found["p"][3])
@@ -108,13 +99,11 @@ def test_compare_gives_the_reports_numbers_for_a_folder_and_for_its_frame():
     [line] = [row for row in csv_rows("differences") if (row["design"], row["metric"]) == ("good", "Intra-FID (judge)")]
     numbers = [float(line[key]) for key in ("ratio", "ratio_low", "ratio_high", "p_holm", "difference")]
     assert numbers == pytest.approx([*found.loc[0, ["ratio", "low", "high", "p"]], -5.5])
-    paired = bench.compare("toys", baseline="good", test="paired").set_index("design")
-    assert paired.loc["base", "difference"] == 5.5
+    assert bench.compare("toys", baseline="good").set_index("design").loc["base", "ratio"] == pytest.approx(2)
 
 
-@pytest.mark.parametrize(("test", "other"), [("paired", [2, 3, 4]), ("moderated", [2, 2, 2])])
-def test_tied_seeds_give_no_verdict_and_no_interval_in_any_file(test, other):
-    text = report(results("toys", {"base": np.subtract(other, 1).tolist(), "other": other}, test=test))
+def test_tied_seeds_give_no_verdict_and_no_interval_in_any_file():
+    text = report(results("toys", {"base": [1, 1, 1], "other": [2, 2, 2]}))
     assert "worse on every seed) shows no significant difference" in text
     assert not any(re.search(r"\bnan\b", file.read_text()) for file in Path("out").glob("*.*"))
 
@@ -140,7 +129,7 @@ def test_compare_takes_a_metric_of_ones_own():
         (FRAME.assign(bleu="1,5"), {}, "should hold numbers"),
         (FRAME.assign(protocol=[*"pppqqq"]), {}, "differ in protocol"),
         (FRAME, {"baseline": "c"}, "no design called 'c'"),
-        (FRAME, {"test": "pared"}, "did you mean paired"),
+        (FRAME, {"test": "paired"}, "the only test; remove this argument"),
     ],
 )
 def test_compare_refuses_what_it_would_have_to_guess(frame, options, message):

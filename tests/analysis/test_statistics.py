@@ -10,7 +10,15 @@ from hypothesis import strategies as st
 
 from bench.analysis.row_tests import family_of_tests
 from bench.analysis.rows import Row
-from bench.analysis.statistics import Estimate, estimate, estimates_by_x, holm, paired_difference, seeds_for_power
+from bench.analysis.statistics import (
+    Estimate,
+    estimate,
+    estimates_by_x,
+    holm,
+    moderated_estimates,
+    seeds_for_power,
+    welch_difference,
+)
 
 TRIALS = 2000
 
@@ -22,14 +30,12 @@ def verdicts(scores, all_pairs=False):
         for index, row in enumerate(scores)
     ]
     pairs = itertools.combinations(rows, 2) if all_pairs else [(row, rows[0]) for row in rows[1:]]
-    return [test.verdict for test in family_of_tests(rows, pairs, "intra_fid", "paired")]
+    return [test.verdict for test in family_of_tests(rows, pairs, "intra_fid")]
 
 
-def test_intervals_and_paired_tests_equal_scipys():
-    a, b = np.random.default_rng(0).normal(size=(2, 5))
+def test_intervals_equal_scipys():
+    a = np.random.default_rng(0).normal(size=5)
     assert estimate(a).interval == pytest.approx(scipy.stats.ttest_1samp(a, 0).confidence_interval())
-    by_seed = dict(reversed([*enumerate(a)])) | {9: 100.0}
-    assert paired_difference(by_seed, dict(enumerate(b))).p_value == pytest.approx(scipy.stats.ttest_rel(a, b).pvalue)
     assert estimate([1.0]).half_width is None
 
 
@@ -53,21 +59,25 @@ def test_holm_rejects_what_the_step_down_procedure_does(p_values):
 )
 def test_equal_designs_get_any_verdict_in_at_most_one_family_of_twenty(designs, seeds, all_pairs):
     random = np.random.default_rng(0)
-    scores = random.normal(size=(TRIALS, designs, seeds)) + random.normal(size=(TRIALS, 1, seeds))
+    scores = random.lognormal(0, 0.12, size=(TRIALS, designs, seeds))
     false = sum(set(verdicts(trial, all_pairs)) != {"cannot tell"} for trial in scores)
-    assert false > 0.025 * TRIALS
+    assert false > 0.01 * TRIALS
     assert scipy.stats.binomtest(false, TRIALS, 0.05, alternative="greater").pvalue > 0.05
 
 
-@pytest.mark.parametrize(("effect", "seeds"), [(0.2, 199), (0.5, 34), (0.8, 15), (1, 10), (0.01, np.inf), (0, np.inf)])
-def test_seeds_needed_are_those_of_the_textbooks_power_table(effect, seeds):
-    assert seeds_for_power(Estimate(-effect, 1 / np.sqrt(3), 3), 0.05) == seeds
+def gap(effect):
+    """The difference between two samples of three values, whose standard deviation is 1."""
+    return welch_difference(*moderated_estimates([[-1, 0, 1], np.add([-1, 0, 1], effect)]))
+
+
+@pytest.mark.parametrize(("effect", "seeds"), [(0.2, 394), (0.5, 64), (0.8, 26), (1, 17), (0.01, np.inf), (0, np.inf)])
+def test_seeds_needed_are_those_of_the_textbooks_two_sample_table(effect, seeds):
+    assert seeds_for_power(gap(effect), 0.05) == seeds
 
 
 def test_the_seeds_needed_find_the_gap_four_times_in_five():
-    seeds = seeds_for_power(Estimate(0.7, 1 / np.sqrt(3), 3), 0.05 / 3)
-    differences = np.random.default_rng(0).normal(0.7, 1, size=(TRIALS, seeds))
-    assert np.mean(scipy.stats.ttest_1samp(differences, 0, axis=1).pvalue < 0.05 / 3) == pytest.approx(0.81, abs=0.03)
+    a, b = np.random.default_rng(0).normal(size=(2, TRIALS, seeds_for_power(gap(0.7), 0.05 / 3)))
+    assert np.mean(scipy.stats.ttest_ind(a + 0.7, b, axis=1).pvalue < 0.05 / 3) == pytest.approx(0.81, abs=0.03)
 
 
 def test_a_large_gap_is_found_and_in_the_right_direction():
@@ -86,16 +96,14 @@ def test_holm_stops_at_the_first_test_that_fails():
 
 
 @pytest.mark.parametrize("seeds", [2, 3, 6])
-@pytest.mark.parametrize("test", ["paired", "moderated"])
-def test_tied_seeds_get_the_p_value_of_a_permutation_test_and_no_interval(test, seeds):
-    base = np.linspace(0.1, 0.7, seeds) if test == "paired" else np.full(seeds, 0.7)
-    other = base + 0.1  # the paired differences are equal but for rounding
+def test_tied_seeds_get_the_p_value_of_a_permutation_test_and_no_interval(seeds):
+    base = np.full(seeds, 0.7)
+    other = base + 0.1
     rows = [
         Row(name, {}, [], {seed: {"recall": value} for seed, value in enumerate(values)})
         for name, values in (("other", other), ("base", base))
     ]
-    [found] = family_of_tests(rows, [rows], "recall", test)
-    kind = "samples" if test == "paired" else "independent"
-    exact = scipy.stats.permutation_test((other, base), lambda a, b: a.mean() - b.mean(), permutation_type=kind)
+    [found] = family_of_tests(rows, [rows], "recall")
+    exact = scipy.stats.permutation_test((other, base), lambda a, b: a.mean() - b.mean())
     assert found.p_value == pytest.approx(exact.pvalue) and np.isnan(found.effect[1:]).all()
-    assert found.seeds_needed == (None if seeds == 6 else {"paired": 6, "moderated": 4}[test])
+    assert found.seeds_needed == (None if seeds == 6 else 4)

@@ -18,7 +18,7 @@ FOUR = {"base": [10, 11, 12], "bad": [20, 22, 24], "near": [10, 12, 12.5], "clos
 
 
 def toys(scores=FOUR, path="toys", **options):
-    return results(path, scores, test="moderated", **options)
+    return results(path, scores, **options)
 
 
 def main_lines(text):
@@ -141,6 +141,7 @@ def test_a_step_shows_every_run_that_reached_it():
         (["--columns", "sedes"], "did you mean seeds"),
         (["--rename", "bad"], "NAME=TITLE"),
         (["--rename", "bad=base"], "two designs would be called"),
+        (["--test", "paired"], "the only test; remove this option"),
         (["--step", "150"], "the steps are 100, 200, 300"),
     ],
 )

@@ -12,7 +12,7 @@ import bench
 from bench.metrics.catalog import DINOV2_LARGE_SHA256
 from bench.store.notes import Failure, write_failure
 
-FIVE = [10, 20, 30, 40, 50]
+FIVE = [19, 20, 21, 22, 23]
 
 
 def sweep(folder, settings):
@@ -32,7 +32,7 @@ def measure(folder, metric, value):
 @pytest.mark.parametrize("fate", ["failed", "damaged", "unfinished", "missing", "diverged"])
 def test_no_verdict_goes_to_the_seeds_that_survived(fate):
     stored = "unfinished" if fate in ("failed", "damaged") else fate
-    results("toys", {"base": FIVE, "lucky": [5, 15.01, stored, stored, stored]})
+    results("toys", {"base": FIVE, "lucky": [5, 5.2, stored, stored, stored]})
     for run in Path("toys").glob("runs/v1/seed-[234]") if fate == "failed" else []:
         write_failure(run, Failure("out of memory", "run.log"))
     for file in Path("toys").glob("runs/v1/seed-[234]/run.json") if fate == "damaged" else []:
@@ -46,8 +46,8 @@ def test_no_verdict_goes_to_the_seeds_that_survived(fate):
 
 
 def test_a_design_that_lacks_seeds_can_lose_and_one_that_keeps_pace_can_win():
-    assert "weak is worse than base" in report(results("a", {"base": FIVE[:3], "weak": [15, 25.01, "diverged"]}))
-    text = report(results("b", {"base": [10, 20, "missing"], "good": [5, 15.01, "missing"]}))
+    assert "weak is worse than base" in report(results("a", {"base": FIVE[:3], "weak": [40, 42, "diverged"]}))
+    text = report(results("b", {"base": [19, 20, "missing"], "good": [5, 5.2, "missing"]}))
     assert "good is better than base" in text and "These results may change" in text
 
 
@@ -117,7 +117,7 @@ def test_more_evaluations_give_no_better_best_checkpoint():
 
 
 def test_a_design_with_one_setting_meets_each_of_the_baselines():
-    results("toys", {"a": [30, 40.1, 49.9], "b": [10, 20.1, 29.9], "c": [20, 30, 40]})
+    results("toys", {"a": [39, 40, 41], "b": [19, 20, 21], "c": [29, 30, 31]})
     sweep("toys", [("base", {"train.lr": 1}), ("base", {"train.lr": 2}), ("mine", {})])
     text = report("toys")
     assert "mine is better than base (lr=1)" in text and "mine is worse than base (lr=2)" in text

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -12,15 +13,15 @@ from markdown_it import MarkdownIt
 
 def test_means_intervals_marks_and_verdicts():
     text = report(results("toys", SCORES))
-    assert "| **7.50 ± 12.36** † |" in text  # a decimal point is not escaped
-    assert "| 20.0 ± 24.8 |" in text  # t(2) = 4.303, s = 10
-    assert "| **15.0 ± 24.7** † |" in text
+    assert "| **7.50 ± 1.24** † |" in text  # a decimal point is not escaped
+    assert "| 20.0 ± 2.5 |" in text  # t(2) = 4.303, s = 1
+    assert "| **15.0 ± 2.5** † |" in text
     for sentence in (
         "good is better than base",
         "bad is worse than base",
-        "noisy (from 39.9 better to 41.9 worse) shows no significant difference from base",
     ):
         assert sentence in text
+    assert re.search(r"noisy \(from \d+% better to \d+% worse\) shows no significant difference from base", text)
     assert (rows()["good"]["difference"], rows()["Real data"]["Intra-FID (judge)"]) == ("-5", "1.5")
 
 
@@ -31,7 +32,7 @@ def test_the_last_step_is_the_default_and_the_best_is_labelled():
 
 
 def test_a_design_with_a_diverged_seed_cannot_lead():
-    text = report(results("toys", {"base": [10, 20, 30, 40], "wild": [1, 11, 21.1, "diverged"]}))
+    text = report(results("toys", {"base": [19, 20, 21, 22], "wild": [1, 1.1, 1.2, "diverged"]}))
     line = text.splitlines()[3]
     assert line.startswith("| wild") and "3/4" in line
     assert "**" not in line and "†" not in line and "better" not in text

@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
-import scipy.stats
 from helpers import command, refusal
 from made_up import SCORES, csv_rows, edit, report, results, rows, scenario_results
 from matplotlib.figure import Figure
@@ -14,6 +14,7 @@ from matplotlib.text import Text
 
 import bench
 from bench.analysis.build import Choices, build_comparisons
+from bench.analysis.statistics import moderated_estimates, welch_difference
 from bench.reporting.figures import per_class, training
 from bench.reporting.figures.palette import palette_for
 from bench.reporting.figures.plotting import PAGE_HEIGHT, mean_line, pages
@@ -28,27 +29,28 @@ def every_format(capsys):
 
 
 def test_the_baseline_changes_without_a_rerun(capsys):
-    assert "base and bad are worse than good" in report(results("toys", SCORES), "--baseline", "good")
+    assert "base, noisy and bad are worse than good" in report(results("toys", SCORES), "--baseline", "good")
     assert (rows()["good"]["verdict"], rows()["base"]["difference"]) == ("baseline", "5")
     assert "did you mean good" in refusal(capsys, command("report", "toys", "--baseline", "goood"))
 
 
 def test_all_pairs_are_tested_on_every_metric_and_corrected_for_their_number():
-    scores = SCORES | {"bad": [20, 30.3, 39.8]}
-    text = report(results("toys", scores), "--all-pairs")
+    text = report(results("toys", SCORES), "--all-pairs")
     assert "bad is worse than good" in text and "each metric's 6 comparisons between all pairs" in text
     found = csv_rows("differences")
     assert {row["metric"] for row in found} == {"FID (judge)", "Intra-FID (judge)", "Class accuracy"}
     own = [row for row in found if row["metric"] == "Intra-FID (judge)"]
     assert [(row["against"], row["design"]) for row in own] == list(itertools.combinations(SCORES, 2))
-    smallest = min(scipy.stats.ttest_rel(*pair).pvalue for pair in itertools.combinations(scores.values(), 2))
+    means = moderated_estimates(np.log(list(SCORES.values())).tolist())
+    smallest = min(welch_difference(*pair).p_value for pair in itertools.combinations(means, 2))
     assert min(float(row["p_holm"]) for row in own) == pytest.approx(6 * smallest)
 
 
 def test_no_significant_difference_comes_with_the_seeds_needed():
-    text = report(results("toys", {"base": [10, 20, 30], "near": [10, 21, 32]}))  # differences of 1 ± 1
-    assert "near (from 1.5 better to 3.5 worse) shows no significant difference from base;" in text
-    assert "it would take about 10 seeds to detect the difference observed for near." in text
+    base = np.exp([0, 0.1, 0.2])  # near is one standard deviation worse, for which the textbook's table has 17 seeds
+    text = report(results("toys", {"base": base.tolist(), "near": (base * np.exp(0.1)).tolist()}))
+    assert "near (from 12% better to 39% worse) shows no significant difference from base;" in text
+    assert "it would take about 17 seeds to detect the difference observed for near." in text
 
 
 def test_readers_get_titles_and_programs_get_design_names():

@@ -16,11 +16,11 @@ from bench.reporting.figures.scenarios import draw_scenarios
 from bench.store.folder import find_folders
 from bench.store.reading import read_results
 
-BASE = [10, 20, 30]
+BASE = [19, 20, 21]
 FLIPS = {
-    "clean": {"base": BASE, "frail": [5, 15.1, 24.9], "lucky": [9, 10, 35]},
-    "some": {"base": BASE, "frail": [11, 19, 30], "lucky": [12, 30, 25]},
-    "much": {"base": BASE, "frail": [20, 30.1, 39.9], "lucky": [1, 40, 22]},
+    "clean": {"base": BASE, "frail": [14.5, 15, 15.5], "lucky": [15, 19, 25]},
+    "some": {"base": BASE, "frail": [19, 21, 20.5], "lucky": [19, 22, 21]},
+    "much": {"base": BASE, "frail": [29, 30, 31], "lucky": [18, 27, 24]},
 }
 
 
@@ -30,7 +30,7 @@ def comparisons(path):
 
 def test_the_table_is_designs_by_scenarios_and_only_a_real_reversal_is_stated():
     text = report(scenario_results("study", FLIPS))
-    assert "| Design | clean | some | much |" in text and "| frail | **15.0 ± 24.7 (3)** † | " in text
+    assert "| Design | clean | some | much |" in text and "| frail | **15.0 ± 1.2 (3)** † | " in text
     said = "On Intra-FID, the ranking changes significantly: frail is better than base in clean, but worse in"
     assert f"{said} much. " in text
     assert "much: On Intra-FID (classifier), the best group is base and lucky" in text
@@ -44,7 +44,7 @@ def test_the_table_is_designs_by_scenarios_and_only_a_real_reversal_is_stated():
 
 
 def test_a_winner_that_lacks_seeds_changes_no_ranking():
-    lost = FLIPS | {"clean": {"base": [*BASE, 40], "frail": [5, 15.1, 24.9, "diverged"]}}
+    lost = FLIPS | {"clean": {"base": [*BASE, 20], "frail": [14.5, 15, 15.5, "diverged"]}}
     text = report(scenario_results("study", lost))
     assert "(3/4)" in text and "On Intra-FID, there is no significant change of ranking" in text
 
@@ -119,12 +119,12 @@ def test_thirds_take_every_class_once_in_order(classes, sizes):
 
 
 def test_a_long_tail_is_reported_by_head_middle_and_tail():
-    results("toys", {"base": BASE, "frail": [10, 20.1, 29.9]}, classes=TEN_CLASSES)
+    results("toys", {"base": BASE, "frail": BASE}, classes=TEN_CLASSES)
     assert "Head" not in report("toys")
     edit("toys", "runs/*/*/run.json", lambda row: row["settings"]["train"].update(imbalance=100))
     tail = [0] * 7 + [30, 60, 90]
     edit("toys", "runs/v1/*/scores.jsonl", lambda r: r.update(intra_fid_per_class=[r["intra_fid"] + x for x in tail]))
     text = report("toys").partition("### Head, middle and tail")[2]
     [row] = [line for line in text.splitlines() if line.startswith("| frail")]
-    assert row.replace("*", "") == "| frail (3) | 20.0 ± 24.7 | 20.0 ± 24.7 | 80.0 ± 24.7 † |"
+    assert row.replace("*", "") == "| frail (3) | 20.0 ± 2.5 | 20.0 ± 2.5 | 80.0 ± 2.5 † |"
     assert "Tail: h, i and j." in text

@@ -11,7 +11,7 @@ from bench.analysis.statistics import estimates_by_x
 from bench.reporting.figures import plotting
 from bench.reporting.figures.palette import Palette
 from bench.reporting.figures.plotting import DOTS, Picture, all_values, drawable, export, pages, panels
-from bench.reporting.wording import TESTS, at_checkpoint, metric_title
+from bench.reporting.wording import TEST, at_checkpoint, metric_title
 
 TIME_UNITS = {"h": 3600, "min": 60, "s": 1}
 
@@ -26,7 +26,7 @@ def ratios(comparison: Comparison, palette: Palette) -> Iterator[Picture]:
     effect = "Ratio to" if is_ratio else "Difference from"
     caption = (
         f"{metric_title(comparison, metric)}{at_checkpoint(comparison)} against {comparison.baseline_title}, "
-        f"with its 95% confidence interval ({TESTS[comparison.test]}). A filled point is significant after Holm's "
+        f"with its 95% confidence interval ({TEST}). A filled point is significant after Holm's "
         "correction, which the intervals do not include."
     )
     for name, page in pages("ratios", tests, 0.17):

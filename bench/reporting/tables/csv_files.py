@@ -116,11 +116,8 @@ def _lines(comparison: Comparison) -> dict[Key, Line]:
 
 
 def _of_moderated_test(comparison: Comparison, test: RowTest | None) -> Line:
-    """The columns that only the moderated test adds, so that the files of a paired folder stay as they were."""
-    if comparison.test == "paired":
-        return {}
     ratio, low, high = test.effect if test and test.log_ratio else (None, None, None)
-    return {"test": comparison.test, "ratio": ratio, "ratio_low": low, "ratio_high": high}
+    return {"test": "moderated", "ratio": ratio, "ratio_low": low, "ratio_high": high}
 
 
 def _field(value: Any) -> Any:

@@ -16,7 +16,7 @@ from bench.common.settings_text import show
 from bench.common.table import ABSENT, Cell, Table
 from bench.reporting import wording
 from bench.reporting.tables.main import SEED_COUNTS, design_table, metric_column, seed_counts
-from bench.reporting.wording import TESTS, decimal_places, listing
+from bench.reporting.wording import TEST, decimal_places, listing
 
 MOST_CLASSES_NAMED = 4
 
@@ -29,14 +29,13 @@ def difference_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
             subject = wording.metric_title(comparison, metric) + wording.at_checkpoint(comparison)
             title = f"Differences in {subject} on {comparison.title}"
             effect = "Ratio" if tests[0].log_ratio else "Difference"
-            seeds = "Paired seeds" if comparison.test == "paired" else "Seeds"
-            header = ["Design", "Against", effect, seeds, "p (Holm)", "Verdict", "Seeds needed"]
+            header = ["Design", "Against", effect, "Seeds", "p (Holm)", "Verdict", "Seeds needed"]
             places, shown = decimal_places(comparison, metric), {row.name for row in comparison.shown_rows}
             rows = [list(map(Cell, _test_texts(test, places))) for test in tests if test.row.name in shown]
             what = "ratio of the geometric means" if tests[0].log_ratio else "difference of the means"
             no_effect = "one" if tests[0].log_ratio else "zero"
             note = (
-                f"Each line gives the {what} with its 95% confidence interval ({TESTS[comparison.test]}). The p-values "
+                f"Each line gives the {what} with its 95% confidence interval ({TEST}). The p-values "
                 f"are Holm-corrected for the {counted(len(tests), 'comparison')} on this metric and the intervals are "
                 f"not, so an interval may exclude {no_effect} without a significant difference. The seeds needed would "
                 f"give {POWER:.0%} power at the observed difference and standard deviation."
@@ -116,7 +115,7 @@ def _long_tail_table(name: str, comparison: Comparison) -> Table | None:
     if not comparison.is_search:
         note += (
             f" Bold marks the best mean, and † a significant difference from {comparison.baseline_title} "
-            f"({TESTS[comparison.test]}, 5% level, with Holm's correction within the column)."
+            f"({TEST}, 5% level, with Holm's correction within the column)."
         )
     note += "".join(f" {title}: {_class_list(comparison.class_names, own)}." for title, own in labels.items())
     titles = {row.name: f"{row.title} {seed_counts(row)}" for row in comparison.shown_rows}
