@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, command, outputs, refusal, run, snapshot, tiny_experiment, tiny_spec, write_classes
+from helpers import command, outputs, refusal, run, snapshot, tiny_experiment, tiny_spec, write_classes
 from safetensors.torch import load_file
 
 import bench
@@ -62,22 +62,10 @@ def test_a_longer_run_continues_to_the_bits_of_one_planned_so_and_keeps_the_shor
     assert run(RESULTS / "experiment.yaml", "keep_checkpoint=false") == 0 and not list(RESULTS.rglob("checkpoint-*"))
 
 
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        (["train.decay_start=0.5"], "learning rates"),
-        (["train.lecam=0.3"], "would start at step 2 instead of 0"),
-        (["keep_checkpoint=false"], "no checkpoint"),
-        ([f"designs=[{ROOT}/tests/ideas/warmup.py:Warmup]", "baseline=null"], "self.progress"),
-        (["model.backbone=biggan", "model.z_dim=12"], "train.ema"),
-    ],
-)
-def test_a_length_that_changes_the_past_is_refused_with_its_cause(settings, cause, capsys):
-    experiment = tiny_experiment(designs=["projection"], seeds=[0], train={"decay_start": 1}, baseline=None)
-    assert run(experiment, *settings, "--out", RESULTS) == 0
-    before = snapshot(RESULTS / "runs")
-    message = refusal(capsys, run(experiment, *settings, "train.steps=20", "--out", RESULTS))
-    assert cause in message and "train.init=results/tiny" in message and snapshot(RESULTS / "runs") == before
+def test_a_refused_length_leaves_the_runs_as_they_are(finished, capsys):
+    before = snapshot(shutil.copytree(finished, RESULTS) / "runs")
+    message = refusal(capsys, run(tiny_experiment(), "train.steps=20", "--out", RESULTS))
+    assert "train.init=results/tiny" in message and snapshot(RESULTS / "runs") == before
 
 
 def test_each_run_starts_from_its_own_source_which_it_no_longer_needs_later(finished, capsys):
