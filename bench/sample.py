@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from bench.common.errors import BadInput, exit_status
-from bench.common.files import cache_root, file_sha256, write_file
+from bench.common.written_files import is_users, record_written
 
 MAX_IMAGES = 1_000_000
 
@@ -46,7 +46,7 @@ def main(argv: list[str] | None = None) -> int:
         raise BadInput(f"--count: should be from 1 to {MAX_IMAGES:,}")
     elif args.out.suffix != ".npz" and args.out.exists() and (args.out.is_file() or any(args.out.iterdir())):
         raise BadInput(f"--out: {args.out} is not an empty folder; old and new images would mix")
-    if args.out.is_file() and not _receipt(args.out).exists():
+    if args.out.is_file() and is_users(args.out):
         raise BadInput(f"--out: {args.out} exists, and bench.sample did not write it as it is; choose another name")
 
     from bench.pipeline.sample_run import RunSampler
@@ -59,14 +59,9 @@ def main(argv: list[str] | None = None) -> int:
     else:
         sampler.draw_grid(args.out, args.conditions, args.columns)
     if args.out.is_file():
-        write_file(_receipt(args.out), "")
+        record_written(args.out)
     print(args.out)
     return 0
-
-
-def _receipt(file: Path) -> Path:
-    """The cache's note that this command wrote a file with this content, and so may replace it."""
-    return cache_root() / "sampled" / file_sha256(file)
 
 
 if __name__ == "__main__":
