@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -10,13 +11,10 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import ROOT, code_blocks, documented_design, require
-from pydantic import BaseModel
 
 import discriminators
 from bench.common.settings_text import show
 from bench.config.load import load_runs
-from bench.config.schema import dotted_keys
-from bench.config.settings import Experiment
 from bench.config.slurm_settings import SlurmSettings
 from bench.metrics.catalog import METRICS
 
@@ -31,18 +29,9 @@ def typed(line):
     return done.stdout
 
 
-def key_reference():
-    lines = ["| Key | Default | Meaning |", "| :-- | :-- | :-- |"]
-    for key, field in dotted_keys(Experiment):
-        if field.description:
-            unset = field.is_required() or field.default in (None, [], {})
-            default = "" if unset else "full" if isinstance(field.default, BaseModel) else f"`{show(field.default)}`"
-            lines.append(f"| `{key.replace('designs.', 'designs.LABEL.')}` | {default} | {field.description} |")
-    return "\n".join(lines) + "\n"
-
-
 def test_the_key_reference_is_that_of_the_settings():
-    assert (ROOT / "docs/experiments.md").read_text().partition("## Every key\n\n")[2] == key_reference()
+    generated = runpy.run_path(str(ROOT / "docs/make_keys.py"))["page"]()
+    assert (ROOT / "docs/keys.md").read_text() == generated, "run python docs/make_keys.py"
 
 
 def test_every_design_option_metric_and_bundled_experiment_is_documented():
