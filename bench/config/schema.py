@@ -61,6 +61,8 @@ Positive = Annotated[float, Number, Field(gt=0)]
 NotNegative = Annotated[float, Number, Field(ge=0)]
 Decay = Annotated[float, Number, Field(ge=0, lt=1)]
 Line = Annotated[str, Field(max_length=200), AfterValidator(_one_line)]
+PATH, CODE = "a path", "may be path/to/file.py:Name"  # the marks of the keys whose relative paths start from the file
+FilePath = Annotated[str, PATH]
 
 
 def key(default: Any, description: str) -> Any:
