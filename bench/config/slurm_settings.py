@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
-from bench.config.schema import Count, Line, Listed, Number, Positive, Section, Size, key
+from bench.config.schema import Count, FilePath, Line, Listed, Number, Positive, Section, Size, key
 
 
 def _single_error(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -24,7 +24,7 @@ _Option = Annotated[StrictBool | Line, BeforeValidator(_flag_or_text)]
 
 
 class SlurmSettings(Section):
-    site: str | None = key(None, "a YAML file of these same keys, which the experiment's own override")
+    site: FilePath | None = key(None, "a YAML file of these same keys, which the experiment's own override")
     partition: Line | None = key(None, "--partition")
     account: Line | None = key(None, "--account")
     qos: Line | None = key(None, "--qos")
