@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from bench.config.schema import Line, Listed, Number, Section, choose, key, listed, one_of
+from bench.config.schema import FilePath, Line, Listed, Number, Section, choose, key, listed, one_of
 
 DatasetName = Literal["digits", "cifar10", "cifar100", "mnist", "fashion_mnist", "svhn", "custom"]
 ConditionKind = Literal["class", "attributes", "values", "embedding", "low_resolution"]
@@ -43,7 +43,7 @@ class DatasetSettings(Section):
     name: Annotated[DatasetName, one_of(DatasetName)] = key(
         ..., "digits, cifar10, cifar100, mnist, fashion_mnist, svhn, or custom for your own images"
     )
-    path: str | None = key(None, "where its files lie; without it, a standard dataset is downloaded")
+    path: FilePath | None = key(None, "where its files lie; without it, a standard dataset is downloaded")
     resolution: Literal[8, 16, 32, 64, 128] = key(32, "8, 16, 32, 64 or 128 pixels; 8 by default for digits")
     channels: Literal[1, 3] | None = key(None, "1 or 3; by default 1 if every image is grey")
     condition: Annotated[ConditionKind, one_of(ConditionKind)] = key(

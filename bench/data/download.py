@@ -1,5 +1,6 @@
 """Download a file into the cache, continuing from wherever an earlier attempt stopped."""
 
+import hashlib
 from collections.abc import Sequence
 from http import HTTPStatus
 from http.client import HTTPException
@@ -13,12 +14,15 @@ TIMEOUT = 60  # seconds without any data
 BLOCK = 2**16
 
 
-def download(file: Path, urls: Sequence[str], md5: str) -> None:
+def download(file: Path, urls: Sequence[str], checksum: str, algorithm: str = "md5") -> None:
     """Make `file` the one with this checksum, or raise an OSError. Each of the mirrors in `urls` is tried twice."""
-    from torchvision.datasets.utils import check_integrity  # slow to import
+
+    def is_complete() -> bool:
+        with file.open("rb") as content:
+            return hashlib.file_digest(content, algorithm).hexdigest() == checksum
 
     file.parent.mkdir(parents=True, exist_ok=True)
-    if check_integrity(file, md5):
+    if file.exists() and is_complete():
         return
     for url in [*urls, *urls]:
         try:
@@ -26,7 +30,7 @@ def download(file: Path, urls: Sequence[str], md5: str) -> None:
         except (OSError, HTTPException) as error:
             problem = f"{url}: {error}"
             continue
-        if check_integrity(file, md5):
+        if is_complete():
             return
         file.unlink()
         problem = f"{url} is not the official file"
