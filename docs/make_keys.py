@@ -19,7 +19,8 @@ python -m bench.run digits_all train.lr=1e-3 --dry-run
 ```
 
 This command changes one key, and prints the settings that result. The tables list every key of
-[an experiment file](experiments.md). The defaults of `model` and `train` are those of the default [backbone](backbones.md).
+[an experiment file](experiments.md). The defaults of `model` and `train` depend on the [backbone](backbones.md),
+and the tables show those of `sngan`.
 
 <!-- docs/make_keys.py writes this page. Edit the descriptions in bench/config/, and run it again. -->
 """
