@@ -230,3 +230,11 @@ def _suggested_range(low: float, high: float) -> str:
     if 0 <= low <= high / 2:
         return f"[0, {2 ** math.ceil(high).bit_length() - 1}]"
     return f"[{math.floor(low)}, {max(math.ceil(high), math.floor(low) + 1)}]"
+
+
+def read_image(file: Path) -> np.ndarray:
+    """The pixels of one 8-bit image file, upright."""
+    image = decode(file.read_bytes(), str(file)) if file.is_file() else Unreadable("not a file")
+    if isinstance(image, Unreadable) or image.values.dtype != np.uint8:
+        raise BadInput(f"{file}: should be an 8-bit image file, but is {getattr(image, 'cause', 'deeper')}")
+    return image.values

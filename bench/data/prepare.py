@@ -2,23 +2,27 @@
 
 import copy
 import re
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from bench.common.errors import BadInput, Damaged
 from bench.common.files import cache_root
 from bench.common.progress import console
 from bench.config.dataset_settings import DatasetSettings
+from bench.data import sources
 from bench.data.cache import CacheRecord, scratch_folder, write_dataset
 from bench.data.conversion import converted
 from bench.data.dataset import Dataset
 from bench.data.label_checks import check_class_names, check_copied_folders
-from bench.data.listing import Account
+from bench.data.listing import Account, Listing
 from bench.data.readers.standard_datasets import TITLES
-from bench.data.sources import open_listing, source_key
+from bench.data.sources import source_key
 from bench.data.splits import check_sizes, final_splits, given_splits
-from bench.data.summary import print_warnings, summary
+from bench.data.summary import details, print_warnings, summary
 
 
 def load_dataset(settings: DatasetSettings) -> Dataset:
@@ -72,7 +76,7 @@ def _record_file(settings: DatasetSettings) -> Path:
 
 
 def _prepare(settings: DatasetSettings) -> CacheRecord:
-    with scratch_folder() as scratch, open_listing(settings, scratch) as listing:
+    with scratch_folder() as scratch, sources.open_listing(settings, scratch) as listing:
         check_class_names(listing, settings)
         check_sizes(given_splits(listing), listing.class_names, settings.path or settings.name)
         with converted(listing, settings, scratch) as staged:
@@ -80,3 +84,31 @@ def _prepare(settings: DatasetSettings) -> CacheRecord:
                 check_copied_folders(listing, staged.hashes, settings.path)
             splits = final_splits(listing, staged.hashes, settings)
             return write_dataset(scratch / "prepared", staged, listing, splits, settings)
+
+
+class ListedImages:
+    """A source's images by row, before any is decoded."""
+
+    def __init__(self, listing: Listing, settings: DatasetSettings, scratch: Path) -> None:
+        self.source, self.settings, self.scratch = listing, settings, scratch
+        self.numbers, self.labels = listing.images.T
+        self.names = [listing.image_name(number) for number in self.numbers]
+        self.class_names, self.notes = listing.class_names, listing.account.notes
+        self.has_test_split = listing.test is not None
+        self.vectors = listing.vectors
+        if self.vectors:
+            self.vectors.rows = dict(enumerate([self.vectors.rows[number] for number in self.numbers]))
+
+    def prepared(self, rows: np.ndarray, channels: int) -> np.ndarray:
+        self.source.train = np.column_stack([self.numbers[rows], self.labels[rows]])
+        with converted(self.source, self.settings, self.scratch) as staged:
+            pixels = np.frombuffer(b"".join(staged.read(self.numbers[rows], channels)), np.uint8)
+        console.print(details(self.source.account))
+        print_warnings(self.source.account.warnings)
+        return pixels.reshape(len(rows), staged.resolution, staged.resolution, channels)
+
+
+@contextmanager
+def open_images(settings: DatasetSettings, section: str = "dataset") -> Iterator[ListedImages]:
+    with scratch_folder() as scratch, sources.open_listing(settings, scratch) as listing:
+        yield ListedImages(listing, settings, scratch)

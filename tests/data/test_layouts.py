@@ -365,4 +365,4 @@ def test_both_commands_print_examples_and_warnings_even_from_the_cache(capsys, m
         printed = "".join(capsys.readouterr())
         assert re.findall(r"(\w+)_\d+\.png → (\w+)", printed) == [(bird, bird) for bird in BIRDS]
         assert "WARNING: metadata.csv has 1 row with no image file" in printed
-        monkeypatch.setattr("bench.data.prepare.open_listing", None)  # from here on, only the cache can answer
+        monkeypatch.setattr("bench.data.sources.open_listing", None)  # from here on, only the cache can answer
