@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 
 from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.files import digest, read_json, verified, with_checksum, write_file, write_json
-from bench.metrics.catalog import METRICS, MetricsByName, TestName
+from bench.metrics.catalog import METRICS, MetricsByName
 from bench.metrics.contract import Metric
 from bench.store.migrations import FORMAT, check_format, migrate_manifest
 from bench.store.notes import MALFORMED
@@ -62,7 +62,6 @@ class Manifest:
     searched: dict[str, dict[str, Any]] = field(default_factory=dict)  # by label and key: a range's scale and values
     tuning: dict[str, Any] = field(default_factory=dict)  # the experiment's key of that name
     scenario: dict[str, Any] = field(default_factory=dict)  # its name and overrides, if the folder is one's
-    test: TestName = "moderated"
     primary_metric: str | None = None
     stop_at: int | None = None
     pruned: list[str] = field(default_factory=list)  # the variants that a search has given up

@@ -27,7 +27,7 @@ def check_format(content: dict[str, Any], path: Path) -> None:
 def migrate_manifest(content: dict[str, Any]) -> dict[str, Any]:
     if content["format"] == FORMAT:
         return content
-    return {"test": "paired", **content, "defaults": EARLIER_DEFAULTS, "format": FORMAT}
+    return {**content, "defaults": EARLIER_DEFAULTS, "format": FORMAT}
 
 
 def migrate_record(content: dict[str, Any]) -> dict[str, Any]:

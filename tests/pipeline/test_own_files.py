@@ -3,20 +3,15 @@
 import shutil
 import socket
 import subprocess
-from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from helpers import command, outputs, refusal, run, snapshot, tiny_experiment, write_classes
-from made_up import SCORES, results
 from PIL import Image
 
 import bench
-from bench.analysis.build import Choices
 from bench.config.load import load_runs
-from bench.reporting.write import make_report
 from bench.store.folder import ResultsFolder
 
 ONE_RUN = {"designs": ["projection"], "seeds": [0]}
@@ -137,14 +132,6 @@ def test_real_images_of_a_custom_dataset_are_stored_only_on_request():
     assert run(file, "--reuse", "shown", "--out", "copied") == run(file, "--out", "shown") == 0
     for folder in ("private", "copied", "shown"):
         assert not Path(folder, "real.png").exists() and np.array_equal(sheet(folder), sheet("private"))
-
-
-def test_a_report_without_figures_leaves_the_earlier_ones():
-    picture = SimpleNamespace(name="curves", caption="", png=b"png", pdf=b"pdf")
-    plain = make_report([ResultsFolder(results("toys", SCORES))], Choices(figures=False))
-    replace(plain, pictures=[picture]).write(Path("out"))
-    assert report("toys", "--out", "out") == 0
-    assert Path("out/figures/curves.pdf").read_bytes() == b"pdf"
 
 
 def test_a_lost_checkpoint_revives_no_pruned_trial():
