@@ -8,16 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from bench.common.augmentation import cut_out, translate
-from bench.conditions.contract import Facts, Kind, Logits, first_tiles
+from bench.conditions.contract import ConditionKind, first_tiles
 from bench.data.dataset import Dataset, Split
 from bench.data.images import GRID_CLASSES
 from bench.data.listing import class_index
 
-LABEL_SMOOTHING = 0.1
 
-
-class Classes(Kind):
+class Classes(ConditionKind):
     name = "class"
 
     def __init__(self, dataset: Mapping[str, Any]) -> None:
@@ -28,34 +25,11 @@ class Classes(Kind):
         return torch.from_numpy(split.labels[rows])
 
     def for_evaluation(self, dataset: Dataset, count: int) -> tuple[Tensor, Tensor]:
-        labels = balanced_labels(count, self.classes)
+        labels = torch.arange(count) % self.classes
         return labels, labels
 
     def mismatched(self, conditions: Tensor) -> Tensor:
         return (conditions + 1 + torch.arange(len(conditions)) % (self.classes - 1)) % self.classes
-
-    @property
-    def outputs(self) -> int:
-        return self.classes
-
-    def augmented(self, images: Tensor, uniform: Tensor) -> Tensor:
-        return shifted_and_cut(images, uniform)
-
-    def predictor_loss(self, logits: Logits, images: Tensor, split: Split, rows: np.ndarray) -> Tensor:
-        return class_loss(logits(images), split.labels[rows])
-
-    def predicted(self, outputs: Tensor) -> Tensor:
-        return outputs.argmax(1)
-
-    def error(self, predicted: Tensor, conditions: Tensor) -> float:
-        return int((predicted != conditions).sum()) / len(conditions)
-
-    def quality(self, predicted: Tensor, split: Split) -> Facts:
-        return {"accuracy": accuracy(predicted, split)}
-
-    @property
-    def regressor_count(self) -> int:
-        return self.classes
 
     def regressors(self, real: Tensor) -> Callable[[Tensor], Tensor]:
         return lambda labels: F.one_hot(labels, self.classes).double()
@@ -69,19 +43,3 @@ class Classes(Kind):
 
     def parse(self, word: str) -> Tensor:
         return torch.tensor([class_index(word, self.names, "--classes")])
-
-
-def balanced_labels(count: int, num_classes: int) -> Tensor:
-    return torch.arange(count) % num_classes
-
-
-def shifted_and_cut(images: Tensor, uniform: Tensor) -> Tensor:
-    return cut_out(translate(images, uniform[:, :2]), uniform[:, 2:4], images.shape[2] // 4)
-
-
-def class_loss(logits: Tensor, labels: np.ndarray) -> Tensor:
-    return F.cross_entropy(logits, torch.from_numpy(labels).to(logits.device), label_smoothing=LABEL_SMOOTHING)
-
-
-def accuracy(predicted: Tensor, split: Split) -> float:
-    return int((predicted.cpu().numpy() == split.labels).sum()) / len(split)

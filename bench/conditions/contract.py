@@ -7,7 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from bench.common.augmentation import cut_out, translate
 from bench.config.settings import TrainSettings
 from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.data.images import GRID_CLASSES, GRID_COLUMNS
@@ -15,12 +17,13 @@ from discriminators import Condition
 
 REGRESSORS = 32  # the most that CFID makes of a value or of a wide condition
 FITTED_IMAGES = 4096  # those whose principal components are found
+LABEL_SMOOTHING = 0.1
 
 Facts = dict[str, Any]  # stored as JSON
 Logits = Callable[[Tensor], Tensor]  # the evaluation classifier, from images to its outputs
 
 
-class Kind(ABC):
+class ConditionKind(ABC):
     """Conditions are in the user's own units everywhere, until `encode` prepares them for the GAN's networks."""
 
     name: ClassVar[str]
@@ -40,7 +43,7 @@ class Kind(ABC):
         """What the kind must remember of the training set, so that a generator can be used without it."""
         return {}
 
-    def continuing(self, source: "Kind") -> Mapping[str, Any]:
+    def continuing(self, source: "ConditionKind") -> Mapping[str, Any]:
         """The description that a run stores if its networks have learnt these conditions in the run `source`."""
         return self.dataset
 
@@ -82,41 +85,41 @@ class Kind(ABC):
         """A wrong condition for each image."""
         return conditions.roll(len(conditions) // 2, 0)
 
-    # How it is measured.
+    # How it is measured. By default, the evaluation classifier learns the images' classes.
 
     @property
-    @abstractmethod
     def outputs(self) -> int:
         """The number of the evaluation classifier's outputs."""
+        return self.classes
 
     def augmented(self, images: Tensor, uniform: Tensor) -> Tensor:
-        """The evaluation classifier's training images. By default they are unchanged, as y may depend on anything."""
-        return images
+        """The evaluation classifier's training images."""
+        return cut_out(translate(images, uniform[:, :2]), uniform[:, 2:4], images.shape[2] // 4)
 
-    @abstractmethod
     def predictor_loss(self, logits: Logits, images: Tensor, split: Split, rows: np.ndarray) -> Tensor:
         """The evaluation classifier's loss on the images at these rows."""
+        return class_loss(logits(images), split.labels[rows])
 
-    @abstractmethod
     def predicted(self, outputs: Tensor) -> Tensor:
         """What the evaluation classifier's outputs say of each image: its class, or its encoded vector."""
+        return outputs.argmax(1)
 
     def error(self, predicted: Tensor, conditions: Tensor) -> float:
         """The condition error."""
-        raise NotImplementedError
+        return int((predicted != conditions).sum()) / len(conditions)
 
-    @abstractmethod
     def quality(self, predicted: Tensor, split: Split) -> Facts:
         """How well the evaluation classifier does on held-out images."""
+        return {"accuracy": int((predicted.numpy() == split.labels).sum()) / len(split)} if self.classes else {}
 
     def diagnostics(self, predicted: Tensor, conditions: Tensor) -> Facts:
         """What the health warnings need, besides the confusion matrix of a dataset with classes."""
         return {}
 
     @property
-    @abstractmethod
     def regressor_count(self) -> int:
         """The number of columns that `regressors` makes."""
+        return int(self.condition)
 
     def regressors(self, real: Tensor) -> Callable[[Tensor], Tensor]:
         """The function of y on which CFID regresses the features: by default, its leading principal components."""
@@ -131,9 +134,10 @@ class Kind(ABC):
 
     # How it is pictured. Tiles have the shape (cases, latents, H, W, C).
 
-    @abstractmethod
     def cases(self, dataset: Callable[[], Dataset]) -> dict[str, Tensor]:
         """The conditions that a picture shows, by name. `dataset` is called only if they come from its images."""
+        conditions = self.of(dataset().test, shown_rows(dataset()))
+        return {str(number): y for number, y in enumerate(conditions, start=1)}
 
     @abstractmethod
     def real_tiles(self, dataset: Dataset) -> np.ndarray:
@@ -148,6 +152,10 @@ class Kind(ABC):
         """The conditions that a word on the command line gives."""
 
 
+def class_loss(logits: Tensor, labels: np.ndarray) -> Tensor:
+    return F.cross_entropy(logits, torch.from_numpy(labels).to(logits.device), label_smoothing=LABEL_SMOOTHING)
+
+
 def shown_rows(dataset: Dataset) -> np.ndarray:
     """The held-out images that a picture shows: one of each class, if there are classes."""
     labels = dataset.test.labels if dataset.test.source_labels is None else dataset.test.source_labels
@@ -157,3 +165,6 @@ def shown_rows(dataset: Dataset) -> np.ndarray:
 
 def first_tiles(images: np.ndarray, rows: list[np.ndarray]) -> np.ndarray:
     return images[np.array([np.resize(each, GRID_COLUMNS) for each in rows])]
+
+
+Kind = ConditionKind  # MOVED

@@ -9,20 +9,19 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from bench.common.errors import BadInput
-from bench.conditions.classes import accuracy, class_loss, shifted_and_cut
-from bench.conditions.contract import REGRESSORS, Facts, Kind, Logits, shown_rows
+from bench.conditions.contract import REGRESSORS, ConditionKind, Logits, class_loss, shown_rows
 from bench.config.settings import TrainSettings
+from bench.data.conversion import read_image
 from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.data.images import fit, picture
 from bench.data.pixels import to_floats, to_pixels
-from bench.data.readers.decoding import Unreadable, decode
 
 CHUNK = 256  # images reduced at a time
 TURNS = 4
 ROUNDING = 2 / 255  # one pixel level
 
 
-class LowResolution(Kind):
+class LowResolution(ConditionKind):
     name = "low_resolution"
     caption = (
         "Each column has the held-out condition at its top. "
@@ -32,15 +31,15 @@ class LowResolution(Kind):
 
     @classmethod
     def refusal(cls, train: TrainSettings) -> str | None:
-        for key in (key for key in ("diffaugment", "ada", "consistency") if getattr(train, key)):
-            return f"{key}: it would change an image but not its low-resolution condition; only train.flips keeps both"
+        for key in ("diffaugment", "ada", "consistency"):
+            if getattr(train, key):
+                return f"{key}: it would change an image but not its low-resolution condition; use train.flips"
         if train.label_noise or train.imbalance > 1:
             return f"{'label_noise' if train.label_noise else 'imbalance'}: it does not apply to images; remove it"
         return None
 
     def of(self, split: Split, rows: np.ndarray) -> Tensor:
-        chunks = np.split(rows, range(CHUNK, len(rows), CHUNK))
-        return torch.cat([self.reduced(torch.from_numpy(split.images[chunk])) for chunk in chunks])
+        return torch.cat([self.reduced(torch.from_numpy(split.images[chunk])) for chunk in _chunks(rows)])
 
     def reduced(self, pixels: Tensor) -> Tensor:
         return F.interpolate(to_floats(pixels), int(self.condition), mode="bilinear", antialias=True)
@@ -61,14 +60,15 @@ class LowResolution(Kind):
         """The class of the held-out image that each condition was reduced from."""
         nearest = torch.full((len(conditions),), torch.inf)
         labels = torch.zeros(len(conditions), dtype=torch.long)
-        for rows in np.split(np.arange(len(dataset.test)), range(CHUNK, len(dataset.test), CHUNK)):
+        for rows in _chunks(np.arange(len(dataset.test))):
             distances, closest = torch.cdist(conditions.flatten(1), self.of(dataset.test, rows).flatten(1)).min(1)
             labels = torch.where(distances < nearest, torch.from_numpy(dataset.test.labels[rows])[closest], labels)
             nearest = nearest.minimum(distances)
-        for row in (~(nearest <= ROUNDING * conditions[0].numel() ** 0.5)).nonzero().flatten().tolist():
+        is_known = nearest <= ROUNDING * conditions[0].numel() ** 0.5
+        if not is_known.all():
             raise BadInput(
-                f"{source}: conditions[{row}] is not a reduced held-out image of this dataset, from −1 to 1; "
-                "use the conditions that bench.sample --count writes"
+                f"{source}: conditions[{is_known.int().argmin()}] is not a reduced held-out image of this dataset, "
+                "from −1 to 1; use the conditions that bench.sample --count writes"
             )
         return labels
 
@@ -80,28 +80,15 @@ class LowResolution(Kind):
     def outputs(self) -> int:
         return self.classes or TURNS
 
-    def augmented(self, images: Tensor, uniform: Tensor) -> Tensor:
-        return shifted_and_cut(images, uniform)
-
     def predictor_loss(self, logits: Logits, images: Tensor, split: Split, rows: np.ndarray) -> Tensor:
         """Without classes, it learns by how many quarter turns an image was rotated (arXiv 1803.07728)."""
         if self.classes:
-            return class_loss(logits(images), split.labels[rows])
+            return super().predictor_loss(logits, images, split, rows)
         parts = [part.rot90(turns, (2, 3)) for turns, part in enumerate(images.tensor_split(TURNS))]
         return class_loss(logits(torch.cat(parts)), np.repeat(range(TURNS), [len(part) for part in parts]))
 
-    def predicted(self, outputs: Tensor) -> Tensor:
-        return outputs.argmax(1)
-
-    def quality(self, predicted: Tensor, split: Split) -> Facts:
-        return {"accuracy": accuracy(predicted, split)} if self.classes else {}
-
     def baselines(self) -> dict[str, Callable[[Tensor], Tensor]]:
         return {"Bicubic": lambda conditions: self._enlarged(conditions, "bicubic")}
-
-    def cases(self, dataset: Callable[[], Dataset]) -> dict[str, Tensor]:
-        conditions = self.of(dataset().test, shown_rows(dataset()))
-        return {str(number): y for number, y in enumerate(conditions, start=1)}
 
     def with_context(self, tiles: np.ndarray, dataset: Callable[[], Dataset]) -> np.ndarray:
         conditions = self.of(dataset().test, shown_rows(dataset()))
@@ -114,13 +101,14 @@ class LowResolution(Kind):
 
     def parse(self, word: str) -> Tensor:
         """An image file. It is cropped to a square, and reduced if it is larger than y."""
-        image = decode(Path(word).read_bytes(), word) if Path(word).is_file() else Unreadable("not a file")
-        if isinstance(image, Unreadable) or image.values.dtype != np.uint8:
-            raise BadInput(f"{word}: should be an 8-bit image file, but is {getattr(image, 'cause', 'deeper')}")
-        is_small = min(image.values.shape[:2]) < self.dataset["resolution"]
-        square = picture(fit(image.values, self.condition if is_small else self.dataset["resolution"]))
+        image, resolution = read_image(Path(word)), self.dataset["resolution"]
+        square = picture(fit(image, self.condition if min(image.shape[:2]) < resolution else resolution))
         pixels = np.atleast_3d(np.array(square.convert("L" if self.dataset["channels"] == 1 else "RGB")))
         return self.reduced(torch.from_numpy(pixels)[None])
 
     def _enlarged(self, conditions: Tensor, mode: str) -> Tensor:
         return to_pixels(F.interpolate(conditions, self.dataset["resolution"], mode=mode))
+
+
+def _chunks(rows: np.ndarray) -> list[np.ndarray]:
+    return np.split(rows, range(CHUNK, len(rows), CHUNK))

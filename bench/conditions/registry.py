@@ -4,15 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from bench.conditions.classes import Classes
-from bench.conditions.contract import Kind
+from bench.conditions.contract import ConditionKind
 from bench.conditions.low_resolution import LowResolution
 from bench.conditions.vectors import Attributes, Embedding, Values
 from bench.data.dataset import Dataset
 
-KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Classes, Attributes, Values, Embedding, LowResolution)}
+KINDS: dict[str, type[ConditionKind]] = {
+    kind.name: kind for kind in (Classes, Attributes, Values, Embedding, LowResolution)
+}
 
 
-def kind_of(dataset: Dataset) -> Kind:
+def kind_of(dataset: Dataset) -> ConditionKind:
     """The dataset's kind of condition, fitted to its training set."""
     description = dataset.description()
     if dataset.condition:
@@ -20,6 +22,6 @@ def kind_of(dataset: Dataset) -> Kind:
     return stored_kind(description)
 
 
-def stored_kind(description: Mapping[str, Any]) -> Kind:
+def stored_kind(description: Mapping[str, Any]) -> ConditionKind:
     """The kind whose `dataset` a run has stored."""
     return KINDS[description.get("condition", {}).get("kind", "class")](description)

@@ -15,8 +15,7 @@ from torch.nn import functional as F
 
 from bench.common.errors import BadInput, nearest
 from bench.common.progress import console
-from bench.conditions.classes import class_loss
-from bench.conditions.contract import REGRESSORS, Facts, Kind, Logits, first_tiles, shown_rows
+from bench.conditions.contract import REGRESSORS, ConditionKind, Facts, Logits, class_loss, first_tiles, shown_rows
 from bench.config.settings import TrainSettings
 from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.data.images import GRID_CLASSES, GRID_COLUMNS
@@ -31,16 +30,16 @@ OTHER_UNITS = 30  # a ratio of two scales, or a distance between two centres, th
 SEARCHED_IMAGES = 20_000  # for the real images that are nearest to a picture's conditions
 
 
-class Vector(Kind):
+class Vector(ConditionKind):
     """The networks see (y − centre) / scale, and the evaluation classifier also learns to predict that."""
 
     @classmethod
     def refusal(cls, train: TrainSettings) -> str | None:
-        return (
-            f"imbalance: it needs classes, not {cls.name}; remove it" if train.imbalance > 1 else super().refusal(train)
-        )
+        if train.imbalance > 1:
+            return f"imbalance: it needs classes, not {cls.name}; remove it"
+        return super().refusal(train)
 
-    def continuing(self, source: Kind) -> Mapping[str, Any]:
+    def continuing(self, source: ConditionKind) -> Mapping[str, Any]:
         """The source's scaling stays, or the networks would take each value for another."""
         if "scale" not in self.facts:
             return self.dataset
@@ -76,6 +75,9 @@ class Vector(Kind):
         """y, and then the classes of a dataset from which y was derived, since they make for richer features."""
         return self.condition + self.facts.get("source_classes", 0)
 
+    def augmented(self, images: Tensor, uniform: Tensor) -> Tensor:
+        return images  # y may depend on anything
+
     def predictor_loss(self, logits: Logits, images: Tensor, split: Split, rows: np.ndarray) -> Tensor:
         outputs, y = logits(images), self.encode(self.of(split, rows)).to(images.device)
         loss = self._loss(self.predicted(outputs), y)
@@ -109,8 +111,8 @@ class Vector(Kind):
             rows = [{self.name: row} for row in np.atleast_1d(load_array(Path(word)))]
         else:
             pairs = [pair.rpartition("=")[::2] for pair in word.split(",")]
-            for name in {name for name, _ in pairs} - set(self.names):
-                raise BadInput(f"{word}: should be an .npy file or NAME=VALUE; {nearest(name, self.names[:40])}")
+            if unknown := [name for name, _ in pairs if name not in self.names]:
+                raise BadInput(f"{word}: should be an .npy file or NAME=VALUE; {nearest(unknown[0], self.names[:40])}")
             if len(dict(pairs)) < len(pairs):
                 raise BadInput(f"{word}: it gives a name twice; separate two conditions by a space")
             rows = [dict(zip(self.names, self._typical().tolist(), strict=True)) | dict(pairs)]
@@ -176,10 +178,6 @@ class Attributes(Vector):
     def error(self, predicted: Tensor, conditions: Tensor) -> float:
         """The share of the attributes that are predicted wrongly."""
         return int(((predicted > 0) != (conditions > 0)).sum()) / conditions.numel()
-
-    @property
-    def regressor_count(self) -> int:
-        return int(self.condition)
 
     def regressors(self, real: Tensor) -> Callable[[Tensor], Tensor]:
         return Tensor.double
@@ -275,10 +273,6 @@ class Embedding(Vector):
     def error(self, predicted: Tensor, conditions: Tensor) -> float:
         """The mean cosine distance, which is 1 by chance."""
         return float(self._loss(predicted.double(), self.encode(conditions).double()))
-
-    def cases(self, dataset: Callable[[], Dataset]) -> dict[str, Tensor]:
-        conditions = self.of(dataset().test, shown_rows(dataset()))
-        return {str(number): y for number, y in enumerate(conditions, start=1)}
 
     def with_context(self, tiles: np.ndarray, dataset: Callable[[], Dataset]) -> np.ndarray:
         return np.concatenate([dataset().test.images[shown_rows(dataset()), None], tiles], axis=1)

@@ -1,21 +1,31 @@
 """The evaluation classifier: a small ResNet that is trained on the real images, independently of any GAN.
 
-Where the condition is a vector, it is trained to predict that.
+Where the condition is a vector, it is trained to predict that. It is trained once for a dataset, cached, and copied
+into each results folder.
 """
 
 import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from bench.common.errors import Damaged
+from bench.common.files import cache_root, digest
 from bench.common.hardware import channels_last, tf32
-from bench.common.progress import report_progress
+from bench.common.progress import console, report_progress
 from bench.common.randomness import seed_global, stream
-from bench.conditions.contract import Kind
+from bench.common.tensor_files import checksum, load_tensors, save_tensors
+from bench.conditions.contract import ConditionKind
+from bench.conditions.registry import kind_of
 from bench.config.settings import JudgeSettings
-from bench.data.dataset import Split
+from bench.data.dataset import Dataset, Split
 from bench.data.pixels import to_floats
+from bench.evaluation.cache import cached_file
 
+RECIPE = 1  # increase it whenever the same settings would train a different classifier
 BATCH_SIZE, MAX_EPOCHS = 128, 40
 PEAK_LR, WEIGHT_DECAY = 0.2, 5e-4
 
@@ -60,13 +70,55 @@ class EvaluationClassifier(nn.Module):
         return features, self.classifier(features)
 
 
+class TrainedClassifier(NamedTuple):
+    network: EvaluationClassifier
+    description: dict[str, Any]  # its settings, hash and measured held-out accuracy or error
+
+    def save(self, path: Path) -> None:
+        save_tensors(path, self.network.state_dict(), self.description)
+
+
+def classifier_key(dataset: Dataset, settings: JudgeSettings) -> str:
+    return digest([RECIPE, dataset.fingerprint, settings.model_dump()])
+
+
+def obtain_classifier(dataset: Dataset, settings: JudgeSettings, kept: Path, device: torch.device) -> TrainedClassifier:
+    """A results folder's copy in `kept`, or else the cache's, which is trained if need be."""
+    kind = kind_of(dataset)
+
+    def load(path: Path) -> TrainedClassifier:
+        with torch.random.fork_rng(devices=[]):
+            network = EvaluationClassifier(kind.outputs, dataset.resolution, dataset.channels, settings.width)
+        tensors, description = load_tensors(path, like=network.state_dict())
+        network.load_state_dict(tensors)
+        channels_last(network, device)
+        return TrainedClassifier(network.eval().requires_grad_(False), description)
+
+    def train(path: Path) -> None:
+        network = train_classifier(dataset.train, kind, settings, device)
+        predicted = predictions(lambda pixels: kind.predicted(network(pixels)[1]), dataset.test, device)
+        description = settings.model_dump() | {"sha256": checksum(network.state_dict())}
+        TrainedClassifier(network, description | kind.quality(predicted, dataset.test)).save(path)
+
+    if kept.exists():
+        try:
+            return load(kept)
+        except Damaged:
+            console.print(
+                f"note: {kept} is damaged; the evaluation classifier is taken from the cache, or trained again"
+            )
+    return load(cached_file(cache_root() / "judges" / f"{classifier_key(dataset, settings)}.safetensors", train))
+
+
 def schedule(settings: JudgeSettings, images: int) -> tuple[int, int]:
     """Return the number of steps and the batch size. A small dataset gets small batches, to have enough steps."""
     batch_size = max(8, min(BATCH_SIZE, images // 16))
     return min(settings.steps, math.ceil(MAX_EPOCHS * images / batch_size)), batch_size
 
 
-def train_classifier(data: Split, kind: Kind, settings: JudgeSettings, device: torch.device) -> EvaluationClassifier:
+def train_classifier(
+    data: Split, kind: ConditionKind, settings: JudgeSettings, device: torch.device
+) -> EvaluationClassifier:
     _, side, _, channels = data.images.shape
     with torch.random.fork_rng(devices=[]):
         seed_global(settings.seed, "judge")
@@ -92,3 +144,14 @@ def train_classifier(data: Split, kind: Kind, settings: JudgeSettings, device: t
             optimiser.step()
             optimiser.zero_grad()
     return judge.eval().requires_grad_(False)
+
+
+@torch.no_grad()
+def predictions(predict: Callable[[Tensor], Tensor], data: Split, device: torch.device) -> Tensor:
+    """Apply `predict` to all the uint8 images, a batch at a time."""
+    found = []
+    with tf32(False):
+        for start in range(0, len(data), 100):
+            report_progress("Classifying held-out images", start, len(data))
+            found.append(predict(torch.tensor(data.images[start : start + 100]).to(device)).cpu())
+    return torch.cat(found)

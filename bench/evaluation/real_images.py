@@ -1,95 +1,127 @@
-"""The features of a set of real images, and the cached statistics that the metrics compute from them."""
+"""Real images in one feature space: their features, which may not fit in memory, and their cached statistics."""
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from bench.common.errors import Damaged
 from bench.common.files import cache_root, digest
 from bench.common.hardware import device_name
 from bench.common.progress import report_progress
-from bench.common.tensor_files import load_tensors, save_tensors
-from bench.evaluation.balance import class_weights
+from bench.data.dataset import Split
+from bench.evaluation.cache import cached_file, cached_tensors
 from bench.evaluation.diagnostics import Moments, moments
-from bench.evaluation.features import FeatureFile, Features, gathered
+from bench.evaluation.weighting import class_weights
 from bench.metrics import frechet, neighbours
 
-RECIPE = 1  # increase it whenever the same features would give different statistics
+RECIPE = 2  # increase it whenever the same features would be stored differently, or give different statistics
 
 
-def cached_tensors(kind: str, key: str, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
-    """Float64 tensors from the cache. They are computed and stored if the file is missing or damaged."""
-    path = cache_root() / kind / key / f"{name}.safetensors"
-    with suppress(FileNotFoundError, Damaged):
-        tensors, owner = load_tensors(path)
-        if owner == [key, name] and all(tensor.dtype == torch.float64 for tensor in tensors.values()):
-            return tensors
-    tensors = compute()
-    save_tensors(path, tensors, [key, name])
-    return tensors
+class Features(NamedTuple):
+    """What the feature network and the evaluation classifier compute for a set of images."""
+
+    features: Tensor
+    logits: Tensor  # for the Inception Score
+    predicted: Tensor  # the evaluation classifier's labels or vectors
 
 
+def batches_of(images: np.ndarray, rows: np.ndarray, size: int) -> Iterator[Tensor]:
+    return (torch.from_numpy(images[rows[start : start + size]]) for start in range(0, len(rows), size))
+
+
+@dataclass(frozen=True)
 class RealImages:
-    def __init__(self, file: FeatureFile, labels: np.ndarray, reweighted: bool, device: torch.device) -> None:
-        self.file, self.labels, self.device = file, labels, device
-        self.reweighted, self.all_rows = reweighted, np.arange(len(labels))
-        # The key holds everything that affects rounding, so a cached statistic is bit-identical to a fresh one.
-        threads = torch.get_num_threads() if device.type == "cpu" else None
-        self.key = digest([RECIPE, file.path.name, torch.__version__, device_name(device), threads, reweighted])
+    """Some images of one split. Their features are extracted only if the cache lacks them."""
 
-    def load(self, rows: np.ndarray | None = None) -> Features:
-        """Load the features of the images at these indices, or of all images, into memory."""
-        rows = self.all_rows if rows is None else rows
-        batches = (
-            Features(*(self._tensor(records[name]) for name in Features._fields)) for records in self._records(rows)
-        )
-        return gathered(batches, len(rows))
+    split: Split
+    rows: np.ndarray  # of the split; an index anywhere else counts within these
+    key: str  # a hash of which images and networks these are
+    extract: Callable[[Tensor], Features]
+    batch_size: int
+    reweighted: bool
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.split.labels[self.rows]
+
+    @cached_property
+    def example(self) -> Features:
+        return self.extract(torch.tensor(self.split.images[:1]))
+
+    def load(self, name: str = "features", indices: np.ndarray | None = None) -> Tensor:
+        """Load one part of the `Features` of these images, or of all, into memory."""
+        indices = np.arange(len(self.rows)) if indices is None else indices
+        example = getattr(self.example, name)
+        whole = example.new_empty(len(indices), *example.shape[1:])
+        for part, chunk in zip(whole.split(frechet.CHUNK), self._chunks(indices, name), strict=True):
+            part.copy_(chunk)
+        return whole
 
     def gaussian(self, label: int | None = None) -> frechet.Gaussian:
         """The Gaussian fitted to one class, or to all the images."""
-        rows = self.all_rows if label is None else np.flatnonzero(self.labels == label)
+        indices = np.arange(len(self.rows)) if label is None else np.flatnonzero(self.labels == label)
         weights = class_weights(self.labels) if self.reweighted and label is None else None
-        if len(rows) <= self.file.dimensions:  # the centred features are then smaller than Σ, so nothing is cached
-            return frechet.fit(self.load(rows).features, weights)
+        if len(indices) <= self.example.features.shape[1]:  # they are then smaller than Σ, so nothing is cached
+            return frechet.fit(self.load(indices=indices), weights)
 
         def factorise() -> dict[str, Tensor]:
-            fitted = frechet.fit_chunks(lambda: self._chunks(rows), len(rows), weights)
+            fitted = frechet.fit_chunks(lambda: self._chunks(indices), len(indices), weights)
             assert fitted.covariance is not None
             return {"mean": fitted.mean, "covariance": fitted.covariance, "factor": frechet.factor_of(fitted)}
 
         stored = self._cached("all" if label is None else f"class-{label}", factorise)
-        return frechet.Gaussian(len(rows), **{name: tensor.to(self.device) for name, tensor in stored.items()})
-
-    def frechet_distance(self, features: Tensor, label: int | None = None, weights: Tensor | None = None) -> float:
-        return frechet.distance(frechet.fit(features, weights), self.gaussian(label))
+        return frechet.Gaussian(len(indices), **{name: part.to(self._device) for name, part in stored.items()})
 
     def radii(self, features: Tensor) -> Tensor:
-        """Return each image's squared distances to its nearest neighbours. `features` must exclude duplicates."""
-        name = f"radii-of-{len(features)}"
-        stored = self._cached(name, lambda: {"radii": neighbours.radii_of_real(features).double()})
-        return stored["radii"].to(self.device, features.dtype)
+        """Each image's squared distances to its nearest neighbours. `features` must exclude duplicates."""
+        stored = self._cached(f"radii-of-{len(features)}", lambda: {"radii": neighbours.radii_of_real(features)})
+        return stored["radii"].to(self._device)
 
     def moments(self, classes: int) -> Moments:
         def compute() -> dict[str, Tensor]:
-            labels = torch.from_numpy(self.labels)
-            return moments(self._chunks(self.all_rows), labels, classes, self.reweighted)._asdict()
+            chunks = self._chunks(np.arange(len(self.rows)))
+            return moments(chunks, torch.from_numpy(self.labels), classes, self.reweighted)._asdict()
 
-        return Moments(**self._cached("class-moments", compute))
+        return Moments(**self._cached("moments", compute))
+
+    @property
+    def _device(self) -> torch.device:
+        return self.example.features.device
 
     def _cached(self, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
-        return cached_tensors("statistics", self.key, name, compute)
+        threads = torch.get_num_threads() if self._device.type == "cpu" else None
+        rounding = [torch.__version__, device_name(self._device), threads]
+        return cached_tensors(digest([RECIPE, self.key, self.reweighted, rounding]), name, compute)
 
-    def _chunks(self, rows: np.ndarray) -> Iterator[Tensor]:
-        return (self._tensor(records["features"]) for records in self._records(rows))
+    def _chunks(self, indices: np.ndarray, name: str = "features") -> Iterator[Tensor]:
+        """The file is read and not mapped, because a mapping would count against a job's memory."""
+        record = _records(self.example).dtype
+        with self._file.open("rb") as file:
+            for start in range(0, len(indices), frechet.CHUNK):
+                if start:  # a single chunk is quick to read, so it does not interrupt the caller's progress bar
+                    report_progress("Reading the real images' features", start, len(indices))
+                offsets = record.itemsize * indices[start : start + frechet.CHUNK]
+                content = b"".join(os.pread(file.fileno(), record.itemsize, offset) for offset in offsets.tolist())
+                yield torch.from_numpy(np.frombuffer(content, record)[name].copy()).to(self._device)
 
-    def _records(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        for start in range(0, len(rows), frechet.CHUNK):
-            if start:  # a single chunk is quick to read, so it does not interrupt the caller's progress bar
-                report_progress("Reading the real images' features", start, len(rows))
-            yield self.file.read(rows[start : start + frechet.CHUNK])
+    @cached_property
+    def _file(self) -> Path:
+        def write(path: Path) -> None:
+            with path.open("wb") as file:
+                for index, batch in enumerate(batches_of(self.split.images, self.rows, self.batch_size)):
+                    report_progress("Extracting features of real images", index * self.batch_size, len(self.rows))
+                    file.write(_records(self.extract(batch)).tobytes())
 
-    def _tensor(self, field: np.ndarray) -> Tensor:
-        return torch.from_numpy(field).contiguous().to(self.device)
+        return cached_file(cache_root() / "features" / f"{digest([RECIPE, self.key])}.features", write)
+
+
+def _records(batch: Features) -> np.ndarray:
+    """One for each image, as the file holds them."""
+    parts = {name: part.cpu().numpy() for name, part in batch._asdict().items()}
+    return np.rec.fromarrays(list(parts.values()), [(name, part.dtype, part.shape[1:]) for name, part in parts.items()])

@@ -1,1 +1,1 @@
-"""What a metric is, the built-in ones, and their mathematics. Only computing one imports torch."""
+"""The catalog of metrics, which needs no torch, and the mathematics of the larger ones."""

@@ -1,5 +1,4 @@
 import json
-import socket
 import threading
 import urllib.error
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,8 +13,9 @@ from test_scores import Images
 from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
 
 import bench
+from bench.config.settings import FeatureSpace
 from bench.data.dataset import balanced_subset
-from bench.evaluation import weight_files
+from bench.evaluation.feature_networks import is_at_hand
 
 
 def test_missing_inception_weights_stop_the_command_before_any_training(capsys, monkeypatch, tmp_path):
@@ -23,7 +23,7 @@ def test_missing_inception_weights_stop_the_command_before_any_training(capsys, 
         raise urllib.error.URLError("offline")
 
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
-    monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
+    monkeypatch.setattr("bench.data.download.urlopen", offline)
     message = refusal(capsys, run(tiny_experiment(eval={"features": "inception"})))
     assert "eval.weights" in message and "eval.features=judge" in message and "offline" in message
     assert not Path("results").exists()
@@ -61,9 +61,9 @@ def test_a_failed_inception_download_ends_with_its_cause(path, cause, server, mo
     monkeypatch.setenv("TORCH_HOME", "torch")
     monkeypatch.setenv("CGAN_BENCH_CACHE", "cache")
     monkeypatch.setattr("torch_fidelity.feature_extractor_inceptionv3.URL_INCEPTION_V3", f"{server}/{path}/w.pth")
-    monkeypatch.setattr(weight_files, "STALL_SECONDS", 0.2 if cause == "timed out" else 60)
+    monkeypatch.setattr("bench.data.download.TIMEOUT", 0.2 if cause == "timed out" else 60)
     assert cause in refusal(capsys, run(tiny_experiment(eval={"features": "inception"})))
-    assert not list(Path("cache/networks").iterdir()) and socket.getdefaulttimeout() is None
+    assert not is_at_hand(FeatureSpace(name="inception"))  # a part of the file is not taken for the whole
 
 
 @pytest.mark.slow

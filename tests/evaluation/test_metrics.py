@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch_fidelity.metric_isc import isc_features_to_metric
 
+from bench.evaluation import built_in_metrics as metrics
 from bench.evaluation import diagnostics
-from bench.metrics import built_in as metrics
+from bench.evaluation.built_in_metrics import kernel_distance
 from bench.metrics import frechet, neighbours
 from bench.metrics.frechet import frechet_distance
-from bench.metrics.kernel import kernel_distance
 
 
 def exactly(count, mean, deviations):

@@ -14,8 +14,8 @@ from safetensors.torch import save_file
 import bench
 from bench.common.randomness import CPU
 from bench.config.settings import FeatureSpace
-from bench.evaluation.balance import class_weights, equal_rows
-from bench.evaluation.feature_spaces import find_weights, load_extractor
+from bench.evaluation.feature_networks import find_weights, load_extractor
+from bench.evaluation.weighting import class_weights, equal_rows
 from bench.metrics.frechet import distance, fit
 from bench.store.folder import ResultsFolder
 from bench.training.sampling import evaluation_samples
@@ -94,7 +94,7 @@ def test_an_added_space_equals_that_space_alone_and_leaves_the_main_one_as_it_wa
     before = bench.load_results(RESULTS)
     assert run(tiny_experiment(), "eval.also_features=nets.py:Edges") == 0
     assert bench.load_results(RESULTS).equals(before)
-    assert run("tiny.yaml", *ONE, "eval.features={name: nets.py:Edges}", "--out", "alone") == 0
+    assert run("tiny.yaml", *ONE, "eval.features=nets.py:Edges", "--out", "alone") == 0
     [alone] = bench.load_results("alone").itertuples()
     added = bench.load_results(RESULTS, alone.protocol).query("design == 'projection' and seed == 0")
     assert (added["fid"].item(), added["intra_fid"].item()) == (alone.fid, alone.intra_fid)

@@ -1,5 +1,6 @@
 """DINOv2 and timm networks: their features, their folders' configurations, and where their files are kept."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -15,8 +16,7 @@ from bench.common.errors import BadInput
 from bench.common.files import cache_root
 from bench.common.randomness import CPU
 from bench.config.settings import FeatureSpace
-from bench.evaluation import weight_files
-from bench.evaluation.feature_spaces import find_weights, is_at_hand, load_extractor
+from bench.evaluation.feature_networks import find_weights, is_at_hand, load_extractor
 from bench.metrics.catalog import METRICS, heading
 
 PIXELS = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)
@@ -192,9 +192,11 @@ def test_inception_weights_that_torch_fidelity_has_downloaded_are_copied_into_th
     monkeypatch.setenv("CGAN_BENCH_CACHE", "cache")
     Path("torch/hub/checkpoints").mkdir(parents=True)
     Path("torch/hub/checkpoints", Path(URL_INCEPTION_V3).name).write_text("weights")
+    monkeypatch.setattr("bench.evaluation.feature_networks.INCEPTION_SHA256", hashlib.sha256(b"weights").hexdigest())
+    monkeypatch.setattr("bench.data.download.urlopen", lambda *_, **__: pytest.fail("it used the network"))
     space = FeatureSpace(name="inception")
     assert not is_at_hand(space)
-    path = weight_files.fetched(weight_files.INCEPTION)
+    path = find_weights(space).path
     shutil.rmtree("torch")
     assert path.is_relative_to(cache_root()) and path.read_text() == "weights"
     assert is_at_hand(space) and find_weights(space).path == path

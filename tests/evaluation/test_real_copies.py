@@ -14,9 +14,9 @@ import bench
 from bench.common.randomness import CPU
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Split
-from bench.evaluation.classifier_cache import obtain_classifier
-from bench.evaluation.copies import copies_left_out, distinct_rows
+from bench.evaluation.classifier import obtain_classifier
 from bench.evaluation.scorer import Scorer
+from bench.evaluation.weighting import copies_left_out, distinct_rows
 
 NEIGHBOUR_METRICS = ["precision", "recall", "density", "coverage", "memorisation"]
 

@@ -11,8 +11,8 @@ from helpers import digits
 from bench.common.errors import Damaged
 from bench.common.randomness import CPU
 from bench.config.settings import EvalSettings, JudgeSettings
-from bench.evaluation.classifier_cache import obtain_classifier
-from bench.evaluation.features import FeatureFile
+from bench.evaluation.classifier import obtain_classifier
+from bench.evaluation.real_images import RealImages
 from bench.evaluation.scorer import Scorer
 from bench.metrics import frechet
 from bench.studies.speed.scoring import RandomFeatures, ScoringSize, synthetic_scorer, time_scoring
@@ -73,7 +73,7 @@ def test_cached_and_fresh_scores_have_the_same_bits_and_are_those_of_the_feature
 def test_a_later_checkpoint_reads_no_real_feature_and_factorises_nothing(monkeypatch):
     monkeypatch.setattr(frechet, "WIDE", 5)
     first = scores(metrics=["fid", "intra_fid"])
-    monkeypatch.delattr(FeatureFile, "read")
+    monkeypatch.delattr(RealImages, "_chunks")
     monkeypatch.delattr(torch.linalg, "eigh")
     assert scores(metrics=["fid", "intra_fid"]) == first
 
@@ -82,7 +82,7 @@ def test_statistics_are_not_shared_between_thread_counts_which_may_round_differe
     scores()
     torch.set_num_threads(2)
     scores()
-    assert len(list(Path("cache/statistics").iterdir())) == 2
+    assert len(list(Path("cache/statistics").glob("*/all-*"))) == 2
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -122,15 +122,11 @@ def test_a_damaged_judge_is_trained_again_to_the_same_bits(damage):
     assert cached_files() == files
 
 
-@pytest.mark.parametrize("cause", ["it trains differently", "its hash is lost"])
-def test_a_judge_that_cannot_be_shown_to_be_the_same_stops_with_the_files_name(cause, monkeypatch):
+def test_a_judge_that_would_come_back_different_stops_with_the_files_name(monkeypatch):
     judge()
     [file] = Path("cache/judges").glob("*.safetensors")
     file.write_bytes(b"")
-    if cause == "its hash is lost":
-        file.with_suffix(".sha256").unlink()
-    else:
-        monkeypatch.setattr("bench.evaluation.classifier.PEAK_LR", 0.2001)
+    monkeypatch.setattr("bench.evaluation.classifier.PEAK_LR", 0.2001)
     with pytest.raises(Damaged, match=file.name):
         judge()
     file.unlink()  # as the message says

@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 from torch_fidelity.feature_extractor_base import FeatureExtractorBase
 
 from bench.config.settings import EvalSettings
-from bench.evaluation.classifier_cache import obtain_classifier
+from bench.evaluation.classifier import obtain_classifier
 from bench.evaluation.scorer import Scorer
 
 CPU = torch.device("cpu")

@@ -14,11 +14,11 @@ from bench.common.randomness import CPU
 from bench.config.plugins import read_plugin
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split
-from bench.evaluation.balance import class_weights, equal_rows
-from bench.evaluation.classifier_cache import TrainedClassifier
+from bench.evaluation.built_in_metrics import kernel_distance
+from bench.evaluation.classifier import TrainedClassifier
 from bench.evaluation.scorer import Scorer
+from bench.evaluation.weighting import class_weights, equal_rows
 from bench.metrics import frechet
-from bench.metrics.kernel import kernel_distance
 
 POOLED = ["fid", "cfid", "kid", "precision", "recall", "density", "coverage", "inception_score", "memorisation"]
 POOLED += ["class_accuracy", "condition_error"]
@@ -57,7 +57,7 @@ def scores(scorer, samples):
 
 @pytest.fixture(autouse=True)
 def few_subsets(monkeypatch):
-    monkeypatch.setattr("bench.metrics.kernel.SUBSET_SIZE", 150)
+    monkeypatch.setattr("bench.evaluation.built_in_metrics.KID_SUBSET_SIZE", 150)
 
 
 def test_a_perfect_generator_scores_as_on_balanced_data_and_beats_one_that_ignores_its_label():

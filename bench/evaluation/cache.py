@@ -1,0 +1,45 @@
+"""What evaluation computes once and keeps in the cache. A damaged file is rebuilt."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from bench.common.errors import Damaged
+from bench.common.files import cache_root, file_sha256, partial_path
+
+HASH_LENGTH = 16
+
+
+def cached_file(path: Path, write: Callable[[Path], None]) -> Path:
+    """An intact file that `write` has made. Its name is `path`'s with its hash, which a rebuilt file must have too."""
+
+    def name_of(file: Path) -> Path:
+        return path.with_stem(f"{path.stem}-{file_sha256(file)[:HASH_LENGTH]}")
+
+    stored = min(path.parent.glob(f"{path.stem}-{'?' * HASH_LENGTH}{path.suffix}"), default=None)
+    if stored and name_of(stored) == stored:
+        return stored
+    draft = partial_path(path)
+    try:
+        write(draft)
+        named = name_of(draft)
+        if stored and named != stored:
+            raise Damaged(
+                f"{stored}: damaged, and it comes out differently when it is computed again here; "
+                "delete it to go on with a new one"
+            )
+        return draft.replace(named)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def cached_tensors(key: str, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+    """`key` must hold all that affects the tensors' rounding, so that they equal fresh ones."""
+
+    def write(path: Path) -> None:
+        save_file(compute(), path)
+
+    file = cached_file(cache_root() / "statistics" / key / f"{name}.safetensors", write)
+    return {part: tensor.clone() for part, tensor in load_file(file).items()}
