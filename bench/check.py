@@ -15,7 +15,7 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_args(argv)
 
     from bench.backbones.networks import likely_shape
-    from bench.common.hardware import choose_device, set_up_process
+    from bench.common.hardware import check_precision, choose_device, set_up_process
     from bench.config.load import load_runs
     from bench.device_check.cost import DataSize
     from bench.device_check.report import check_experiment
@@ -25,6 +25,8 @@ def main(argv: list[str] | None = None) -> int:
     runs = with_recipes(load_runs(args.experiment, args.overrides))
     settings, scenarios = runs[0].scenario.settings, []
     device = choose_device(settings.device)
+    for precision in {run.train.precision for run in runs}:
+        check_precision(precision, device)
     workers = slots(settings, device, len(runs), jobs=None)
     set_up_process(device, workers[0].threads)  # as many threads as a run would have
     for own, dataset in with_datasets(runs, download=False):

@@ -26,9 +26,9 @@ def main(argv: list[str] | None = None) -> int:
 
     from bench.common.progress import terminal_progress
     from bench.config.load import named_designs
+    from bench.oracle_study.study import run_study
     from bench.reporting.oracle import oracle_report
     from bench.store.oracle import write_oracle
-    from bench.studies.oracle.study import run_study
 
     designs = named_designs(args.designs)
     with terminal_progress():

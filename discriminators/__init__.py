@@ -3,10 +3,9 @@
 from discriminators.condition import Condition
 from discriminators.conformance import check
 from discriminators.contract import Batch, Discriminator, Positive, Weight
-from discriminators.frozen import Frozen
 from discriminators.registry import assemble, build, create, design_class, names, options_model
 from discriminators.spectral import Conv2d, Embedding, Linear
-from discriminators.trunk import MLPTrunk, ResNetTrunk, Trunk, per_channel
+from discriminators.trunk import Frozen, MLPTrunk, ResNetTrunk, Trunk, per_channel
 
 __all__ = [
     "Batch",

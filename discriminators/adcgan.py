@@ -19,7 +19,7 @@ class ADCGAN(ClassifierDesign):
         self.class_weight = class_weight
 
     def discriminator_loss(self, real: Batch, fake: Batch) -> Tensor:
-        as_fake = fake._replace(labels=fake.labels + self.num_classes)
+        as_fake = Batch(fake.features, fake.labels + self.num_classes, fake.score, fake.images)
         classification = cross_entropy(self.classifier, real) + cross_entropy(self.classifier, as_fake)
         return super().discriminator_loss(real, fake) + self.class_weight * self.log("classification", classification)
 

@@ -42,7 +42,7 @@ class Condition(int):
 
     @classmethod
     def of(cls, size: int, kind: str) -> int:
-        """What a network gets as `num_classes`. For classes it is a plain int, as it has always been."""
+        """What a network gets as `num_classes`. For classes it is a plain int."""
         return size if kind == CLASS else cls(size, kind)
 
     def __repr__(self) -> str:

@@ -7,14 +7,13 @@ The subscripts r and g mean real and generated images.
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Annotated, ClassVar, TypeVar
+from contextlib import contextmanager, nullcontext
+from typing import Annotated, ClassVar, NamedTuple, TypeVar
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from discriminators.batch import Batch, Pass
 from discriminators.condition import EVERY_KIND, Condition
 from discriminators.losses import LOSSES, Loss
 from discriminators.spectral import Linear, SpectralLayer
@@ -25,6 +24,25 @@ Positive = Annotated[float, Field(gt=0)]
 Value = TypeVar("Value", Tensor, float)
 
 ADVERSARIAL = "adversarial"  # the name under which A_D and A_G are logged
+
+
+class Batch(NamedTuple):
+    """A batch of real or fake images after the forward pass."""
+
+    features: Tensor  # h = φ(x), shape (N, trunk.width)
+    labels: Tensor  # y; for classes, shape (N,)
+    score: Tensor  # the adversarial logit s, shape (N,)
+    images: Tensor  # the discriminator's input x, after augmentation
+
+
+class Pass:
+    """The state that all of the discriminator's forward passes share within one optimiser update."""
+
+    def __init__(self, bf16: bool) -> None:
+        self.bf16 = bf16
+        self.logged: dict[str, Tensor] = {}
+        self.real: Batch | None = None
+        self.fake: Batch | None = None
 
 
 class CannotPair(ValueError):
@@ -42,13 +60,13 @@ class Discriminator(nn.Module):
     uses_labels: ClassVar[bool] = True
     mixes_images: ClassVar[bool] = False  # True if its loss compares the images of a batch with each other
     replaces_adversarial_loss: ClassVar[bool] = False  # True if it does not use the adversarial losses of `train.loss`
+    loss: Loss = "hinge"  # the adversarial loss, which `configure` sets
     progress: Tensor  # from 0 at the first step to 1 at the last
 
     def __init__(self, trunk: Trunk, num_classes: int, psi: bool = True) -> None:
         super().__init__()
         self.trunk, self.num_classes = trunk, int(num_classes)
         self.condition_kind = Condition(num_classes).kind
-        self.loss: Loss = "hinge"
         self._normalised: list[SpectralLayer] = []
         self._open_pass: Pass | None = None
         if psi:
@@ -66,7 +84,7 @@ class Discriminator(nn.Module):
 
     def discriminator_loss(self, real: Batch, fake: Batch) -> Tensor:
         """A_D, the discriminator's adversarial loss."""
-        return Discriminator.log(self, ADVERSARIAL, LOSSES[self.loss].discriminator(real.score, fake.score))
+        return self.log(ADVERSARIAL, LOSSES[self.loss].discriminator(real.score, fake.score))
 
     def generator_loss(self, fake: Batch) -> Tensor:
         """A_G, the generator's adversarial loss."""
@@ -77,7 +95,7 @@ class Discriminator(nn.Module):
                     "the design passes super().generator_loss modified logits, which have no real logits to pair with"
                 )
             real_score = current.real.score
-        return Discriminator.log(self, ADVERSARIAL, LOSSES[self.loss].generator(real_score, fake.score))
+        return self.log(ADVERSARIAL, LOSSES[self.loss].generator(real_score, fake.score))
 
     def class_scores(self, images: Tensor) -> Tensor:
         """Return class logits (N, K), to use D as a classifier. The default is the adversarial logit for each label."""
@@ -112,12 +130,12 @@ class Discriminator(nn.Module):
                 f"{type(self).__name__}.head must give one logit per image, shape (N,), not {tuple(score.shape)}; "
                 "adding (N,) to (N, 1) broadcasts, so squeeze(1) the latter"
             )
-        return Batch(features, labels, score).of(images)
+        return Batch(features, labels, score, images)
 
     def log(self, name: str, value: Value) -> Value:
         """Record the mean of a loss term or a diagnostic, and return the value unchanged."""
         if self._open_pass is not None:
-            number = value.detach() if isinstance(value, Tensor) else self._share_of_run.new_full((), value)
+            number = value.detach() if isinstance(value, Tensor) else self.progress.new_full((), value)
             self._open_pass.logged[name] = number.float().mean() if number.dim() else number.float()
         return value
 
@@ -130,18 +148,11 @@ class Discriminator(nn.Module):
         for layer in layers:
             layer.enabled = spectral_norm
         self._normalised = layers if spectral_norm else []
-        self._share_of_run: Tensor
-        self.register_buffer("_share_of_run", torch.zeros(()), persistent=False)
+        self.register_buffer("progress", torch.zeros(()), persistent=False)
 
     def set_progress(self, step: int, steps: int) -> None:
         """Set `progress` for the step with this index, in a run of `steps` steps."""
-        self._share_of_run.fill_(step / max(1, steps - 1))
-
-    def __getattr__(self, name: str) -> Tensor | nn.Module:
-        # The buffer has another name, so that a design may still define its own `progress`.
-        if name == "progress" and name not in self._buffers | self._parameters | self._modules:
-            name = "_share_of_run"
-        return super().__getattr__(name)
+        self.progress.fill_(step / max(1, steps - 1))
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
         return self.score(images, labels)
@@ -153,8 +164,8 @@ class Discriminator(nn.Module):
         with self.one_pass(bf16) as current:
             both = self.batch_of(torch.cat([real, fake]), torch.cat([real_labels, fake_labels]))
             count = real.shape[0]
-            real_batch = Batch(*(field[:count] for field in both)).of(real)
-            fake_batch = Batch(*(field[count:] for field in both)).of(fake)
+            real_batch = Batch(both.features[:count], both.labels[:count], both.score[:count], real)
+            fake_batch = Batch(both.features[count:], both.labels[count:], both.score[count:], fake)
             if current.real is None:  # keep the first call's batches; a design may call again, as for mixup
                 current.real, current.fake = real_batch, fake_batch
             return self.discriminator_loss(real_batch, fake_batch)
@@ -185,13 +196,3 @@ class Discriminator(nn.Module):
             self._open_pass = None
             for layer in self._normalised:
                 layer.held = None
-
-    # Kept for users' designs that copied an objective from version 0.1, which calls these two methods.
-
-    def _one_pass(self) -> AbstractContextManager[Pass]:
-        return self.one_pass()
-
-    def _read(self, images: Tensor, labels: Tensor, bf16: bool) -> Batch:
-        with self.one_pass() as current:
-            current.bf16 = bf16
-            return self.batch_of(images, labels)

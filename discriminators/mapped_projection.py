@@ -1,7 +1,8 @@
 """StyleGAN2-ADA's conditioning. Karras et al., NeurIPS 2020, arXiv 2006.06676.
 
 s = M(y)·(Wh + b) / √d, where the mapping network M embeds the label, scales it to a root mean square of 1,
-and passes it through `mapping_layers` layers of width d, whose learning rate is multiplied by 0.01
+and passes it through `mapping_layers` layers of width d, whose learning rate is multiplied by 0.01.
+M gets no spectral norm.
 """
 
 import math

@@ -4,6 +4,9 @@ Hidden concatenation before the trunk's last block, or for an image y where the 
 With m for real images paired with wrong labels,
 D = ½ A_D(r, g) + ½ A_D(r, m), G = A_G
 The logistic loss makes that the paper's mean_r softplus(−s) + ½ mean_g softplus(s) + ½ mean_m softplus(s).
+
+Each label gets the batch's next image with another label, so label frequencies do not reveal a mismatch. Any other
+vector counts as a mismatch, even a nearly equal one.
 """
 
 import torch
@@ -37,7 +40,7 @@ class MatchingAware(HiddenConcat):
         )
 
     def discriminator_loss(self, real: Batch, fake: Batch) -> Tensor:
-        # Mismatch by swapping images, not labels, to keep the label frequencies and a paired loss's matching labels.
+        # The images are swapped and not the labels, which a paired loss needs to match.
         flat = real.labels.reshape(len(real.labels), -1)
         same = (flat[:, None] == flat).all(2)
         mismatched = self.batch_of(real.images[_next_that_differs(same)], real.labels)

@@ -90,10 +90,10 @@ def build(
     require_kind(design, num_classes)
     if design is Projection and Condition(num_classes).kind == IMAGE:
         design = ImageProjection
-    checked = dict(options_model(design)(**options))
-    discriminator = design(trunk, num_classes, **checked)
-    if "loss" in checked and discriminator.loss != "hinge":
-        raise ValueError("self.loss is reserved for the adversarial loss; keep the option `loss` in another attribute")
+    discriminator = design(trunk, num_classes, **dict(options_model(design)(**options)))
+    attributes = vars(discriminator) | discriminator._buffers | discriminator._parameters | discriminator._modules
+    if taken := attributes.keys() & {"loss", "log", "progress"}:
+        raise ValueError(f"self.{min(taken)} is reserved by Discriminator; give your attribute another name")
     discriminator.configure(loss=loss, spectral_norm=spectral_norm)
     return discriminator
 

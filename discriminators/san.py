@@ -4,6 +4,9 @@ Projection, with ψ's weight and each class's embedding split into a scale a and
 stop-gradient, s₁ = Σ a sg(ω)·h and s₂ = Σ sg(a) ω·sg(h), summed over those two, differ only in their gradients.
 D = A_D(s₁) + mean_g s₂ − mean_r s₂, G = A_G(s₁)
 For a vector y, the direction is Σ y_k ω_k at unit length, and the scale is ‖y ⊙ a‖.
+
+The directions get no spectral norm. They are normalised in the forward pass, and not after each update as in
+StyleSAN-XL, so their lengths can drift.
 """
 
 import torch

@@ -1,15 +1,16 @@
 """The feature extractor φ that every design shares."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from discriminators.frozen import Frozen
 from discriminators.spectral import Conv2d, Linear, SpectralLayer
 
 RELU_GAIN = math.sqrt(2)
@@ -189,3 +190,30 @@ class MLPTrunk(Trunk):
     def block(self, index: int, inputs: int) -> nn.Module:
         layer = Linear(inputs, self.width, gain=RELU_GAIN)
         return layer if index == 0 else nn.Sequential(nn.ReLU(), layer)
+
+
+class Frozen(nn.Module):
+    """A pretrained network inside a trunk, as in Projected GAN (Sauer et al., NeurIPS 2021, arXiv 2111.01007).
+
+    Gradients pass through the network that `load` returns, but it never changes. It is not a submodule, so it stays in
+    evaluation mode, and is left out of optimisers, parameter counts, checkpoints and spectral normalisation.
+    """
+
+    def __init__(self, load: Callable[[], nn.Module]) -> None:
+        super().__init__()
+        self._held = (copy.deepcopy(_loaded(load)).to(torch.get_default_device()),)
+
+    def forward(self, images: Tensor) -> Any:
+        return self._held[0](images)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self._held[0]._apply(fn)  # so that it follows the discriminator to its device
+        return self
+
+
+@lru_cache(maxsize=4)
+def _loaded(load: Callable[[], nn.Module]) -> nn.Module:
+    """Load on the CPU even while sizes are counted on the meta device, and leave the random numbers alone."""
+    with torch.device("cpu"), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return load().eval().requires_grad_(False)

@@ -2,7 +2,7 @@
 
 import torch
 
-from bench.studies.speed.textbook import TextbookDiscriminator, TextbookGenerator
+from benchmarks.textbook import TextbookDiscriminator, TextbookGenerator
 
 
 def textbook_generator(ours, width=4):

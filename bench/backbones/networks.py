@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 import discriminators
 from bench.backbones.contract import Backbone, Generator, Shape
@@ -34,6 +34,10 @@ class Networks(NamedTuple):
 
     def named(self) -> dict[str, nn.Module]:
         return self._asdict()
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The live weights and buffers, by their names in a file."""
+        return nn.ModuleDict(self.named()).state_dict()
 
     def sizes(self) -> dict[str, int]:
         return {name: _size(network) for name, network in self.named().items()}
@@ -141,8 +145,9 @@ def likely_shape(settings: DatasetSettings) -> Shape:
     """Guess the dataset's condition, resolution and channels from its settings, without reading the data."""
     chosen = len(settings.classes) if isinstance(settings.classes, list) else settings.classes
     channels = settings.channels or (1 if settings.name in ("digits", "mnist", "fashion_mnist") else 3)
-    size = (
-        chosen or len(settings.label_columns) * settings.reads_vectors or (100 if settings.name == "cifar100" else 10)
-    )
-    size = settings.low_resolution_side if settings.condition == IMAGE else size
+    if settings.condition == IMAGE:
+        size = settings.low_resolution_side
+    else:
+        columns = len(settings.label_columns) if settings.reads_vectors else 0
+        size = chosen or columns or (100 if settings.name == "cifar100" else 10)
     return Shape(Condition.of(size, settings.condition), settings.resolution, channels)

@@ -49,15 +49,10 @@ def _fits(tensors: Mapping[str, Tensor], like: Mapping[str, Tensor]) -> bool:
 
 def load_into(path: Path, networks: Mapping[str, nn.Module]) -> None:
     """Load each network from the tensors whose names start with its key."""
-    like = {f"{prefix}.{name}": t for prefix, each in networks.items() for name, t in each.state_dict().items()}
-    tensors, _ = load_tensors(path, like)
-    for prefix, network in networks.items():
-        network.load_state_dict(under_prefix(prefix, tensors))
+    together = nn.ModuleDict(networks)
+    tensors, _ = load_tensors(path, like=together.state_dict())
+    together.load_state_dict({name: tensor for name, tensor in tensors.items() if name.partition(".")[0] in networks})
 
 
 def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
-
-
-def under_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name[len(prefix) + 1 :]: t for name, t in tensors.items() if name.startswith(f"{prefix}.")}

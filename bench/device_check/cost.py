@@ -1,36 +1,44 @@
-"""Estimate an experiment's time and disk use. Times are extrapolated from short trials on the device."""
+"""Time work on a device with random images, and extrapolate to an experiment's runs.
+
+The estimate leaves out reading the data, compiling, `cas`, a user's own metrics and the report.
+"""
 
 import math
 import os
 import tempfile
+import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
+from unittest.mock import patch
 
 import torch
 
 from bench.backbones import Shape
 from bench.backbones.networks import build_generator, shape_of
-from bench.common.files import cache_root
-from bench.common.hardware import channels_last, seconds_per_call, tf32
-from bench.common.progress import duration
+from bench.common.files import digest
+from bench.common.hardware import channels_last
 from bench.conditions.registry import kind_of
 from bench.config.runs import PretrainedWeights, Run
-from bench.config.settings import EvalSettings
+from bench.config.settings import EvalSettings, TrainSettings
 from bench.data.dataset import Dataset
+from bench.device_check.memory import explaining_out_of_memory
 from bench.evaluation.classifier import EvaluationClassifier, schedule, train_classifier
 from bench.evaluation.classifier_cache import TrainedClassifier
 from bench.evaluation.feature_spaces import load_extractor
 from bench.evaluation.scorer import Scorer, score_in_spaces
 from bench.metrics.catalog import BUILT_IN
 from bench.training.sampling import evaluation_samples
-from bench.training.synthetic import random_dataset
+from bench.training.synthetic import random_dataset, set_up, stepper, workload
 from discriminators.condition import CLASS
 
 TIMED_SECONDS = 1.0  # a trial is doubled in size until it takes about this long
 FEWEST_IMAGES, MOST_CLASSES = 40, 10  # limits on the scaled-down evaluation that is timed
+
+Clock = Callable[[], float]
+Spaces = Sequence[tuple[EvalSettings, PretrainedWeights | None]]  # the main feature space first
 
 
 class DataSize(NamedTuple):
@@ -46,35 +54,69 @@ class DataSize(NamedTuple):
 class Cost(NamedTuple):
     """The estimated time and disk use of one run."""
 
-    training_seconds: float
-    evaluation_seconds: float  # of one evaluation
+    seconds: float  # with all its evaluations
+    evaluation_seconds: float  # of one
     evaluations: int
     weight_bytes: int  # of one copy of both networks
-    added_space_seconds: float = 0.0
+
+
+@dataclass
+class Estimate:
+    """Times each distinct step, evaluation and preparation once, however many runs share it."""
+
+    device: torch.device
+    reduction_seconds: float = 0.0  # for each number of a gradient that the ranks add up
+    _steps: dict[str, tuple[float, int]] = field(default_factory=dict)
+    _evaluations: dict[str, float] = field(default_factory=dict)
+    _preparations: dict[str, float] = field(default_factory=dict)
 
     @property
-    def seconds(self) -> float:
-        return self.training_seconds + self.evaluations * self.evaluation_seconds + self.added_space_seconds
+    def preparation_seconds(self) -> float:
+        return sum(self._preparations.values())
+
+    def cost(self, run: Run, data: DataSize, spaces: Spaces) -> Cost:
+        step, parameters = self.step(run, data.shape)
+        main, *added = (self._evaluation(run, data, *space) for space in spaces)  # added spaces score the last step
+        settings = spaces[0][0]
+        if (key := digest([settings.judge.model_dump(), repr(data)])) not in self._preparations:
+            self._preparations[key] = _classifier_seconds(settings, data, self.device)
+        evaluations = math.ceil(run.train.steps / settings.every)
+        return Cost(run.train.steps * step + evaluations * main + sum(added), main, evaluations, 4 * parameters)
+
+    def step(self, run: Run, shape: Shape) -> tuple[float, int]:
+        """The seconds of a step on all of the run's ranks, and the number of parameters of G and D."""
+        if (key := step_key(run, shape)) not in self._steps:
+            train, ranks = run.train, run.scenario.settings.gpus_per_run
+            with explaining_out_of_memory("training", "train.microbatch", train.largest_pass):
+                trainer, batches = set_up(run, self.device, shape)
+                take_step = stepper(trainer, batches)
+                take_step()  # the first step includes cuDNN's autotuning
+                seconds = step_seconds(take_step, train, self.device)
+            sizes, parts = trainer.networks.sizes(), train.parts(train.batch_size)
+            reduction = (sizes["generator"] + train.d_steps * sizes["discriminator"]) * self.reduction_seconds
+            self._steps[key] = seconds * math.ceil(parts / ranks) / parts + reduction, sum(sizes.values())
+        return self._steps[key]
+
+    def _evaluation(self, run: Run, data: DataSize, settings: EvalSettings, weights: PretrainedWeights | None) -> float:
+        preparation = digest([settings.model_dump(), repr(data)])
+        if (key := digest([preparation, run.model.model_dump()])) not in self._evaluations:
+            with explaining_out_of_memory("scoring", "eval.batch_size", settings.batch_size):
+                real, self._evaluations[key] = scoring_seconds(run, settings, weights, data, self.device)
+            self._preparations.setdefault(preparation, real)
+        return self._evaluations[key]
 
 
-@tf32(True)
-def step_seconds(take_step: Callable[[], object], run: Run, device: torch.device) -> float:
-    """Measure the mean seconds per training step, over whole lazy-regularisation cycles if the run is long enough."""
-    take_step()  # warm up: the first step includes cuDNN's autotuning
-    cycle = min(math.ceil(run.train.penalty_every / run.train.d_steps), run.train.steps)
-    return _seconds_each(lambda count: [take_step() for _ in range(count)], cycle, device)
+def step_key(run: Run, shape: Shape) -> str:
+    """Runs with the same key take the same operations in a step."""
+    return digest([workload(run).settings(), run.train.compile, repr(shape)])
 
 
-def classifier_seconds(settings: EvalSettings, data: DataSize, device: torch.device) -> float:
-    """Estimate the seconds needed to train the evaluation classifier."""
-    dataset = random_dataset(data.shape, min(data.train, 4096))
-
-    def train(steps: int) -> None:
-        train_classifier(dataset.train, kind_of(dataset), settings.judge.model_copy(update={"steps": steps}), device)
-
-    train(1)
-    steps, _ = schedule(settings.judge, data.train)
-    return steps * _seconds_each(train, 2, device, most=steps)
+def step_seconds(
+    take_step: Callable[[], object], train: TrainSettings, device: torch.device, clock: Clock = time.perf_counter
+) -> float:
+    """The mean seconds of a step, over whole cycles of lazy regularisation if the run is long enough."""
+    cycle = min(math.ceil(train.penalty_every / train.d_steps), train.steps)
+    return _seconds_each(lambda count: [take_step() for _ in range(count)], cycle, device, clock)
 
 
 def scoring_seconds(
@@ -104,11 +146,12 @@ def scoring_seconds(
         scorer.extractor = extractor
         told = scorer.kind.for_evaluation(dataset, samples)
         fakes = evaluation_samples(generator, run.seed, scorer.kind.encode(told[0]), settings.batch_size)
-        real = seconds_per_call(lambda: scorer.score_real(metrics), device)
-        fake = seconds_per_call(lambda: score_in_spaces({scorer: metrics}, fakes, *told), device)
+        real = seconds_of(lambda: scorer.score_real(metrics), device)
+        fake = seconds_of(lambda: score_in_spaces({scorer: metrics}, fakes, *told), device)
         return real * (counts["train"] + counts["test"]) / (train + test), fake * settings.samples / samples
 
-    with _scratch_cache():
+    # The features of random images must not end up in the real cache.
+    with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, CGAN_BENCH_CACHE=scratch):
         share = min(1.0, FEWEST_IMAGES / settings.samples)
         while True:
             miniature(share)  # not timed: cuDNN tunes its kernels for each new batch size
@@ -118,56 +161,34 @@ def scoring_seconds(
             share = min(1.0, 2 * share)
 
 
-def cost_sentences(
-    costs: Sequence[Cost],
-    preparation_seconds: float,
+def _classifier_seconds(settings: EvalSettings, data: DataSize, device: torch.device) -> float:
+    dataset = random_dataset(data.shape, min(data.train, 4096))
+
+    def train(steps: int) -> None:
+        train_classifier(dataset.train, kind_of(dataset), settings.judge.model_copy(update={"steps": steps}), device)
+
+    train(1)
+    steps, _ = schedule(settings.judge, data.train)
+    return steps * _seconds_each(train, 2, device, most=steps)
+
+
+def _seconds_each(
+    work: Callable[[int], object],
+    count: int,
     device: torch.device,
-    workers: int,
-    timeout_min: int | None,
-    gpus: int = 1,
-) -> list[str]:
-    total, longest = sum(cost.seconds for cost in costs), max(cost.seconds for cost in costs)
-    kept = sum((cost.evaluations + 3) * cost.weight_bytes for cost in costs)  # with the last checkpoint
-    checkpoints = 2 * 3 * max(cost.weight_bytes for cost in costs)  # 2 checkpoints × (weights + 2 Adam moments)
-    here = preparation_seconds + max(longest, total / workers)
-    gpu_hours = f", or {(gpus * total + preparation_seconds) / 3600:,.1f} GPU-hours" if device.type == "cuda" else ""
-    sentences = [
-        f"The {len(costs)} runs will take about {duration(here)} here, {workers} at a time{gpu_hours}. That includes "
-        f"scoring, and {duration(preparation_seconds)} of preparation. The longest run takes {duration(longest)}.",
-        f"Their weights and last checkpoints will take {_size(kept)} of disk, and a run's checkpoints "
-        f"{_size(checkpoints)} while it trains.",
-    ]
-    if timeout_min is None:
-        return sentences
-    limit, seconds = f"slurm.timeout_min ({timeout_min})", 60 * timeout_min
-    evaluation = max(cost.evaluation_seconds for cost in costs)
-    if longest < seconds:
-        fit = f"A run fits {limit}."
-    elif evaluation < seconds:
-        fit = f"A run does not fit {limit}; it will save and requeue itself about {longest // seconds:,.0f} times."
-    else:
-        fit = f"One evaluation ({duration(evaluation)}) does not fit {limit}, so no run could finish; raise the limit."
-    return [*sentences, fit]
-
-
-def _seconds_each(work: Callable[[int], object], count: int, device: torch.device, most: float = math.inf) -> float:
-    """Measure the seconds per unit of work. `work(n)` runs n units; n is doubled until the timing is reliable."""
-    while (seconds := seconds_per_call(lambda: work(count), device)) < TIMED_SECONDS / 2 and count < most:  # noqa: B023
+    clock: Clock = time.perf_counter,
+    most: float = math.inf,
+) -> float:
+    """The seconds per unit of work. `work(n)` runs n units; n is doubled until the timing is reliable."""
+    while (seconds := seconds_of(partial(work, count), device, clock)) < TIMED_SECONDS / 2 and count < most:
         count *= 2
     return seconds / count
 
 
-@contextmanager
-def _scratch_cache() -> Iterator[None]:
-    """Use a temporary cache, so that the features of random images do not end up in the real one."""
-    cache = cache_root()
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["CGAN_BENCH_CACHE"] = scratch
-        try:
-            yield
-        finally:
-            os.environ["CGAN_BENCH_CACHE"] = str(cache)
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+def seconds_of(work: Callable[[], object], device: torch.device, clock: Clock = time.perf_counter) -> float:
+    wait = torch.get_device_module(device).synchronize
+    wait()
+    began = clock()
+    work()
+    wait()
+    return clock() - began

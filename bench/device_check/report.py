@@ -1,7 +1,6 @@
-"""The `bench.check` command: check each design's training step and the evaluation, then estimate the total cost."""
+"""What `bench.check` does: check each distinct training step and feature space, then print the experiment's cost."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -9,157 +8,146 @@ import torch
 from bench.backbones import Shape
 from bench.common.errors import BadInput, first_line
 from bench.common.files import digest
-from bench.common.hardware import check_precision, device_name
+from bench.common.hardware import device_name
+from bench.common.progress import duration
 from bench.config.runs import PretrainedWeights, Run
 from bench.config.settings import EvalSettings
-from bench.device_check.cost import Cost, DataSize, classifier_seconds, cost_sentences, scoring_seconds, step_seconds
-from bench.device_check.findings import COMPILED, EAGER, Finding, check_eager_step, check_scoring, remedy
-from bench.device_check.memory import describe_memory, explaining_out_of_memory, require_memory
+from bench.device_check.agreement import Gap, check_eager_step, check_scoring, compile_and_compare, require_compiled
+from bench.device_check.cost import Cost, DataSize, Estimate, step_key
+from bench.device_check.memory import describe_memory, require_memory
 from bench.device_check.reduction import reduction_seconds
-from bench.device_check.training_step import compile_and_compare
 from bench.evaluation.feature_spaces import find_weights
 from bench.training.compiled import CaptureFailed
-from bench.training.diagnostics import Values
-from bench.training.synthetic import set_up, stepper, workload
-from bench.training.trainer import Trainer
+from bench.training.synthetic import changed, set_up
 
 
-class CheckFailed(Exception):
-    """The device cannot run the experiment. The message gives the remedy."""
-
-
-def check_experiment(parts: Sequence[tuple[list[Run], DataSize]], device: torch.device, workers: int) -> bool:
+def check_experiment(scenarios: Sequence[tuple[list[Run], DataSize]], device: torch.device, workers: int) -> bool:
     """Check each scenario's runs, and return whether every check ran and passed."""
     print(f"Checking {device_name(device)} with torch {torch.__version__}. Each line gives the worst error found.")
-    settings = parts[0][0][0].scenario.settings
-    check, costs = _Check(device, settings.gpus_per_run), []
+    settings = scenarios[0][0][0].scenario.settings
+    ranks, estimate = settings.gpus_per_run, Estimate(device)
+    check, costs = _Check(device, estimate), []
     try:
-        if check.ranks > 1:
-            check.check_reduction(settings.hang_seconds)
-        for runs, data in parts:
+        if ranks > 1:
+            estimate.reduction_seconds = reduction_seconds(ranks, device, settings.hang_seconds)
+            speed = 4e-9 / estimate.reduction_seconds
+            print(f"agrees   the reduction over {ranks} ranks: it is exact, at {speed:,.1f} GB/s")
+        for runs, data in scenarios:
             if name := runs[0].scenario.name:
                 print(f"Scenario {name}:")
-            costs += [check.cost(run, run.scenario.settings.eval, data) for run in runs]
-    except CheckFailed as failure:
-        print(f"This device FAILS the check. {failure}.")
-        return False
+            costs += [check.checked_cost(run, data) for run in runs]
     except CaptureFailed as failure:
         print(
             f"The check is INCOMPLETE, since a CUDA graph could not be captured ({failure}). Unless train.compile is "
             "true, such a run trains with the eager step; to check and time that, add train.compile=false."
         )
         return False
-    except RuntimeError as error:
-        print(f"This device FAILS the check. It raises {first_line(error)}.")
+    except (Exception, SystemExit) as error:  # a user's design may raise anything
+        print(f"This device FAILS the check: {error if isinstance(error, BadInput) else first_line(error)}.")
         return False
     for problem in check.not_checked:
         print(f"The check is INCOMPLETE, and the times leave out the feature network: {problem}")
     if not check.not_checked:
         print("This device passes the check.")
     timeout_min = settings.slurm.timeout_min
-    print(*cost_sentences(costs, check.preparation_seconds, device, workers, timeout_min, check.ranks), sep="\n")
+    print(*cost_sentences(costs, estimate.preparation_seconds, device, workers, timeout_min, ranks), sep="\n")
     return not check.not_checked
-
-
-def checked_step(
-    run: Run, shape: Shape, device: torch.device, backend: str = "inductor"
-) -> tuple[Trainer, Callable[[], Values]]:
-    """Check a run's eager and compiled steps and print the results. Return its trainer and a step on random images."""
-    try:
-        eager = check_eager_step(run, shape, device, afresh=True)
-    except (Exception, SystemExit) as error:
-        eager = Finding(EAGER, False, f"it raises {first_line(error)}")
-    _report(eager, run, required=True)
-    if run.train.compile is True or (run.train.compile == "auto" and device.type == "cuda"):
-        trainer, batches = set_up(run, device, shape)
-        try:
-            step, gap = compile_and_compare(trainer, batches, backend)
-            compiled = Finding.of(COMPILED, gap)
-        except CaptureFailed:
-            raise
-        except Exception as error:
-            compiled = Finding(COMPILED, False, f"it cannot be compiled or replayed ({first_line(error)})")
-        _report(compiled, run, required=run.train.compile is True)
-        if compiled.passed:
-            return trainer, stepper(trainer, batches, step=step)
-    trainer, batches = set_up(run, device, shape)
-    return trainer, stepper(trainer, batches)
 
 
 @dataclass
 class _Check:
-    """Each distinct step, evaluation and preparation is checked and timed once, however many runs share it."""
+    """Each distinct step and feature space is checked once, however many runs share it."""
 
     device: torch.device
-    ranks: int = 1
-    seconds_per_number: float = 0.0  # of a gradient that the ranks add up
-    preparation_seconds: float = 0.0
-    not_checked: set[str] = field(default_factory=set)
-    steps: dict[str, tuple[float, int]] = field(default_factory=dict)
-    evaluations: dict[str, float] = field(default_factory=dict)
-    weights: dict[str, PretrainedWeights | None] = field(default_factory=dict)
+    estimate: Estimate
+    not_checked: set[str] = field(default_factory=set)  # why a feature network's weights were not found
+    compiles: dict[str, bool] = field(default_factory=dict)  # for each step that has passed
+    weights: dict[str, PretrainedWeights | None] = field(default_factory=dict)  # for each space that has passed
 
-    def check_reduction(self, hang_seconds: float) -> None:
+    def checked_cost(self, run: Run, data: DataSize) -> Cost:
+        run, settings = self._checked_run(run, data.shape), run.scenario.settings.eval
+        spaces = [settings.in_space(space, settings.metrics) for space in (settings.space, *settings.also_features)]
+        return self.estimate.cost(run, data, [(own, self._checked_weights(own, data.shape)) for own in spaces])
+
+    def _checked_run(self, run: Run, shape: Shape) -> Run:
+        """The run, with `train.compile` set to what it would come to on this device."""
+        key = step_key(run, shape)
+        if key in self.compiles:
+            return changed(run, train={"compile": self.compiles[key]})
+        print(f"Checking {run.variant}", flush=True)
+        require_memory(run, shape, self.device)
+        _print_agreement(run, "the eager step", check_eager_step(run, shape, self.device, afresh=True))
+        wanted = run.train.compile is True or (run.train.compile == "auto" and self.device.type == "cuda")
+        self.compiles[key] = wanted and self._compiled_step_agrees(run, shape)
+        run = changed(run, train={"compile": self.compiles[key]})
+        seconds, _ = self.estimate.step(run, shape)
+        print(f"         {run.variant}: a step takes {1000 * seconds:,.1f} ms and {describe_memory(run, shape)}")
+        return run
+
+    def _compiled_step_agrees(self, run: Run, shape: Shape) -> bool:
+        trainer, batches = set_up(run, self.device, shape)
         try:
-            self.seconds_per_number = reduction_seconds(self.ranks, self.device, hang_seconds)
-        except BadInput as error:
-            raise CheckFailed(f"With {self.ranks} ranks, {error}") from None
-        speed = 4e-9 / self.seconds_per_number
-        print(f"agrees   the reduction over {self.ranks} ranks: it is exact, at {speed:,.1f} GB/s")
+            _, gap = compile_and_compare(trainer, batches)
+        except CaptureFailed:
+            raise
+        except Exception as error:
+            problem = f"{run.variant}, the compiled step: it cannot be compiled or replayed ({first_line(error)})"
+            if run.train.compile is True:
+                raise BadInput(f"{problem}. Try train.compile=false") from None
+            print(f"DIFFERS  {problem}")
+            return False
+        if run.train.compile is True:
+            require_compiled(gap, trainer)
+        _print_agreement(run, "the compiled step", gap)
+        return gap.passes
 
-    def cost(self, run: Run, settings: EvalSettings, data: DataSize) -> Cost:
-        step = digest([workload(run).settings(), run.train.compile, repr(data.shape)])
-        if step not in self.steps:
-            self.steps[step] = self._check_and_time_step(run, data)
-        scoring: list[float] = []
-        for own in (settings.in_space(space, settings.metrics) for space in (settings.space, *settings.also_features)):
-            evaluation = digest([run.model.model_dump(), own.model_dump(), repr(data)])
-            if evaluation not in self.evaluations:
-                self.evaluations[evaluation] = self._check_and_time_scoring(run, own, data, is_main=not scoring)
-            scoring.append(self.evaluations[evaluation])
-        seconds, parameters = self.steps[step]
-        evaluations = math.ceil(run.train.steps / settings.every)
-        return Cost(run.train.steps * seconds, scoring[0], evaluations, 4 * parameters, sum(scoring[1:]))
-
-    def _check_and_time_step(self, run: Run, data: DataSize) -> tuple[float, int]:
-        """Check the run's training step. Return its duration in seconds, and the total parameter count of G and D."""
-        device, train = self.device, run.train
-        check_precision(train.precision, device)
-        try:
-            require_memory(run, data.shape, device)
-        except BadInput as error:
-            raise CheckFailed(f"For {run.variant}, {error}") from None
-        trainer, take_step = checked_step(run, data.shape, device)
-        with explaining_out_of_memory("training", "train.microbatch", train.largest_pass):
-            seconds = step_seconds(take_step, run, device)
-        sizes = trainer.networks.sizes()
-        reduced = sizes["generator"] + train.d_steps * sizes["discriminator"]
-        parts = train.parts(train.batch_size)
-        seconds = seconds * math.ceil(parts / self.ranks) / parts + reduced * self.seconds_per_number
-        print(f"         {run.variant}: a step takes {1000 * seconds:,.1f} ms and {describe_memory(run, data.shape)}")
-        return seconds, sum(sizes.values())
-
-    def _check_and_time_scoring(self, run: Run, settings: EvalSettings, data: DataSize, is_main: bool) -> float:
-        preparation = digest([settings.model_dump(), repr(data)])
-        is_new = preparation not in self.weights
-        if is_new:
+    def _checked_weights(self, settings: EvalSettings, shape: Shape) -> PretrainedWeights | None:
+        if (key := digest([settings.model_dump(), repr(shape)])) not in self.weights:
             try:
-                self.weights[preparation] = find_weights(settings.space)
+                self.weights[key] = find_weights(settings.space)
             except BadInput as error:
-                self.weights[preparation] = None
+                self.weights[key] = None
                 self.not_checked.add(str(error))
-            finding = check_scoring(settings, self.weights[preparation], data.shape, self.device, afresh=True)
-            _report(finding, None, required=True)
-        with explaining_out_of_memory("scoring", "eval.batch_size", settings.batch_size):
-            real, evaluation = scoring_seconds(run, settings, self.weights[preparation], data, self.device)
-        if is_new:
-            self.preparation_seconds += real + (classifier_seconds(settings, data, self.device) if is_main else 0)
-        return evaluation
+            print(f"agrees   scoring: {check_scoring(settings, self.weights[key], shape, self.device, afresh=True)}")
+        return self.weights[key]
 
 
-def _report(finding: Finding, run: Run | None, required: bool) -> None:
-    precision = run.train.precision if run else "float32"
-    subject = f"{run.variant}, {finding.subject} in {precision}" if run else finding.subject
-    print(f"{'agrees ' if finding.passed else 'DIFFERS'}  {subject}: {finding.detail}", flush=True)
-    if required and not finding.passed:
-        raise CheckFailed(remedy(finding, precision))
+def _print_agreement(run: Run, subject: str, gap: Gap) -> None:
+    verdict = "agrees " if gap.passes else "DIFFERS"
+    print(f"{verdict}  {run.variant}, {subject} in {run.train.precision}: {gap}", flush=True)
+
+
+def cost_sentences(
+    costs: Sequence[Cost],
+    preparation_seconds: float,
+    device: torch.device,
+    workers: int,
+    timeout_min: int | None,
+    gpus: int = 1,
+) -> list[str]:
+    total, longest = sum(cost.seconds for cost in costs), max(cost.seconds for cost in costs)
+    kept = sum((cost.evaluations + 3) * cost.weight_bytes for cost in costs)  # with the last checkpoint
+    checkpoints = 2 * 3 * max(cost.weight_bytes for cost in costs)  # 2 checkpoints × (weights + 2 Adam moments)
+    here = preparation_seconds + max(longest, total / workers)
+    gpu_hours = f", or {(gpus * total + preparation_seconds) / 3600:,.1f} GPU-hours" if device.type == "cuda" else ""
+    sentences = [
+        f"The {len(costs)} runs will take about {duration(here)} here, {workers} at a time{gpu_hours}. That includes "
+        f"scoring, and {duration(preparation_seconds)} of preparation. The longest run takes {duration(longest)}.",
+        f"Their weights and last checkpoints will take {_size(kept)} of disk, and a run's checkpoints "
+        f"{_size(checkpoints)} while it trains.",
+    ]
+    if timeout_min is None:
+        return sentences
+    limit, seconds = f"slurm.timeout_min ({timeout_min})", 60 * timeout_min
+    evaluation = max(cost.evaluation_seconds for cost in costs)
+    if longest < seconds:
+        fit = f"A run fits {limit}."
+    elif evaluation < seconds:
+        fit = f"A run does not fit {limit}; it will save and requeue itself about {longest // seconds:,.0f} times."
+    else:
+        fit = f"One evaluation ({duration(evaluation)}) does not fit {limit}, so no run could finish; raise the limit."
+    return [*sentences, fit]
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"

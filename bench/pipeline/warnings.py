@@ -1,27 +1,25 @@
 """Warnings before training: settings that would harm a run, and experiments that are too large for a CPU."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 
 from bench.backbones.networks import shape_of
-from bench.common.gpus import torch_finds_gpu
-from bench.common.hardware import cpu_has_fast_bf16, usable_cores
+from bench.common.hardware import cpu_has_fast_bf16, torch_finds_gpu, usable_cores
 from bench.common.progress import console, duration
 from bench.common.randomness import CPU
 from bench.conditions.registry import kind_of
 from bench.config.runs import Run, one_of_each_row
 from bench.data.dataset import Dataset
-from bench.device_check.cost import DataSize, classifier_seconds, scoring_seconds, step_seconds
+from bench.device_check.cost import DataSize, Estimate
 from bench.device_check.memory import available_bytes, step_bytes
 from bench.launch.task import Resources
 from bench.pipeline.resolve import try_networks
 from bench.pipeline.worker.preparation import is_prepared
-from bench.training.corruption import select
-from bench.training.initial_weights import fresh_layers
-from bench.training.synthetic import set_up, stepper
+from bench.training.batches import select
+from bench.training.synthetic import changed
+from bench.training.weights import fresh_layers
 
 IMBALANCE_TOLERANCE = SIZE_TOLERANCE = 1.25
 FEW_IMAGES = 10**6  # skip the time estimate if all runs together see fewer images, and use no pretrained features
@@ -86,25 +84,22 @@ def _about_data(run: Run, dataset: Dataset) -> Iterator[str]:
 
 def warn_if_slow_on_cpu(runs: Sequence[Run], workers: Sequence[Resources]) -> None:
     """Warn if the runs would take hours on this CPU. The estimate times the first run's generator and trunk."""
-    run, scenario = runs[0].without_design(), runs[0].scenario
-    settings, data = scenario.settings.eval, DataSize.of(Dataset.open(scenario.data))
-    images = sum(each.train.steps * each.train.d_steps * each.train.batch_size for each in runs)
-    if images < FEW_IMAGES and settings.features == "judge":
+    scenario, images = runs[0].scenario, sum(run.train.steps * run.train.d_steps * run.train.batch_size for run in runs)
+    if images < FEW_IMAGES and scenario.settings.eval.features == "judge":
         return
+    run, data = changed(runs[0].without_design(), train={"compile": False}), DataSize.of(Dataset.open(scenario.data))
     needed = step_bytes(run, data.shape)
     if needed is None or needed > available_bytes(CPU):  # the runs themselves will report the problem
         return
     console.print("Timing a few steps, to estimate how long this will take on the CPU")
-    before = torch.get_num_threads()
+    estimate, before = Estimate(CPU), torch.get_num_threads()
     torch.set_num_threads(workers[0].threads)
     try:
-        step = step_seconds(stepper(*set_up(run, CPU, data.shape)), run, CPU)
-        real, evaluation = scoring_seconds(run, settings, scenario.spaces[0].weights, data, CPU)
-        preparation = 0 if is_prepared(scenario) else real + classifier_seconds(settings, data, CPU)
+        cost = estimate.cost(run, data, [(space.eval, space.weights) for space in scenario.spaces])
     finally:
         torch.set_num_threads(before)
-    each_run = run.train.steps * step + math.ceil(run.train.steps / settings.every) * evaluation
-    training = len(runs) * each_run / min(len(workers) * scenario.settings.gpus_per_run, usable_cores())
+    training = len(runs) * cost.seconds / min(len(workers), usable_cores() / scenario.settings.gpus_per_run)
+    preparation = 0 if is_prepared(scenario) else estimate.preparation_seconds
     if training + preparation > LONG_SECONDS:
         console.print(
             f"warning: on this CPU the runs will take about {duration(training)}, and their preparation "

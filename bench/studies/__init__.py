@@ -1,1 +1,1 @@
-"""The studies that the commands `bench.oracle` and `bench.speed` run."""
+# MOVED: delete this folder once no test imports it.

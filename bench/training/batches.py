@@ -1,8 +1,12 @@
-"""The inputs of each training step. They depend only on the seed and the step, so every design gets the same ones."""
+"""The inputs of each training step, from the images that are left after any data corruption.
+
+They depend only on the seed and the step, so every design gets the same ones.
+"""
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
@@ -11,15 +15,42 @@ from bench.common.randomness import stream
 from bench.conditions.contract import Kind
 from bench.config.runs import Run
 from bench.config.settings import TrainSettings
-from bench.data.dataset import Split
+from bench.data.dataset import Split, class_ranks
 from bench.data.pixels import to_floats
-from bench.training.corruption import select
 from bench.training.regularisers.registry import Uniform, switched_on
 from discriminators.losses import LOSSES
 
 RESIDENT_SHARE = 0.25  # data is kept on the GPU if it needs less than this fraction of the free memory
 PREFETCHED_BYTES = 2**30  # on a CPU, smaller data soon lies in memory, and a thread would gain nothing
 UPLOAD_CHUNK = 4096  # images
+
+
+class Selection(NamedTuple):
+    rows: np.ndarray  # indices into the training split, ascending
+    labels: np.ndarray  # each selected image's label, after label noise
+    vector_rows: np.ndarray  # the image whose vector each one gets: its own, unless label noise drew another
+
+
+def select(labels: np.ndarray, train: TrainSettings, seed: int) -> Selection:
+    """Select and relabel training images. For one seed, stronger corruption drops or relabels a superset of images."""
+    rows = vector_rows = np.arange(len(labels))
+    if train.data_fraction < 1 or train.imbalance > 1:
+        shuffled = torch.randperm(len(labels), generator=stream(seed, "kept images")).numpy()
+        quota = _class_sizes(np.bincount(labels), train)
+        rows = np.sort(shuffled[class_ranks(labels[shuffled]) < quota[labels[shuffled]]])
+    if train.label_noise:
+        random = stream(seed, "label noise")
+        redrawn = torch.rand(len(labels), generator=random).numpy() < train.label_noise
+        others = torch.randint(int(labels.max()) + 1, (len(labels),), generator=random).numpy()
+        labels = np.where(redrawn, others, labels)  # resampled from all K classes, so a fraction ε(K − 1)/K is wrong
+        vector_rows = np.where(redrawn, torch.randint(len(labels), (len(labels),), generator=random), vector_rows)
+    return Selection(rows, labels[rows], vector_rows[rows])
+
+
+def _class_sizes(counts: np.ndarray, train: TrainSettings) -> np.ndarray:
+    """Class k keeps ⌊n · fraction · ρ^(−k/(K − 1))⌋ of its n images, and at least one. ρ is `train.imbalance`."""
+    shares = train.data_fraction * train.imbalance ** -np.linspace(0, 1, len(counts))
+    return np.maximum(1, np.floor(counts * shares + 1e-9)).astype(np.int64)
 
 
 class Inputs(NamedTuple):
@@ -62,7 +93,7 @@ def _split(field: Any, counts: list[int]) -> list[Any]:
 class Batches:
     def __init__(self, data: Split, kind: Kind, run: Run, device: torch.device) -> None:
         self.train, self.z_dim, self.seed, self.device = run.train, run.model.z_dim, run.seed, device
-        seen = select(data.labels, run.train, run.seed)
+        self.seen = seen = select(data.labels, run.train, run.seed)
         self.images, self.rows, self.kind = data.images, seen.rows, kind
         self.labels = kind.for_training(data, seen.labels, seen.vector_rows).to(device)
         self.resident: Tensor | None = None

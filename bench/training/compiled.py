@@ -1,8 +1,12 @@
-"""The compiled training step: torch.compile on G's and D's losses, and on a GPU one CUDA graph for the whole step."""
+"""The compiled training step: torch.compile on G's and D's losses, and on a GPU one CUDA graph for the whole step.
+
+A design cannot be compiled or replayed if it computes gradients itself, calls .item(), keeps a counter, draws random
+numbers on the CPU, or replaces a stored tensor instead of changing it in place.
+"""
 
 import random
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,19 +15,19 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 from bench.common.errors import first_line
+from bench.common.hardware import tf32
 from bench.training.batches import Draw
 from bench.training.diagnostics import Values
-from bench.training.trainer import Trainer
+from bench.training.trainer import Step, Trainer
 
 WARM_UP_STEPS = 2
-
-Step = Callable[[Draw], Values]
 
 
 class CaptureFailed(RuntimeError):
     """The step could not be captured as a CUDA graph. This process can no longer use CUDA."""
 
 
+@tf32(True)
 def compiled_step(trainer: Trainer, example: Draw, backend: str = "inductor") -> Step:
     import torch._inductor.config
 
@@ -32,12 +36,9 @@ def compiled_step(trainer: Trainer, example: Draw, backend: str = "inductor") ->
     torch._inductor.config.fallback_random = True  # so that a design's dropout masks match the eager step's
     for name in ("generator_loss", "discriminator_loss"):
         setattr(trainer, name, torch.compile(getattr(trainer, name), backend=backend, dynamic=False))
-    return _capture(trainer, example) if is_replayed(trainer) else trainer.step
-
-
-def is_replayed(trainer: Trainer) -> bool:
-    """Whether the step can be a CUDA graph. Lazy penalties rule that out, since they make steps differ."""
-    return trainer.device.type == "cuda" and not trainer.regularisers.lazy
+    if trainer.device.type == "cuda" and not trainer.regularisers.lazy:  # a lazy penalty makes steps differ
+        return _capture(trainer, example)
+    return trainer.step
 
 
 def _capture(trainer: Trainer, example: Draw) -> Step:

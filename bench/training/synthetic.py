@@ -15,10 +15,10 @@ from bench.config.runs import Run
 from bench.config.settings import TrainSettings
 from bench.data.dataset import Dataset, Split
 from bench.training.batches import Batches
-from bench.training.compiled import Step, compiled_step
+from bench.training.compiled import compiled_step
 from bench.training.diagnostics import Values
-from bench.training.loop import advance
 from bench.training.trainer import Trainer
+from bench.training.training_loop import advance
 from discriminators.condition import CLASS, IMAGE
 
 CIFAR = Shape(num_classes=10, resolution=32, channels=3)
@@ -35,8 +35,8 @@ def workload(run: Run) -> Run:
     weight_decays = {"weight_decay", "generator_weight_decay", "discriminator_weight_decay"}
     corruption = {"data_fraction", "imbalance", "label_noise"}
     defaults = TrainSettings().model_dump(include=rates | weight_decays | corruption)
-    train = defaults | {"steps": 2, "ema": 0.5 * bool(run.train.ema)}
-    return changed(run, train=train).model_copy(update={"seed": 0})
+    train = defaults | {"steps": 2, "ema": 0.5 if run.train.ema else 0.0}
+    return changed(run, train=train).but(seed=0)
 
 
 def random_dataset(shape: Shape, train: int = IMAGES, test: int = 2) -> Dataset:
@@ -62,8 +62,8 @@ def set_up(run: Run, device: torch.device, shape: Shape = CIFAR) -> tuple[Traine
     return Trainer(build_networks(run, shape), run.train, device), random_batches(run, shape, device)
 
 
-def stepper(trainer: Trainer, batches: Batches, backend: Any = None, step: Step | None = None) -> Callable[[], Values]:
-    """Return a function that trains one step per call: with `step` if given, else compiled by `backend`, else eager."""
-    take_step = step or (compiled_step(trainer, batches.draw(0), backend) if backend else trainer.step)
+def stepper(trainer: Trainer, batches: Batches, backend: Any = "inductor") -> Callable[[], Values]:
+    """Return a function that trains one step per call. It is compiled if `train.compile` is true."""
+    take_step = compiled_step(trainer, batches.draw(0), backend) if trainer.train.compile is True else trainer.step
     counter = itertools.count()
     return lambda: advance(trainer, batches, take_step, next(counter))

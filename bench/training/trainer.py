@@ -1,13 +1,14 @@
-"""The two networks and one training step, which is the same for every design, backbone and regulariser."""
+"""One training step and its optimisers. They are the same for every design, backbone and regulariser."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from itertools import chain
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from bench.backbones.networks import Networks
 from bench.common.hardware import channels_last
@@ -15,13 +16,12 @@ from bench.common.tensor_files import with_prefix
 from bench.config.settings import TrainSettings
 from bench.training.batches import Draw, Inputs
 from bench.training.diagnostics import Values, logit_diagnostics, mean_of_each, sum_of_each
-from bench.training.optimiser import Optimiser
 from bench.training.regularisers.registry import Regularisers, Uniform
 from bench.training.team import ALONE, Team
-from discriminators import Batch, Discriminator
+from discriminators import Batch
 
+Step = Callable[[Draw], Values]  # `Trainer.step`, or its compiled form
 Logits = tuple[Tensor, Tensor]  # of the real images and of the fakes
-BatchTensors = tuple[Tensor, Tensor, Tensor, Tensor]  # a Batch's fields and images, as a tuple for torch.compile
 
 
 class Microbatch(NamedTuple):
@@ -41,7 +41,8 @@ class Trainer:
         self.regularisers = Regularisers(train).to(device, dtype)
         for network in networks:
             channels_last(network, device)
-        # Lazy regularisation every k updates scales D's learning rate by k / (k + 1) (arXiv 1912.04958).
+        # Lazy regularisation every k updates scales D's learning rate by k / (k + 1), and raises Adam's betas to that
+        # power (arXiv 1912.04958).
         lazy_ratio = train.penalty_every / (train.penalty_every + 1) if self.regularisers.lazy else 1.0
         scales = self.discriminator.learning_rate_scales()
         self.optimisers = {
@@ -95,11 +96,11 @@ class Trainer:
                 self.discriminator.pair_with(real, inputs.real_labels)
             loss = self.discriminator.generator_objective(fake, inputs.fake_labels, self.bf16)
             if self.train.pixel_loss:
-                distance = Discriminator.log(self.discriminator, "pixel", (fake - inputs.real).abs().mean())
+                distance = self.discriminator.log("pixel", (fake - inputs.real).abs().mean())
                 loss = loss + self.train.pixel_loss * distance
         return loss, current.logged
 
-    def discriminator_loss(self, inputs: Inputs) -> tuple[Tensor, Values, BatchTensors, BatchTensors]:
+    def discriminator_loss(self, inputs: Inputs) -> tuple[Tensor, Values, Batch, Batch]:
         with torch.no_grad():
             fake = self._fakes(inputs)
         real = self.regularisers.augment(inputs.real, inputs.real_uniform)
@@ -109,14 +110,13 @@ class Trainer:
             if current.real is None or current.fake is None:  # the design has replaced the whole objective
                 current.real = design.batch_of(real, inputs.real_labels)
                 current.fake = design.batch_of(fake, inputs.fake_labels)
-        return loss, current.logged, (*current.real, current.real.images), (*current.fake, current.fake.images)
+        return loss, current.logged, current.real, current.fake
 
     def state(self) -> dict[str, Tensor]:
         """Every tensor that a step changes. These are the live tensors, not copies."""
-        state = with_prefix("regularisers", self.regularisers.state_dict())
-        for name, network in self.networks.named().items():
-            state |= with_prefix(name, network.state_dict())
-            state |= with_prefix(f"adam.{name}", self.optimisers[name].state())
+        state = self.networks.tensors() | with_prefix("regularisers", self.regularisers.state_dict())
+        for name, optimiser in self.optimisers.items():
+            state |= with_prefix(f"adam.{name}", optimiser.state())
         return state | with_prefix("average", self.average.state_dict() if self.average else {})
 
     def load_state(self, stored: Mapping[str, Tensor]) -> None:
@@ -177,8 +177,7 @@ class Trainer:
         return whole[0], whole[1]
 
     def _forward(self, inputs: Inputs, share: float) -> tuple[Tensor, Values, Microbatch]:
-        loss, terms, *batches = self.discriminator_loss(inputs)
-        real, fake = (Batch(*fields).of(images) for *fields, images in batches)
+        loss, terms, real, fake = self.discriminator_loss(inputs)
         return loss, terms, Microbatch(real, fake, inputs.real_uniform, share)
 
     def _fakes(self, inputs: Inputs) -> Tensor:
@@ -228,5 +227,93 @@ def _backward(network: str, loss: Tensor, terms: Values, share: float) -> Values
 
 
 def _detached(part: Microbatch) -> Microbatch:
-    real, fake = (Batch(*map(Tensor.detach, batch)).of(batch.images.detach()) for batch in (part.real, part.fake))
+    real, fake = (Batch(*map(Tensor.detach, batch)) for batch in (part.real, part.fake))
     return part._replace(real=real, fake=fake)
+
+
+class Optimiser:
+    """Adam for one network. It calls the function, since `torch.optim.Adam` costs more than a small update."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        name: str,
+        train: TrainSettings,
+        device: torch.device,
+        scales: Mapping[nn.Module | nn.Parameter, float],
+        lazy_ratio: float = 1.0,
+    ) -> None:
+        self.parameters, self.device = dict(network.named_parameters()), device
+        self.lr = lazy_ratio * train.of_network(name, "lr")
+        self.betas = (train.betas[0] ** lazy_ratio, train.betas[1] ** lazy_ratio)
+        self.weight_decay = train.of_network(name, "weight_decay")
+        scale_of: dict[nn.Parameter, float] = {}
+        for part, scale in scales.items():
+            scale_of |= dict.fromkeys(part.parameters() if isinstance(part, nn.Module) else [part], scale)
+        self._by_scale: dict[float, list[str]] = {}
+        for key, parameter in self.parameters.items():
+            self._by_scale.setdefault(scale_of.get(parameter, 1.0), []).append(key)
+        # On a GPU a learning rate is a tensor, since a CUDA graph would freeze a Python number.
+        self._rates: dict[float, Tensor | float] = {
+            scale: torch.zeros((), device=device) if device.type == "cuda" else 0.0 for scale in self._by_scale
+        }
+        self._fused = device.type != "meta"
+        self._state = {
+            key: {
+                "step": torch.zeros((), device=device if self._fused else "cpu"),
+                "exp_avg": torch.zeros_like(parameter),
+                "exp_avg_sq": torch.zeros_like(parameter),
+            }
+            for key, parameter in self.parameters.items()
+        }
+        self.set_rate(1.0)
+
+    def set_rate(self, factor: float) -> None:
+        for scale, rate in self._rates.items():
+            lr = self.lr * factor * scale
+            self._rates[scale] = rate.fill_(lr) if isinstance(rate, Tensor) else lr
+
+    @contextmanager
+    def subtotal(self) -> Iterator[None]:
+        """Accumulate the block's gradients separately, then add the earlier ones. The order determines rounding."""
+        before = {parameter: parameter.grad for parameter in self.parameters.values() if parameter.grad is not None}
+        self._clear_gradients()
+        yield
+        for parameter, gradient in before.items():
+            parameter.grad = gradient if parameter.grad is None else gradient.add_(parameter.grad)
+
+    def gradients(self) -> Iterator[Tensor]:
+        return (parameter.grad for parameter in self.parameters.values() if parameter.grad is not None)
+
+    @torch.no_grad()
+    def step(self) -> Tensor:
+        """One update on the accumulated gradient. Returns that gradient's norm."""
+        gradients = list(self.gradients())
+        norm = torch.stack(torch._foreach_norm(gradients)).norm() if gradients else torch.zeros((), device=self.device)
+        for scale, keys in self._by_scale.items():
+            found = {key: gradient for key in keys if (gradient := self.parameters[key].grad) is not None}
+            adam(
+                params=[self.parameters[key] for key in found],
+                grads=list(found.values()),
+                exp_avgs=[self._state[key]["exp_avg"] for key in found],
+                exp_avg_sqs=[self._state[key]["exp_avg_sq"] for key in found],
+                max_exp_avg_sqs=[],
+                state_steps=[self._state[key]["step"] for key in found],
+                lr=self._rates[scale],
+                beta1=self.betas[0],
+                beta2=self.betas[1],
+                weight_decay=self.weight_decay,
+                eps=1e-8,
+                fused=self._fused,
+                amsgrad=False,
+                maximize=False,
+            )
+        self._clear_gradients()
+        return norm
+
+    def state(self) -> dict[str, Tensor]:
+        return {f"{key}.{name}": tensor for key, own in self._state.items() for name, tensor in own.items()}
+
+    def _clear_gradients(self) -> None:
+        for parameter in self.parameters.values():
+            parameter.grad = None

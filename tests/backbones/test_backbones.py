@@ -13,9 +13,9 @@ import discriminators
 from bench.backbones import Shape, r3gan
 from bench.backbones.networks import build_networks
 from bench.backbones.registry import BACKBONES
-from bench.device_check.training_step import compile_and_compare, eager_gap
-from bench.studies.speed.textbook import TextbookBigGenerator, TextbookDiscriminator
+from bench.device_check.agreement import compile_and_compare, eager_gap
 from bench.training.synthetic import CIFAR, set_up
+from benchmarks.textbook import TextbookBigGenerator, TextbookDiscriminator
 
 CPU, META = torch.device("cpu"), torch.device("meta")
 NEWER = [name for name in BACKBONES if name != "sngan"]
@@ -196,7 +196,7 @@ def test_a_step_never_waits_for_the_host(backbone):
 @pytest.mark.parametrize("precision", ["float32", "bf16"])
 def test_the_check_passes(backbone, precision):
     gap = eager_gap(tiny(backbone, width=16, precision=precision), SMALL, CPU)
-    assert gap.severity() < 1, gap
+    assert gap.passes, gap
 
 
 @pytest.mark.slow
@@ -210,7 +210,7 @@ def test_the_losses_trace_as_one_graph_each_and_pass_the_check(backbone, design,
     with torch._dynamo.error_on_graph_break(True):
         trainer, batches = set_up(tiny(backbone, design, 16, precision=precision), CPU, Shape(3, 8, 3))
         _, gap = compile_and_compare(trainer, batches, "aot_eager")
-    assert gap.severity() < 1, gap
+    assert gap.passes, gap
 
 
 def test_a_recipe_stands_unless_the_experiment_says_otherwise():

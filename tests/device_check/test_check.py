@@ -5,6 +5,8 @@ import os
 import random
 import re
 import time
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,20 +20,20 @@ import discriminators
 from bench.backbones import Shape
 from bench.backbones.networks import likely_shape
 from bench.backbones.registry import BACKBONES
-from bench.common import gpus, hardware
+from bench.common import hardware
 from bench.common.errors import BadInput
 from bench.common.randomness import CPU
 from bench.config.load import load_runs
 from bench.config.runs import PretrainedWeights, by_scenario
 from bench.config.settings import EvalSettings
-from bench.device_check import cost, findings, memory, report, scoring, training_step
-from bench.device_check.training_step import Gap, compile_and_compare, eager_gap
+from bench.device_check import agreement, cost, memory, report
+from bench.device_check.agreement import Gap, compile_and_compare, eager_gap
 from bench.evaluation import scorer
 from bench.pipeline.local import warning_if_slow
 from bench.pipeline.resolve import with_recipes
-from bench.studies.speed.steps import peak_bytes
 from bench.training.compiled import host_state, tensor_addresses
 from bench.training.synthetic import CIFAR, changed, set_up, stepper
+from benchmarks.peers import peak_bytes
 
 SHAPE = Shape(3, 8, 3)
 
@@ -50,7 +52,7 @@ def pretend_nvidia_smi(answers, monkeypatch):
 
 def plant(monkeypatch, name, fault):
     """Spoils one parameter's gradient, everywhere but in the float64 reference."""
-    build = training_step.build_networks
+    build = agreement.build_networks
 
     def with_fault(*arguments):
         networks, (network, _, parameter) = build(*arguments), name.partition(".")
@@ -58,7 +60,7 @@ def plant(monkeypatch, name, fault):
         networks.named()[network].get_parameter(parameter).register_hook(hook)
         return networks
 
-    monkeypatch.setattr(training_step, "build_networks", with_fault)
+    monkeypatch.setattr(agreement, "build_networks", with_fault)
 
 
 class TF32(TorchDispatchMode):
@@ -116,7 +118,7 @@ def test_the_compiled_step_is_compared_with_the_eager_one_and_leaves_the_run_und
             generator.set_rate = lambda _: None
         return lambda draw: trainer.step(example if fault == "stale inputs" else draw)
 
-    monkeypatch.setattr(training_step, "compiled_step", compiled_step)
+    monkeypatch.setattr(agreement, "compiled_step", compiled_step)
     trainer, batches = set_up(tiny_spec(ema=0.5, lecam=0.3, **train), CPU, SHAPE)
     before = copy.deepcopy(trainer.state())
     _, gap = compile_and_compare(trainer, batches)
@@ -126,9 +128,11 @@ def test_the_compiled_step_is_compared_with_the_eager_one_and_leaves_the_run_und
 
 def test_features_that_are_off_are_caught(monkeypatch):
     settings = EvalSettings(judge={"width": 2})
-    assert findings.check_scoring(settings, None, SHAPE, CPU, afresh=True).passed
-    monkeypatch.setattr(scoring, "channels_last", lambda judge, _: judge.body[0][0].weight.mul_(1.01))
-    assert not findings.check_scoring(settings, None, SHAPE, CPU, afresh=True).passed
+    assert agreement.check_scoring(settings, None, SHAPE, CPU, afresh=True).passes
+    monkeypatch.setattr(agreement, "channels_last", lambda judge, _: judge.body[0][0].weight.mul_(1.01))
+    for afresh in (True, False):  # the failure replaces the earlier pass
+        with pytest.raises(BadInput, match="fails the check of scoring"):
+            agreement.check_scoring(settings, None, SHAPE, CPU, afresh=afresh)
 
 
 def test_the_command_ends_with_the_cost_or_with_the_layer_and_a_way_past(capsys, monkeypatch, quick_timing):
@@ -137,7 +141,7 @@ def test_the_command_ends_with_the_cost_or_with_the_layer_and_a_way_past(capsys,
     assert said.count("agrees") == 3 and "The 4 runs will take" in said and "A run fits slurm.timeout_min" in said
     assert said.count(" MiB") == 2
     plant(monkeypatch, "generator.linear.weight", turned)
-    monkeypatch.setattr(report, "check_precision", lambda *_: None)  # torch emulates bf16 on an AVX2 CPU
+    monkeypatch.setattr(hardware, "check_precision", lambda *_: None)  # torch emulates bf16 on an AVX2 CPU
     assert command("check", "tiny.yaml", "train.precision=bf16") == 1
     said = capsys.readouterr().out
     assert "generator.linear.weight" in said and "Try train.precision=float32" in said and "runs will" not in said
@@ -152,12 +156,12 @@ def test_a_feature_network_that_cannot_be_checked_does_not_pass(capsys, quick_ti
 
 def test_steps_are_timed_apart_when_they_differ_in_precision_or_regularisers_but_not_in_rate(monkeypatch, quick_timing):
     timed = []
-    monkeypatch.setattr(report, "check_precision", lambda *_: None)
-    monkeypatch.setattr(report, "step_seconds", lambda _, spec, device: timed.append(spec.label) or 1.0)
+    monkeypatch.setattr(hardware, "check_precision", lambda *_: None)
+    monkeypatch.setattr(cost, "step_seconds", lambda _, train, device: timed.append((train.precision, train.r1)) or 1.0)
     rows = {"plain": {}, "faster": {"lr": 0.01}, "bf16": {"precision": "bf16"}, "r1": {"r1": 1}}
     designs = [{"name": "projection", "label": label, "train": train} for label, train in rows.items()]
     assert command("check", tiny_experiment(designs=designs, baseline=None)) == 0
-    assert timed == ["plain", "bf16", "r1"]
+    assert timed == [("float32", 0), ("bf16", 0), ("float32", 1)]
 
 
 def test_an_evaluations_estimate_leaves_out_loading_the_network_and_tuning_its_kernels(monkeypatch):
@@ -174,9 +178,7 @@ def test_an_evaluations_estimate_leaves_out_loading_the_network_and_tuning_its_k
 
     for module in (cost, scorer):
         monkeypatch.setattr(module, "load_extractor", load_extractor)
-    monkeypatch.setattr(
-        cost, "seconds_per_call", lambda *given: hardware.seconds_per_call(*given, 1, lambda: clock.now)
-    )
+    monkeypatch.setattr(cost, "seconds_of", partial(cost.seconds_of, clock=lambda: clock.now))
     settings = EvalSettings(samples=50_000, metrics=["fid"], judge={"width": 2})
     weights = PretrainedWeights(name="inception", path=Path(), sha256="0")
     real, evaluation = cost.scoring_seconds(tiny_spec(), settings, weights, cost.DataSize(SHAPE, 50_000, 10_000), CPU)
@@ -202,22 +204,21 @@ def test_bf16_is_refused_on_an_older_gpu_without_opening_it(monkeypatch):
 
 
 def test_the_cost_counts_hours_disk_and_requeues():
-    each = cost.Cost(training_seconds=3600, evaluation_seconds=360, evaluations=10, weight_bytes=10**8)
-    hours, disk, fit = cost.cost_sentences([each] * 5, 3600, torch.device("cuda"), workers=2, timeout_min=50)
+    each = cost.Cost(seconds=7200, evaluation_seconds=360, evaluations=10, weight_bytes=10**8)
+    hours, disk, fit = report.cost_sentences([each] * 5, 3600, torch.device("cuda"), workers=2, timeout_min=50)
     assert "about 6.0 h here" in hours and "11.0 GPU-hours" in hours and "6.5 GB" in disk and "about 2 times" in fit
-    assert "no run could finish" in cost.cost_sentences([each], 0, CPU, workers=1, timeout_min=5)[-1]
+    assert "no run could finish" in report.cost_sentences([each], 0, CPU, workers=1, timeout_min=5)[-1]
 
 
 @pytest.mark.parametrize(("size", "checks"), [(0.01, 1), (0.4, 2)])
 def test_a_pass_is_remembered_and_a_failure_is_not(size, checks, monkeypatch):
     calls = []
-    monkeypatch.setattr(findings, "eager_gap", lambda *_: calls.append(1) or Gap("the gradient of a layer", size, 0.1))
-    monkeypatch.setattr(findings, "device_name", lambda _: f"a GPU in {Path.cwd()}")
-    found = [findings.check_eager_step(tiny_spec(steps=steps), SHAPE, CPU) for steps in (5, 7)]
-    assert len(calls) == checks and [each.passed for each in found] == [checks == 1] * 2
-    if checks == 2:
-        with pytest.raises(BadInput, match=r"the gradient of a layer.*check=false"):
-            findings.require(found[0], CPU)
+    monkeypatch.setattr(agreement, "eager_gap", lambda *_: calls.append(1) or Gap("the gradient of a layer", size, 0.1))
+    monkeypatch.setattr(agreement, "device_name", lambda _: f"a GPU in {Path.cwd()}")
+    for steps in (5, 7):
+        with nullcontext() if checks == 1 else pytest.raises(BadInput, match=r"the gradient of a layer.*check=false"):
+            agreement.check_eager_step(tiny_spec(steps=steps), SHAPE, CPU)
+    assert len(calls) == checks
 
 
 def test_the_count_of_memory_is_near_what_the_cpu_allocates():
@@ -273,12 +274,12 @@ def test_a_gpu_that_torch_cannot_use_is_named_with_the_remedy(answers, available
         torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "compute_120"]
     )
     if message is None:
-        assert gpus.why_unusable() is None
+        assert hardware.why_unusable() is None
         return
     said = refusal(capsys, run(tiny_experiment(device="auto")))
     assert message in said and "device=cpu" in said and not Path("results").exists()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert gpus.why_unusable() is None
+    assert hardware.why_unusable() is None
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from helpers import DERIVED, EVERY_OPTION, command, every_metric, run, tiny_expe
 
 import bench
 import discriminators
-from bench.device_check.training_step import compile_and_compare, eager_gap
+from bench.device_check.agreement import compile_and_compare, eager_gap
 from bench.training import batches
 from bench.training.synthetic import CIFAR, set_up, stepper
 
@@ -22,7 +22,7 @@ CUDA = torch.device("cuda")
 def test_the_eager_step_agrees_with_float64_and_the_compiled_step_with_that(name, precision):
     spec = tiny_spec(name, diffaugment=True, ema=0.9, precision=precision)
     for gap in (eager_gap(spec, CIFAR, CUDA), compile_and_compare(*set_up(spec, CUDA))[1]):
-        assert gap.severity() < 1, gap
+        assert gap.passes, gap
 
 
 def test_steps_never_wait_for_the_device():

@@ -10,9 +10,8 @@ import bench
 import discriminators
 from bench.backbones import Shape
 from bench.common.randomness import CPU
-from bench.device_check.training_step import eager_gap
+from bench.device_check.agreement import eager_gap
 from bench.training.synthetic import set_up, stepper
-from discriminators import Batch
 from discriminators.projection import Projection
 
 IDEAS = ROOT / "tests/ideas"
@@ -63,27 +62,17 @@ def test_a_head_learns_at_its_own_rate():
     assert moved == pytest.approx([0.02, 0.002], rel=1e-3)
 
 
-def test_a_batch_is_still_its_three_fields():
-    batch = Batch(*torch.rand(3, 2)).of(images := torch.rand(2))
-    features, labels, score = batch
-    assert Batch(features=features, labels=labels, score=score)._fields == ("features", "labels", "score")
-    assert batch._replace(labels=score).labels is score and batch._replace(labels=score).images is images
+@pytest.mark.parametrize(
+    ("name", "value"), [("loss", "mine"), ("log", True), ("progress", torch.nn.Buffer(torch.tensor(7.0)))]
+)
+def test_a_design_that_takes_a_name_of_the_contract_for_its_own_is_refused(name, value):
+    class Mine(Projection):
+        def __init__(self, trunk, num_classes):
+            super().__init__(trunk, num_classes)
+            setattr(self, name, value)
 
-
-class OwnNames(Projection):
-    """Written before the contract had `progress` and `log`."""
-
-    def __init__(self, trunk, num_classes, *, log: bool = True):
-        super().__init__(trunk, num_classes)
-        self.log = log
-        self.register_buffer("progress", torch.tensor(7.0))
-
-
-def test_a_design_may_use_the_contracts_new_names_for_things_of_its_own():
-    discriminators.check(OwnNames)
-    model = discriminators.create(OwnNames, 3, width=2)
-    model.set_progress(1, 3)
-    assert model.progress == 7
+    with pytest.raises(ValueError, match=f"self.{name} is reserved"):
+        discriminators.create(Mine, 3, width=2)
 
 
 BROADCASTS = """from discriminators.projection import Projection
@@ -147,12 +136,9 @@ def test_a_design_that_writes_out_its_own_loss_is_refused_a_loss_that_it_cannot_
     assert run(experiment, "--dry-run", "designs.Mine.train.loss=hinge") == 0
 
 
-class CopiedObjective(Projection):
-    """As version 0.1 made one write a second pass."""
-
+class TwoPasses(Projection):
     def discriminator_objective(self, real, real_labels, fake, fake_labels, bf16=False):
-        with self._one_pass():
-            return self.discriminator_loss(self._read(real, real_labels, bf16), self._read(fake, fake_labels, bf16))
+        return self.discriminator_loss(self.batch_of(real, real_labels), self.batch_of(fake, fake_labels))
 
 
 class MoreFakes(Projection):
@@ -168,8 +154,8 @@ class SaysFloat(Projection):
         )
 
 
-@pytest.mark.parametrize("design", [CopiedObjective, MoreFakes, SaysFloat])
-def test_the_workarounds_of_the_first_release_still_train_and_pass_the_devices_check(design, monkeypatch):
+@pytest.mark.parametrize("design", [TwoPasses, MoreFakes, SaysFloat])
+def test_a_design_with_its_own_objective_or_dtype_trains_and_passes_the_devices_check(design, monkeypatch):
     monkeypatch.setitem(discriminators.registry.DESIGNS, "projection", design)
     assert all(value.isfinite() for value in stepper(*set_up(tiny_spec(), CPU))().values())
     assert eager_gap(tiny_spec(precision="bf16"), Shape(3, 8, 1), CPU).severity() < 1

@@ -17,8 +17,7 @@ from bench.evaluation.scorer import score_extracted
 from bench.launch import claims
 from bench.launch.task import Monitor, execute
 from bench.pipeline import local
-from bench.training.batches import Batches
-from bench.training.corruption import select
+from bench.training.batches import Batches, select
 
 CIFAR_LABELS = np.arange(50_000) % 10
 

@@ -12,10 +12,10 @@ from torch import nn
 
 import discriminators
 from bench.common.randomness import CPU
-from bench.training.loop import advance
 from bench.training.regularisers.gradients import slope
 from bench.training.regularisers.registry import REGULARISERS
 from bench.training.synthetic import set_up, stepper
+from bench.training.training_loop import advance
 from discriminators.losses import LOSSES
 
 REAL, FAKE = [0.3, -1.5, 2.0], [0.4, -2.0, 1.2]

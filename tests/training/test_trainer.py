@@ -15,8 +15,8 @@ from bench.common.augmentation import augment, cut_out, translate
 from bench.conditions.registry import kind_of
 from bench.data.dataset import Split
 from bench.training.batches import Batches
-from bench.training.loop import advance
 from bench.training.synthetic import changed, set_up, stepper
+from bench.training.training_loop import advance
 from bench.training.weights import scored_generator
 
 CPU = torch.device("cpu")

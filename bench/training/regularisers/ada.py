@@ -1,6 +1,6 @@
 """Adaptive discriminator augmentation. Karras et al., NeurIPS 2020, arXiv 2006.06676.
 
-r = mean sign(s), over the logits s of four real batches
+r = mean sign(s − b), over the logits s of four real batches, where b is the loss's decision boundary
 p ← clamp(p + sign(r − target) · 4 · batch / 500,000, 0, 1)
 
 DiffAugment's three transformations are each applied with probability p. So is a random horizontal flip, with

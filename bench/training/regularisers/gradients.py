@@ -1,4 +1,7 @@
-"""Penalties on the logit's gradient with respect to the image."""
+"""Penalties on the logit's gradient with respect to the image.
+
+The image is the augmented one, unlike in the official code of ADA and R3GAN. Mescheder's code omits R1's and R2's ½.
+"""
 
 import torch
 from torch import Tensor

@@ -55,5 +55,4 @@ class Regularisers(nn.Module):
     def penalties(
         self, keys: list[str], discriminator: Discriminator, real: Batch, fake: Batch, uniform: Uniform
     ) -> list[Tensor]:
-        penalties = {key: self.each[key].penalty(discriminator, real, fake, uniform[key]) for key in keys}
-        return [Discriminator.log(discriminator, key, penalty) for key, penalty in penalties.items()]
+        return [discriminator.log(key, self.each[key].penalty(discriminator, real, fake, uniform[key])) for key in keys]

@@ -1,6 +1,6 @@
 """SNGAN and BigGAN at 32 px, from torch's standard layers and with none of our optimisations.
 
-They are the reference that the tests compare our networks with, and the speed benchmark's baseline.
+They are the reference that the tests compare our networks with, and a baseline of peers.py.
 """
 
 from collections.abc import Callable

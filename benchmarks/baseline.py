@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from bench.config.runs import Run
-from bench.studies.speed.textbook import TextbookBigGenerator, TextbookDiscriminator, TextbookGenerator
+from benchmarks.textbook import TextbookBigGenerator, TextbookDiscriminator, TextbookGenerator
 
 CLASSES = 10
 

@@ -1,4 +1,7 @@
-"""The first toy problem: how well a design's logit fits the true log density ratio of two Gaussian mixtures."""
+"""The first toy problem: how well a design's logit fits the true log density ratio of two distributions.
+
+They are Gaussian mixtures with a class for each component, or Gaussians about a linear function of a Gaussian y.
+"""
 
 import math
 from collections.abc import Callable
@@ -6,15 +9,17 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.distributions import MultivariateNormal
 
 import discriminators
 from bench.common.randomness import seed_global, stream
 from bench.config.runs import Run
-from bench.studies.oracle.gaussian_y import GaussianPair
 
 SPREAD = 0.5  # the standard deviation of the class means; within a class it is near 1, so classes overlap heavily
 SHIFT = 1.2  # the distance from a real class's mean to the fake class's
 SHAPE = 0.15  # the standard deviation of each axis's log scale
+Y_SIZE = 2  # of the Gaussian y, and of its x
+Y_SLOPE, Y_SHIFT = 0.7, 0.5
 STEPS, BATCH, LR, WIDTH, DEPTH = 800, 128, 2e-2, 48, 2
 TEST_POINTS = 5000  # from each mixture
 MAP_EXTENT, MAP_SIDE = 3.5, 28
@@ -66,6 +71,44 @@ class MixturePair(NamedTuple):
         return both / both.max()
 
 
+class LinearGaussian(NamedTuple):
+    """y ~ N(0, I) and x | y ~ N(Ay + b, I), so x ~ N(b, AAᵀ + I)."""
+
+    slopes: Tensor  # A
+    mean: Tensor  # b
+
+    def sample(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        y, noise = torch.randn(2, count, Y_SIZE, generator=random)
+        return y @ self.slopes.T + self.mean + noise, y
+
+    def log_density(self, points: Tensor, y: Tensor) -> Tensor:
+        return MultivariateNormal(y @ self.slopes.T + self.mean, torch.eye(Y_SIZE)).log_prob(points)
+
+    def log_marginal(self, points: Tensor) -> Tensor:
+        return MultivariateNormal(self.mean, self.slopes @ self.slopes.T + torch.eye(Y_SIZE)).log_prob(points)
+
+
+class GaussianPair(NamedTuple):
+    real: LinearGaussian
+    fake: LinearGaussian
+
+    @classmethod
+    def drawn(cls, seed: int) -> "GaussianPair":
+        """The fakes' slopes are the real ones turned by a right angle, and their mean is shifted."""
+        random = stream(seed, "gaussian y")
+        slopes = Y_SLOPE * torch.randn(Y_SIZE, Y_SIZE, generator=random)
+        angle = 2 * math.pi * torch.rand(1, generator=random)
+        turned, shift = torch.stack([-slopes[1], slopes[0]]), Y_SHIFT * torch.cat([angle.cos(), angle.sin()])
+        return cls(LinearGaussian(slopes, torch.zeros(Y_SIZE)), LinearGaussian(turned, shift))
+
+    def optimum(self, points: Tensor, labels: Tensor) -> Tensor:
+        """f*(x, y) = log q(x | y) / p(x | y), since y has the same distribution under both."""
+        return self.real.log_density(points, labels) - self.fake.log_density(points, labels)
+
+    def label_free_optimum(self, points: Tensor) -> Tensor:
+        return self.real.log_marginal(points) - self.fake.log_marginal(points)
+
+
 def toy_discriminator(run: Run, inputs: int, classes: int, seed: int) -> discriminators.Discriminator:
     """Build the design on a small MLP, without spectral norm, whose Lipschitz bound would exclude the optimum."""
     seed_global(seed, "discriminator")
@@ -108,9 +151,9 @@ def reference(classes: int, seed: int, with_maps: bool) -> Measurements:
 
 
 def _problem(classes: int, seed: int) -> MixturePair | GaussianPair:
-    return (
-        GaussianPair.drawn(seed) if isinstance(classes, discriminators.Condition) else MixturePair.drawn(classes, seed)
-    )
+    if isinstance(classes, discriminators.Condition):
+        return GaussianPair.drawn(seed)
+    return MixturePair.drawn(classes, seed)
 
 
 def explained(logits: Tensor, truth: Tensor) -> Measurements:

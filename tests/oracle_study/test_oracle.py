@@ -7,7 +7,7 @@ import torch
 from helpers import command, documented_design
 
 from bench.config.load import named_designs
-from bench.studies.oracle import log_ratio, overlap
+from bench.oracle_study import log_ratio, overlap
 
 
 def test_the_optimum_is_the_log_ratio_of_the_densities():

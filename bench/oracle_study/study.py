@@ -16,11 +16,11 @@ from bench.common.progress import report_progress
 from bench.common.provenance import code_version, environment
 from bench.common.randomness import CPU
 from bench.config.runs import Run
-from bench.studies.oracle import gaussian_y, log_ratio, overlap
+from bench.oracle_study import log_ratio, overlap
 from discriminators.condition import Condition, accepted_kinds
 
 CLASSES, MAPPED_CLASSES = (2, 10, 50), 10
-GAUSSIAN_Y = Condition(gaussian_y.SIZE, "values")
+GAUSSIAN_Y = Condition(log_ratio.Y_SIZE, "values")
 
 
 def run_study(designs: Sequence[Run], seeds: Sequence[int], steps: int | None) -> dict[str, Any]:

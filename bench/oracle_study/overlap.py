@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from bench.common.randomness import seed_global, stream
 from bench.config.runs import Run
-from bench.studies.oracle.log_ratio import Measurements, toy_discriminator
+from bench.oracle_study.log_ratio import Measurements, toy_discriminator
 
 MEANS, DEVIATIONS = (0.0, 3.0, 6.0), (1.0, 2.0, 3.0)
 CENTRE, UNIT = 3.0, 3.0  # the networks see (x − CENTRE) / UNIT
