@@ -5,12 +5,12 @@ released_code.json has a hash of each of their modules. A release whose edits ch
 """
 
 import ast
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from bench.common.files import digest, read_json, write_json
+from bench.config.plugins import imported_modules
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGES = ("discriminators", "bench.backbones")
@@ -54,12 +54,8 @@ def _trees() -> dict[str, ast.Module]:
     }
 
 
-def _imported(tree: ast.Module) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom):
-            yield from (str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names))
-        elif isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+def _imported(tree: ast.Module) -> list[str]:
+    return [".".join(module) for module in imported_modules(tree)]
 
 
 def _meaning(node: Any) -> Any:

@@ -10,27 +10,37 @@ from typing import Any
 import discriminators
 from bench.common.errors import BadInput, nearest
 from bench.common.settings_text import flatten, show
-from bench.config import yaml_files
-from bench.config.dataset_settings import CONDITION_KEYS, READING_KEYS
-from bench.config.overrides import Raw, apply_override, expand, find_entries, set_key, with_defaults
-from bench.config.plugins import metric_functions, read_own_metrics
-from bench.config.private_settings import PATH_STAND_IN, STAND_IN_HINT, read_saved
+from bench.config.dataset_settings import READING_KEYS
+from bench.config.overrides import (
+    SECTIONS,
+    TUNING_SECTIONS,
+    Raw,
+    apply_override,
+    dotted,
+    drop_from_scenarios,
+    find_entries,
+    set_key,
+    split_override,
+    with_absolute_paths,
+    with_defaults,
+)
 from bench.config.runs import MAX_RUNS, Run, Scenario, naming_scenario, runs_of
-from bench.config.saved_experiment import settings_to_save
-from bench.config.schema import validate
-from bench.config.search import SEARCH_OPTIONS
+from bench.config.saved_experiment import PATH_STAND_IN, STAND_IN_HINT, read_saved, settings_to_save
+from bench.config.schema import built_in_or_own, choose, listed, naming, validate
 from bench.config.settings import Experiment
-from bench.metrics.catalog import HEADLINE_METRICS, OTHER_HEADLINE_METRICS
+from bench.config.yaml_files import parse_override, read_mapping
 from bench.store.folder import ResultsFolder, is_saved_experiment, safe_name, scenario_folder_name
-
-# The list of designs, the baseline and the launch settings are the same in every scenario.
-SCENARIO_KEYS = ("dataset", "model", "train", "eval", "seeds", "sweep", "search", "tuning")
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "experiments"
 
-# Overriding these keys changes no run's training, so it does not change the results folder.
-NOT_TRAINING = ("dataset.path", "dataset.title", "train.compile", "search.trials", "search.prune")
+JUDGE_SIZES = {"full": {"width": 64, "steps": 12_000}, "small": {"width": 16, "steps": 1_500}}
+# The list of designs, the baseline and the launch settings are the same in every scenario.
+SCENARIO_KEYS = (*SECTIONS, *TUNING_SECTIONS, "seeds", "tuning")
+# An override in one of these sections gives the results folder a suffix, unless its key is in NOT_TRAINING.
+TRAINING_SECTIONS = ("dataset", "model", "train", *TUNING_SECTIONS)
+NOT_TRAINING = {"train.compile", "search.trials", "search.prune"}
+NOT_TRAINING |= {"dataset.path", "dataset.title", "dataset.symmetric", "dataset.store_images"}
 
 
 def load_runs(
@@ -44,26 +54,28 @@ def load_runs(
     Unset keys take the defaults of the runs that the experiment joins: those in `out`, beside its file, or in `reuse`.
     """
     if isinstance(name, Mapping):
-        name, path, written = "experiment", Path("experiment"), json.loads(json.dumps(name, default=_plain))
+        written = json.loads(json.dumps(name, default=_plain))
+        name = path = Path("experiment")
     elif is_saved_experiment(path := _find(Path(name))):
         written = read_saved(ResultsFolder(path.parent), joined=ResultsFolder(out) if out else None)
     else:
-        written = yaml_files.read_mapping(path)
-    is_saved = is_saved_experiment(path)
+        written = read_mapping(path)
+    own_folder = [path.resolve().parent] if is_saved_experiment(path) else []
     try:
-        raw = copy.deepcopy(expand(written, path.parent))
-        for override in overrides:
-            apply_override(raw, override)
+        raw = _overridden(_expand(written, path.parent), overrides)
         suffix = _suffix(_validated(raw, written), written)
-        usual = path.resolve().parent if is_saved else Path("results", path.stem)
+        usual = own_folder[0] if own_folder else Path("results", path.stem)
         folder = ResultsFolder(out or usual.with_name(usual.name + suffix))
-        defaults = _kept_defaults([folder.path, *[path.parent] * is_saved, *reuse])
+        defaults = _kept_defaults([folder.path, *own_folder, *reuse])
         settings = _validated(with_defaults(raw, defaults), written)
-        files = {folder.path: settings_to_save(settings, raw, folder.path)}
         whole = Scenario(
-            folder=folder, settings=settings, defaults=defaults, resumes_folder=is_saved and not suffix, files=files
+            folder=folder,
+            settings=settings,
+            defaults=defaults,
+            resumes_folder=bool(own_folder) and not suffix,
+            files={folder.path: settings_to_save(settings, raw, folder.path)},
         )
-        return _runs_of_scenarios(whole, raw) if settings.scenarios else runs_of(_with_own_metrics(whole))
+        return _runs_of_scenarios(whole, raw) if settings.scenarios else runs_of(whole)
     except BadInput as error:
         hint = f". {STAND_IN_HINT}" if PATH_STAND_IN in str(written) else ""
         raise BadInput(f"{name}: {error}{hint}") from None
@@ -71,7 +83,7 @@ def load_runs(
 
 def named_designs(names: Sequence[str] | None) -> list[Run]:
     """A run of each named design with its default options. Without names, every built-in design gets one."""
-    raw = expand({"dataset": "cifar10", "designs": list(names or discriminators.names()), "seeds": 0}, Path.cwd())
+    raw = _expand({"dataset": "cifar10", "designs": list(names or discriminators.names()), "seeds": 0}, Path.cwd())
     return runs_of(Scenario(folder=ResultsFolder(Path()), settings=_validated(raw, raw)))
 
 
@@ -92,6 +104,79 @@ def _find(path: Path) -> Path:
     raise BadInput(f"{path}: no such experiment file; {nearest(path, others)}")
 
 
+def _expand(raw: Raw, base: Path) -> Raw:
+    """Write out short forms such as `dataset: digits` in place, so that an override can change one of their keys."""
+    for section, field in (("dataset", "name"), ("slurm", "site")):
+        if isinstance(raw.get(section), str):
+            raw[section] = {field: raw[section]}
+    if isinstance(raw.get("eval"), dict) and isinstance(raw["eval"].get("judge"), str):
+        with naming("eval.judge"):
+            raw["eval"]["judge"] = JUDGE_SIZES[choose(raw["eval"]["judge"], JUDGE_SIZES)]
+    if raw.get("designs") is not None:
+        raw["designs"] = [_entry(item) for item in listed(raw["designs"])]
+    scenarios = raw.get("scenarios") or {}
+    if not (isinstance(scenarios, dict) and all(isinstance(each, dict | None) for each in scenarios.values())):
+        raise BadInput("scenarios: should hold keys and values, as in {clean: {}, noisy: {train.label_noise: 0.4}}")
+    raw["scenarios"] = {name: dotted(overrides or {}) for name, overrides in scenarios.items()}
+    raw |= with_absolute_paths(raw, base)
+    return raw
+
+
+def _entry(item: Any) -> Raw:
+    """An item of `designs`, with its design's exact name and with a label."""
+    entry = item if isinstance(item, dict) else {"name": item}
+    if not isinstance(entry.get("name"), str):
+        raise BadInput(f"designs: {item!r:.60} has no name; write NAME, or {{name: NAME, OPTION: VALUE}}")
+    with naming("designs"):
+        entry["name"] = built_in_or_own(entry["name"], discriminators.names())
+    entry.setdefault("label", entry["name"].rpartition(":")[2])
+    return entry
+
+
+def _overridden(written: Raw, overrides: Sequence[str]) -> Raw:
+    raw = copy.deepcopy(written)
+    for key, text in map(split_override, overrides):
+        value = parse_override(key, text)
+        if key == "designs":
+            _select_designs(raw, listed(value))
+        else:
+            apply_override(raw, key, value)
+        _expand(raw, Path.cwd())
+    return raw
+
+
+def _select_designs(raw: Raw, items: list[Any]) -> None:
+    """A bare name in `designs=[...]` selects the file's entry, with its options."""
+    before, raw["designs"] = raw.get("designs") or [], []
+    for item in items:
+        raw["designs"] += find_entries(before, str(item)) or [_entry(item)]
+    for label in {str(entry["label"]) for entry in before} - {str(entry["label"]) for entry in raw["designs"]}:
+        drop_from_scenarios(raw, f"designs.{label}")
+
+
+def _validated(raw: Raw, written: Raw) -> Experiment:
+    """`written` is the file before any override. Its baseline stays if `designs=` leaves it out: it may have runs."""
+    settings = validate(Experiment, raw | {"slurm": _with_site(raw.get("slurm"))})
+    in_file = written.get("designs") or raw["designs"]
+    wanted = settings.baseline or str(in_file[0]["label"])
+    found = find_entries(raw["designs"], wanted) or find_entries(in_file, wanted)
+    if len(found) != 1:
+        labels = [entry.label for entry in settings.designs]
+        raise BadInput(f"baseline: {wanted!r} is not the name of exactly one design; {nearest(wanted, labels)}")
+    return settings.model_copy(update={"baseline": str(found[0]["label"])})
+
+
+def _with_site(slurm: Any) -> Any:
+    """The experiment's `slurm` keys over those of its site's file."""
+    if not (isinstance(slurm, dict) and slurm.get("site")):
+        return slurm
+    site = read_mapping(Path(str(slurm["site"])), "slurm")
+    site = site["slurm"] if isinstance(site.get("slurm"), dict) else site
+    if isinstance(site.get("options"), dict) and isinstance(slurm.get("options"), dict):
+        return site | slurm | {"options": site["options"] | slurm["options"]}
+    return site | slurm
+
+
 def _kept_defaults(folders: Sequence[Path]) -> Raw:
     kept = (ResultsFolder(folder).defaults() for folder in folders)
     return next((defaults for defaults in kept if defaults is not None), {})
@@ -101,15 +186,11 @@ def _runs_of_scenarios(whole: Scenario, raw: Raw) -> list[Run]:
     runs: list[Run] = []
     names_by_folder: dict[str, str] = {}
     most_runs = 0
-    for name, overrides in whole.settings.scenarios.items():
+    for name in whole.settings.scenarios:
         if (other := names_by_folder.setdefault(scenario_folder_name(name).lower(), name)) != name:
             raise BadInput(f"scenarios: {other} and {name} would share a folder on some systems; rename one")
-        for key in overrides:
-            if key.partition(".")[0] not in SCENARIO_KEYS and not key.startswith("designs."):
-                hint = nearest(key, [*SCENARIO_KEYS, "designs.LABEL.KEY"])
-                raise BadInput(f"scenarios.{name}.{key}: a scenario cannot set this; {hint}")
         with naming_scenario(name):
-            scenario = _with_own_metrics(_scenario(whole, raw, name))
+            scenario = _scenario(whole, raw, name)
             own = runs_of(scenario)
         runs += own
         most_runs += len(own) // len(scenario.settings.seeds) * scenario.settings.most_seeds
@@ -119,55 +200,19 @@ def _runs_of_scenarios(whole: Scenario, raw: Raw) -> list[Run]:
 
 
 def _scenario(whole: Scenario, raw: Raw, name: str) -> Scenario:
-    overrides, raw = whole.settings.scenarios[name], copy.deepcopy(raw | {"scenarios": {}})
-    for key, value in copy.deepcopy(overrides).items():
+    overrides = whole.settings.scenarios[name]
+    raw = copy.deepcopy(raw | {"scenarios": {}, "baseline": None})
+    for key, value in overrides.items():
+        if key.partition(".")[0] not in SCENARIO_KEYS and not key.startswith("designs."):
+            raise BadInput(f"{key}: a scenario cannot set this; {nearest(key, [*SCENARIO_KEYS, 'designs.LABEL.KEY'])}")
         set_key(raw, key, value)
-        with_defaults(expand(raw, Path.cwd()), whole.defaults)
-    settings = _validated(raw | {"baseline": None}, raw).model_copy(update={"baseline": whole.settings.baseline})
+        _expand(raw, Path.cwd())
+    settings = _validated(with_defaults(raw, whole.defaults), raw)
+    settings = settings.model_copy(update={"baseline": whole.settings.baseline})
     folder = ResultsFolder(whole.folder.path / scenario_folder_name(name))
     files = whole.files | {folder.path: settings_to_save(settings, raw, folder.path)}
     own = {"name": name, "overrides": overrides, "folder": folder, "settings": settings, "files": files}
     return whole.model_copy(update=own)
-
-
-def _validated(raw: Raw, written: Raw) -> Experiment:
-    raw = dict(raw)
-    if isinstance(raw.get("slurm"), dict) and raw["slurm"].get("site"):
-        site = yaml_files.read_mapping(Path(raw["slurm"]["site"]))
-        site, own = site["slurm"] if isinstance(site.get("slurm"), dict) else site, raw["slurm"]
-        raw["slurm"] = site | own
-        if isinstance(site.get("options"), dict) and isinstance(own.get("options"), dict):
-            raw["slurm"]["options"] = site["options"] | own["options"]
-    settings = validate(Experiment, raw)
-    labels = [entry.label for entry in settings.designs]
-    for index, label in enumerate(labels):
-        if label.lower() in map(str.lower, labels[:index]):
-            raise BadInput(f"designs: {label} is listed twice; remove one, or give it a label of its own")
-    if settings.adaptive and settings.search and not settings.scenarios:
-        raise BadInput("adaptive: a search gives no verdicts; set it for the winners that bench.best writes")
-    # The file's baseline stays even if `designs=` leaves it out, because its runs may already be in the folder.
-    in_file = written.get("designs") or raw["designs"]
-    wanted = settings.baseline or str(in_file[0]["label"])
-    found = find_entries(raw["designs"], wanted) or find_entries(in_file, wanted)
-    if len(found) != 1:
-        raise BadInput(f"baseline: {wanted!r} is not the name of exactly one design; {nearest(wanted, labels)}")
-    return settings.model_copy(update={"baseline": str(found[0]["label"])})
-
-
-def _with_own_metrics(scenario: Scenario) -> Scenario:
-    """Read the user's metrics, and check that every metric suits the scenario's condition."""
-    settings = scenario.settings
-    plugins, kind, primary = read_own_metrics(settings.eval), settings.dataset.condition, settings.primary_metric
-    functions = metric_functions(settings.eval, plugins)
-    for name, function in functions.items():
-        if kind not in (function.condition_kinds or [kind]):
-            usual = show(OTHER_HEADLINE_METRICS.get(kind, HEADLINE_METRICS))
-            raise BadInput(f"eval.metrics: {name} does not apply to the condition {kind}, whose usual ones are {usual}")
-    if primary and primary not in functions:
-        raise BadInput(f"primary_metric: {primary} is not measured; add it to eval.metrics")
-    if primary and not functions[primary].kind.better:
-        raise BadInput(f'primary_metric: {primary} ranks nothing; give it better="lower" or "higher"')
-    return scenario.model_copy(update={"own_metrics": plugins})
 
 
 def _suffix(settings: Experiment, written: Raw) -> str:
@@ -176,27 +221,30 @@ def _suffix(settings: Experiment, written: Raw) -> str:
         original = _validated(written, written)
     except BadInput:  # the file is a template, which only its overrides complete
         original = Experiment(dataset=settings.dataset, designs=settings.designs)
-    shared = {entry.label for entry in original.designs} & {entry.label for entry in settings.designs}
-    scenarios = original.scenarios.keys() & settings.scenarios.keys()
-    before, after = (_training_settings(each, shared, scenarios) for each in (original, settings))
+    before, after = _training_settings(original, settings), _training_settings(settings, original)
     changed = sorted(key for key in before | after if before.get(key) != after.get(key))
     words = [f"{key.removeprefix('train.').removeprefix('model.')}={show(after.get(key))}" for key in changed]
     return "+" + safe_name("+".join(words), keep="=+.") if words else ""
 
 
-def _training_settings(settings: Experiment, labels: set[str], scenarios: set[str]) -> dict[str, Any]:
-    raw = settings.model_dump(mode="json", include={"model", "train", "sweep", "search"})
-    del raw["train"]["compile"]
-    for option in SEARCH_OPTIONS:  # more trials join the finished ones, and pruned trials can go on
-        raw["search"].pop(option, None)
-    raw |= {
-        "dataset": settings.dataset.name,
-        **settings.dataset.model_dump(include={"resolution", "channels", "classes", "order", *CONDITION_KEYS}),
-    }
-    raw |= {f"dataset.{key}": getattr(settings.dataset, key) for key in READING_KEYS}
-    designs = {e.label: e.model_dump(exclude={"name", "label"}) for e in settings.designs if e.label in labels}
-    training = ("dataset", "model", "train", "sweep", "search", *(f"designs.{label}." for label in labels))
-    for name in scenarios:
-        overrides = {key: value for key, value in settings.scenarios[name].items() if key.startswith(training)}
-        raw |= {f"{name}.{key}": value for key, value in overrides.items() if key not in NOT_TRAINING}
-    return flatten(raw) | flatten(designs)
+def _training_settings(settings: Experiment, other: Experiment) -> Raw:
+    """By their names in a suffix. A design or a scenario that the other lacks joins the folder, and does not count."""
+    labels = {entry.label for entry in settings.designs} & {entry.label for entry in other.designs}
+    training = (*TRAINING_SECTIONS, *(f"designs.{label}." for label in labels))
+
+    def of_training(keys: Raw) -> Raw:
+        return {key: value for key, value in keys.items() if key.startswith(training) and key not in NOT_TRAINING}
+
+    keys = settings.model_dump(mode="json", include=set(TRAINING_SECTIONS))
+    keys["designs"] = {entry.label: entry.model_dump(exclude={"name", "label"}) for entry in settings.designs}
+    found = {_short_name(key): value for key, value in of_training(flatten(keys)).items()}
+    for name in settings.scenarios.keys() & other.scenarios.keys():
+        found |= flatten(of_training(settings.scenarios[name]), f"{name}.")
+    return found
+
+
+def _short_name(key: str) -> str:
+    section, _, name = key.partition(".")
+    if section == "dataset" and name not in READING_KEYS:
+        return "dataset" if name == "name" else name
+    return key.removeprefix("designs.")

@@ -20,11 +20,20 @@ from pydantic import BaseModel
 
 from bench.common.errors import BadInput, nearest
 from bench.common.files import cache_root, digest, write_file
-from bench.config.settings import EvalSettings, metric_name
-from bench.metrics.catalog import BUILT_IN, RESERVED_METRIC_NAMES, MetricsByName
+from bench.common.settings_text import show
+from bench.config.schema import naming
+from bench.config.settings import EvalSettings, Experiment
+from bench.metrics.catalog import (
+    BUILT_IN,
+    HEADLINE_METRICS,
+    OTHER_HEADLINE_METRICS,
+    RESERVED_METRIC_NAMES,
+    MetricsByName,
+)
 from bench.metrics.contract import MetricFunction
 
 Base = TypeVar("Base")
+METRIC_NAME = re.compile(r"[A-Za-z]\w{0,59}(?<!_per_class)", re.ASCII)
 
 
 class Plugin(BaseModel, frozen=True):
@@ -57,7 +66,7 @@ def read_plugin(reference: str) -> Plugin:
             tree = ast.parse(source, path.name)
         except (SyntaxError, UnicodeDecodeError) as error:
             raise BadInput(f"{path}: {error}") from None
-        for module in _imports(tree, relative.parent.parts):
+        for module in imported_modules(tree, relative.parent.parts):
             if module and module[0] not in ("bench", "discriminators") and only in (None, module[0]):
                 waiting += _files_of(root, module)
     plugin = Plugin(file=file.relative_to(root).as_posix(), class_name=class_name, sources=sources)
@@ -151,13 +160,15 @@ def _files_of(root: Path, module: tuple[str, ...]) -> list[Path]:
     return [file for place in places for file in (place / "__init__.py", place.with_suffix(".py")) if file.is_file()]
 
 
-def _imports(tree: ast.AST, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+def imported_modules(tree: ast.AST, package: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """All that this source may import. `package` is where its relative imports start."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (tuple(alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             base = package[: len(package) - node.level + 1] if node.level else ()
             module = (*base, *(node.module.split(".") if node.module else ()))
+            yield module
             yield from ((*module, alias.name) for alias in node.names)
 
 
@@ -179,23 +190,29 @@ def _import(root: Path, file: str) -> ModuleType:
     return module
 
 
-def read_own_metrics(settings: EvalSettings) -> dict[str, Plugin]:
-    plugins = {}
-    for reference in (each for each in settings.metrics if ":" in each):
-        try:
-            name = metric_name(reference)
-            if name in RESERVED_METRIC_NAMES or not re.fullmatch(r"[A-Za-z]\w{0,59}(?<!_per_class)", name, re.ASCII):
-                raise BadInput(f"{name!r} cannot be a metric's name in files and tables; rename the function")
-            plugins[name] = read_plugin(reference)
-            load_metric(plugins[name])
-        except BadInput as error:
-            raise BadInput(f"eval.metrics: {error}") from None
+def read_own_metrics(settings: Experiment) -> dict[str, Plugin]:
+    """Read the user's metrics, and check that every metric suits the experiment."""
+    plugins, condition = {}, settings.dataset.condition
+    with naming("eval.metrics"):
+        for reference, name in zip(settings.eval.metrics, settings.eval.metric_names, strict=True):
+            if ":" in reference:
+                if name in RESERVED_METRIC_NAMES or not METRIC_NAME.fullmatch(name):
+                    raise BadInput(f"{name!r} cannot be a metric's name in files and tables; rename the function")
+                plugins[name] = read_plugin(reference)
+            if condition not in (_metric(name, plugins).condition_kinds or [condition]):
+                usual = show(OTHER_HEADLINE_METRICS.get(condition, HEADLINE_METRICS))
+                raise BadInput(f"{name} does not apply to the condition {condition}, whose usual ones are {usual}")
+    if primary := settings.primary_metric:
+        if primary not in settings.eval.metric_names:
+            raise BadInput(f"primary_metric: {primary} is not measured; add it to eval.metrics")
+        if not _metric(primary, plugins).kind.better:
+            raise BadInput(f'primary_metric: {primary} ranks nothing; give it better="lower" or "higher"')
     return plugins
 
 
-def metric_functions(settings: EvalSettings, own: Mapping[str, Plugin]) -> dict[str, MetricFunction]:
-    return {name: load_metric(own[name]) if name in own else BUILT_IN[name] for name in settings.metric_names}
-
-
 def metric_kinds(settings: EvalSettings, own: Mapping[str, Plugin]) -> MetricsByName:
-    return {name: function.kind for name, function in metric_functions(settings, own).items()}
+    return {name: _metric(name, own).kind for name in settings.metric_names}
+
+
+def _metric(name: str, own: Mapping[str, Plugin]) -> MetricFunction:
+    return load_metric(own[name]) if name in own else BUILT_IN[name]

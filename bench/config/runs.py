@@ -1,8 +1,7 @@
 """An experiment, expanded into a flat list of runs. Each run carries all that is needed to train and score it."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from operator import or_
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,12 @@ import discriminators
 from bench.common.errors import BadInput
 from bench.common.settings_text import flatten, show
 from bench.config.edited_code import edits
-from bench.config.plugins import Plugin, load_class, metric_kinds, read_plugin
-from bench.config.schema import validate
-from bench.config.search import SearchSpace, SweptValues, TuningPlan
+from bench.config.plugins import Plugin, load_class, metric_kinds, read_own_metrics, read_plugin
+from bench.config.schema import naming, validate
+from bench.config.search import SearchSpace, SweptValues, Trials
 from bench.config.settings import (
     NOT_STORED,
+    UNSET,
     DesignEntry,
     EvalSettings,
     Experiment,
@@ -166,52 +166,53 @@ def one_of_each_row(runs: Iterable[Run]) -> dict[str, Run]:
     return {run.variant: run for run in runs}
 
 
-@contextmanager
-def naming_scenario(name: str) -> Iterator[None]:
-    """Say in an error's message which scenario it concerns."""
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(f"scenarios.{name}: {error}") if name else error from None
+def naming_scenario(name: str) -> AbstractContextManager[None]:
+    return naming(f"scenarios.{name}") if name else nullcontext()
 
 
 def runs_of(scenario: Scenario) -> list[Run]:
     """Seed by seed, so that a part-finished experiment already compares every design."""
     settings = scenario.settings
-    plans = [TuningPlan.of(settings, entry) for entry in settings.designs]
-    count = settings.most_seeds * sum(plan.count() for plan in plans)
+    if settings.adaptive and settings.search.trials:
+        raise BadInput("adaptive: a search gives no verdicts; set it for the winners that bench.best writes")
+    scenario = scenario.model_copy(update={"own_metrics": read_own_metrics(settings)})
+    designs = [(entry, Trials.of(settings, entry)) for entry in settings.designs]
+    count = settings.most_seeds * sum(trials.count() for _, trials in designs)
     if count > MAX_RUNS:
         raise BadInput(f"sweep, search, seeds and adaptive: they make {count:,} runs, and the limit is {MAX_RUNS:,}")
     rows: dict[str, Run] = {}
-    for entry, plan in zip(settings.designs, plans, strict=True):
-        for run in _rows_of(scenario, entry, plan):
+    for entry, trials in designs:
+        for run in _rows_of(scenario, entry, trials):
             if rows.setdefault(run.variant.lower(), run) is not run:
                 raise BadInput(f"sweep: {run.variant} comes up twice; remove the repeated value")
     return [run.but(seed=seed) for seed in settings.seeds for run in rows.values()]
 
 
-def _rows_of(scenario: Scenario, entry: DesignEntry, plan: TuningPlan) -> Iterator[Run]:
+def _rows_of(scenario: Scenario, entry: DesignEntry, trials: Trials) -> list[Run]:
     """A run of this design at each of its settings."""
     shared, where = scenario.settings, f"designs.{entry.label}"
-    try:
+    with naming(where):
         plugin = read_plugin(entry.name) if ":" in entry.name else None
         options_model = discriminators.options_model(_design_class(entry.name, plugin))
-    except BadInput as error:
-        raise BadInput(f"{where}: {error}") from None
     fixed = dict(entry.model_extra or {})
     # An option that is named like a key of the entry, such as label, is given under `options`.
     if isinstance(fixed.get("options"), dict) and "options" not in options_model.model_fields:
         fixed |= fixed.pop("options")
+    fixed = {
+        "model": with_model_keys(shared.model.model_dump(exclude_unset=True), entry.model),
+        "train": shared.train.model_dump(exclude_unset=True) | entry.train,
+        "options": fixed,
+    }
 
     def run_at(setting: SweptValues) -> Run:
-        given = {
-            "model": with_model_keys(shared.model.model_dump(exclude_unset=True), entry.model),
-            "train": shared.train.model_dump(exclude_unset=True) | entry.train,
-            "options": fixed,
-        }
-        for name, value in setting.items():
-            section, _, field = name.partition(".") if name.startswith(("train.", "model.")) else ("options", "", name)
-            given[section] = (with_model_keys if section == "model" else or_)(given[section], {field: value})
+        given = {name: {key: value for key, value in keys.items() if value != UNSET} for name, keys in fixed.items()}
+        for key, value in setting.items():
+            if key.startswith("model."):
+                given["model"] = with_model_keys(given["model"], {key.removeprefix("model."): value})
+            elif key.startswith("train."):
+                given["train"][key.removeprefix("train.")] = value
+            else:
+                given["options"][key] = value
         model, backbone_plugin = _with_backbone(validate(ModelSettings, given["model"], f"{where}.model"))
         train = validate(TrainSettings, given["train"], f"{where}.train")
         options = validate(options_model, given["options"], where).model_dump(mode="json")
@@ -230,10 +231,10 @@ def _rows_of(scenario: Scenario, entry: DesignEntry, plan: TuningPlan) -> Iterat
             train=train,
             swept=swept,
             backbone_plugin=backbone_plugin,
-            searched=plan.space,
+            searched=trials.space,
         )
 
-    return map(run_at, plan.each(lambda setting: run_at(setting).swept))
+    return [run_at(setting) for setting in trials.settings(lambda setting: run_at(setting).swept)]
 
 
 def _design_class(name: str, plugin: Plugin | None) -> type[discriminators.Discriminator]:
@@ -246,8 +247,6 @@ def _with_backbone(model: ModelSettings) -> tuple[ModelSettings, Plugin | None]:
     """A user's backbone goes by its class's name and its source, as a design does, and never by its path."""
     if ":" not in model.backbone:
         return model, None
-    try:
+    with naming("model.backbone"):
         plugin = read_plugin(model.backbone)
-    except BadInput as error:
-        raise BadInput(f"model.backbone: {error}") from None
     return model.model_copy(update={"backbone": plugin.class_name}), plugin

@@ -1,6 +1,7 @@
 """The experiment.yaml that a results folder keeps, so that the folder can be resumed without the original file.
 
-It lists every design that has runs in the folder, including those that the latest command left out.
+It lists every design that has runs in the folder, including those that the latest command left out. People publish it,
+so the slurm keys and all absolute paths go into a folder that git ignores, and are put back where that folder exists.
 """
 
 import copy
@@ -11,27 +12,43 @@ from pathlib import Path
 from typing import Any
 
 from bench.common.errors import BadInput
-from bench.common.files import write_file
+from bench.common.files import read_json, write_file, write_json
 from bench.common.progress import console
-from bench.common.settings_text import flatten
 from bench.common.written_files import is_as_signed, signed
-from bench.config import yaml_files
 from bench.config.dataset_settings import DatasetSettings
-from bench.config.overrides import TUNING_SECTIONS, Raw, set_key, with_defaults
-from bench.config.private_settings import read_saved, without_private
+from bench.config.overrides import SECTIONS, TUNING_SECTIONS, Raw, set_key, with_defaults
 from bench.config.schema import validate
-from bench.config.search import SEARCH_OPTIONS
-from bench.config.settings import EvalSettings, Experiment, ModelSettings, TrainSettings, Tuning
-from bench.config.yaml_files import with_paths_moved
+from bench.config.settings import UNSET, EvalSettings, Experiment, Search, Tuning, with_model_keys
+from bench.config.yaml_files import dump, read_mapping, with_paths_moved
 from bench.store.folder import ResultsFolder, scenario_folder_name, set_aside
+from bench.store.migrations import migrate_experiment
 
-SECTIONS = ("model", "train")
+PATH_STAND_IN = "path-not-stored"
+STAND_IN_HINT = (
+    f"{PATH_STAND_IN} stands for a path on another machine; set the key to your own copy, as in "
+    "designs.LABEL.name=file.py:Class. A design's source is in each of its runs, under design/"
+)
 
-# What a file says about one design. Each key maps to a prefix ("", "sweep." or "search.") and a value, grid or range.
-Declared = dict[str, tuple[str, Any]]
+# What a file gives one design. Each setting maps to the key and the value of an override that would give it the same,
+# as train.lr does to ("train.lr", 1e-3) or to ("sweep.train.lr", [1e-3, 2e-3]).
+Given = dict[str, tuple[str, Any]]
 
-_DEFAULTS = {"model": ModelSettings().model_dump(mode="json"), "train": TrainSettings().model_dump(mode="json")}
-_DEFAULT_RECIPE: Declared = {key: ("", value) for key, value in flatten(_DEFAULTS).items()}
+
+def read_saved(folder: ResultsFolder, joined: ResultsFolder | None = None) -> Raw:
+    """A folder from another machine takes its paths from the folder that it is `joined` to, by their names."""
+    paths: dict[str, str] = {}
+    for each in filter(None, (joined, folder)):
+        with suppress(ValueError, TypeError):  # if the file is absent or damaged, the stand-ins remain
+            known = dict(read_json(each.paths_file))
+            paths |= {name: path for name, path in known.items() if name not in paths or Path(path).exists()}
+    raw = migrate_experiment(read_mapping(folder.experiment_file))
+    raw = with_paths_moved(raw, lambda path: paths.get(path, path))
+    is_standard = isinstance(raw.get("dataset"), dict) and raw["dataset"].get("name") != "custom"
+    if is_standard and not (folder.path / str(raw["dataset"].get("path"))).exists():
+        raw["dataset"].pop("path", None)  # it can be downloaded
+    if folder.site_file.exists() and isinstance(slurm := raw.get("slurm") or {}, dict):
+        raw["slurm"] = {"site": os.path.relpath(folder.site_file, folder.path)} | slurm
+    return raw
 
 
 def settings_to_save(settings: Experiment, given: Raw, folder: Path) -> Raw:
@@ -45,7 +62,7 @@ def settings_to_save(settings: Experiment, given: Raw, folder: Path) -> Raw:
     raw["slurm"] = settings.slurm.model_dump(mode="json", exclude_unset=True, exclude={"site"})
     raw["designs"] = [entry.model_dump(mode="json", exclude_unset=True) for entry in settings.designs]
     # A default that is written out would also apply to a run with another dataset or backbone.
-    raw |= {name: given.get(name) or {} for name in ("dataset", "eval", *SECTIONS)}
+    raw |= {name: given.get(name) or {} for name in (*SECTIONS, "search")}
     return with_paths_moved(raw, relative)
 
 
@@ -62,14 +79,32 @@ def save_experiment(folder: ResultsFolder, raw: Raw, defaults: Raw, trains: bool
             earlier = with_defaults(read_saved(folder), defaults)
             raw = with_earlier_runs(raw, earlier, labels, seeds)
             if not trains:  # only training stores the weights that an evaluation needs
-                raw["eval"] = raw["eval"] | {"every": earlier["eval"].get("every", EvalSettings().every)}
+                raw["eval"]["every"] = earlier["eval"].get("every", EvalSettings().every)
         if not is_as_signed(folder.experiment_file, "bench.run"):
             place = set_aside([folder.experiment_file], folder.path)
             console.print(f"{folder.experiment_file} is written anew; the file that was there is now in {place}")
     if raw["baseline"] not in [entry["label"] for entry in raw["designs"]]:  # it was left out, and has no runs here
         raw = raw | {"baseline": None}
+    _write(folder, raw)
+
+
+def _write(folder: ResultsFolder, raw: Raw) -> None:
+    paths: dict[str, str] = {}
+
+    def stand_in(path: str) -> str:
+        if not Path(path).is_absolute():
+            return path
+        number = [*paths.values(), path].index(path) + 1
+        name = f"{PATH_STAND_IN}/{number}/{Path(path).name}"
+        paths[name] = path
+        return name
+
+    public = with_paths_moved({key: value for key, value in raw.items() if key != "slurm"}, stand_in)
     folder.top.hide_private_files_from_git()
-    write_file(folder.experiment_file, signed(yaml_files.dump(without_private(raw, folder)), "bench.run"))
+    write_json(folder.paths_file, paths)
+    if raw["slurm"]:
+        write_file(folder.site_file, dump(raw["slurm"]))
+    write_file(folder.experiment_file, signed(dump(public), "bench.run"))
 
 
 def with_earlier_runs(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int]) -> Raw:
@@ -78,48 +113,41 @@ def with_earlier_runs(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Co
     In each scenario, a design keeps the settings of the latest file that listed both. Wherever the joined file would
     give it anything else, the difference is written out as that design's own setting.
     """
-    joined = copy.deepcopy(_join(raw, earlier, labels, seeds))
-    latest = _declarations(joined) | _declarations(earlier) | _declarations(raw)
-    wanted = {place: latest[place] for place in _declarations(joined)}
-    # A design cannot unset a shared key. So a key that one design leaves to its backbone must stop being shared.
-    for (scenario, label), declared in _declarations(joined).items():
-        for key in declared.keys() - (_known_defaults(wanted[scenario, label]) | wanted[scenario, label]).keys():
-            _unset(joined, label, key)
-    for (scenario, label), declared in _declarations(joined).items():
-        defaults = _known_defaults(wanted[scenario, label])
-        for key, (prefix, value) in (defaults | wanted[scenario, label]).items():
-            if (defaults | declared).get(key) == (prefix, value):
+    joined = copy.deepcopy(_listed_together(raw, earlier, labels, seeds))
+    latest = _given_to_each(earlier) | _given_to_each(raw)
+    for (scenario, label), given in _given_to_each(joined).items():
+        wanted = latest.get((scenario, label), given)
+        for setting in given | wanted:
+            key, value = wanted.get(setting, (setting, UNSET))
+            if key.startswith("search.") and "trials" not in joined["search"]:
+                joined["search"] |= {name: each for name, each in earlier["search"].items() if "." not in name}
+            if given.get(setting, (setting, UNSET)) == (key, value):
                 continue
-            if scenario is None:
-                set_key(joined, f"designs.{label}.{prefix}{key}", value)
+            if scenario:
+                joined["scenarios"][scenario].pop(f"designs.{label}.{key}", None)  # the last override wins
+                joined["scenarios"][scenario][f"designs.{label}.{key}"] = value
             else:
-                joined["scenarios"][scenario][f"designs.{label}.{prefix}{key}"] = value
-    if (
-        "trials" in earlier.get("search", {})
-        and "trials" not in joined["search"]
-        and any(map(_is_searched, wanted.values()))
-    ):
-        joined["search"] |= {key: value for key, value in earlier["search"].items() if key in SEARCH_OPTIONS}
+                set_key(joined, f"designs.{label}.{key}", value)
     return joined
 
 
-def _join(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int]) -> Raw:
+def _listed_together(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int]) -> Raw:
     entries = {entry["label"]: entry for entry in earlier["designs"] if entry["label"] in labels}
     entries |= {entry["label"]: entry for entry in raw["designs"]}
     dropped = tuple(f"designs.{entry['label']}." for entry in earlier["designs"] if entry["label"] not in entries)
-    folders = {scenario_folder_name(name).lower() for name in raw["scenarios"]}
-    scenarios = {}
+    folders = {scenario_folder_name(name).lower() for name in raw["scenarios"]}  # "Clean" replaces "clean"
+    left_out = {}
     for name, overrides in earlier.get("scenarios", {}).items():
-        own = {key: value for key, value in overrides.items() if not key.startswith(dropped)}
-        if name in raw["scenarios"]:
-            scenarios[name] = own
-        elif scenario_folder_name(name).lower() not in folders:  # a file may not list both "clean" and "Clean"
-            scenarios[name] = _earlier_data_and_tuning(raw, earlier, own) | own
+        if scenario_folder_name(name).lower() not in folders:
+            own = {key: value for key, value in overrides.items() if not key.startswith(dropped)}
+            left_out[name] = _earlier_data_and_tuning(raw, earlier, own) | own
+    scenarios = left_out | raw["scenarios"]
+    order = [*earlier["scenarios"], *scenarios] if left_out else scenarios
     taken = {*raw["seeds"], *raw["tuning"]["seeds"]}
     return raw | {
         "designs": list(entries.values()),
         "seeds": [seed for seed in earlier["seeds"] if seed in seeds and seed not in taken] + raw["seeds"],
-        "scenarios": scenarios | raw["scenarios"] if scenarios.keys() - raw["scenarios"].keys() else raw["scenarios"],
+        "scenarios": {name: scenarios[name] for name in order if name in scenarios},
     }
 
 
@@ -135,47 +163,28 @@ def _earlier_data_and_tuning(raw: Raw, earlier: Raw, overrides: Raw) -> Raw:
     return kept
 
 
-def _declarations(raw: Raw) -> dict[tuple[str | None, str], Declared]:
-    """What the file says about each design, by scenario and label. Without scenarios, the scenario is None."""
-    found: dict[tuple[str | None, str], Declared] = {}
-    for scenario, overrides in (raw.get("scenarios") or {None: {}}).items():
-        applied = copy.deepcopy({name: raw.get(name, {}) for name in ("designs", *SECTIONS, *TUNING_SECTIONS)})
+def _given_to_each(raw: Raw) -> dict[tuple[str, str], Given]:
+    """By scenario and label. A plain experiment is one scenario, without a name."""
+    found = {}
+    for scenario, overrides in (raw.get("scenarios") or {"": {}}).items():
+        shared = copy.deepcopy({name: raw.get(name) or {} for name in ("designs", "model", "train", *TUNING_SECTIONS)})
         for key, value in copy.deepcopy(overrides).items():
-            if key.partition(".")[0] in applied:
-                set_key(applied, key, value)
-        entries = applied.pop("designs")
-        found |= {(scenario, entry["label"]): _declared(applied) | _declared(entry) for entry in entries}
-    return {place: {"model.backbone": _DEFAULT_RECIPE["model.backbone"]} | each for place, each in found.items()}
+            if key.partition(".")[0] in shared:
+                set_key(shared, key, value)
+        for entry in shared.pop("designs"):
+            model = with_model_keys(shared["model"] or {}, entry.get("model", {}))
+            found[scenario, entry["label"]] = _given_by(shared | {"model": model}) | _given_by(entry)
+    return found
 
 
-def _declared(holder: Raw) -> Declared:
-    """The keys of a file's shared sections, or of one design's entry. A swept or searched key beats a fixed one."""
-    fixed = flatten({key: value or {} if key in SECTIONS else value for key, value in holder.items()})
-    declared = {key: ("", value) for key, value in fixed.items() if key.partition(".")[0] not in TUNING_SECTIONS}
+def _given_by(holder: Raw) -> Given:
+    """`holder` is a file's shared sections, or one design's entry. A swept or searched key beats a fixed one."""
+    given: Given = {}
+    for name, value in holder.items():
+        if name in ("model", "train", "options") and isinstance(value, dict | None):
+            given |= {f"{name}.{key}": (f"{name}.{key}", each) for key, each in (value or {}).items()}
+        elif name not in TUNING_SECTIONS:
+            given[name] = (name, value)
     for section in TUNING_SECTIONS:
-        if isinstance(holder.get(section), dict):
-            declared |= {
-                key: (f"{section}.", value) for key, value in holder[section].items() if key not in SEARCH_OPTIONS
-            }
-    return declared
-
-
-def _known_defaults(declared: Declared) -> Declared:
-    """The values of the keys that are left unset. They are known here only for the default backbone."""
-    return _DEFAULT_RECIPE if declared["model.backbone"] == _DEFAULT_RECIPE["model.backbone"] else {}
-
-
-def _unset(raw: Raw, label: str, key: str) -> None:
-    """Remove a model or train key wherever it reaches this design, except from a search, whose points would change."""
-    section, _, name = key.partition(".")
-    for holder in (raw, *(entry for entry in raw["designs"] if entry["label"] == label)):
-        if section in SECTIONS:
-            holder.get(section, {}).pop(name, None)
-            holder.get("sweep", {}).pop(key, None)
-    for overrides in raw["scenarios"].values():
-        overrides.pop(key, None)
-        overrides.pop(f"sweep.{key}", None)
-
-
-def _is_searched(declared: Declared) -> bool:
-    return any(prefix == "search." for prefix, _ in declared.values())
+        given |= {key: (f"{section}.{key}", value) for key, value in (holder.get(section) or {}).items()}
+    return {setting: override for setting, override in given.items() if setting not in Search.model_fields}

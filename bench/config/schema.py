@@ -1,9 +1,11 @@
 """The value types of an experiment's keys, and validation with messages that name the key and the fix."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -20,8 +22,15 @@ def choose(word: Any, choices: Iterable[str]) -> str:
     spelt = {bare(choice): choice for choice in choices}
     key = bare(ALIASES.get(str(word).lower(), str(word).lower()))
     if key not in spelt:
-        raise ValueError(f"{word!r} is not known; {nearest(word, spelt.values())}")
+        raise BadInput(f"{word!r} is not known; {nearest(word, spelt.values())}")
     return spelt[key]
+
+
+def built_in_or_own(word: Any, choices: Iterable[str]) -> str:
+    """A name with a colon, such as file.py:Name, is not built in."""
+    if str(word).endswith(".py"):
+        raise BadInput(f"name the class or function too, as in {word}:Name")
+    return word if isinstance(word, str) and ":" in word else choose(word, choices)
 
 
 def one_of(choices: Any) -> BeforeValidator:
@@ -39,11 +48,8 @@ def listed(value: Any) -> Any:
 
 
 def _distinct(values: list[Any]) -> list[Any]:
-    seen = set()
-    for value in values:
-        if value in seen:
-            raise ValueError(f"{value} is listed twice; remove one")
-        seen.add(value)
+    if repeated := [value for value, count in Counter(values).items() if count > 1]:
+        raise ValueError(f"{repeated[0]} is listed twice; remove one")
     return values
 
 
@@ -101,20 +107,34 @@ def validate(model: type[Model], value: Any, where: str = "") -> Model:
         problem = "is empty; list at least one"
     else:
         problem = f"{error['msg'].removeprefix('Input ')}, not {given!r:.60}"
-        if error["type"] == "literal_error" and isinstance(given, int | float):
-            allowed = [int(word) for word in error["ctx"]["expected"].replace(",", " ").split() if word.isdigit()]
-            problem += f"; the nearest is {min(allowed, key=lambda n: abs(n - given))}" if allowed else ""
     place = ".".join([where, *path] if where else path)
     raise BadInput(f"{place}: {problem}" if place else problem)
+
+
+@contextmanager
+def naming(key: str) -> Iterator[None]:
+    """Say in an error's message which key it concerns."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{key}: {error}") from None
 
 
 def dotted_keys(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Every dotted key of a pydantic model, including the names of its sections, with its field."""
     for name, field in model.model_fields.items():
         yield prefix + name, field
-        for kind in (field.annotation, *get_args(field.annotation)):
+        for kind in types_in(field.annotation):
             if isinstance(kind, type) and issubclass(kind, BaseModel):
                 yield from dotted_keys(kind, f"{prefix}{name}.")
+
+
+def types_in(annotation: Any) -> Iterator[Any]:
+    """A type, with every type and mark that it is built from. Of a mapping, only the values count."""
+    yield annotation
+    parts = get_args(annotation)
+    for part in parts[1:] if get_origin(annotation) is dict else parts:
+        yield from types_in(part)
 
 
 def _key_hint(model: type[BaseModel], path: list[str]) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
@@ -11,18 +11,15 @@ from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from bench.common.errors import BadInput, nearest
 from bench.common.settings_text import flatten, show
-from bench.config.schema import Number, Section
-from bench.config.settings import DesignEntry, Experiment, Grid, ModelSettings, TrainSettings
+from bench.config.schema import Number, Section, dotted_keys
+from bench.config.settings import DesignEntry, Experiment, ModelSettings, Search, TrainSettings
 
 # The scrambling depends on the number of dimensions. So that number is fixed, and a search uses the first few.
 DIMENSIONS = 32
-MAX_TRIALS = 10_000
-SEARCH_OPTIONS = ("trials", "prune")  # the keys of `search` that are not ranges
 DIGITS = 3  # significant digits of a sampled value, so that a trial's name is short enough to type
 FORMS = "{log: [LOW, HIGH]}, {uniform: [LOW, HIGH]} or a list of choices"
 SECTIONS: dict[str, type[Section]] = {"model": ModelSettings, "train": TrainSettings}
 
-_TRIALS: TypeAdapter[int] = TypeAdapter(Annotated[int, Number, Field(ge=1, le=MAX_TRIALS)])
 _END = Annotated[FiniteFloat, Number, Field(ge=-1e18, le=1e18)]
 _ENDS = TypeAdapter(tuple[_END, _END])
 
@@ -80,38 +77,95 @@ class SearchRange(NamedTuple):
 SearchSpace = dict[str, SearchRange]
 
 
-def read_trials(search: Mapping[str, Any]) -> int:
-    with suppress(ValidationError):
-        return _TRIALS.validate_python(search.get("trials"))
-    raise BadInput(f"search.trials: should be the number of trials that each design gets, from 1 to {MAX_TRIALS:,}")
+is_pruned = lambda search: search.prune  # noqa: E731  MOVED
 
 
-def is_pruned(search: Mapping[str, Any]) -> bool:
-    if not isinstance(prune := search.get("prune", False), bool):
-        raise BadInput(f"search.prune: should be true or false, not {prune!r:.60}")
-    return prune
+@dataclass(frozen=True)
+class Trials:
+    """The settings at which one design is tried: every point of its sweep, with every trial of its search."""
+
+    grid: dict[str, list[Any]]
+    space: SearchSpace
+    columns: list[str]  # the key that each coordinate of a Sobol point sets
+    points: int
+
+    @classmethod
+    def of(cls, experiment: Experiment, entry: DesignEntry) -> "Trials":
+        """A key that the design's entry fixes, sweeps or searches is left out of the shared sweep and search."""
+        where, search = f"designs.{entry.label}.search", experiment.search
+        _require_model_or_train_keys("sweep", experiment.sweep)
+        _require_model_or_train_keys("search", search.model_extra or {})
+        shared = _read_space(search.model_extra or {}, experiment.sweep, "search")
+        if (shared or search.prune) and not search.trials:
+            raise BadInput("search.trials: should be the number of trials that each design gets")
+        if entry.search and not search.trials:
+            raise BadInput(f"{where}: set search.trials; a design's option of this name goes under `options`")
+        own = _read_space(entry.search or {}, entry.sweep, where)
+        taken = {*flatten({"model": entry.model, "train": entry.train}), *entry.sweep, *own}
+        grid = {key: values for key, values in experiment.sweep.items() if key not in taken} | entry.sweep
+        space = {key: span for key, span in shared.items() if key not in taken} | own
+        if "train.init" in grid | space:
+            raise BadInput("train.init: cannot be swept or searched; give each source a scenario or a design's entry")
+        # The shared keys come first, so that they get the same coordinates whatever a design adds or fixes.
+        columns = list(shared | own)
+        if len(columns) > DIMENSIONS:
+            raise BadInput(f"{where}: {len(columns)} keys, and the limit is {DIMENSIONS}")
+        return cls(grid, space, columns, points=search.trials if space and search.trials else 1)
+
+    def count(self) -> int:
+        """An upper bound on the number of settings, since repeated trials are dropped."""
+        return self.points * math.prod(map(len, self.grid.values()))
+
+    def settings(self, checked: Callable[[SweptValues], SweptValues]) -> list[SweptValues]:
+        """`checked` validates one setting, and converts each value to its key's type."""
+        cells = [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
+        if not self.space:
+            return cells
+        # Validate the ends of every range and every choice now, so that adding trials later cannot hit a bad value.
+        first = cells[0] | {key: span.values[0] for key, span in self.space.items()}
+        whole = {}
+        for key, span in self.space.items():
+            whole[key] = {type(checked(first | {key: value})[key]) for value in span.values} == {int}
+        trials = {}
+        for point in _sobol_points(self.points):
+            trial = {key: span.at(point[self.columns.index(key)], whole[key]) for key, span in self.space.items()}
+            trials[repr(checked(first | trial))] = trial  # a repeated trial would be the same run, so it is kept once
+        return [cell | trial for trial in trials.values() for cell in cells]
 
 
-def read_space(search: Any, where: str) -> SearchSpace:
-    """The range of each key. Keys are sorted, so that their order in the file does not change the trials."""
-    if not isinstance(search, Mapping):
-        raise BadInput(f"{where}: should hold keys, each with {FORMS}")
-    return {name: _range(search[name], f"{where}.{name}") for name in sorted(search)}
-
-
-def sobol_points(trials: int) -> list[list[float]]:
+def _sobol_points(count: int) -> list[list[float]]:
     """The first points of one fixed sequence, so raising the number of trials keeps the earlier ones."""
     from scipy.stats import qmc  # imported here because it takes a second
 
     # Older releases of SciPy have `seed` but not `rng`.
-    return qmc.Sobol(DIMENSIONS, seed=0).random_base2((trials - 1).bit_length())[:trials].tolist()
+    return qmc.Sobol(DIMENSIONS, seed=0).random_base2((count - 1).bit_length())[:count].tolist()
 
 
-def _range(given: Any, where: str) -> SearchRange:
+def _require_model_or_train_keys(section: str, keys: Iterable[str]) -> None:
+    for key in keys:
+        if not key.startswith(("train.", "model.")):
+            known = [name for name, _ in dotted_keys(Experiment) if name.startswith(("train.", "model."))]
+            problem = f"should be a dotted train or model key (a design's options go in that design's own {section})"
+            raise BadInput(f"{section}.{key}: {problem}; {nearest(key if '.' in key else f'train.{key}', known)}")
+
+
+def _read_space(search: Any, swept: Container[str], where: str) -> SearchSpace:
+    """The range of each key. Keys are sorted, so that their order in the file does not change the trials."""
+    if not isinstance(search, dict):
+        raise BadInput(f"{where}: should hold keys with ranges; a design's option of this name goes under `options`")
+    for key in search:
+        if key in Search.model_fields:
+            raise BadInput(f"{where}.{key}: every design gets the same; set search.{key}")
+        if key in swept:
+            raise BadInput(f"{where}.{key}: it is in the sweep too; keep one")
+    return {key: _read_range(search[key], f"{where}.{key}") for key in sorted(search)}
+
+
+def _read_range(given: Any, where: str) -> SearchRange:
     if isinstance(given, list) and given:
         return SearchRange("choice", given)
-    if not (isinstance(given, Mapping) and list(given) in (["log"], ["uniform"])):
-        raise BadInput(f"{where}: {given!r:.60} is not a range; give {FORMS}, under a dotted key such as train.lr")
+    if not (isinstance(given, dict) and list(given) in (["log"], ["uniform"])):
+        raise BadInput(f"{where}: should be {FORMS}, not {given!r:.60}")
     [(scale, ends)] = given.items()
     with suppress(ValidationError):
         low, high = _ENDS.validate_python(ends)
@@ -119,76 +173,3 @@ def _range(given: Any, where: str) -> SearchRange:
             return SearchRange(scale, [low, high])
     above_zero = ", both above 0" if scale == "log" else ""
     raise BadInput(f"{where}.{scale}: should be a number and then a greater one{above_zero}, not {ends!r:.60}")
-
-
-@dataclass(frozen=True)
-class TuningPlan:
-    """The settings at which one design is tried: every point of its sweep, with every trial of its search."""
-
-    grid: Grid
-    space: SearchSpace
-    columns: list[str]  # the key that each coordinate of a Sobol point sets
-    trials: int
-
-    @classmethod
-    def of(cls, experiment: Experiment, entry: DesignEntry) -> "TuningPlan":
-        """A key that the design's entry fixes, sweeps or searches is left out of the shared sweep and search."""
-        where, own_search = f"designs.{entry.label}.", entry.search
-        shared = read_space(
-            {key: span for key, span in experiment.search.items() if key not in SEARCH_OPTIONS}, "search"
-        )
-        for option in own_search.keys() & SEARCH_OPTIONS if isinstance(own_search, Mapping) else ():
-            raise BadInput(f"{where}search.{option}: every design gets the same; set search.{option}")
-        is_pruned(experiment.search)
-        if own_search and not experiment.search:
-            raise BadInput(f"{where}search: set search.trials too; a design's option of this name goes under `options`")
-        own = read_space(own_search or {}, f"{where}search")
-        _require_shared_keys(experiment, "sweep", experiment.sweep)
-        _require_shared_keys(experiment, "search", shared)
-        for place, both in (("", experiment.sweep.keys() & shared), (where, entry.sweep.keys() & own)):
-            if both:
-                raise BadInput(f"{place}search.{min(both)}: it is in the sweep too; keep one")
-        taken = {*flatten({"model": entry.model, "train": entry.train}), *entry.sweep, *own}
-        grid = {key: values for key, values in experiment.sweep.items() if key not in taken} | entry.sweep
-        space = {key: values for key, values in shared.items() if key not in taken} | own
-        if "train.init" in grid | space:
-            raise BadInput("train.init: cannot be swept or searched; give each source a scenario or a design's entry")
-        # The shared keys come first, so that they get the same coordinates whatever a design adds or fixes.
-        columns = list(shared | own)
-        if len(columns) > DIMENSIONS:
-            raise BadInput(f"{where}search: {len(columns)} keys, and the limit is {DIMENSIONS}")
-        return cls(grid, space, columns, read_trials(experiment.search) if columns or experiment.search else 1)
-
-    def count(self) -> int:
-        """An upper bound on the number of settings, since repeated trials are dropped."""
-        return (self.trials if self.space else 1) * math.prod(map(len, self.grid.values()))
-
-    def each(self, checked: Callable[[SweptValues], SweptValues]) -> Iterator[SweptValues]:
-        """`checked` validates one setting, and converts each value to its key's type."""
-        points = [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
-        for trial in self._trials(lambda setting: checked(points[0] | setting)):
-            yield from (point | trial for point in points)
-
-    def _trials(self, checked: Callable[[SweptValues], SweptValues]) -> list[SweptValues]:
-        if not self.space:
-            return [{}]
-        # Validate the ends of every range and every choice now, so that adding trials later cannot hit a bad value.
-        first = {key: span.values[0] for key, span in self.space.items()}
-        whole = {}
-        for key, span in self.space.items():
-            whole[key] = {type(checked(first | {key: value})[key]) for value in span.values} == {int}
-        trials = {}
-        for point in sobol_points(self.trials):
-            quantiles = dict(zip(self.columns, point, strict=False))
-            trial = {key: span.at(quantiles[key], whole[key]) for key, span in self.space.items()}
-            trials[repr(checked(trial))] = trial  # a repeated trial would be the same run, so it is kept once
-        return list(trials.values())
-
-
-def _require_shared_keys(experiment: Experiment, section: str, keys: Mapping[str, Any]) -> None:
-    for key in keys:
-        if not key.startswith(("train.", "model.")):
-            known = flatten(experiment.model_dump(include={"model", "train"}))
-            hint = nearest(key if "." in key else f"train.{key}", known)
-            problem = f"not a train or model key (a design's options go in that design's own {section})"
-            raise BadInput(f"{section}.{key}: {problem}; {hint}")

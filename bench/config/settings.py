@@ -1,25 +1,19 @@
-"""Every key of an experiment file. The descriptions are the source of docs/experiments.md's reference."""
+"""Every key of an experiment file. The descriptions are the source of docs/keys.md."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import (
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    TypeAdapter,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationInfo, field_validator, model_validator
 
 from bench.config.dataset_settings import DatasetSettings
 from bench.config.schema import (
+    CODE,
     BatchSize,
     Count,
     Decay,
     Distinct,
+    FilePath,
     Line,
     Listed,
     NotNegative,
@@ -27,6 +21,7 @@ from bench.config.schema import (
     Positive,
     Section,
     Size,
+    built_in_or_own,
     choose,
     key,
     listed,
@@ -41,9 +36,10 @@ Loss = Literal["hinge", "logistic", "least_squares", "wasserstein", "relativisti
 Precision = Literal["float32", "bf16"]
 SplitName = Literal["train", "test"]
 Device = Literal["auto", "cpu", "cuda"]
+Share = Annotated[NotNegative, Field(le=1)]
 
-JUDGE_SIZES = {"full": {"width": 64, "steps": 12_000}, "small": {"width": 16, "steps": 1_500}}
 NOT_STORED = {"compile", "init"}  # the train keys that a run does not store; it stores what `init` leads to
+UNSET = "(default)"  # in a design's entry, undoes a shared key; a results folder's experiment.yaml may need that
 
 
 def _auto_or_flag(value: Any) -> bool | str:
@@ -53,16 +49,24 @@ def _auto_or_flag(value: Any) -> bool | str:
         raise ValueError(f"should be auto, true or false, not {value!r:.60}") from None
 
 
+def _augmentations(value: Any) -> list[str]:
+    """In one fixed order. True stands for all of them."""
+    known = get_args(Augmentation)
+    if isinstance(value, bool):
+        return list(known) if value else []
+    return sorted((choose(word, known) for word in listed(value)), key=known.index)
+
+
 class ModelSettings(Section):
-    backbone: str = key(
-        "sngan", "sngan, biggan, dcgan, r3gan or path/to/file.py:Class; it sets the defaults of model and train"
+    backbone: Annotated[str, CODE] = key(
+        "sngan", "the architecture and its training defaults: sngan, biggan, dcgan, r3gan or path/to/file.py:Class"
     )
-    generator_width: Size | None = key(None, "by default the backbone's")
-    discriminator_width: Size | None = key(None, "by default the backbone's")
+    generator_width: Size | None = key(None, "the generator's base number of channels; by default the backbone's")
+    discriminator_width: Size | None = key(None, "the discriminator's base number of channels")
     discriminator_parameters: Count | None = key(
-        None, "instead of a width: each design gets the width that comes nearest to this number of parameters"
+        None, "instead of a width, the number of parameters that each design's discriminator comes nearest to"
     )
-    z_dim: Size = key(128, "the size of a latent")
+    z_dim: Size = key(128, "the size of the generator's noise vector")
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:
@@ -74,64 +78,54 @@ class ModelSettings(Section):
 def with_model_keys(model: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Update a `model` section. The discriminator's width and its number of parameters replace each other."""
     sizes = ("discriminator_width", "discriminator_parameters")
-    replaced = sizes if any(map(changes.get, sizes)) else ()
-    return {name: value for name, value in model.items() if name not in replaced} | dict(changes)
+    replaced = sizes if any(changes.get(size) not in (None, UNSET) for size in sizes) else ()
+    return {name: None if name in replaced else value for name, value in model.items()} | dict(changes)
 
 
 class TrainSettings(Section):
-    steps: Count = key(50_000, "generator updates")
-    init: str | None = key(
-        None, "start from a run's weights; a results folder gives each run those of the same design and seed"
+    steps: Count = key(50_000, "the number of generator updates")
+    init: FilePath | None = key(
+        None, "the run whose weights training starts from, or a results folder with a run of the same design and seed"
     )
-    d_steps: Annotated[Count, Field(le=100)] = key(5, "discriminator updates after each generator update")
-    batch_size: BatchSize = key(64, "real images in a discriminator update, which sees as many fakes")
-    generator_batch_size: BatchSize = key(128, "fakes in a generator update")
-    microbatch: BatchSize | None = key(
-        None, "saves memory: each batch is processed in parts of at most this size, and their gradients add up"
+    d_steps: Annotated[Count, Field(le=100)] = key(5, "the number of discriminator updates per generator update")
+    batch_size: BatchSize = key(64, "the number of real images, and of fakes, in a discriminator update")
+    generator_batch_size: BatchSize = key(128, "the number of fakes in a generator update")
+    microbatch: BatchSize | None = key(None, "to save memory, accumulate gradients over parts of at most this size")
+    lr: Positive = key(2e-4, "Adam's learning rate for both networks")
+    generator_lr: Positive | None = key(None, "the generator's learning rate, in place of `lr`")
+    discriminator_lr: Positive | None = key(None, "the discriminator's learning rate, in place of `lr`")
+    betas: tuple[Decay, Decay] = key((0.0, 0.9), "Adam's β₁ and β₂")
+    decay_start: Share = key(0.0, "the fraction of the run after which the learning rates fall linearly to zero")
+    weight_decay: NotNegative = key(0.0, "Adam's L2 penalty on the weights of both networks")
+    generator_weight_decay: NotNegative | None = key(None, "the generator's penalty, in place of `weight_decay`")
+    discriminator_weight_decay: NotNegative | None = key(None, "the discriminator's, in place of `weight_decay`")
+    loss: Annotated[Loss, one_of(Loss)] = key(
+        "hinge", "the adversarial loss: hinge, logistic, least_squares, wasserstein or relativistic"
     )
-    lr: Positive = key(2e-4, "Adam's learning rate")
-    generator_lr: Positive | None = key(None, "replaces lr for the generator")
-    discriminator_lr: Positive | None = key(None, "replaces lr for the discriminator")
-    betas: tuple[Decay, Decay] = key((0.0, 0.9), "Adam's betas")
-    decay_start: Annotated[NotNegative, Field(le=1)] = key(
-        0.0, "the share of the run after which the learning rates fall linearly to zero"
+    ema: Decay = key(0.0, "above 0, score a moving average of the generator with this decay, such as 1 − 10 / steps")
+    ema_correction: bool = key(True, "leave the initial weights out of the moving average, as Adam's correction does")
+    flips: bool = key(False, "mirror half of the real images, if `dataset.symmetric` allows it")
+    mirror: bool | None = key(None, "whether `consistency` and `ada` may mirror images; by default if `flips` is set")
+    diffaugment: Annotated[list[Augmentation], BeforeValidator(_augmentations), Distinct] = key(
+        [], "DiffAugment's transformations: any of color, translation and cutout, or true for all three"
     )
-    weight_decay: NotNegative = key(0.0, "Adam's L2 penalty")
-    generator_weight_decay: NotNegative | None = key(None, "replaces weight_decay for the generator")
-    discriminator_weight_decay: NotNegative | None = key(None, "replaces weight_decay for the discriminator")
-    loss: Annotated[Loss, one_of(Loss)] = key("hinge", "hinge, logistic, least_squares, wasserstein or relativistic")
-    ema: Decay = key(0.0, "score a moving average of the generator with this decay, such as 1 − 10 / steps; 0 is off")
-    ema_correction: bool = key(True, "leave the initial weights out of that average, as Adam corrects its own")
-    flips: bool = key(False, "mirror half of the real images, where `dataset.symmetric` allows it")
-    mirror: bool | None = key(None, "whether `consistency` and `ada` may mirror images; by default as `flips`")
-    diffaugment: Annotated[list[Annotated[Augmentation, one_of(Augmentation)]], Distinct] = key(
-        [], "DiffAugment: any of color, translation and cutout, or true for all three"
-    )
-    ada: Decay = key(0.0, "the target of adaptive augmentation, such as 0.6; 0 is off, here and in the next five")
-    r1: NotNegative = key(0.0, "γ of the gradient penalty on real images")
-    r2: NotNegative = key(0.0, "γ of the gradient penalty on fakes")
-    gradient_penalty: NotNegative = key(0.0, "the weight of WGAN-GP's penalty, such as 10")
-    lecam: NotNegative = key(0.0, "the weight of LeCam's penalty, such as 0.3")
+    ada: Decay = key(0.0, "the target of adaptive discriminator augmentation, such as 0.6; 0 turns it off")
+    r1: NotNegative = key(0.0, "the weight γ of the R1 gradient penalty, on real images")
+    r2: NotNegative = key(0.0, "the weight γ of the R2 gradient penalty, on fakes")
+    gradient_penalty: NotNegative = key(0.0, "the weight of WGAN-GP's gradient penalty, such as 10")
+    lecam: NotNegative = key(0.0, "the weight of LeCam regularisation, such as 0.3")
     consistency: NotNegative = key(0.0, "the weight of balanced consistency regularisation, such as 10")
-    pixel_loss: NotNegative = key(
-        0.0, "for low_resolution, the weight of the generator's L1 distance to the real image"
-    )
+    pixel_loss: NotNegative = key(0.0, "in super-resolution, the weight of a fake's L1 distance to the real image")
     penalty_every: Annotated[Count, Field(le=1000)] = key(
-        1, "above 1, the three gradient penalties take a step of their own once in this many discriminator updates"
+        1, "apply `r1`, `r2` and `gradient_penalty` only once in this many discriminator updates (lazy regularisation)"
     )
-    data_fraction: Annotated[Positive, Field(le=1)] = key(1.0, "the share of each class that the GAN is trained on")
-    imbalance: Annotated[Positive, Field(ge=1)] = key(
-        1.0, "class imbalance: the first class's number of training images over the last's"
-    )
-    label_noise: Annotated[NotNegative, Field(le=1)] = key(
-        0.0, "symmetric label noise: the share of labels replaced at random"
-    )
-    spectral_norm: bool = key(True, "spectral normalisation of the discriminator")
-    precision: Annotated[Precision, one_of(Precision)] = key(
-        "float32", "float32, or bf16 autocast; an error where the device lacks it"
-    )
+    data_fraction: Annotated[Positive, Field(le=1)] = key(1.0, "the fraction of each class that the GAN is trained on")
+    imbalance: Annotated[Positive, Field(ge=1)] = key(1.0, "thin the classes out, the last one by this factor")
+    label_noise: Share = key(0.0, "the fraction of the training labels that are redrawn at random")
+    spectral_norm: bool = key(True, "apply spectral normalisation to the discriminator")
+    precision: Annotated[Precision, one_of(Precision)] = key("float32", "train in float32, or with bf16 autocast")
     compile: Annotated[bool | Literal["auto"], BeforeValidator(_auto_or_flag)] = key(
-        "auto", "compile the step, and on CUDA replay it as a graph; auto does so on a GPU, and falls back to eager"
+        "auto", "compile the training step, and on CUDA replay it as a graph; auto does so on a GPU, if that works"
     )
 
     @property
@@ -158,33 +152,16 @@ class TrainSettings(Section):
         own = getattr(self, f"{network}_{name}")
         return getattr(self, name) if own is None else own
 
-    @field_validator("diffaugment", mode="before")
-    @classmethod
-    def _all_or_none(cls, value: Any) -> Any:
-        return listed({"True": get_args(Augmentation), "False": []}.get(str(value), value))
-
-    @field_validator("diffaugment")
-    @classmethod
-    def _fixed_order(cls, value: list[str]) -> list[str]:
-        return sorted(value, key=get_args(Augmentation).index)
-
 
 class JudgeSettings(Section):
-    width: Size = key(64, "the first layer's width; the features are 8 times as wide")
-    steps: Count = key(12_000, "updates of 128 images; at most 40 passes over the data")
-    flips: bool = key(False, "train on mirrored images too, where `dataset.symmetric` allows it")
+    width: Size = key(64, "the channels of the classifier's first layer; it has 8 times as many features")
+    steps: Count = key(12_000, "the classifier's updates, of 128 images each; it stops after 40 passes over the data")
+    flips: bool = key(False, "train the classifier on mirrored images too, if `dataset.symmetric` allows it")
     seed: Annotated[int, Number, Field(ge=0)] = key(0, "the seed of the classifier's training")
 
 
-def _built_in_or_own(choices: Iterable[str]) -> BeforeValidator:
-    """A name with a colon, such as file.py:Name, is not built in."""
-
-    def validate(word: Any) -> str:
-        if str(word).endswith(".py"):
-            raise ValueError(f"name the class or function too, as in {word}:Name")
-        return word.replace("timm:timm/", "timm:") if isinstance(word, str) and ":" in word else choose(word, choices)
-
-    return BeforeValidator(validate)
+def _space_name(word: Any) -> str:
+    return built_in_or_own(word, FEATURE_SPACES).replace("timm:timm/", "timm:")
 
 
 def metric_name(reference: str) -> str:
@@ -192,14 +169,14 @@ def metric_name(reference: str) -> str:
     return reference.rpartition(":")[2]
 
 
-SpaceName = Annotated[str, _built_in_or_own(FEATURE_SPACES)]
-MetricName = Annotated[str, _built_in_or_own(METRICS)]
+SpaceName = Annotated[str, CODE, BeforeValidator(_space_name)]
+MetricName = Annotated[str, CODE, BeforeValidator(lambda word: built_in_or_own(word, METRICS))]
 InputSize = Annotated[Size, Field(ge=8, le=1024)]
 
 
 class FeatureSpace(Section):
     name: SpaceName
-    weights: str | None = None
+    weights: FilePath | None = None
     size: InputSize | None = None
 
     @model_validator(mode="before")
@@ -215,39 +192,28 @@ class FeatureSpace(Section):
 
 
 class EvalSettings(Section):
-    every: Count = key(10_000, "steps between evaluations; the last step is always scored")
-    samples: Annotated[Count, Field(le=1_000_000)] = key(
-        50_000, "generated images to score, class-balanced and as uint8"
-    )
+    every: Count = key(10_000, "the number of steps between evaluations; the last step is always scored")
+    samples: Annotated[Count, Field(le=1_000_000)] = key(50_000, "how many fakes are scored, balanced over the classes")
     features: SpaceName = key(
-        "inception", "inception, dinov2, dinov2-base, dinov2-large, timm:NAME, file.py:Class, or judge (the classifier)"
+        "inception",
+        "the feature network: inception, dinov2, dinov2-base, dinov2-large, timm:NAME, path/to/file.py:Class, "
+        "or judge for the evaluation classifier",
     )
-    weights: str | None = key(None, "that network's weights in a local file or folder, instead of the download")
-    size: InputSize | None = key(None, "the size of its input, in pixels; by default the network's own")
-    also_features: Annotated[list[FeatureSpace], Listed, Distinct, Field(max_length=8)] = key(
-        [], "further feature spaces for the last step's samples; each is a name, or has name, weights and size"
+    weights: FilePath | None = key(None, "a file or folder with the feature network's weights, instead of a download")
+    size: InputSize | None = key(None, "the size of the feature network's input, in pixels; by default its own")
+    also_features: Annotated[list[FeatureSpace], CODE, Listed, Distinct, Field(max_length=8)] = key(
+        [], "further feature networks that score the last step; each is a name, or has `name`, `weights` and `size`"
     )
-    reference: Annotated[SplitName, one_of(SplitName)] = key("train", "the real images compared with: train or test")
-    real_samples: Count | None = key(None, "how many of them, class-balanced; by default all")
-    reweight: bool = key(True, "give each class the same weight on both sides of a metric that pools the classes")
+    reference: Annotated[SplitName, one_of(SplitName)] = key("train", "compare the fakes with the train or test split")
+    real_samples: Count | None = key(None, "how many real images are used, balanced over the classes; by default all")
+    reweight: bool = key(True, "give each class the same weight, among real images and fakes, in metrics such as FID")
     metrics: Annotated[list[MetricName], Listed, Distinct, Field(min_length=1)] = key(
-        HEADLINE_METRICS,
-        "any of those in metrics.md, or your own as file.py:name; other conditions have other defaults",
+        HEADLINE_METRICS, "[built-in metrics](metrics.md), or your own as file.py:name; the default is for classes"
     )
-    judge: JudgeSettings = key(JudgeSettings(), "the evaluation classifier: full, small, or its keys")
-    batch_size: Size = key(100, "images scored at once; changes memory use, not the metrics")
-
-    @field_validator("features", mode="before")
-    @classmethod
-    def _is_a_name(cls, value: Any) -> Any:
-        if isinstance(value, dict):
-            raise ValueError("should be a name; give the network's weights and size as eval.weights and eval.size")
-        return value
-
-    @field_validator("judge", mode="before")
-    @classmethod
-    def _named_size(cls, value: Any) -> Any:
-        return JUDGE_SIZES[choose(value, JUDGE_SIZES)] if isinstance(value, str) else value
+    judge: JudgeSettings = key(
+        JudgeSettings(), "the evaluation classifier: full (the default), small (width 16, 1,500 steps), or its keys"
+    )
+    batch_size: Size = key(100, "how many images are scored at once; it changes the memory used, and no metric")
 
     @model_validator(mode="after")
     def _spaces_and_metrics_are_distinct(self) -> Self:
@@ -272,7 +238,7 @@ class EvalSettings(Section):
         return self.model_copy(update=keys | {"also_features": [], "metrics": metrics})
 
 
-Grid = dict[str, Annotated[list[Any], Listed, Field(min_length=1)]]
+Grid = Annotated[dict[str, Annotated[list[Any], Listed, Field(min_length=1)]], BeforeValidator(lambda grid: grid or {})]
 
 
 class DesignEntry(Section):
@@ -280,20 +246,29 @@ class DesignEntry(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    name: str = key(..., "a built-in design, path/to/file.py:Class or module:Class")
-    label: Line = key(..., "its name in tables; by default the design's or the class's")
-    model: dict[str, Any] = key({}, "model settings for this design alone")
-    train: dict[str, Any] = key({}, "training settings for this design alone")
-    sweep: Grid = key({}, "a grid over its own options, or over train and model keys")
-    search: Any = key(None, "ranges and choices for its own options, or for train and model keys")
+    name: Annotated[str, CODE] = key(..., "a built-in design, or your own as path/to/file.py:Class or module:Class")
+    label: Line = key(..., "the design's name in tables and overrides; by default the name of the design or class")
+    model: dict[str, Any] = key({}, "`model` keys for this design alone")
+    train: dict[str, Any] = key({}, "`train` keys for this design alone")
+    sweep: Grid = key({}, "a grid for this design alone, over its options or over `train` and `model` keys")
+    search: Any = key(None, "search ranges for this design alone, of its options or of `train` and `model` keys")
+
+
+class Search(Section):
+    """Any other key is a train or model key, with its range."""
+
+    model_config = ConfigDict(extra="allow")
+
+    trials: Annotated[Count, Field(le=10_000)] | None = key(None, "the number of trials that each design gets")
+    prune: bool = key(False, "stop the worse half of the trials at a quarter of their steps, and again at a half")
 
 
 class Tuning(Section):
     """What bench.best says of the sweep or search that chose an experiment's settings."""
 
-    seeds: Annotated[list[int], Listed] = key([], "written by bench.best: the tuning seeds, which `seeds` may not use")
-    settings: dict[str, Count] = key({}, "for each design, how many settings were tried; tables state it")
-    runs: dict[str, Count] = key({}, "for each design, how many runs that took")
+    seeds: Annotated[list[int], Listed] = key([], "the seeds of the tuning, which `seeds` may not use again")
+    settings: dict[str, Count] = key({}, "for each design, how many settings were tried; `bench.best` writes `tuning`")
+    runs: dict[str, Count] = key({}, "for each design, how many runs its tuning took")
     steps: dict[str, Count] = key({}, "for each design, the length of its shortest tuning run")
     code: dict[str, str] = key({}, "for each design of your own, a hash of the source code that was tuned")
 
@@ -302,46 +277,38 @@ class Adaptive(Section):
     max_seeds: Annotated[Count, Field(ge=2, le=1000)] = key(
         12, "with `adaptive`, seeds are added in rounds until each comparison is settled or has this many"
     )
-    margin: NotNegative = key(
-        0.25, "designs are equivalent if their ratio is surely within 1 + margin, or shares within 2 points"
-    )
+    margin: NotNegative = key(0.25, "two designs are equivalent if their ratio is significantly within 1 + margin")
 
 
 class Experiment(Section):
     dataset: DatasetSettings
     designs: Annotated[list[DesignEntry], Field(min_length=1)]
-    baseline: Line | None = key(None, "the name of the design that the others are tested against; by default the first")
+    baseline: Line | None = key(None, "the design that the others are tested against; by default the first")
     seeds: Annotated[list[Annotated[int, Number, Field(ge=0, lt=2**32)]], Listed, Distinct, Field(min_length=1)] = key(
-        [0, 1, 2, 3, 4], "one run of each design per seed"
+        [0, 1, 2, 3, 4], "the random seeds; each design is trained once with each"
     )
     adaptive: Adaptive | None = None
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = Field(default=EvalSettings(), validate_default=True)
-    primary_metric: Line | None = key(
-        None, "the metric on which the report answers and `bench.best` picks; by default `intra_fid`, or else `cfid`"
-    )
-    sweep: Grid = key({}, "a grid over train and model keys, as in {train.lr: [1e-4, 2e-4]}")
-    search: dict[str, Any] = key(
-        {}, "equal random search, as in {trials: 12, prune: true, train.lr: {log: [1e-4, 4e-3]}}"
-    )
+    primary_metric: Line | None = key(None, "the metric that ranks the designs; by default `intra_fid`, or else `cfid`")
+    sweep: Grid = key({}, "a grid over `train` and `model` keys, as in {train.lr: [1e-4, 2e-4]}")
+    search: Search = key(Search(), "a random search over up to 32 keys: {trials: 12, train.lr: {log: [1e-4, 4e-3]}}")
     scenarios: Annotated[dict[Line, dict[str, Any]], Field(max_length=100)] = key(
-        {}, "named sets of overrides, as in {clean: {}, noisy: {train.label_noise: 0.4}}; each gets a results folder"
+        {}, "up to 100 named sets of overrides, under each of which all designs run: {noisy: {train.label_noise: 0.4}}"
     )
     tuning: Tuning = Tuning()
     stop_at: Count | None = key(None, "pause every run at this step, and score it there")
     slurm: SlurmSettings = SlurmSettings()
-    device: Annotated[Device, one_of(Device)] = key("auto", "auto, cpu or cuda")
+    device: Annotated[Device, one_of(Device)] = key("auto", "cpu or cuda; auto takes a GPU if there is one")
     gpus_per_run: Annotated[Count, Field(le=64)] = key(
-        1, "the GPUs of one node that share a run's microbatches; with device=cpu, the number of processes"
+        1, "how many GPUs of one node share a run's microbatches; with `device: cpu`, how many processes do"
     )
     hang_seconds: Positive = key(900.0, "a run on several GPUs fails if none of them makes progress for this long")
     check: bool = key(True, "compare a GPU's arithmetic with the CPU's before it trains or scores")
-    tensorboard: bool = key(False, "also write losses, metrics and samples for TensorBoard")
-    threads: Size | None = key(
-        None, "CPU threads for each run, or for each of its GPUs; by default its share of the cores"
-    )
-    checkpoint_seconds: NotNegative = key(120.0, "time between checkpoints")
+    tensorboard: bool = key(False, "also write the losses, metrics and samples for TensorBoard")
+    threads: Size | None = key(None, "the CPU threads of a run, or of each of its GPUs; by default its share of cores")
+    checkpoint_seconds: NotNegative = key(120.0, "the time between a run's checkpoints")
     keep_checkpoint: bool = key(True, "keep a finished run's last checkpoint, so that it can be trained further")
 
     @property
@@ -360,19 +327,24 @@ class Experiment(Section):
     def _on_or_off(cls, value: Any) -> Any:
         return {"True": {}, "False": None}.get(str(value), value)
 
-    @field_validator("eval")
+    @field_validator("designs")
     @classmethod
-    def _metrics_of_condition(cls, settings: EvalSettings, others: ValidationInfo) -> EvalSettings:
-        defaults = OTHER_HEADLINE_METRICS.get(getattr(others.data.get("dataset"), "condition", ""))
-        is_unset = defaults and "metrics" not in settings.model_fields_set
-        return settings.model_copy(update={"metrics": defaults}) if is_unset else settings
+    def _labels_differ(cls, designs: list[DesignEntry]) -> list[DesignEntry]:
+        labels = [entry.label.lower() for entry in designs]  # they name folders, and some systems ignore case
+        for entry in designs:
+            if labels.count(entry.label.lower()) > 1:
+                raise ValueError(f"{entry.label} is listed twice; remove one, or give it a label of its own")
+        return designs
 
     @field_validator("eval")
     @classmethod
-    def _no_flips_that_change_the_condition(cls, settings: EvalSettings, others: ValidationInfo) -> EvalSettings:
-        if getattr(others.data.get("dataset"), "keeps_condition_when_mirrored", True):
-            return settings
-        return settings.model_copy(update={"judge": settings.judge.model_copy(update={"flips": False})})
+    def _suits_the_condition(cls, settings: EvalSettings, others: ValidationInfo) -> EvalSettings:
+        dataset = others.data.get("dataset")
+        if dataset and dataset.condition in OTHER_HEADLINE_METRICS and "metrics" not in settings.model_fields_set:
+            settings = settings.model_copy(update={"metrics": OTHER_HEADLINE_METRICS[dataset.condition]})
+        if dataset and not dataset.keeps_condition_when_mirrored:
+            settings = settings.model_copy(update={"judge": settings.judge.model_copy(update={"flips": False})})
+        return settings
 
     @field_validator("primary_metric")
     @classmethod

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, command, refusal, run, specs_of, tiny_experiment
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bench.common.errors import BadInput
@@ -47,6 +47,10 @@ def test_a_file_as_typed_and_saved_gives_the_clean_plan(encoding):
         (CLEAN + "evl: {}", "evl: unknown key; did you mean eval?"),
         (CLEAN + "lr: 1", "did you mean train.lr?"),
         (CLEAN + "train: {}", "line 5: the key train is repeated"),
+        (CLEAN + "eval: {<<: {every: 1}, size: 8, size: 9}", "the key size is repeated"),
+        (CLEAN + "eval: {judge: smal}", "eval.judge: 'smal' is not known; did you mean small?"),
+        (CLEAN + "eval: {features: {name: judge}}", "eval.features: {'name': 'judge'} is not known"),
+        (CLEAN + "stop_at: !!python/object/apply:int [1]", "line 5: a YAML tag is not allowed"),
         (CLEAN + "eval:\n\tevery: 1", "a tab"),
         (CLEAN.replace("seeds: ", "seeds:\xa0"), "line 3: expected `key: value`, with an ordinary space"),
         (f"```yaml\n{CLEAN}```", "remove the Markdown fence"),
@@ -58,7 +62,7 @@ def test_a_file_as_typed_and_saved_gives_the_clean_plan(encoding):
         (CLEAN.replace("input_concat", "projektion"), "did you mean projection?"),
         (CLEAN.replace("class_weight", "clas_weight"), "did you mean class_weight?"),
         (CLEAN.replace("0.2}", "-1}"), "designs.acgan.class_weight: should be greater"),
-        (CLEAN.replace("cifar10", "cifar10, resolution: 28"), "the nearest is 32"),
+        (CLEAN.replace("cifar10", "cifar10, resolution: 28"), "should be 8, 16, 32, 64 or 128, not 28"),
         (CLEAN.replace("cifar10", "custom, path: nowhere"), "nowhere does not exist"),
         (CLEAN.replace("50000", "0.5"), "train.steps"),
         (CLEAN.replace("0.0002", ".inf"), "train.lr"),
@@ -79,6 +83,13 @@ def test_overrides_select_entries_with_their_options():
     assert load(CLEAN, "designs=[AC-GAN]")[0].options["class_weight"] == 0.2
     [acgan, other] = load(CLEAN, "designs.acgan.class_weight=1", "designs.acgan.train.lr=1e-3")
     assert (acgan.options["class_weight"], acgan.train.lr, other.train.lr) == (1, 1e-3, 2e-4)
+
+
+def test_an_alias_is_a_copy_that_an_override_changes_in_one_place():
+    designs = "[{name: acgan, train: &slow {lr: 1, ema: 0.5}}, {name: p2gan, train: *slow}, "
+    designs += "{name: san, train: {<<: *slow, lr: 2}}]"
+    runs = load(f"{{dataset: digits, seeds: 0, designs: {designs}}}", "designs.acgan.train.lr=3")
+    assert [(each.train.lr, each.train.ema) for each in runs] == [(3, 0.5), (1, 0.5), (2, 0.5)]
 
 
 def test_only_overrides_that_change_training_change_the_folder():
@@ -123,6 +134,7 @@ def test_cifar10_all_is_the_papers_recipe():
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.text("0123456789e.-+_:noul~ ") | st.booleans()))
+@example(["?a", ":a", "<<", "=", "a\x85", "no", "2020-01-01", "12:00:00", "two  spaces" * 30])
 def test_written_settings_read_back_the_same(values):
     assert yaml_files.parse(yaml_files.dump({"values": values}), "test") == {"values": values}
 

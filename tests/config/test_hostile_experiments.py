@@ -18,6 +18,8 @@ from bench.config.schema import dotted_keys
 from bench.config.settings import Experiment
 from bench.pipeline.resolve import with_recipes
 
+pytestmark = pytest.mark.filterwarnings("ignore::ruamel.yaml.error.ReusedAnchorWarning")
+
 EXAMPLES = int(os.environ.get("HOSTILE_EXAMPLES", "100"))
 FULL = TINY | {
     "designs": [{"name": "acgan", "search": {"class_weight": {"log": [0.1, 1]}}}, "projection"],

@@ -64,7 +64,7 @@ def test_one_failed_run_does_not_stop_the_others(capsys):
     ("source", "name", "message"),
     [
         (FAILING, "mine.py:Faling", "did you mean Failing?"),
-        (FAILING, "mine.py", "name the class too"),
+        (FAILING, "mine.py", "name the class or function too"),
         (FAILING, "yours.py:Failing", "no file"),
         ("class Failing(", "mine.py:Failing", "line 1"),
         ("\nimport not_installed", "mine.py:Failing", "mine.py, line 2: ModuleNotFoundError"),

@@ -14,6 +14,8 @@ FILE = Path("experiment.yaml")
 VALUES = {
     "model.backbone": ["sngan", "dcgan", "biggan"],
     "model.generator_width": [8, 16],
+    "model.discriminator_width": [8, 16],
+    "model.discriminator_parameters": [10_000, 20_000],
     "train.lr": [1e-3, 2e-3],
     "train.loss": ["hinge", "wasserstein"],
     "train.steps": [10, 20],
@@ -91,6 +93,15 @@ def test_a_design_that_was_searched_keeps_its_trials():
     save(searched)
     save(load({"dataset": "digits", "designs": "projection"}), ["acgan"])
     assert runs(load(FILE))[None, "acgan"] == runs(searched)[None, "acgan"]
+
+
+@pytest.mark.parametrize("backbone", ["sngan", "dcgan"])
+def test_a_design_that_is_left_out_does_not_join_a_later_search(backbone):
+    plain = {"dataset": "digits", "designs": "acgan", "model": {"backbone": backbone}}
+    searched = load(plain | {"designs": "projection", "search": {"trials": 3, "train.lr": {"log": [1e-4, 1]}}})
+    save(load(plain))
+    save(searched, ["acgan"])
+    assert runs(load(FILE)) == runs(load(plain)) | runs(searched)
 
 
 def test_a_backbones_own_generator_rate_survives_beside_another_backbone():

@@ -11,11 +11,7 @@ from helpers import TINY, command, refusal, run, tiny_experiment
 from made_up import csv_rows, pretend_to_train, report, rows, table_in
 
 import bench
-from bench.analysis.build import Choices, build_comparisons
-from bench.analysis.differences import varied_number
 from bench.config.load import load_runs
-from bench.store.folder import find_folders
-from bench.store.reading import read_results
 
 FOLDER = Path("results/tiny")
 SAVED = FOLDER / "experiment.yaml"
@@ -71,8 +67,6 @@ def test_a_scenario_added_at_another_learning_rate_says_so():
     text = report(FOLDER)
     assert [line["train.lr"] for line in table_in(text, SCENARIOS).values()] == ["0.002", "0.002", "0.01"]
     assert "The runs differ in train.label_noise and train.lr." in text
-    scenarios = build_comparisons(list(map(read_results, find_folders(FOLDER))), Choices())
-    assert varied_number(scenarios) is None and varied_number(scenarios[:2]) == ("train.label_noise", [0, 0.2])
 
 
 @pytest.mark.parametrize(

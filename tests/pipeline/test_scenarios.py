@@ -97,7 +97,7 @@ def test_a_scenarios_paths_start_from_the_file():
     [
         ({"a": {"train.lable_noise": 1}}, [], "scenarios.a: train.lable_noise: unknown key; did you mean label_noise?"),
         ({"a": {"model.backbone": "dcgn"}}, [], "scenarios.a: model.backbone"),
-        ({"a": {"slurm.qos": "x"}}, [], "scenarios.a.slurm.qos: a scenario cannot set this"),
+        ({"a": {"slurm.qos": "x"}}, [], "scenarios.a: slurm.qos: a scenario cannot set this"),
         ({"a": {"designs": ["acgan"]}}, [], "a scenario cannot set this"),
         ({"a": {}, "A": {}}, [], "would share a folder"),
         (["a", "b"], [], "should hold keys and values"),
