@@ -1,11 +1,11 @@
-"""Show the state and the health warnings of each run in a results folder."""
+"""Show the status and the health warnings of each run in a results folder."""
 
 import argparse
 import sys
 
 from bench.common.errors import exit_status
-from bench.launch.slurm.scheduler import Queue
-from bench.pipeline.status import cancel_jobs, run_states, shared_states, tally
+from bench.launch.claims import Queue
+from bench.pipeline.status import cancel_jobs, run_state, runs_by_name, shared_states, tally
 from bench.store.folder import find_experiments
 
 
@@ -16,15 +16,15 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_args(argv)
     for folder in find_experiments(args.results):
         if args.cancel:
-            print(f"{folder.path}: cancelled {cancel_jobs(folder, Queue())} jobs")
+            print(f"{folder.path}: cancelled {cancel_jobs(folder)} jobs")
             continue
-        queue = Queue()
-        runs = run_states(folder, queue, health=True)
-        states = shared_states(folder, queue) + runs
-        width = max((len(state.name) for state in states), default=0)
-        for state in states:
-            print(f"{state.name:{width}}  {state.state:8}  {state.detail}")
-        print(f"{folder.path}: {tally(runs)}")
+        queue: Queue = {}
+        runs = {name: run_state(run, queue) for name, run in runs_by_name(folder).items()}
+        lines = [*shared_states(folder, queue), *runs.items()]
+        width = max((len(name) for name, _ in lines), default=0)
+        for name, state in lines:
+            print(f"{name:{width}}  {state.status:10}  {state.detail}")
+        print(f"{folder.path}: {tally(runs.values())}")
     return 0
 
 

@@ -5,8 +5,9 @@ number is the current claim. To take one, a process renames a prepared directory
 rename can succeed. Claims are never removed, so a slow process cannot take a number that was already used.
 """
 
-import numbers
+import itertools
 import os
+import re
 import shutil
 import socket
 import time
@@ -18,10 +19,13 @@ from pathlib import Path
 import psutil
 
 from bench.common.errors import BadInput
-from bench.common.files import partial_path, read_json, verified, with_checksum, write_json
+from bench.common.files import partial_path, read_json, with_checksum, write_json
 from bench.common.progress import console
-from bench.launch.slurm.scheduler import Queue, SlurmError
-from bench.store.notes import CLAIMS_FOLDER, MALFORMED
+from bench.launch.slurm_commands import SlurmError, queued_jobs
+from bench.store.task_files import CLAIMS_FOLDER
+
+# What squeue has answered, by cluster and job name. A caller that looks at many claims passes the same one each time.
+Queue = dict[tuple[str, str], dict[str, tuple[str, str]] | SlurmError]
 
 
 @dataclass(frozen=True)
@@ -39,18 +43,17 @@ class Process:
 
     def is_alive(self, queue: Queue) -> bool:
         if self.host != socket.gethostname():
-            raise LookupError("it is on another host")
-        try:
-            same = abs(Process.of(self.pid).born - self.born) < 2
-            return same and psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
+            raise BadInput("it is on another host")
+        with suppress(psutil.NoSuchProcess):
+            is_same = abs(Process.of(self.pid).born - self.born) < 2
+            return is_same and psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        return False
 
 
 @dataclass(frozen=True)
 class Job:
     cluster: str
-    name: str
+    name: str  # unique to its submission, whereas ids get reused
     id: str
     log: str = field(default="", compare=False)  # an absolute path
 
@@ -62,14 +65,29 @@ class Job:
         return self.id.partition("_")[0]
 
     def is_alive(self, queue: Queue) -> bool:
-        try:
-            return self.id in queue.jobs(self.cluster, self.name)
-        except SlurmError as error:
-            raise LookupError(str(error)) from None
+        return self.state(queue) is not None
+
+    def state(self, queue: Queue) -> tuple[str, str] | None:
+        """SLURM's state of this job and the reason for it, or None once the job has ended."""
+        key = self.cluster, self.name
+        if key not in queue:
+            try:
+                queue[key] = queued_jobs(*key)
+            except SlurmError as error:
+                queue[key] = error
+        if isinstance(jobs := queue[key], SlurmError):
+            raise jobs
+        return jobs.get(self.id)
+
+    def memory_kill(self) -> str | None:
+        """An error message if SLURM killed any of its processes for memory. Without accounting, only its log says."""
+        with suppress(OSError):
+            if re.search(rb"Detected \d+ oom.kill|(?i:exceeded) (job )?memory limit", Path(self.log).read_bytes()):
+                return f"{self} ran out of memory; raise slurm.mem_gb"
+        return None
 
 
 Owner = Process | Job
-_FIELD_TYPES: dict[str, type] = {"pid": int, "born": numbers.Real}  # an owner's other fields are strings
 
 
 class AlreadyClaimed(Exception):
@@ -79,14 +97,14 @@ class AlreadyClaimed(Exception):
 @dataclass(frozen=True)
 class Claim:
     path: Path
-    owner: Owner | None  # None once released
+    owner: Owner | None = None  # None if its file is damaged, which implies a crash, since writes are atomic
     mark: int | None = None  # the task's `progress_mark` when this attempt began; None while its job is queued
-    released_by: Owner | None = None
+    is_released: bool = True
 
     def is_live(self, queue: Queue) -> bool:
         try:
-            return self.owner is not None and self.owner.is_alive(queue)
-        except LookupError as error:
+            return self.owner is not None and not self.is_released and self.owner.is_alive(queue)
+        except BadInput as error:
             raise BadInput(
                 f"{self.path.parents[1]} is claimed by {self.owner}, and whether that is still running cannot be known "
                 f"({error}); run the command where it was started, or if it has ended, remove {self.path.parent}"
@@ -96,28 +114,25 @@ class Claim:
         with suppress(FileNotFoundError):
             (self.path / "owner.json").rename(self.path / "released.json")  # renaming works on a full disk
 
+    @property
+    def cancellation_file(self) -> Path:
+        return self.path / "cancelled"
+
 
 def history(folder: Path) -> Iterator[Claim]:
     """Every claim that was ever taken on the folder, newest first."""
     numbered = (path for path in folder.glob(f"{CLAIMS_FOLDER}/*") if path.name.isdecimal())
-    for path in sorted(numbered, key=lambda path: int(path.name), reverse=True):
-        if claim := _read_claim(path / "owner.json"):
-            yield claim
-        else:
-            released = _read_claim(path / "released.json")
-            yield Claim(path, None, released_by=released.owner if released else None)
+    return map(_read_claim, sorted(numbered, key=lambda path: int(path.name), reverse=True))
 
 
-def _read_claim(file: Path) -> Claim | None:
-    """Read a claim, or return None if it is missing or corrupt. Writes are atomic, so corruption implies a crash."""
-    with suppress(FileNotFoundError, NotADirectoryError, *MALFORMED):
-        content = verified(read_json(file))
-        owner = (Job if "cluster" in content["owner"] else Process)(**content["owner"])
-        # Version 0.1 wrote no checksum, so the types are checked too.
-        well_typed = all(isinstance(value, _FIELD_TYPES.get(name, str)) for name, value in vars(owner).items())
-        if well_typed and content.keys() == {"owner", "mark"} and (isinstance(owner, Job) or 0 < owner.pid < 2**31):
-            return Claim(file.parent, owner, content["mark"])
-    return None
+def _read_claim(path: Path) -> Claim:
+    for name in ("owner.json", "released.json"):
+        with suppress(NotADirectoryError, ValueError, TypeError, KeyError):
+            content = read_json(path / name)
+            owner, mark = content["owner"], content["mark"]
+            if content == with_checksum({"owner": owner, "mark": mark}):
+                return Claim(path, (Job if "cluster" in owner else Process)(**owner), mark, name == "released.json")
+    return Claim(path)
 
 
 def current(folder: Path) -> Claim | None:
@@ -133,34 +148,39 @@ def take(folder: Path, owner: Owner, mark: int | None = None, queue: Queue | Non
     """Claim the folder, unless another live owner has it. A requeued job may therefore claim its own folder again."""
     while True:
         last = current(folder)
-        if last and last.owner != owner and last.is_live(queue or Queue()):
+        if last and last.owner != owner and last.is_live({} if queue is None else queue):
             raise AlreadyClaimed(str(last.owner))
         path = folder / CLAIMS_FOLDER / str(int(last.path.name) + 1 if last else 1)
         draft = partial_path(path)
         try:
             write_json(draft / "owner.json", with_checksum({"owner": asdict(owner), "mark": mark}))
             draft.rename(path)
+            return Claim(path, owner, mark, is_released=False)
         except OSError:
             shutil.rmtree(draft, ignore_errors=True)
             if not path.exists():
                 raise
-            queue = None  # another contender won, and its job may be newer than this snapshot of the queue
-        else:
-            return Claim(path, owner, mark)
+            queue = None  # another contender won, and its job may be newer than squeue's answers
+
+
+def wait_until_free(folder: Path) -> None:
+    for waited in itertools.count(1):
+        if not (owner := holder(folder, {})):
+            return
+        if waited == 3:
+            console.print(f"Waiting for {owner}, which is working on {folder}")
+        time.sleep(min(waited / 2, 10))
 
 
 @contextmanager
-def waiting_for(folder: Path, owner: Owner | None = None) -> Iterator[None]:
+def holding(folder: Path, owner: Owner | None = None) -> Iterator[None]:
     """Wait until the folder is free, and then claim it for the block, by default for this process."""
-    waited = 0
-    while True:
+    claim = None
+    while claim is None:
         try:
             claim = take(folder, owner or Process.of(os.getpid()))
-            break
-        except AlreadyClaimed as held:
-            if (waited := waited + 1) == 3:
-                console.print(f"Waiting for {held}, which is working on {folder}")
-            time.sleep(min(waited / 2, 10))
+        except AlreadyClaimed:
+            wait_until_free(folder)
     try:
         yield
     finally:

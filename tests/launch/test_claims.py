@@ -7,8 +7,8 @@ import pytest
 
 from bench.common.errors import BadInput
 from bench.launch import claims
-from bench.launch.task import MAX_STARTS_WITHOUT_PROGRESS, ExitStatus, Monitor, Resources, Stopped, assign, execute
-from bench.store.notes import read_failure
+from bench.launch.workers import MAX_STARTS_WITHOUT_PROGRESS, Resources, Stopped, assign, execute
+from bench.store.task_files import Failure
 
 FOLDER = Path("run")
 
@@ -41,16 +41,16 @@ def test_a_writer_on_another_host_is_refused_with_the_remedy():
         claims.take(FOLDER, claims.Process.of(os.getpid()))
 
 
-def stop(payload, resources, monitor):
+def stop(payload, resources):
     if payload:
         (FOLDER / "saved").touch()
         os.utime(FOLDER / "saved", ns=(0, len(list(claims.history(FOLDER)))))
     raise Stopped
 
 
-@pytest.mark.parametrize(("progress", "last"), [("yes", ExitStatus.STOPPED), ("", ExitStatus.REFUSED)])
+@pytest.mark.parametrize(("progress", "last"), [("yes", "unfinished"), ("", "failed")])
 def test_a_job_restarts_for_as_long_as_it_makes_progress(progress, last):
     task, job = assign("task", "test_claims:stop", progress, FOLDER, ("saved",)), claims.Job("cluster", "name", "1")
-    ends = [execute(task, Resources("cpu", 1), job, Monitor(FOLDER)) for _ in range(MAX_STARTS_WITHOUT_PROGRESS + 1)]
-    assert ends == [ExitStatus.STOPPED] * MAX_STARTS_WITHOUT_PROGRESS + [last]
-    assert progress or "slurm.timeout_min" in read_failure(FOLDER).cause
+    ends = [execute(task, Resources("cpu", 1), job) for _ in range(MAX_STARTS_WITHOUT_PROGRESS + 1)]
+    assert ends == ["unfinished"] * MAX_STARTS_WITHOUT_PROGRESS + [last]
+    assert progress or "slurm.timeout_min" in Failure.read(FOLDER).cause

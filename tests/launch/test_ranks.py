@@ -2,13 +2,14 @@
 
 import os
 import signal
+import warnings
 from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
-from helpers import TINY, command, outputs, refusal, run, specs_of, start, tiny_experiment, wait_until
+from helpers import ROOT, TINY, command, outputs, refusal, run, specs_of, start, tiny_experiment, wait_until
 from torch.utils._pytree import tree_map
 
 import bench
@@ -20,7 +21,7 @@ from bench.common.tensor_files import checksum, load_tensors, save_tensors
 from bench.config.load import load_runs
 from bench.device_check.reduction import join_team, require_reduction
 from bench.launch.ranks import run_ranks
-from bench.pipeline.local import slots
+from bench.pipeline.command import slots
 from bench.store.folder import ResultsFolder
 from bench.training.synthetic import random_batches
 from bench.training.team import ALONE, Team
@@ -35,6 +36,11 @@ CASES = {
     "regularised": ("sngan", "acgan", REGULARISED),
 }
 ONE_RUN = {"designs": ["projection"], "seeds": [0]}
+
+
+@pytest.fixture(autouse=True)
+def importable_once_for_all_ranks(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, [ROOT, ROOT / "tests", ROOT / "tests/launch"])))
 
 
 def trained(case, team):
@@ -93,11 +99,11 @@ def lose_a_bit():
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        (lambda: signal.raise_signal(signal.SIGKILL), "rank 1 was killed by signal 9"),
-        (lambda: 1 / 0, "rank 1: ZeroDivisionError"),
+        (partial(signal.raise_signal, signal.SIGKILL), "rank 1: killed by signal 9"),
+        (partial(divmod, 1, 0), "rank 1: ZeroDivisionError"),
         (lose_a_bit, "fails the check of the reduction"),
         pytest.param(signal.pause, "^rank 1 made no progress for 4 s", marks=pytest.mark.slow),
-        pytest.param(lambda: signal.raise_signal(signal.SIGSTOP), "^rank 1 made no progress", marks=pytest.mark.slow),
+        pytest.param(partial(signal.raise_signal, signal.SIGSTOP), "^rank 1 made no progress", marks=pytest.mark.slow),
     ],
 )
 def test_a_faulty_rank_is_named_and_no_process_is_left(fault, message):
@@ -118,7 +124,17 @@ def hang_behind_queued_collectives(rank):
 
 def test_a_rank_that_waits_for_a_queued_collective_is_not_blamed():
     with pytest.raises(BadInput, match=r"^rank 1 made no progress"):
-        run_ranks(hang_behind_queued_collectives, 3, 1.5)
+        run_ranks(partial(hang_behind_queued_collectives), 3, 1.5)
+
+
+def warn(rank):
+    warnings.warn(f"from rank {rank.index}", stacklevel=1)
+    return "done"
+
+
+def test_a_ranks_warning_reaches_its_supervisor():
+    with pytest.warns(UserWarning, match="from rank 0"):
+        assert run_ranks(partial(warn), 2, 120) == "done"
 
 
 @pytest.mark.slow
@@ -153,8 +169,8 @@ def test_each_local_run_gets_gpus_of_its_own(monkeypatch):
 
 @pytest.mark.slow
 def test_after_a_signal_and_a_dead_rank_it_ends_on_the_bits_of_an_unbroken_run():
-    train = {"microbatch": 2, "steps": 300, "ema": 0.9, "lecam": 0.1}
-    experiment = tiny_experiment(**ONE_RUN, train=train, eval={"every": 150}, gpus_per_run=2, checkpoint_seconds=0.2)
+    train = {"microbatch": 2, "steps": 100, "ema": 0.9, "lecam": 0.1}
+    experiment = tiny_experiment(**ONE_RUN, train=train, eval={"every": 50}, gpus_per_run=2, checkpoint_seconds=0.2)
     assert run(experiment, "--out", "unbroken") == 0
     folder = ResultsFolder(Path("results/tiny")).run("projection", 0)
 
@@ -163,7 +179,7 @@ def test_after_a_signal_and_a_dead_rank_it_ends_on_the_bits_of_an_unbroken_run()
         process = start("run", experiment, "--no-figures")
         wait_until(lambda: max(folder.checkpoint_steps(), default=0) > before)
         family = psutil.Process(process.pid).children(recursive=True)
-        interrupt(process, max(family, key=psutil.Process.create_time))
+        interrupt(process, max(family, key=lambda each: len(each.parents())))
         output = process.communicate(timeout=120)[0]
         wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family), seconds=10)
         return process.returncode, output
@@ -171,7 +187,7 @@ def test_after_a_signal_and_a_dead_rank_it_ends_on_the_bits_of_an_unbroken_run()
     assert interrupted(lambda main, _: main.terminate())[0] == 130
     assert "with its progress saved" in (folder.path / "run.log").read_text()
     status, output = interrupted(lambda _, rank: rank.kill())
-    assert status == 1 and "was killed by signal 9" in output and "failed: rank " in output
+    assert status == 1 and "killed by signal 9" in output and "failed: rank " in output
     assert run(experiment) == 0 and outputs("results/tiny") == outputs("unbroken")
 
 

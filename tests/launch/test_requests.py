@@ -10,10 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.config.load import load_runs
-from bench.config.slurm_settings import SlurmSettings
+from bench.config.slurm_settings import JobResources, SlurmSettings, make_request
 from bench.data.dataset import Split
-from bench.launch.slurm.request import JobResources, make_request
-from bench.pipeline.resources import job_resources
+from bench.pipeline.slurm import job_resources
 
 NEEDS = JobResources(cpus=2, mem_gb=6)
 USUAL = {"gpus-per-node": 1, "cpus-per-task": 2, "mem": "6144M", "time": 240}

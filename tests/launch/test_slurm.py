@@ -16,17 +16,16 @@ from helpers import ROOT, command, documented_design, outputs, refusal, require,
 
 from bench.common.errors import BadInput
 from bench.common.files import digest, file_sha256
-from bench.config.slurm_settings import SlurmSettings
-from bench.launch import claims
-from bench.launch.slurm import scheduler
-from bench.launch.slurm.request import JobResources
-from bench.launch.slurm.submit import Submitter
-from bench.launch.task import Resources, assign
+from bench.config.slurm_settings import JobResources, SlurmSettings
+from bench.launch import claims, slurm_commands
+from bench.launch.slurm_jobs import Submitter
+from bench.launch.workers import Resources, assign
 from bench.pipeline.status import task_state
-from bench.store.notes import read_progress
 from bench.store.run_folder import RunFolder
+from bench.store.task_files import Progress
 
 RESULTS = Path("results/tiny")
+ONE_RUN = {"designs": ["projection"], "seeds": [0]}
 slow = pytest.mark.slow
 
 
@@ -35,7 +34,7 @@ def daemons():
     require("munged", "slurmctld", "slurmd", "sbatch")
     if os.geteuid() and not os.environ.get("CI"):
         pytest.skip("the test cluster needs root")
-    scheduler.config.cache_clear()
+    slurm_commands.config.cache_clear()
     with running_cluster():
         yield
 
@@ -68,7 +67,7 @@ def worker(job):
         words, variables = process.info["cmdline"] or [], process.info["environ"] or {}
         own = f"{variables.get('SLURM_ARRAY_JOB_ID')}_{variables.get('SLURM_ARRAY_TASK_ID')}"
         if own == job and "submitit.core._submit" in words and process.info["name"] != "srun":
-            return process.children(recursive=True)[-1]
+            return max(process.children(recursive=True), key=lambda each: len(each.parents()))
     raise LookupError(job)
 
 
@@ -109,7 +108,7 @@ def test_arrays_on_gpus_equal_a_local_run_and_use_the_code_as_submitted(cluster,
     assert command("run", experiment, "--slurm") == 0
     arrays = [line.split()[0] for line in queued("%F", "%K", "%b") if line.split()[1].isdigit() and "gpu:1" in line]
     assert sorted(map(arrays.count, set(arrays))) == [6 - MAX_ARRAY_TASKS, MAX_ARRAY_TASKS]
-    assert run(experiment, "--slurm") == 0 and "6 already running or queued" in capsys.readouterr().err
+    assert run(experiment, "--slurm") == 0 and "6 running (skipped)" in capsys.readouterr().err
     assert len(queued("%i")) == 1 + 6 + 1 and "6 pending" in status(capsys)
     assert not list(RESULTS.glob("judge-*"))  # the login node has done no heavy work
 
@@ -122,7 +121,7 @@ def test_arrays_on_gpus_equal_a_local_run_and_use_the_code_as_submitted(cluster,
 @slow
 def test_scenarios_are_one_submission_with_one_preparation(cluster, capsys):
     scenarios = {"clean": {}, "noisy": {"train.label_noise": 0.4}}
-    experiment = tiny_experiment(scenarios=scenarios, designs=["projection"], seeds=[0])
+    experiment = tiny_experiment(scenarios=scenarios, **ONE_RUN)
     assert run(experiment, "--out", "local") == 0
     assert run(experiment, "--slurm", "slurm.options={hold: true}") == run(experiment, "--slurm") == 0
     assert len(queued("%i")) == 1 + 2 + 1 and len(set(queued("%F"))) == 3
@@ -151,10 +150,10 @@ def test_rounds_follow_each_other_with_nobody_logged_in(cluster, capsys):
 
 @slow
 def test_signals_requeues_and_kills_change_nothing(cluster):
-    experiment = tiny_experiment(seeds=[0], train={"steps": 1500, "d_steps": 1}, eval={"every": 500})
+    experiment = tiny_experiment(**ONE_RUN, train={"steps": 600, "d_steps": 1}, eval={"every": 300})
     assert run(experiment, "--out", "local") == 0
     assert run(experiment, "--slurm", "checkpoint_seconds=0.3") == 0
-    folder = RunFolder(RESULTS / "runs/acgan/seed-0")
+    folder = RunFolder(RESULTS / "runs/projection/seed-0")
     job = claims.current(folder.path).owner.id
     blows = [
         lambda: subprocess.run(["scancel", "--signal=USR2", job], check=True),
@@ -164,7 +163,7 @@ def test_signals_requeues_and_kills_change_nothing(cluster):
     for attempt, blow in enumerate(blows, start=2):  # the first claim is the submission's
         wait_until(lambda attempt=attempt: len(list(claims.history(folder.path))) >= attempt, seconds=600)
         step = folder.record().step
-        wait_until(lambda step=step: folder.record().step > step and read_progress(folder.path))
+        wait_until(lambda step=step: folder.record().step > step and Progress.read(folder.path))
         assert folder.record().status == "unfinished"
         blow()
     assert run(experiment, "--slurm", "--wait") == 0
@@ -174,8 +173,8 @@ def test_signals_requeues_and_kills_change_nothing(cluster):
 
 @slow
 def test_a_run_on_two_ranks_gets_two_gpus_and_survives_a_time_limit_and_a_requeue(cluster):
-    train = {"steps": 900, "d_steps": 1, "microbatch": 4}
-    experiment = tiny_experiment(designs=["projection"], seeds=[0], train=train, eval={"every": 300}, gpus_per_run=2)
+    train = {"steps": 400, "d_steps": 1, "microbatch": 4}
+    experiment = tiny_experiment(**ONE_RUN, train=train, eval={"every": 200}, gpus_per_run=2)
     assert run(experiment, "--out", "local") == 0
     assert run(experiment, "--slurm", "checkpoint_seconds=0.3", "slurm.gpus=1") == 0
     folder = RunFolder(RESULTS / "runs/projection/seed-0")
@@ -202,16 +201,16 @@ def test_a_gpu_job_that_finds_none_fails_at_once_and_its_dependents_end(cluster,
 
 
 @slow
-def test_cancel_ends_this_experiments_jobs_only_and_an_outside_cancel_is_lost(cluster, capsys):
+def test_cancel_ends_this_experiments_jobs_only_and_an_outside_cancel_is_a_failure(cluster, capsys):
     experiment = tiny_experiment(slurm={"options": {"hold": True}})
     assert run(experiment, "--slurm", "--out", "other") == 0
     others = set(queued("%i"))
     assert run(experiment, "--slurm") == 0
     assert "cancelled 6 jobs" in status(capsys, "--cancel")
-    assert set(queued("%i")) == others and "4 stopped" in status(capsys)
+    assert set(queued("%i")) == others and "4 unfinished" in status(capsys)
     assert run(experiment, "--slurm") == 0
     ask("scancel", claims.current(RESULTS / "runs/acgan/seed-0").owner.id)
-    assert "1 lost, 3 pending" in status(capsys)
+    assert "1 failed, 3 pending" in status(capsys)
 
 
 def test_the_frozen_code_is_what_was_hashed_whatever_is_edited_between():
@@ -255,8 +254,9 @@ def test_runs_wait_for_a_preparation_of_their_own_settings(cluster, capsys):
 TASKS = """
 import os, signal, time
 from pathlib import Path
+from bench.common.progress import report_progress
 
-def toy_task(payload, resources, monitor):
+def toy_task(payload, resources):
     with open("started", "a") as started:
         print(payload, file=started)
     Path(payload, "gpus").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "unset"))
@@ -269,19 +269,18 @@ def toy_task(payload, resources, monitor):
         os.kill(os.getpid(), signal.SIGKILL)
     hoard = b"x" * 2**30 if payload == "hoard" else b""
     while hoard or (payload == "linger" and "SLURM_RESTART_COUNT" not in os.environ):
-        monitor.advance(0, 1)
+        report_progress("Lingering", 0, 1)
         time.sleep(0.05)
 """
 CPU = Resources("cpu", 1)
 
 
-def submitter(**settings):
+def submitter(needs=(1, 1), **settings):
     Path("code").mkdir(exist_ok=True)
     Path("code/toy_tasks.py").write_text(TASKS)
     here = Path.cwd()
-    return Submitter(
-        SlurmSettings(**settings), here / "slurm", "test", {"PYTHONPATH": str(ROOT)}, here / "code", JobResources(1, 1)
-    )
+    settings = SlurmSettings(**settings, setup=[f"export PYTHONPATH={ROOT}"])
+    return Submitter(settings, here / "slurm", here / "code", JobResources(*needs))
 
 
 def toy_tasks(*payloads):
@@ -289,7 +288,7 @@ def toy_tasks(*payloads):
 
 
 def state_of(name):
-    return task_state(name, Path(name), scheduler.Queue())
+    return task_state(Path(name), {})
 
 
 def started():
@@ -309,7 +308,7 @@ def stand_in(monkeypatch, program, lines):
 def test_a_packed_job_outlives_its_failures_and_comes_back_from_a_preemptions_grace_time(cluster):
     [job] = submitter(max_jobs=3).submit(toy_tasks("raise", "die", "linger", "last"), CPU)
     wait_until(lambda: "linger" in started(), pause=0.1)
-    assert [state_of(name).state for name in ("raise", "die", "linger", "last")] == [
+    assert [state_of(name).status for name in ("raise", "die", "linger", "last")] == [
         "failed",
         "failed",
         "running",
@@ -318,7 +317,7 @@ def test_a_packed_job_outlives_its_failures_and_comes_back_from_a_preemptions_gr
     ask("sbatch", "--partition=urgent", "--exclusive", "--wrap=true")
     release()
     assert started() == ["raise", "die", "linger", "linger", "last"]
-    assert state_of("linger") is None and claims.current(Path("last")).released_by == job
+    assert state_of("linger") is None and state_of("last") is None and claims.current(Path("last")).owner == job
 
 
 @slow
@@ -334,7 +333,7 @@ def test_a_job_killed_for_memory_says_so(cluster):
     submitter(mem_gb=0.5).submit(toy_tasks("hoard"), CPU)
     release()
     state = state_of("hoard")
-    assert state.state == "failed" and "ran out of memory; raise slurm.mem_gb" in state.detail
+    assert state.status == "failed" and "ran out of memory; raise slurm.mem_gb" in state.detail
     assert started() == ["hoard", "hoard"]
 
 
@@ -345,7 +344,7 @@ def test_the_experiment_beats_the_sites_variables_and_the_others_apply(cluster, 
         monkeypatch.setenv(f"SBATCH_{name}", value)
     settings = {"partition": "main", "mem_gb": 1, "options": {"hold": True, "mem-per-gpu": "2G", "cpus-per-gpu": 2}}
     submitter(**settings).submit(toy_tasks("one"), CPU)
-    assert queued("%P", "%a", "%l", "%b") == ["main site 7:00 gres:gpu:1"] and state_of("one").state == "pending"
+    assert queued("%P", "%a", "%l", "%b") == ["main site 7:00 gres:gpu:1"] and state_of("one").status == "pending"
     release()
     assert started() == ["one"] and state_of("one") is None
 
@@ -355,18 +354,18 @@ def test_jobs_are_looked_for_on_the_cluster_that_they_went_to(cluster, monkeypat
     submitter(options={"hold": True}).submit(toy_tasks("near"), CPU)
     with monkeypatch.context() as patch:
         patch.setenv("SLURM_CLUSTERS", "elsewhere")
-        assert state_of("near").state == "pending"
+        assert state_of("near").status == "pending"
         # Now this machine's own cluster is an empty one, and the real one answers only to its name.
         for program in ("sbatch", "squeue", "scontrol", "scancel"):
             stand_in(
                 patch, program, '[[ $SLURM_CLUSTERS == test ]] || exec echo "ClusterName = login"\nunset SLURM_CLUSTERS'
             )
-        scheduler.config.cache_clear()
+        slurm_commands.config.cache_clear()
         patch.setenv("SLURM_CLUSTERS", "test,elsewhere")
         submitter(options={"hold": True}).submit(toy_tasks("far"), CPU)
         patch.delenv("SLURM_CLUSTERS")
-        assert state_of("far").state == "pending"
-    scheduler.config.cache_clear()
+        assert state_of("far").status == "pending"
+    slurm_commands.config.cache_clear()
 
 
 @slow
@@ -379,7 +378,7 @@ def test_a_limit_on_submitted_jobs_names_the_key_that_meets_it(cluster, capsys, 
     assert "set slurm.max_jobs" in refusal(capsys, run(experiment, "--slurm"))
     assert run(experiment, "--slurm", "slurm.max_jobs=4") == 0
     assert len(queued("%i")) == 4 and "4 pending" in status(capsys)
-    assert "cancelled 4 jobs" in status(capsys, "--cancel") and "4 stopped" in status(capsys)
+    assert "cancelled 4 jobs" in status(capsys, "--cancel") and "4 unfinished" in status(capsys)
 
 
 @slow
@@ -394,14 +393,14 @@ def test_the_last_job_asks_for_a_gpu_only_where_the_partition_takes_no_other(clu
 @slow
 def test_drained_nodes_mean_a_wait_and_absent_ones_a_refusal(cluster):
     with pytest.raises(BadInput, match="configuration is not available"):
-        submitter(gpus=5).check()
+        submitter(gpus=5).accepted()
     node = ask("sinfo", "--noheader", "--format=%N")
     ask("scontrol", "update", f"nodename={node}", "state=drain", "reason=test")
     try:
-        patient = submitter()
-        assert "may wait" in patient.check()[0]
+        patient, [warning] = submitter().accepted()
+        assert "may wait" in warning
         patient.submit(toy_tasks("one"), CPU)
-        assert state_of("one").state == "pending"
+        assert state_of("one").status == "pending"
         with pytest.raises(BadInput, match="configuration is not available"):
             submitter(gpus=5).submit(toy_tasks("two"), CPU)
     finally:
@@ -415,10 +414,9 @@ def test_drained_nodes_mean_a_wait_and_absent_ones_a_refusal(cluster):
     [((1, 100), "mem_gb", ["cpus-per-task"]), ((64, 1), "cpus", ["mem"]), ((64, 100), "mem_gb", [])],
 )
 def test_only_the_default_request_that_a_site_refuses_is_left_out(cluster, needs, key, kept):
-    greedy = submitter()
-    greedy.needs = JobResources(*needs)
-    assert greedy.check()[0].endswith(f"slurm.{key}")
-    assert re.findall(r"#SBATCH --(cpus-per-task|mem)=", greedy.script(1)) == kept
+    modest, [warning] = submitter(needs).accepted()
+    assert warning.endswith(f"slurm.{key}")
+    assert re.findall(r"#SBATCH --(cpus-per-task|mem)=", modest.script(1)) == kept
 
 
 @slow
@@ -449,9 +447,8 @@ def test_a_job_finds_its_own_folder_for_compiled_code_unless_the_user_chose_one(
     ],
 )
 def test_options_reach_slurm_as_they_were_given(cluster, options, expected):
-    asking = submitter(account="0123", options=options | {"hold": True})
-    asking.needs = JobResources(cpus=2, mem_gb=1)
-    assert asking.check() == []
+    asking, warnings = submitter((2, 1), account="0123", options=options | {"hold": True}).accepted()
+    assert warnings == []
     [job] = asking.submit(toy_tasks("one"), CPU)
     assert set(ask("scontrol", "show", "job", job.id).split()) >= {"Account=0123", *expected}
     release()

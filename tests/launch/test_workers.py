@@ -1,61 +1,80 @@
 """The local launcher, with tasks that do no training."""
 
 import json
+import multiprocessing
 import os
+import signal
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, require, tiny_experiment
+from helpers import ROOT, require, tiny_experiment, wait_until
 
 from bench.common.files import cache_root
-from bench.launch.claims import Process
-from bench.launch.local import run_locally
-from bench.launch.task import ExitStatus, Monitor, Resources, assign, execute
-from bench.store.notes import read_failure
+from bench.common.progress import progress_to, report_progress
+from bench.launch import workers
+from bench.launch.claims import Process, wait_until_free
+from bench.launch.workers import Resources, assign, execute, run_workers
+from bench.store.task_files import Failure, Progress
 
 CPU = Resources("cpu", 1)
 TASKS = """
-import json, os, signal, sys
+import json, os, signal, sys, time
 from pathlib import Path
+from bench.common.progress import report_progress
 
-def look(payload, resources, monitor):
+def look(payload, resources):
     seen = os.environ.get("COLOUR"), os.getcwd(), "wave" in sys.modules, os.getppid()
     Path(payload).write_text(json.dumps(seen))
 
-def gpus(payload, resources, monitor):
+def gpus(payload, resources):
     Path(payload).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
 
-def lock(payload, resources, monitor):
+def lock(payload, resources):
     for path in [Path("results"), *Path("results").rglob("*")]:
         path.chmod(0o555)
-    (monitor.folder / "weights").touch()
+    Path("results/a/weights").touch()
 
-def fail(payload, resources, monitor):
+def fail(payload, resources):
     raise RuntimeError(payload)
 
-def die(payload, resources, monitor):
-    os.kill(os.getppid() if payload == "server" else os.getpid(), signal.SIGKILL)
+def die(payload, resources):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def linger(payload, resources):
+    if payload == "without its server":
+        os.kill(os.getppid(), signal.SIGKILL)
+    Path("lingering").touch()
+    while True:
+        report_progress("Lingering", 1, 4)
+        time.sleep(0.02)
 """
 LOCKED_QUEUE = """
 import sys
 from pathlib import Path
 from bench.common.errors import exit_status
-from bench.common.progress import report_progress
-from bench.launch.local import run_locally
-from bench.launch.task import Resources, assign
+from bench.launch.workers import Resources, assign, run_workers
 
 tasks = [assign(name, "toy_tasks:lock", "", Path("results", name)) for name in "abc"]
-sys.exit(exit_status(lambda: run_locally(tasks, [Resources("cpu", 1)], [], print)))
+sys.exit(exit_status(lambda: print(*run_workers(tasks, [Resources("cpu", 1)]))))
+"""
+LINGERING = """
+import sys
+from pathlib import Path
+from bench.common.errors import exit_status
+from bench.common.processes import stop_as_on_ctrl_c
+from bench.launch.workers import Resources, assign, run_workers
+
+stop_as_on_ctrl_c()
+task = assign("task", "toy_tasks:linger", "", Path("task"))
+sys.exit(exit_status(lambda: list(run_workers([task], [Resources("cpu", 1)]))))
 """
 TWO_CALLS = """
 import os
 from pathlib import Path
-from bench.common.progress import report_progress
-from bench.launch.local import run_locally
-from bench.launch.task import Resources, assign
+from bench.launch.workers import Resources, assign, run_workers
 
 with open("started", "a") as file:
     file.write("once")
@@ -63,10 +82,11 @@ home = Path.cwd()
 for colour in ("red", "blue"):
     os.environ["COLOUR"] = colour
     (home / colour).mkdir()
-    (home / colour / "wave.py").write_text("raise RuntimeError('not the standard library')")
+    for name in ("random.py", "socket.py"):
+        (home / colour / name).write_text("raise RuntimeError('not the standard library')")
     os.chdir(home / colour)
     tasks = [assign(name, "toy_tasks:look", f"{name}.json", Path.cwd() / name) for name in "ab"]
-    run_locally(tasks, [Resources("cpu", 1)] * 2, ["wave"], lambda *_: None)
+    list(run_workers(tasks, [Resources("cpu", 1)] * 2, ("wave",)))
 """
 
 
@@ -79,9 +99,7 @@ def toy_tasks(monkeypatch):
 
 def outcomes(*calls):
     tasks = [assign(f"task-{n}", f"toy_tasks:{name}", what, Path(f"task-{n}")) for n, (name, what) in enumerate(calls)]
-    ends = []
-    run_locally(tasks, [CPU], [], lambda _, outcome: ends.append(outcome))
-    return ends
+    return [status for _, status in run_workers(tasks, [CPU])]
 
 
 def in_a_script(code):
@@ -118,20 +136,53 @@ def test_a_cpu_worker_sees_no_gpu_and_hides_none_from_the_others(toy_tasks, monk
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
     for device in ("cpu", "cuda:1"):
         task = assign(device, "toy_tasks:gpus", f"{device}.txt", Path(device))
-        run_locally([task], [Resources(device, 1)], [], lambda *_: None)
+        list(run_workers([task], [Resources(device, 1)]))
     assert Path("cpu.txt").read_text() == "-1"
     assert Path("cuda:1.txt").read_text() == os.environ["CUDA_VISIBLE_DEVICES"] == "2,3"
 
 
 def test_a_killed_worker_fails_alone(toy_tasks):
-    assert outcomes(("die", ""), ("look", "seen.json")) == [ExitStatus.FAILED, ExitStatus.DONE]
-    assert "memory" in read_failure(Path("task-0")).cause
+    assert outcomes(("die", ""), ("look", "seen.json")) == ["failed", "finished"]
+    assert "memory" in Failure.read(Path("task-0")).cause
 
 
 def test_a_killed_server_is_an_error_and_the_next_call_starts_another(toy_tasks):
     with pytest.raises(ChildProcessError, match="run the command again"):
-        outcomes(("die", "server"))
-    assert outcomes(("look", "seen.json")) == [ExitStatus.DONE]
+        outcomes(("linger", "without its server"))
+    wait_until(lambda: "with its progress saved" in Path("task-0/run.log").read_text(), seconds=30)
+    wait_until_free(Path("task-0"))
+    assert outcomes(("look", "seen.json")) == ["finished"]
+
+
+@pytest.mark.parametrize(("send", "name"), [(os.killpg, "SIGTERM"), (os.killpg, "SIGUSR2"), (os.kill, "SIGKILL")])
+def test_a_worker_saves_and_no_process_is_left_after_a_signal_to_all_or_its_callers_death(send, name, toy_tasks):
+    caller = subprocess.Popen([sys.executable, "-c", LINGERING], start_new_session=True, stderr=subprocess.PIPE)
+    wait_until(Path("lingering").exists, seconds=60)
+    send(caller.pid, signal.Signals[name])
+    errors = caller.communicate(timeout=30)[1]  # all its processes hold this pipe
+    assert b"Traceback" not in errors and caller.returncode == (-9 if name == "SIGKILL" else 130)
+    assert "with its progress saved" in Path("task/run.log").read_text()
+
+
+def test_a_tasks_activity_and_its_share_reach_the_caller(toy_tasks, monkeypatch):
+    monkeypatch.setattr(Progress, "read", lambda _: Progress(activity="lingering", activity_share=0.25))
+    heard = []
+
+    def listen(*report):
+        heard.append(report[:3])
+        raise KeyboardInterrupt
+
+    with progress_to(listen), pytest.raises(KeyboardInterrupt):
+        outcomes(("linger", ""))
+    assert heard == [("task-0, lingering", 0.25, 1)] and not multiprocessing.active_children()
+
+
+def test_a_tasks_steps_stay_in_its_progress_while_it_scores(monkeypatch):
+    monkeypatch.setattr(workers, "PROGRESS_INTERVAL", -1)
+    with progress_to(workers.progress_writer(Path())):
+        report_progress(workers.STEPS, 1500, 6000)
+        report_progress("Scoring", 2, 5)
+    assert (str(Progress.read(Path())), Progress.read(Path()).share) == ("step 1,500 of 6,000, scoring 40%", 0.25)
 
 
 @pytest.mark.parametrize(
@@ -153,8 +204,8 @@ def test_a_failure_names_the_innermost_line_of_the_users_design(statement, cause
     (folder / "inner.py").write_text(f"import json, sys\ndef fail():\n    {statement}")
     monkeypatch.syspath_prepend(folder.parent)
     task = assign("task", f"{package}.outer:task", "", Path("task"))
-    assert execute(task, CPU, Process.of(os.getpid()), Monitor(task.folder)) == ExitStatus.FAILED
-    assert read_failure(task.folder).cause == f"{package}/inner.py, line 3: {cause}"
+    assert execute(task, CPU, Process.of(os.getpid())) == "failed"
+    assert Failure.read(task.folder).cause == f"{package}/inner.py, line 3: {cause}"
 
 
 def test_a_stored_cause_names_no_home_user_host_or_secret(toy_tasks, monkeypatch):
@@ -163,10 +214,8 @@ def test_a_stored_cause_names_no_home_user_host_or_secret(toy_tasks, monkeypatch
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(socket, "gethostname", lambda: "n9.example.org")
     message = "1 of /home/ada/x, /scratch/ada and /home/adam on n9 (n9.example.org) for lab-7?token=hf_s3cret"
-    execute(
-        assign("task", "toy_tasks:fail", message, Path("task")), CPU, Process.of(os.getpid()), Monitor(Path("task"))
-    )
-    assert read_failure(Path("task")).cause == (
+    execute(assign("task", "toy_tasks:fail", message, Path("task")), CPU, Process.of(os.getpid()))
+    assert Failure.read(Path("task")).cause == (
         "RuntimeError: 1 of $HOME/x, /scratch/$USER and /home/adam on $HOSTNAME ($HOSTNAME) "
         "for $SLURM_JOB_ACCOUNT?token=$HF_TOKEN"
     )

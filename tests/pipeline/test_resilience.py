@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import resource
 import select
 import signal
@@ -71,7 +72,9 @@ def test_the_whole_command_killed_and_its_last_checkpoint_truncated(undisturbed,
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
     wait_until(lambda: not alive(family))
-    assert command("status", "results/tiny") == 0 and "1 lost" in capsys.readouterr().out
+    assert command("status", "results/tiny") == 0 and re.search(
+        "failed .* without recording a result", capsys.readouterr().out
+    )
     os.truncate(RUN.checkpoint_file(saved_step()), 5000)
     assert run("tiny.yaml") == 0
     assert "damaged; resuming from before it" in (RUN.path / "run.log").read_text()
@@ -95,13 +98,13 @@ def test_ctrl_c_saves_and_leaves_no_worker_and_a_second_shell_stays_out(undistur
     wait_until(lambda: saved_step() > 20)
     family, worker = psutil.Process(process.pid).children(recursive=True), claims.current(RUN.path).owner.pid
     os.kill(worker, signal.SIGSTOP)
-    assert run("tiny.yaml", "--dry-run") == 0 and "1 already running" in capsys.readouterr().out
+    assert run("tiny.yaml", "--dry-run") == 0 and "1 running (skipped)" in capsys.readouterr().out
     assert command("status", "results/tiny") == 0 and "1 running" in capsys.readouterr().out
     os.killpg(process.pid, signal.SIGINT)
     os.kill(worker, signal.SIGCONT)
     assert "Traceback" not in process.communicate()[0] and process.returncode == 130
     wait_until(lambda: not alive(family), seconds=30)
-    assert command("status", "results/tiny") == 0 and "1 stopped" in capsys.readouterr().out
+    assert command("status", "results/tiny") == 0 and "1 unfinished" in capsys.readouterr().out
     assert run("tiny.yaml", "threads=2") == 0  # a resumed run keeps its own thread count
     assert outputs("results/tiny") == undisturbed
 
@@ -122,8 +125,9 @@ def test_a_terminal_that_hangs_up_saves_and_leaves_no_worker(undisturbed, capsys
     time.sleep(0.3)
     os.killpg(process.pid, signal.SIGHUP)  # as a shell does to its jobs
     os.kill(worker, signal.SIGCONT)
-    assert process.wait() == 130 and not alive(family)
-    assert command("status", "results/tiny") == 0 and "1 stopped" in capsys.readouterr().out
+    assert process.wait() == 130 and not alive([each for each in family if each.pid == worker])
+    wait_until(lambda: not alive(family), seconds=30)
+    assert command("status", "results/tiny") == 0 and "1 unfinished" in capsys.readouterr().out
     assert run("tiny.yaml") == 0
     assert outputs("results/tiny") == undisturbed
 

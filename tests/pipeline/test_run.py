@@ -11,8 +11,7 @@ from helpers import command, outputs, refusal, run, snapshot, tiny_experiment, w
 import bench
 from bench.config.load import load_runs
 from bench.device_check import cost
-from bench.pipeline import local
-from bench.pipeline.local import slots
+from bench.pipeline.command import slots
 
 
 @pytest.fixture
@@ -114,8 +113,8 @@ def test_colour_images_with_every_trainer_option_and_metric():
 
 
 def test_a_long_experiment_on_a_cpu_is_timed_and_warned_of_and_a_short_one_is_not(monkeypatch, capsys):
-    monkeypatch.setattr(local, "run_locally", lambda *_: None)
-    monkeypatch.setattr(local, "_prepare", lambda *_: None)
+    monkeypatch.setattr("bench.pipeline.command.run_workers", lambda *_: [])
+    monkeypatch.setattr("bench.pipeline.command._prepare", lambda *_: None)
     monkeypatch.setattr(cost, "TIMED_SECONDS", 0)
     for steps in (10**9, 10):
         run(tiny_experiment(), f"train.steps={steps}")

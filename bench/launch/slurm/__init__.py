@@ -1,1 +1,1 @@
-"""Runs tasks on a SLURM cluster."""
+# MOVED

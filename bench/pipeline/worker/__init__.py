@@ -1,1 +1,1 @@
-"""What runs in a worker process: the shared preparation, one run, or the report."""
+"""What runs in a worker process: the shared preparation, or one run."""

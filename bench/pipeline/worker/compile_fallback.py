@@ -15,7 +15,7 @@ from bench.common.files import write_file
 from bench.common.hardware import tf32
 from bench.device_check.findings import COMPILED, Finding, require
 from bench.device_check.training_step import compile_and_compare
-from bench.launch.task import Stopped
+from bench.launch.workers import Stopped
 from bench.store.run_folder import RunFolder
 from bench.training.batches import Batches
 from bench.training.compiled import Step, compiled_step

@@ -1,6 +1,7 @@
 """The preparation that all runs share: training the evaluation classifier, and computing the real images' metrics."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -16,14 +17,24 @@ from bench.device_check.findings import check_scoring, require
 from bench.device_check.memory import explaining_out_of_memory
 from bench.evaluation.classifier_cache import classifier_key, obtain_classifier
 from bench.evaluation.scorer import Scorer
-from bench.launch.task import Monitor, Resources
+from bench.launch.workers import Resources, Task, assign
 from bench.metrics.catalog import lacking
+from bench.store.folder import PREPARATION_OUTPUTS
 from bench.store.reading import read_results
 from bench.store.run_folder import merged
 
+_RUNS = TypeAdapter(list[Run])
 
-def preparation_task(payload: str, resources: Resources, monitor: Monitor) -> None:
-    device, runs = choose_device(resources.device), TypeAdapter(list[Run]).validate_json(payload)
+
+def preparation_task(runs: Sequence[Run], folder_name: str) -> Task:
+    """One task prepares all scenarios in turn, so that the evaluation classifier is trained once."""
+    examples = {(run.scenario.folder, run.train.precision): run for run in runs}
+    payload, folder = _RUNS.dump_json(list(examples.values())), runs[0].scenario.folder.task_folder(folder_name)
+    return assign("preparation", f"{__name__}:work", payload, folder, PREPARATION_OUTPUTS)
+
+
+def work(payload: str, resources: Resources) -> None:
+    device, runs = choose_device(resources.device), _RUNS.validate_json(payload)
     set_up_process(device, resources.threads)
     for run in runs:  # a login node cannot tell whether the GPUs have it
         check_precision(run.train.precision, device)

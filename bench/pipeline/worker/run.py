@@ -1,94 +1,117 @@
-"""The task for one run: train from the latest checkpoint, and evaluate each stored generator."""
+"""The task for one run: train from the latest checkpoint, and evaluate each stored generator.
 
-from dataclasses import dataclass, field
+On several GPUs, rank 0 does all that a single process would, and the others help it to train and to extract features.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
 import torch
+from torch.utils._pytree import tree_map
 
+from bench.backbones import Generator
 from bench.backbones.networks import Networks, build_networks, discriminator_width, shape_of
 from bench.common.errors import BadInput
-from bench.common.hardware import check_precision, choose_device, set_up_process, tf32
+from bench.common.hardware import channels_last, check_precision, choose_device, set_up_process, tf32
 from bench.common.progress import progress_to, report_progress
 from bench.common.provenance import environment
-from bench.config.runs import Run
+from bench.common.tensor_files import load_into
+from bench.conditions.registry import stored_kind
+from bench.config.runs import Run, by_scenario
 from bench.data.images import GRID_COLUMNS, save_grid
 from bench.device_check.findings import check_eager_step, require
 from bench.device_check.memory import explaining_out_of_memory, require_memory
-from bench.device_check.reduction import join_team
-from bench.evaluation.scorer import Scorer, score_extracted
+from bench.device_check.reduction import join_team, require_reduction
+from bench.evaluation.scorer import Extracted, Scorer, extract_in_spaces, score_extracted
 from bench.launch.ranks import Rank, run_ranks
-from bench.launch.task import Monitor, Resources
+from bench.launch.workers import STEPS, Resources, Task, assign, progress_writer
 from bench.metrics.catalog import due, lacking
 from bench.pipeline.stale_runs import changes
 from bench.pipeline.worker.compile_fallback import chosen_step
 from bench.pipeline.worker.preparation import make_scorer
-from bench.pipeline.worker.several_gpus import NO_HELPERS, Helpers, help_leader, own_kind, stored_networks
 from bench.pipeline.worker.tensorboard import TensorBoard
-from bench.store.run_folder import SCORED, JsonObject, RunRecord
+from bench.store.run_folder import RUN_OUTPUTS, SCORED, JsonObject, RunRecord
 from bench.training.batches import Batches
-from bench.training.corruption import Selection, select
+from bench.training.corruption import select
 from bench.training.initial_weights import fresh_layers, load_initial_weights
-from bench.training.loop import Callbacks, train
+from bench.training.loop import Callbacks, advance, train
 from bench.training.probe import probe
-from bench.training.sampling import Diverged, grid
+from bench.training.sampling import Diverged, evaluation_samples, grid
+from bench.training.team import ALONE, Team
 from bench.training.trainer import Trainer
 
 
-def run_task(payload: str, resources: Resources, monitor: Monitor) -> None:
+def run_tasks(runs: Sequence[Run]) -> list[Task]:
+    """The scenarios take turns, so that a part-finished experiment already has runs of each."""
+    turns = itertools.zip_longest(*(own for _, own in by_scenario(runs)))
+    tasks = []
+    for run in filter(None, itertools.chain(*turns)):
+        name = run.scenario.folder.run_name(run.folder)
+        tasks.append(assign(name, f"{__name__}:work", run.model_dump_json(), run.folder.path, RUN_OUTPUTS))
+    return tasks
+
+
+def work(payload: str, resources: Resources) -> None:
     run = Run.model_validate_json(payload)
     record, settings = run.folder.record(), run.scenario.settings
     if record is None or changes(record, run):
         raise BadInput("another command has replaced this run with different settings")
     record.threads = record.threads or resources.threads  # resuming with the same threads keeps it bit-identical
-    if settings.gpus_per_run == 1:
-        _lead(run, record, resources.device, monitor, NO_HELPERS)
+    if settings.gpus_per_run > 1:
+        run_ranks(partial(_as_rank, run, record, resources.device), settings.gpus_per_run, settings.hang_seconds)
     else:
-        work = partial(_as_rank, run, record, resources.device, monitor)
-        run_ranks(work, settings.gpus_per_run, settings.hang_seconds, monitor)
+        device = choose_device(resources.device)
+        set_up_process(device, record.threads)
+        _Worker(run, record, device).lead()
 
 
-def _as_rank(run: Run, record: RunRecord, first_device: str, monitor: Monitor, rank: Rank) -> None:
+def _as_rank(run: Run, record: RunRecord, first_device: str, rank: Rank) -> None:
     team, device = join_team(rank, first_device, record.threads or 1)
-    monitor.on_progress = rank.note_progress
-    with progress_to(rank.note_progress if rank.index else monitor):
-        if rank.index:
-            help_leader(run, rank, team, device)
+    write_progress = progress_writer(run.folder.path)
+
+    def listen(activity: str, done: float, total: float, detail: str) -> None:
+        rank.note_progress()
+        if rank.index == 0:
+            write_progress(activity, done, total, detail)
+
+    with progress_to(listen):
+        worker = _Worker(run, record, device, rank, team)
+        if rank.index == 0:
+            worker.lead()
         else:
-            _lead(run, record, str(device), monitor, Helpers(rank, team))
+            worker.help_leader(rank)
 
 
-def _lead(run: Run, record: RunRecord, device_name: str, monitor: Monitor, helpers: Helpers) -> None:
-    """All that a run on one device does. With several, only this process writes."""
-    scenario, device = run.scenario, choose_device(device_name)
-    set_up_process(device, record.threads or 1)
-    scorer, *also = scorers = [make_scorer(scenario, space, device) for space in scenario.spaces]
-    seen = select(scorer.dataset.train.labels, run.train, run.seed)
-    has_arrived = record.status in SCORED and record.step >= run.until
-    board = TensorBoard(run.folder, scenario.settings.tensorboard)
-    worker = _Worker(run, scorer, also, seen, board, record.step if has_arrived else run.until, helpers)
-    if has_arrived:
-        worker.score_stored_weights()
-    elif record.status != "diverged":
-        worker.train_and_score(record, monitor)
-    for error in (error for each in scorers for error in each.errors.values()):
-        raise BadInput(f"{error}; training and the other metrics are kept, so mend it and run the command again")
-
-
-@dataclass(frozen=True)
 class _Worker:
-    run: Run
-    scorer: Scorer
-    also: list[Scorer]  # for eval.also_features
-    seen: Selection  # the training images that the GAN is shown
-    board: TensorBoard
-    last_step: int  # where it ends or is paused
-    helpers: Helpers
-    scored_steps: set[int] = field(default_factory=set)  # so that a metric that fails is tried once at each step
+    def __init__(
+        self, run: Run, record: RunRecord, device: torch.device, rank: Rank | None = None, team: Team = ALONE
+    ) -> None:
+        self.run, self.record, self.device, self.rank, self.team = run, record, device, rank, team
+        self.folder, self.settings = run.folder, run.scenario.settings
+        self.scorers = [make_scorer(run.scenario, space, device) for space in run.scenario.spaces]
+        self.dataset = self.scorers[0].dataset
+        self.shape = shape_of(self.dataset)
+        self.kind = stored_kind(record.dataset)  # after `train.init`, it scales conditions otherwise than the scorer
+        self.seen = select(self.dataset.train.labels, run.train, run.seed)  # the images that the GAN is shown
+        self.has_arrived = record.status in SCORED and record.step >= run.until
+        self.scored_steps: set[int] = set()  # so that a metric that fails is tried once at each step
+        self.board = TensorBoard(self.folder) if self.settings.tensorboard and team.rank == 0 else None
 
-    def train_and_score(self, record: RunRecord, monitor: Monitor) -> None:
-        folder, run, dataset, device = self.run.folder, self.run, self.scorer.dataset, self.scorer.device
-        settings = run.scenario.settings
+    def lead(self) -> None:
+        if self.has_arrived:
+            self._score_stored_weights()
+        elif self.record.status != "diverged":
+            self._train_and_score()
+        if errors := [error for scorer in self.scorers for error in scorer.errors.values()]:
+            raise BadInput(
+                f"{errors[0]}; training and the other metrics are kept, so mend it and run the command again"
+            )
+
+    def _train_and_score(self) -> None:
+        run, record, folder, settings, device = self.run, self.record, self.folder, self.settings, self.device
         check_precision(run.train.precision, device)
         if run.plugin:
             folder.write_sources("design", run.plugin.sources)
@@ -96,26 +119,32 @@ class _Worker:
             folder.write_sources("backbone", run.backbone_plugin.sources)
             record.backbone_file = run.backbone_plugin.file
         report_progress("Checking the device", 0, 0)
-        shape, batches = shape_of(dataset), Batches(dataset.train, own_kind(folder), run, device)
         checking = device.type == "cuda" and settings.check
-        require_memory(run, shape, device)
+        require_memory(run, self.shape, device)
         if checking:
-            require(check_eager_step(run, shape, device), device, run.train.precision)
-        trainer = Trainer(self._initial_networks(record), run.train, device, self.helpers.team)
+            require(check_eager_step(run, self.shape, device), device, run.train.precision)
+        trainer, batches = self._trainer_and_batches()
+        has_shared_state = False
+
+        def before_step(step: int, until: int) -> None:
+            nonlocal has_shared_state
+            report_progress(STEPS, step, until)
+            if self.rank:
+                self.rank.send(("train", step))
+                if not has_shared_state:
+                    self._share_state(trainer)
+                    has_shared_state = True
+
         with (
             explaining_out_of_memory("training", "train.microbatch", run.train.largest_pass),
             chosen_step(trainer, batches, folder, checking) as (take_step, compiled),
         ):
             record.status, record.started = "unfinished", record.started or _now()
-            record.parameters, record.discriminator_width = trainer.networks.sizes(), discriminator_width(run, shape)
+            record.parameters = trainer.networks.sizes()
+            record.discriminator_width = discriminator_width(run, self.shape)
             here = environment(run.scenario.code, device, compiled, settings.gpus_per_run)
             if here not in record.environments:
                 record.environments.append(here)
-
-            def before_step(step: int, until: int) -> None:
-                monitor.advance(step, until)
-                self.helpers.join_step(trainer, step, settings.check)
-
             callbacks = Callbacks(before_step, self._probe, self._after_losses)
             try:
                 for step in train(
@@ -125,7 +154,7 @@ class _Worker:
                 ):  # fmt: skip
                     if run.init and not (run.init.file or step):
                         raise BadInput(f"train.init: the run must start again, but {run.init.source} is gone")
-                    self.score_stored_weights()
+                    self._score_stored_weights()
                 record.status = "finished" if record.step == run.train.steps else "paused"
             except Diverged:
                 record.status = "diverged"
@@ -134,55 +163,116 @@ class _Worker:
         kept = record.status == "paused" or (record.status == "finished" and settings.keep_checkpoint)
         folder.drop_checkpoints(keep=int(kept))
 
-    def _initial_networks(self, record: RunRecord) -> Networks:
-        run, dataset = self.run, self.scorer.dataset
-        networks = build_networks(run, shape_of(dataset))
+    def _trainer_and_batches(self) -> tuple[Trainer, Batches]:
+        run, networks = self.run, build_networks(self.run, self.shape)
         if run.init and run.init.file:
-            fresh = fresh_layers(run, shape_of(dataset), self.scorer.kind)
+            fresh = fresh_layers(run, self.shape, self.scorers[0].kind)
             load_initial_weights(networks, run.init, fresh)
-            record.init = {**(record.init or {}), "fresh_layers": fresh}
+            self.record.init = {**(self.record.init or {}), "fresh_layers": fresh}
+        batches = Batches(self.dataset.train, self.kind, run, self.device)
+        return Trainer(networks, run.train, self.device, self.team), batches
+
+    def _after_losses(self, row: JsonObject) -> None:
+        if self.board:
+            self.board.add("training", row["step"], row)
+
+    def _probe(self, step: int) -> JsonObject:
+        return probe(self._stored_networks(step).discriminator, self.dataset, self.kind, self.seen, self.device)
+
+    def _stored_networks(self, step: int) -> Networks:
+        networks = build_networks(self.run, self.shape)
+        load_into(self.folder.weights_file(step), networks.named())
+        for network in networks:
+            channels_last(network.eval(), self.device)
+        networks.discriminator.set_progress(step - 1, self.run.train.steps)
         return networks
 
     @tf32(False)
-    def score_stored_weights(self) -> None:
-        folder, run, scorer = self.run.folder, self.run, self.scorer
-        settings, kind, steps = scorer.settings, own_kind(folder), folder.weight_steps()
-        for step in (step for step in steps if step not in self.scored_steps):
+    def _score_stored_weights(self) -> None:
+        steps, main = self.folder.weight_steps(), self.scorers[0]
+        seen = self.seen.rows if len(self.seen.rows) < len(self.dataset.train) else None
+        for step in sorted(set(steps) - self.scored_steps):
             self.scored_steps.add(step)
             if not (wanted := self._lacking_at(step)):
                 continue
-            generator, discriminator = stored_networks(run, scorer, step)
-            conditions, labels = kind.for_evaluation(scorer.dataset, settings.samples)
-            samples = self.helpers.extracted(generator, run, list(wanted), step, kind.encode(conditions))
-            seen = self.seen.rows if len(self.seen.rows) < len(scorer.dataset.train) else None
-            with explaining_out_of_memory("scoring", "eval.batch_size", settings.batch_size):
+            generator, discriminator = self._stored_networks(step)
+            conditions, labels = self.kind.for_evaluation(self.dataset, main.settings.samples)
+            samples = self._own_share(generator, list(wanted), conditions)
+            if self.rank:
+                self.rank.send(("extract", step, list(map(self.scorers.index, wanted))))
+                samples = self._in_turn(samples, self.rank, math.ceil(len(conditions) / main.settings.batch_size))
+            with explaining_out_of_memory("scoring", "eval.batch_size", main.settings.batch_size):
                 scores = score_extracted(wanted, samples, conditions, labels, seen, discriminator)
             if step == steps[-1]:
-                shows_images = run.scenario.settings.dataset.shows_images
-                cases = torch.stack(list(kind.cases(lambda: scorer.dataset).values()))
-                tiles = grid(generator, run.seed, kind.encode(cases), GRID_COLUMNS)
-                tiles = kind.with_context(tiles, lambda: scorer.dataset) if shows_images else tiles
-                save_grid(folder.samples_file, tiles)
-                self.board.add_picture(step, folder.samples_file)
-            for each, own in scores.items():
-                folder.add_scores(step, each.protocol, own)
-            self.board.add("scores", step, scores.get(scorer, {}))
+                self._save_samples(generator, step)
+            for scorer, own in scores.items():
+                self.folder.add_scores(step, scorer.protocol, own)
+            if self.board:
+                self.board.add("scores", step, scores.get(main, {}))
 
     def _lacking_at(self, step: int) -> dict[Scorer, list[str]]:
-        """The metrics to compute in each space. Added spaces score only the last step."""
-        is_last, wanted = step == self.last_step, {}
-        for scorer in [self.scorer, *self.also * is_last]:
-            missing = lacking(scorer.metrics, self.run.folder.scores_at(step, scorer.protocol))
+        """The metrics to compute in each space. Added spaces score only the step where the run ends or is paused."""
+        is_last, wanted = step == (self.record.step if self.has_arrived else self.run.until), {}
+        for scorer in self.scorers if is_last else self.scorers[:1]:
+            missing = lacking(scorer.metrics, self.folder.scores_at(step, scorer.protocol))
             wanted[scorer] = [name for name in due(scorer.metrics, last_step=is_last) if name in missing]
         return {scorer: names for scorer, names in wanted.items() if names}
 
-    def _after_losses(self, row: JsonObject) -> None:
-        self.board.add("training", row["step"], row)
+    def _own_share(self, generator: Generator, scorers: list[Scorer], conditions: torch.Tensor) -> Iterator[Extracted]:
+        """The samples that are evaluated, with their features. Ranks take the batches in turn."""
+        turns, size = slice(self.team.rank, None, self.team.size), self.scorers[0].settings.batch_size
+        batches = evaluation_samples(generator, self.run.seed, self.kind.encode(conditions), size, turns)
+        return (extract_in_spaces(scorers, batch) for batch in batches)
 
-    def _probe(self, step: int) -> JsonObject:
-        scorer = self.scorer
-        discriminator = stored_networks(self.run, scorer, step).discriminator
-        return probe(discriminator, scorer.dataset, own_kind(self.run.folder), self.seen, scorer.device)
+    def _save_samples(self, generator: Generator, step: int) -> None:
+        cases = torch.stack(list(self.kind.cases(lambda: self.dataset).values()))
+        tiles = grid(generator, self.run.seed, self.kind.encode(cases), GRID_COLUMNS)
+        if self.settings.dataset.shows_images:
+            tiles = self.kind.with_context(tiles, lambda: self.dataset)
+        save_grid(self.folder.samples_file, tiles)
+        if self.board:
+            self.board.add_picture(step, self.folder.samples_file)
+
+    # The rest is for several GPUs.
+
+    def help_leader(self, rank: Rank) -> None:
+        """Carry out the leader's orders, until the launcher ends this process. It writes nothing."""
+        trainer = None
+        while True:
+            match rank.receive():
+                case "train", step:
+                    if trainer is None:
+                        trainer, batches = self._trainer_and_batches()
+                        self._share_state(trainer)
+                    with (
+                        tf32(True),
+                        explaining_out_of_memory("training", "train.microbatch", self.run.train.largest_pass),
+                    ):
+                        advance(trainer, batches, trainer.step, step)
+                case "extract", step, spaces:
+                    self._send_samples(rank, step, [self.scorers[space] for space in spaces])
+
+    def _share_state(self, trainer: Trainer) -> None:
+        if self.settings.check:
+            require_reduction(self.team, max(trainer.networks.sizes().values()), self.device)
+        self.team.copy_from_rank_0(trainer.state().values())
+
+    @tf32(False)
+    def _send_samples(self, rank: Rank, step: int, scorers: list[Scorer]) -> None:
+        """Arrays go through a pipe by value, whereas tensors would go through shared memory, which jobs may lack."""
+        conditions, _ = self.kind.for_evaluation(self.dataset, self.settings.eval.samples)
+        try:
+            for batch in self._own_share(self._stored_networks(step).generator, scorers, conditions):
+                rank.send(tree_map(lambda tensor: tensor.cpu().numpy(), batch))
+        except Diverged:
+            rank.send(None)
+
+    def _in_turn(self, own: Iterator[Extracted], rank: Rank, batches: int) -> Iterator[Extracted]:
+        for sender in itertools.islice(itertools.cycle(range(rank.count)), batches):
+            batch = rank.receive(sender) if sender else next(own)
+            if batch is None:
+                raise Diverged
+            yield tree_map(torch.as_tensor, batch)
 
 
 def _now() -> str:

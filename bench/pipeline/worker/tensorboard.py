@@ -16,26 +16,20 @@ def require_tensorboard() -> None:
 
 
 class TensorBoard:
-    """A writer that does nothing unless `enabled`."""
+    def __init__(self, folder: RunFolder) -> None:
+        from torch.utils.tensorboard import SummaryWriter
 
-    def __init__(self, folder: RunFolder, enabled: bool) -> None:
-        self.writer = None
-        if enabled:
-            from torch.utils.tensorboard import SummaryWriter
-
-            # Steps after the last checkpoint will happen again, so TensorBoard is told to forget them.
-            resumed_at = max(folder.checkpoint_steps() or folder.weight_steps(), default=0)
-            self.writer = SummaryWriter(str(folder.tensorboard_folder), purge_step=resumed_at + 1)
+        # Steps after the last checkpoint will happen again, so TensorBoard is told to forget them.
+        resumed_at = max(folder.checkpoint_steps() or folder.weight_steps(), default=0)
+        self.writer = SummaryWriter(str(folder.tensorboard_folder), purge_step=resumed_at + 1)
 
     def add(self, group: str, step: int, values: JsonObject) -> None:
-        if self.writer:
-            for name, value in values.items():
-                if name != "step" and isinstance(value, int | float):
-                    self.writer.add_scalar(f"{group}/{name}", value, step)
-            self.writer.flush()
+        for name, value in values.items():
+            if name != "step" and isinstance(value, int | float):
+                self.writer.add_scalar(f"{group}/{name}", value, step)
+        self.writer.flush()
 
     def add_picture(self, step: int, file: Path) -> None:
-        if self.writer:
-            with Image.open(file) as picture:
-                self.writer.add_image("samples", np.asarray(picture.convert("RGB")), step, dataformats="HWC")
-            self.writer.flush()
+        with Image.open(file) as picture:
+            self.writer.add_image("samples", np.asarray(picture.convert("RGB")), step, dataformats="HWC")
+        self.writer.flush()

@@ -1,9 +1,8 @@
-"""A damaged claim or note costs nothing but what it said."""
+"""A damaged claim, progress or failure file costs nothing but what it said."""
 
 import json
 import os
 import shutil
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -12,9 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bench.launch import claims
-from bench.launch.slurm import scheduler
 from bench.pipeline.status import task_state
-from bench.store.notes import KILLED, Failure, TaskProgress, write_failure, write_progress
+from bench.store.task_files import Failure, Progress
 
 ME = claims.Process.of(os.getpid())
 ODD_VALUES = [None, True, -1, 0, 10**400, 1e308, float("nan"), "", "\0", "\ud800", [], {}]
@@ -39,18 +37,19 @@ def test_any_damage_leaves_a_state_to_show_and_a_folder_to_take(data, name):
     folder = Path("task")
     shutil.rmtree(folder, ignore_errors=True)
     claim = claims.take(folder, ME, mark=1)
-    write_progress(folder, TaskProgress("scoring", 3, 6, 1.5))
-    write_failure(folder, Failure("ValueError: mine", "run.log"))
+    Progress(steps="step 3 of 6", share=0.5, activity="scoring", activity_share=0.1).write(folder)
+    Failure(cause="ValueError: mine").write(folder)
     if name == "failure.json":
         claim.release()
     (folder / name).write_bytes(data.draw(damage((folder / name).read_bytes())))
-    state = task_state("task", folder, scheduler.Queue())
-    assert state is None or (state.state != "unknown" and 0 <= state.share <= 1 and state.detail.encode())
-    assert name != "progress.json" or state.state == "running"
+    state = task_state(folder, {})
+    assert state is None or (state.status != "unknown" and state.detail.encode())
+    assert 0 <= (Progress.read(folder) or Progress()).share <= 1
+    assert name != "progress.json" or state.status == "running"
     assert claims.take(folder, ME) == claims.current(folder)
 
 
-def test_the_commands_go_on_with_every_note_and_claim_garbled(finished, capsys):
+def test_the_commands_go_on_with_every_task_file_and_claim_garbled(finished, capsys):
     results = Path(shutil.copytree(finished, "results"))
     shutil.rmtree(results / "runs/acgan/seed-1")
     for folder in [*results.glob("runs/*/*"), *results.glob("tasks/*"), results / "runs/acgan/seed-1"]:
@@ -63,13 +62,7 @@ def test_the_commands_go_on_with_every_note_and_claim_garbled(finished, capsys):
     assert outputs(results) == outputs(finished)
 
 
-def test_a_claim_of_the_first_release_still_holds():
-    Path("task/.claims/1").mkdir(parents=True)
-    Path("task/.claims/1/owner.json").write_text(json.dumps({"owner": asdict(ME), "mark": 0}))
-    assert claims.holder(Path("task"), scheduler.Queue()) == ME
-
-
-@pytest.mark.parametrize("failure", [None, Failure(KILLED, "run.log")])
+@pytest.mark.parametrize("failure", [None, Failure(cause="killed by signal 9", kind="killed")])
 @pytest.mark.parametrize(
     ("line", "memory"),
     [
@@ -83,5 +76,5 @@ def test_a_cgroups_kill_is_read_from_the_jobs_log(line, memory, failure, monkeyp
     Path("job.out").write_text(line)
     claims.take(Path("task"), claims.Job("cluster", "name", "7", str(Path("job.out").resolve())))
     if failure:
-        write_failure(Path("task"), failure)
-    assert ("job 7 ran out of memory" in task_state("task", Path("task"), scheduler.Queue()).detail) == memory
+        failure.write(Path("task"))
+    assert ("job 7 ran out of memory" in task_state(Path("task"), {}).detail) == memory

@@ -1,0 +1,128 @@
+"""Starts and stops child processes. They are forked from a server that has already done the slow imports.
+
+The server is a fresh interpreter, so it has neither the caller's threads nor its CUDA state. A terminal or SLURM
+signals every process, but only the main one reacts, and it stops its children with SIGTERM.
+"""
+
+import gc
+import multiprocessing
+import os
+import signal
+import stat
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Collection, Iterator
+from contextlib import chdir, contextmanager, suppress
+from functools import cache
+from multiprocessing import context, forkserver, resource_tracker, spawn
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+if sys.platform == "win32":
+    sys.exit("error: Windows cannot fork worker processes; run this in WSL")
+
+GRACE_SECONDS = 60  # the time that children get to finish a step and save
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2)  # SIGUSR2 warns of SLURM's time limit
+_STARTING = threading.Lock()
+
+
+class Process(context.ForkServerProcess):
+    """It has the caller's present environment, directory and import path, and gets SIGTERM if the caller dies.
+
+    It never imports the caller's main module, which may be a notebook or a script without a `__main__` guard.
+    """
+
+    def __init__(self, *arguments: Any, preload: tuple[str, ...] = (), **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._preload, self._environment = preload, dict(os.environ)
+
+    def start(self) -> None:
+        surroundings = {"sys_path": sys.path, "dir": Path.cwd()}  # multiprocessing would add the main module
+        with _STARTING, patch.object(spawn, "get_preparation_data", lambda _: surroundings):
+            server = _server(os.getpid(), self._preload)
+            # The server imports from its working directory, where a user's random.py would shadow the standard one.
+            for helper in (resource_tracker, server):
+                with chdir(Path(__file__).parents[2]), _stop_signals_blocked():
+                    helper.ensure_running()
+            try:
+                with patch.object(forkserver, "connect_to_new_process", server.connect_to_new_process):
+                    super().start()
+            except KeyboardInterrupt as interruption:
+                traceback.clear_frames(interruption.__traceback__)  # this orphans a child that is yet to be forked
+                raise
+
+    def run(self) -> None:
+        gc.freeze()  # otherwise a full garbage collection would copy the memory that is shared with the server
+        sys.stdout = sys.stderr  # stderr is unbuffered, so a kill loses no output
+        os.environ.clear()
+        os.environ.update(self._environment)
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        threading.Thread(target=_stop_when_orphaned, daemon=True).start()
+        super().run()
+
+
+def stop_all(processes: Collection[Process], grace_seconds: float = GRACE_SECONDS) -> None:
+    """Ask the processes to stop, and wait until they have. Ctrl-C kills them at once."""
+    alive, deadline = list(filter(Process.is_alive, processes)), time.monotonic() + grace_seconds
+    with suppress(KeyboardInterrupt):
+        for process in alive:
+            process.terminate()
+        for process in alive:
+            process.join(max(0.0, deadline - time.monotonic()))
+    for process in alive:
+        process.kill()
+        process.join()
+    for process in processes:
+        process.close()  # if its server has died, it cannot be signalled, but this orphans it
+
+
+def how_it_ended(exit_code: int) -> str:
+    if exit_code == -signal.SIGKILL:
+        return "killed by signal 9, as when memory runs out"
+    return f"killed by signal {-exit_code}" if exit_code < 0 else f"ended with status {exit_code}"
+
+
+def stop_as_on_ctrl_c() -> None:
+    """Make every stop signal raise KeyboardInterrupt(signal) in this main process, so that its workers save."""
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as SIGHUP is under nohup
+            signal.signal(number, _interrupt)
+
+
+def _interrupt(received: int, _frame: object) -> None:
+    for number in STOP_SIGNALS:  # a shell and SLURM send several, and only Ctrl-C may cut the saving short
+        signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_IGN)
+    for output in (1, 2):
+        if received == signal.SIGHUP and not stat.S_ISREG(os.fstat(output).st_mode):  # the terminal has closed
+            os.dup2(os.open(os.devnull, os.O_WRONLY), output)
+    raise KeyboardInterrupt(received)
+
+
+@cache
+def _server(caller: int, preload: tuple[str, ...]) -> forkserver.ForkServer:
+    """Not multiprocessing's shared server, which a user's program may need. Only Linux forks safely after imports."""
+    server = forkserver.ForkServer()
+    server.set_forkserver_preload(list(preload) if sys.platform == "linux" else [])
+    return server
+
+
+@contextmanager
+def _stop_signals_blocked() -> Iterator[None]:
+    """A process that is started meanwhile keeps them blocked, and so do its forks."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _stop_when_orphaned() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
