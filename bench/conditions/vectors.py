@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -135,14 +135,11 @@ class Vector(ConditionKind):
     def _columns(self, given: list[str], source: object) -> list[int]:
         """Where each of the dataset's columns is among the given ones. Only columns without names go by position."""
         found = _positions(self.names, given)
+        absent = [name for name in self.names if name not in found]
         is_named = not (self._are_unnamed(given) or self._are_unnamed(self.names))
-        is_match = all(len(each) == 1 for each in found) and len({each[0] for each in found}) == len(found)
-        if is_match and (is_named or len(given) == len(self.names)):
-            return [each[0] for each in found]
+        if not absent and (is_named or len(given) == len(self.names)):
+            return [found[name] for name in self.names]
         if is_named:
-            absent = (
-                name for name, each in zip(self.names, found, strict=True) if len(each) != 1 or found.count(each) > 1
-            )
             raise BadInput(
                 f"{source}: its columns are {few(given, 8)}, and no single one is the dataset's {few(absent, 8)}; "
                 "give them the dataset's names"
@@ -153,7 +150,7 @@ class Vector(ConditionKind):
             console.print(f"note: {source}: its columns have no names, and are taken as {few(self.names, 8)}")
         theirs, ours = (natural_order(each) if self._are_unnamed(each) else each for each in (given, self.names))
         partner = dict(zip(ours, theirs, strict=True))
-        return [each[0] for each in _positions([partner[name] for name in self.names], given)]
+        return [given.index(partner[name]) for name in self.names]
 
     def _are_unnamed(self, names: list[str]) -> bool:
         """Whether they only number the columns of one array, as y[0], y[1], … do."""
@@ -293,12 +290,14 @@ def _span(numbers: Tensor) -> str:
     return " to ".join(dict.fromkeys(f"{end:.4g}" for end in numbers.aminmax()))
 
 
-def _positions(wanted: list[str], names: list[str]) -> list[list[int]]:
-    """Where each wanted name is, or else the names that differ from it only in case and in their separators."""
-    exact, alike = {name: [index] for index, name in enumerate(names)}, defaultdict(list)
-    for index, name in enumerate(names):
-        alike[_plain(name)].append(index)
-    return [exact.get(name) or alike[_plain(name)] for name in wanted]
+def _positions(wanted: list[str], names: list[str]) -> dict[str, int]:
+    """The column of each wanted name that has one to itself. Case and separators count only if they tell two apart."""
+    spellings = Counter(map(_plain, names))
+    exact = {name: index for index, name in enumerate(names)}
+    alike = {_plain(name): index for index, name in enumerate(names) if spellings[_plain(name)] == 1}
+    found = {name: exact.get(name, alike.get(_plain(name))) for name in wanted}
+    claims = Counter(found.values())
+    return {name: index for name, index in found.items() if index is not None and claims[index] == 1}
 
 
 def _plain(name: str) -> str:

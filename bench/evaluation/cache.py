@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from bench.common.errors import Damaged
@@ -39,7 +39,7 @@ def cached_tensors(key: str, name: str, compute: Callable[[], dict[str, Tensor]]
     """`key` must hold all that affects the tensors' rounding, so that they equal fresh ones."""
 
     def write(path: Path) -> None:
-        save_file(compute(), path)
+        path.write_bytes(save(compute()))
 
     file = cached_file(cache_root() / "statistics" / key / f"{name}.safetensors", write)
     return {part: tensor.clone() for part, tensor in load_file(file).items()}

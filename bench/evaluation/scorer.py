@@ -72,9 +72,8 @@ class Scorer:
         content = requested(self.dataset, self.settings, self.weights)
         content["judge"] = self.judge.description
         content["weights_sha256"] = content["weights_sha256"] or self.judge.description["sha256"]
-        content["dimensions"] = self._real(self.settings.reference, self.settings.real_samples).example.features.shape[
-            1
-        ]
+        reference = self._real(self.settings.reference, self.settings.real_samples)
+        content["dimensions"] = reference.example.features.shape[1]
         if self.samples_per_class:
             content["samples_per_class"] = self.samples_per_class
         if self.reweighted:
@@ -110,9 +109,8 @@ class Scorer:
         for title, make in self.kind.baselines().items():
             conditions, labels = self.kind.for_evaluation(self.dataset, self.settings.samples)
             batches = map(make, conditions.split(self.settings.batch_size))
-            scores.setdefault("baselines", {})[title] = score_in_spaces({self: asked}, batches, conditions, labels)[
-                self
-            ]
+            baseline = score_in_spaces({self: asked}, batches, conditions, labels)[self]
+            scores.setdefault("baselines", {})[title] = baseline
         counts = {"count": len(other.labels), "held_out": len(held_out.labels)}
         return {"split": name, **counts, "metrics": sorted(metrics), **scores}
 
@@ -145,10 +143,8 @@ class Scorer:
 
         fake = moments(samples.features.split(CHUNK), samples.labels, classes, self.reweighted)
         real = samples.reference.moments(classes)
-        real_pixels = Moments(
-            **cached_tensors(digest(self.dataset.fingerprint), self.settings.reference, of_real_pixels)
-        )
-        found = diagnose(fake, real, pixel_moments, real_pixels, samples.confusion, self.reweighted)
+        real_pixels = cached_tensors(digest(self.dataset.fingerprint), self.settings.reference, of_real_pixels)
+        found = diagnose(fake, real, pixel_moments, Moments(**real_pixels), samples.confusion, self.reweighted)
         return found | self.kind.diagnostics(samples.predicted, samples.conditions)
 
     def _samples(self, found: Features, conditions: Tensor, labels: Tensor, pixels: Callable[[], Tensor]) -> Samples:
@@ -236,13 +232,11 @@ def score_extracted(
     pixel_moments = moments(small.whole()[0].split(first.settings.batch_size), labels, first.dataset.num_classes)
     scores = {}
     for scorer, metrics in wanted.items():
-        samples = scorer._samples(
-            Features(*features.pop(scorer).whole()), conditions, labels, lambda: images.whole()[0]
-        )
-        samples = replace(samples, seen=None if seen is None else np.asarray(seen), discriminator=discriminator)
-        scores[scorer] = scorer._measure(samples, metrics) | {
-            "diagnostics": scorer._diagnostics(samples, pixel_moments)
-        }
+        found = Features(*features.pop(scorer).whole())
+        samples = scorer._samples(found, conditions, labels, lambda: images.whole()[0])
+        samples = replace(samples, seen=seen, discriminator=discriminator)
+        diagnostics = scorer._diagnostics(samples, pixel_moments)
+        scores[scorer] = scorer._measure(samples, metrics) | {"diagnostics": diagnostics}
     return scores
 
 

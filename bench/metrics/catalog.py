@@ -136,7 +136,6 @@ RESERVED_METRIC_NAMES = OWN_COLUMNS | {
     *("split", "count", "held_out", "metrics", "baselines"),
     *("classes", "headings", "also", "errors", "seeds", "parameters", "time"),
 }
-TestName = Literal["moderated", "paired"]  # MOVED
 MetricsByName = Mapping[str, Metric]  # MOVED
 
 

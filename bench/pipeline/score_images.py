@@ -17,13 +17,13 @@ from bench.conditions.low_resolution import LowResolution
 from bench.conditions.registry import kind_of
 from bench.conditions.vectors import Vector, load_array
 from bench.config.dataset_settings import READING_KEYS, DatasetSettings
+from bench.config.overrides import dataset_settings, split_override
 from bench.config.runs import Run, Scenario, by_scenario
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, balanced_subset, class_ranks
 from bench.data.listing import class_index, few
 from bench.data.prepare import ListedImages, load_dataset, open_images
 from bench.data.sources import MIN_PER_SPLIT, existing_path
-from bench.data.typed_keys import typed_settings
 from bench.evaluation.classifier import classifier_key, obtain_classifier
 from bench.evaluation.protocol import require_support, spaces_of, supported_regressors
 from bench.evaluation.real_images import batches_of
@@ -112,14 +112,14 @@ def _reading_settings(
     source: str, overrides: Sequence[str], dataset: DatasetSettings
 ) -> tuple[DatasetSettings, Path | None]:
     """How the images are read, and the file that images.conditions names."""
-    given = {key.strip().removeprefix("images."): text for key, _, text in (each.partition("=") for each in overrides)}
+    given = {key.removeprefix("images."): text for key, text in map(split_override, overrides)}
     if unknown := [key for key in given if key not in IMAGE_KEYS]:
         raise BadInput(f"images.{unknown[0]}: this key cannot be set for --images; choose from {', '.join(IMAGE_KEYS)}")
     file = given.pop("conditions", None)
     if file and dataset.condition != IMAGE:
         raise BadInput(f"images.conditions: it is for dataset.condition: {IMAGE}; name a table in images.labels")
     keys = {"condition": dataset.condition, "classes": "0" if dataset.condition == IMAGE else "null"} | given
-    reading = typed_settings(source, [f"{key}={text}" for key, text in keys.items()], "images")
+    reading = dataset_settings(source, [f"{key}={text}" for key, text in keys.items()], "images")
     reading = reading.model_copy(update={"resolution": dataset.resolution})
     return reading, existing_path(Path(file).expanduser(), "images.conditions") if file else None
 

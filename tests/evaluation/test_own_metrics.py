@@ -100,7 +100,7 @@ def test_an_added_space_equals_that_space_alone_and_leaves_the_main_one_as_it_wa
     assert (added["fid"].item(), added["intra_fid"].item()) == (alone.fid, alone.intra_fid)
 
     def edges(pixels):
-        return (torch.as_tensor(pixels)[..., 0] / 255).diff(dim=2).flatten(1)
+        return (torch.tensor(np.asarray(pixels))[..., 0] / 255).diff(dim=2).flatten(1)
 
     real = fit(edges(digits().train.images), class_weights(digits().train.labels))
     assert alone.fid == pytest.approx(distance(fit(edges(samples())), real), rel=1e-4)

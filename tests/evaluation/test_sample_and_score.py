@@ -65,6 +65,15 @@ def test_sampling_refuses_to_mix_with_old_files_or_to_guess_the_run(finished, ca
     assert "runs/acgan/seed-0" in refusal(capsys, command("sample", finished, "--out", "grid.png"))
 
 
+def test_sampling_replaces_its_own_picture_but_not_one_that_was_renamed_or_edited(finished, capsys):
+    for seed in (0, 1):
+        assert command("sample", finished / RUN, "--out", "grid.png", "--seed", seed) == 0
+    shutil.copy("grid.png", "kept.png")
+    Path("grid.png").write_bytes(Path("grid.png").read_bytes() + b"edited")
+    for name in ("grid.png", "kept.png"):
+        assert "did not write it" in refusal(capsys, command("sample", finished / RUN, "--out", name))
+
+
 def test_other_peoples_samples_are_labelled_by_class_index(capsys):
     scatter("{c}/{n}.png", 10)
     experiment = tiny_experiment(dataset={"name": "custom", "path": "data", "resolution": 8}, eval={"samples": 18})
