@@ -10,7 +10,6 @@ import tokenize
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -28,9 +27,10 @@ from bench.metrics.catalog import (
     HEADLINE_METRICS,
     OTHER_HEADLINE_METRICS,
     RESERVED_METRIC_NAMES,
-    MetricsByName,
+    Declaration,
+    Metric,
+    OwnMetric,
 )
-from bench.metrics.contract import MetricFunction
 
 Base = TypeVar("Base")
 METRIC_NAME = re.compile(r"[A-Za-z]\w{0,59}(?<!_per_class)", re.ASCII)
@@ -111,9 +111,9 @@ def load_class(plugin: Plugin, base: type[Base]) -> type[Base]:
     return _load(plugin, is_subclass, f"subclass of {base.__name__}")
 
 
-def load_metric(plugin: Plugin) -> MetricFunction:
-    found = _load(plugin, lambda value: isinstance(value, MetricFunction), "function decorated with @bench.metric")
-    return replace(found, kind=found.kind._replace(source=plugin.hash))
+def load_metric(plugin: Plugin) -> OwnMetric:
+    found = _load(plugin, lambda value: isinstance(value, OwnMetric), "function decorated with @bench.metric")
+    return found.with_source(plugin.hash)
 
 
 def where_raised(error: BaseException) -> str | None:
@@ -205,14 +205,14 @@ def read_own_metrics(settings: Experiment) -> dict[str, Plugin]:
     if primary := settings.primary_metric:
         if primary not in settings.eval.metric_names:
             raise BadInput(f"primary_metric: {primary} is not measured; add it to eval.metrics")
-        if not _metric(primary, plugins).kind.better:
+        if not _metric(primary, plugins).metric.better:
             raise BadInput(f'primary_metric: {primary} ranks nothing; give it better="lower" or "higher"')
     return plugins
 
 
-def metric_kinds(settings: EvalSettings, own: Mapping[str, Plugin]) -> MetricsByName:
-    return {name: _metric(name, own).kind for name in settings.metric_names}
+def metric_kinds(settings: EvalSettings, own: Mapping[str, Plugin]) -> dict[str, Metric]:
+    return {name: _metric(name, own).metric for name in settings.metric_names}
 
 
-def _metric(name: str, own: Mapping[str, Plugin]) -> MetricFunction:
+def _metric(name: str, own: Mapping[str, Plugin]) -> Declaration:
     return load_metric(own[name]) if name in own else BUILT_IN[name]

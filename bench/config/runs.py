@@ -24,8 +24,7 @@ from bench.config.settings import (
     TrainSettings,
     with_model_keys,
 )
-from bench.metrics.catalog import MetricsByName
-from bench.metrics.contract import Metric
+from bench.metrics.catalog import Metric
 from bench.store.folder import Looks, ResultsFolder, safe_name
 from bench.store.run_folder import RunFolder
 
@@ -81,7 +80,7 @@ class Scenario(BaseModel, frozen=True):
         return ResultsFolder(self.folder.path.parent) if self.name else self.folder
 
     @property
-    def metrics(self) -> MetricsByName:
+    def metrics(self) -> dict[str, Metric]:
         return metric_kinds(self.settings.eval, self.own_metrics)
 
     @field_serializer("folder")

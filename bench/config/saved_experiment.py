@@ -6,7 +6,7 @@ so the slurm keys and all absolute paths go into a folder that git ignores, and 
 
 import copy
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,21 @@ from typing import Any
 from bench.common.errors import BadInput
 from bench.common.files import read_json, write_file, write_json
 from bench.common.progress import console
+from bench.common.settings_text import flatten
 from bench.common.written_files import is_as_signed, signed
 from bench.config.dataset_settings import DatasetSettings
 from bench.config.overrides import SECTIONS, TUNING_SECTIONS, Raw, set_key, with_defaults
 from bench.config.schema import validate
-from bench.config.settings import UNSET, EvalSettings, Experiment, Search, Tuning, with_model_keys
+from bench.config.settings import (
+    UNSET,
+    EvalSettings,
+    Experiment,
+    ModelSettings,
+    Search,
+    TrainSettings,
+    Tuning,
+    with_model_keys,
+)
 from bench.config.yaml_files import dump, read_mapping, with_paths_moved
 from bench.store.folder import ResultsFolder, scenario_folder_name, set_aside
 from bench.store.migrations import migrate_experiment
@@ -32,6 +42,9 @@ STAND_IN_HINT = (
 # What a file gives one design. Each setting maps to the key and the value of an override that would give it the same,
 # as train.lr does to ("train.lr", 1e-3) or to ("sweep.train.lr", [1e-3, 2e-3]).
 Given = dict[str, tuple[str, Any]]
+# On the default backbone, it makes no difference whether a file writes these out.
+DEFAULTS = flatten(ModelSettings().model_dump(exclude_none=True), "model.")
+DEFAULTS |= flatten(TrainSettings().model_dump(mode="json"), "train.")
 
 
 def read_saved(folder: ResultsFolder, joined: ResultsFolder | None = None) -> Raw:
@@ -117,18 +130,25 @@ def with_earlier_runs(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Co
     latest = _given_to_each(earlier) | _given_to_each(raw)
     for (scenario, label), given in _given_to_each(joined).items():
         wanted = latest.get((scenario, label), given)
-        for setting in given | wanted:
-            key, value = wanted.get(setting, (setting, UNSET))
-            if key.startswith("search.") and "trials" not in joined["search"]:
-                joined["search"] |= {name: each for name, each in earlier["search"].items() if "." not in name}
-            if given.get(setting, (setting, UNSET)) == (key, value):
-                continue
+        if any(key.startswith("search.") for key, _ in wanted.values()) and "trials" not in joined["search"]:
+            joined["search"] |= {key: value for key, value in earlier["search"].items() if key in Search.model_fields}
+        for key, value in _differences(given, wanted):
             if scenario:
                 joined["scenarios"][scenario].pop(f"designs.{label}.{key}", None)  # the last override wins
                 joined["scenarios"][scenario][f"designs.{label}.{key}"] = value
             else:
                 set_key(joined, f"designs.{label}.{key}", value)
     return joined
+
+
+def _differences(given: Given, wanted: Given) -> Iterator[tuple[str, Any]]:
+    """The overrides that give a design what is wanted."""
+    _, backbone = wanted.get("model.backbone", ("", UNSET))
+    defaults = DEFAULTS if backbone in (UNSET, DEFAULTS["model.backbone"]) else {}
+    for setting in given | wanted:
+        default = (setting, defaults.get(setting, UNSET))
+        if given.get(setting, default) != wanted.get(setting, default):
+            yield wanted.get(setting, (setting, UNSET))
 
 
 def _listed_together(raw: Raw, earlier: Raw, labels: Collection[str], seeds: Collection[int]) -> Raw:

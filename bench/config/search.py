@@ -50,15 +50,18 @@ class SearchRange(NamedTuple):
         """Extend the end nearer to a value by half the range, or add one more choice. None if the key cannot go on."""
         numbers = sorted(value for value in self.values if isinstance(value, int | float))
         by_ratio = self.scale != "uniform" and numbers[0] > 0
-        places = [math.log(value) if by_ratio else value for value in (numbers[0], towards, numbers[-1])]
-        upwards = places[1] - places[0] > places[2] - places[1]
-        stride = (places[2] - places[0]) / (len(numbers) - 1 if self.scale == "choice" else 2)
-        place = places[2] + stride if upwards else places[0] - stride
-        end = float(f"{math.exp(place) if by_ratio else place:.{DIGITS}g}")
-        end = max(end, 0) if numbers[0] >= 0 else end
-        whole = (math.ceil if upwards else math.floor)(end)
+        low, place, high = (math.log(each) if by_ratio else each for each in (numbers[0], towards, numbers[-1]))
+        upwards = place - low > high - place
+        stride = (high - low) / (len(numbers) - 1 if self.scale == "choice" else 2)
+        end = high + stride if upwards else low - stride
+        end = float(f"{math.exp(end) if by_ratio else end:.{DIGITS}g}")
+        if numbers[0] >= 0:
+            end = max(end, 0)
+        candidates = [end, round(end)]  # a key may refuse 1.1 and take 1
+        if all(isinstance(value, int) for value in numbers):
+            candidates = [math.ceil(end) if upwards else math.floor(end), end]
         section, _, name = key.partition(".")
-        for candidate in (whole, end) if all(isinstance(value, int) for value in numbers) else (end, round(end)):
+        for candidate in candidates:
             with suppress(ValidationError):
                 if section in SECTIONS:
                     SECTIONS[section].model_validate({name: candidate})

@@ -28,6 +28,7 @@ PLAINER = {
     "'\\t'": "a tab; use spaces",
     "'`'": "a backtick; remove the Markdown fence",
     "expected ':'": "expected `key: value`, with an ordinary space after the colon",
+    "mapping values are not": "a stray colon; check the indentation, and that an ordinary space follows every colon",
 }
 
 

@@ -53,6 +53,7 @@ def test_a_file_as_typed_and_saved_gives_the_clean_plan(encoding):
         (CLEAN + "stop_at: !!python/object/apply:int [1]", "line 5: a YAML tag is not allowed"),
         (CLEAN + "eval:\n\tevery: 1", "a tab"),
         (CLEAN.replace("seeds: ", "seeds:\xa0"), "line 3: expected `key: value`, with an ordinary space"),
+        (TYPED.replace("- name: ", "- name:\xa0"), "line 5: a stray colon"),
         (f"```yaml\n{CLEAN}```", "remove the Markdown fence"),
         (CLEAN + "baseline: acgn", "did you mean acgan?"),
         (CLEAN + "sweep: {train.lr: [1e-3, 0.001]}", "comes up twice"),

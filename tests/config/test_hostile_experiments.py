@@ -84,7 +84,7 @@ def bomb(item, use):
 
 HUGE = "{dataset: digits, designs: [{name: %s}]}"
 TOO_LARGE = {
-    "a key should be a word": bomb("[{}]", "? *a13\n: 1"),
+    "a key should be a word": "? " + bomb("[{}]", "all: *a13").replace("\n", "\n  ") + "\n: 1",
     "more than 100,000 values": bomb("[{}]", "seeds: *a13"),
     "100,000 values": bomb("{{<<: [{}]}}", "train: *a13"),
     "parameters, and the limit": HUGE % "contragan, embedding_width: 1000000000",

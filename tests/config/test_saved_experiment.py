@@ -81,6 +81,13 @@ def test_leaving_a_design_out_gives_it_no_settings_of_its_own():
     assert yaml_files.read_mapping(FILE)["designs"][0] == {"name": "acgan", "label": "acgan"}
 
 
+def test_a_default_that_one_file_writes_out_is_no_difference():
+    plain = {"dataset": "digits", "designs": "acgan"}
+    save(load(plain, "train.lr=2e-4", "train.betas=[0,0.9]"))
+    save(load(plain, "designs=projection", "model.z_dim=128"), ["acgan"])
+    assert yaml_files.read_mapping(FILE)["designs"][0] == {"name": "acgan", "label": "acgan"}
+
+
 def test_a_design_on_another_backbone_keeps_its_recipe_when_left_out():
     mixed = {"dataset": "digits", "designs": ["projection", {"name": "acgan", "model": {"backbone": "dcgan"}}]}
     save(load(mixed))

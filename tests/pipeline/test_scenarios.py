@@ -144,7 +144,7 @@ def test_the_top_folders_file_leaves_each_backbone_its_own_recipe(monkeypatch):
 
 def test_a_later_scenario_takes_the_others_judge_even_if_the_cache_has_another(copied, cache):
     [kept] = (copied / "clean").glob("judge-*")
-    cached = cache / "judges" / kept.name.removeprefix("judge-")
+    [cached] = (cache / "judges").glob(f"{kept.stem.removeprefix('judge-')}*.safetensors")
     original = cached.read_bytes()
     cached.write_bytes(b"not the judge")
     try:
