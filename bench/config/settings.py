@@ -61,8 +61,8 @@ class ModelSettings(Section):
     backbone: Annotated[str, CODE] = key(
         "sngan", "the architecture and its training defaults: sngan, biggan, dcgan, r3gan or path/to/file.py:Class"
     )
-    generator_width: Size | None = key(None, "the generator's base number of channels; by default the backbone's")
-    discriminator_width: Size | None = key(None, "the discriminator's base number of channels")
+    generator_width: Size | None = key(None, "the generator's base channels; by default the backbone's")
+    discriminator_width: Size | None = key(None, "the discriminator's base channels; by default the backbone's")
     discriminator_parameters: Count | None = key(
         None, "instead of a width, the number of parameters that each design's discriminator comes nearest to"
     )
@@ -97,8 +97,8 @@ class TrainSettings(Section):
     betas: tuple[Decay, Decay] = key((0.0, 0.9), "Adam's β₁ and β₂")
     decay_start: Share = key(0.0, "the fraction of the run after which the learning rates fall linearly to zero")
     weight_decay: NotNegative = key(0.0, "Adam's L2 penalty on the weights of both networks")
-    generator_weight_decay: NotNegative | None = key(None, "the generator's penalty, in place of `weight_decay`")
-    discriminator_weight_decay: NotNegative | None = key(None, "the discriminator's, in place of `weight_decay`")
+    generator_weight_decay: NotNegative | None = key(None, "replaces `weight_decay` for the generator")
+    discriminator_weight_decay: NotNegative | None = key(None, "replaces `weight_decay` for the discriminator")
     loss: Annotated[Loss, one_of(Loss)] = key(
         "hinge", "the adversarial loss: hinge, logistic, least_squares, wasserstein or relativistic"
     )
@@ -120,7 +120,9 @@ class TrainSettings(Section):
         1, "apply `r1`, `r2` and `gradient_penalty` only once in this many discriminator updates (lazy regularisation)"
     )
     data_fraction: Annotated[Positive, Field(le=1)] = key(1.0, "the fraction of each class that the GAN is trained on")
-    imbalance: Annotated[Positive, Field(ge=1)] = key(1.0, "thin the classes out, the last one by this factor")
+    imbalance: Annotated[Positive, Field(ge=1)] = key(
+        1.0, "class imbalance: the first class keeps all its training images, and the last keeps one in this many"
+    )
     label_noise: Share = key(0.0, "the fraction of the training labels that are redrawn at random")
     spectral_norm: bool = key(True, "apply spectral normalisation to the discriminator")
     precision: Annotated[Precision, one_of(Precision)] = key("float32", "train in float32, or with bf16 autocast")
@@ -277,7 +279,9 @@ class Adaptive(Section):
     max_seeds: Annotated[Count, Field(ge=2, le=1000)] = key(
         12, "with `adaptive`, seeds are added in rounds until each comparison is settled or has this many"
     )
-    margin: NotNegative = key(0.25, "two designs are equivalent if their ratio is significantly within 1 + margin")
+    margin: NotNegative = key(
+        0.25, "designs are equivalent if their ratio is significantly within 1 + margin (for proportions, 2 points)"
+    )
 
 
 class Experiment(Section):
