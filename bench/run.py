@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from bench.common.errors import BadInput, exit_status
-from bench.launch.signals import stop_as_on_ctrl_c
+from bench.common.processes import stop_as_on_ctrl_c
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -34,9 +34,10 @@ def main(argv: list[str] | None = None) -> int:
         raise BadInput("--jobs: should be 1 or more, and is for local runs; on SLURM, set slurm.throttle")
 
     from bench.config.load import load_runs
-    from bench.pipeline.command import run_locally, run_on_slurm
+    from bench.pipeline.command import run_locally
     from bench.pipeline.dry_run import describe
     from bench.pipeline.plan import Request
+    from bench.pipeline.slurm import run_on_slurm
 
     runs = load_runs(args.experiment, args.overrides, args.out, args.reuse)
     request = Request(args.redo, args.accept, [path.absolute() for path in args.reuse], figures=not args.no_figures)

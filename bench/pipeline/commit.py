@@ -9,7 +9,7 @@ from PIL import Image
 
 from bench.common.files import atomic_open, write_file
 from bench.common.progress import console
-from bench.conditions.contract import Kind
+from bench.conditions.contract import ConditionKind
 from bench.conditions.registry import kind_of
 from bench.config.runs import Run, Scenario, by_scenario, one_of_each_row
 from bench.config.saved_experiment import save_experiment
@@ -17,13 +17,13 @@ from bench.config.yaml_files import with_paths_moved
 from bench.data.dataset import Dataset
 from bench.data.images import GRID_COLUMNS, save_grid
 from bench.data.prepare import dataset_title
-from bench.evaluation.classifier_cache import classifier_key
+from bench.evaluation.classifier import classifier_key
 from bench.metrics.catalog import primary_of
 from bench.pipeline.plan import Action, Plan
 from bench.pipeline.stale_runs import changes
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.run_folder import JsonObject, RunFolder, RunRecord
-from bench.training.initial_weights import continued
+from bench.training.weights import continued
 
 
 def commit(plan: Plan) -> None:
@@ -54,7 +54,7 @@ def _save(folder: ResultsFolder, scenario: Scenario, trains: bool) -> None:
         save_experiment(folder, raw, scenario.defaults, trains)
 
 
-def _manifest(runs: list[Run], dataset: Dataset, kind: Kind) -> Manifest:
+def _manifest(runs: list[Run], dataset: Dataset, kind: ConditionKind) -> Manifest:
     """What this command asks of the folder, with what earlier commands left there."""
     scenario = runs[0].scenario
     folder, settings, earlier = scenario.folder, scenario.settings, scenario.folder.manifest()
@@ -102,7 +102,7 @@ def _manifest(runs: list[Run], dataset: Dataset, kind: Kind) -> Manifest:
     )
 
 
-def _description(scenario: Scenario, dataset: Dataset, kind: Kind) -> JsonObject:
+def _description(scenario: Scenario, dataset: Dataset, kind: ConditionKind) -> JsonObject:
     settings = scenario.settings.dataset
     described = {"name": settings.name, "title": dataset_title(settings), **dataset.description()}
     described["train_class_sizes"] = np.bincount(dataset.train.labels).tolist()
@@ -112,7 +112,7 @@ def _description(scenario: Scenario, dataset: Dataset, kind: Kind) -> JsonObject
     return described | ({"warnings": scenario.data_warnings} if scenario.data_warnings else {})
 
 
-def _write_records(plan: Plan, runs: list[Run], dataset: Dataset, kind: Kind) -> None:
+def _write_records(plan: Plan, runs: list[Run], dataset: Dataset, kind: ConditionKind) -> None:
     scenario, rows = runs[0].scenario, one_of_each_row(runs)
     for folder, record in plan.amended.items():
         if ResultsFolder.holding(folder) == scenario.folder:
@@ -129,7 +129,7 @@ def _write_records(plan: Plan, runs: list[Run], dataset: Dataset, kind: Kind) ->
             run.folder.drop_checkpoints()
 
 
-def _new_record(run: Run, kind: Kind) -> RunRecord:
+def _new_record(run: Run, kind: ConditionKind) -> RunRecord:
     design, dataset = run.design_class(), dict(continued(run, kind) or kind.dataset)
     record = RunRecord(run.label, run.variant, run.seed, run.settings(), run.swept, dataset)
     record.title = str(vars(design).get("title", design.__name__))  # a subclass does not inherit it

@@ -12,17 +12,15 @@ import torch
 from bench.backbones import Shape
 from bench.backbones.networks import build_networks, likely_shape, shape_of, with_recipe
 from bench.common.errors import BadInput, first_line
-from bench.common.files import digest
 from bench.common.hardware import without_memory
 from bench.common.progress import terminal_progress
 from bench.common.provenance import code_version
 from bench.common.tensor_files import checksum
 from bench.conditions.registry import KINDS
-from bench.config.plugins import metric_kinds
-from bench.config.runs import Run, Space, by_scenario, naming_scenario, one_of_each_row
+from bench.config.runs import Run, by_scenario, naming_scenario, one_of_each_row
 from bench.data.dataset import Dataset
 from bench.data.prepare import is_at_hand, load_dataset
-from bench.evaluation import protocol
+from bench.evaluation.protocol import spaces_of
 from bench.pipeline.worker.tensorboard import require_tensorboard
 from discriminators import Frozen
 from discriminators.contract import ADVERSARIAL, CannotPair
@@ -62,16 +60,8 @@ def with_inputs(runs: Sequence[Run], dataset: Dataset) -> list[Run]:
     scenario, shape = runs[0].scenario, shape_of(dataset)
     if scenario.settings.tensorboard:
         require_tensorboard()
-    protocol.check_counts(dataset, scenario.settings.eval)
     try_networks(runs, shape)
-    spaces: dict[str, Space] = {}  # by key, so that two spellings of one space count once
-    for settings, weights in protocol.spaces(scenario.settings.eval, scenario.metrics):
-        key, metrics = (
-            digest(protocol.requested(dataset, settings, weights)),
-            metric_kinds(settings, scenario.own_metrics),
-        )
-        spaces.setdefault(key, Space(key=key, eval=settings, metrics=dict(metrics), weights=weights))
-    inputs = {"data": dataset.folder, "data_warnings": list(dataset.warnings), "spaces": list(spaces.values())}
+    inputs = {"data": dataset.folder, "data_warnings": list(dataset.warnings), "spaces": spaces_of(scenario, dataset)}
     scenario = scenario.model_copy(update=inputs | {"code": code_version()})
     loaded = {variant: _loaded_weights(run, shape) for variant, run in one_of_each_row(runs).items()}
     return [run.but(scenario=scenario, loaded_weights=loaded[run.variant]) for run in runs]

@@ -15,8 +15,8 @@ from bench.config.settings import NOT_STORED, ModelSettings, TrainSettings
 from bench.store.folder import ResultsFolder
 from bench.store.reading import Results, StoredRun
 from bench.store.run_folder import RunFolder, RunRecord
-from bench.training.initial_weights import find_initial_weights
 from bench.training.regularisers import lecam
+from bench.training.weights import find_initial_weights
 
 Changes = dict[str, tuple[object, object]]  # by dotted key: the stored value and the wanted one
 

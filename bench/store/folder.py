@@ -14,14 +14,13 @@ from safetensors import SafetensorError, safe_open
 
 from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.files import digest, read_json, verified, with_checksum, write_file, write_json
-from bench.metrics.catalog import METRICS, MetricsByName
-from bench.metrics.contract import Metric
+from bench.metrics.catalog import METRICS, Metric
 from bench.store.migrations import FORMAT, check_format, migrate_manifest
-from bench.store.notes import MALFORMED
 from bench.store.run_folder import JsonObject, RunFolder, runs_in, with_keys
 
 # A scenario's folder may not have these names, which belong to the top folder's own files.
 RESERVED_NAMES = re.compile(r"report|figures|runs|slurm|tasks|.*\.[a-z]+", re.IGNORECASE)
+MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 PREPARATION_OUTPUTS = ("../../judge-*", "../../*/judge-*")  # what the preparation writes, seen from its task folder
 COMMITTED = Path(__file__).resolve().parents[2] / "results"  # the published studies, in a clone
 IGNORED = """# These files name people, machines and accounts. No result depends on them.
@@ -71,7 +70,7 @@ class Manifest:
     defaults: dict[str, Any] = field(default_factory=dict)  # by dotted key: those it keeps from an earlier release
 
     @property
-    def kinds(self) -> MetricsByName:
+    def kinds(self) -> dict[str, Metric]:
         return METRICS | self.own_metrics
 
 

@@ -9,8 +9,8 @@ from bench.metrics.catalog import copies_warning, lacking
 from bench.store.folder import Manifest, ResultsFolder
 from bench.store.health_warnings import check_health
 from bench.store.migrations import migrate_scores
-from bench.store.notes import read_failure
 from bench.store.run_folder import SCORED, DamagedFile, JsonObject, RunFolder, RunRecord, Status
+from bench.store.task_files import Failure
 
 NO_REAL_ROW = "is damaged, so the Real data row and some health checks are missing; run the experiment again."
 NO_CURVES = "losses.jsonl is damaged, so that run's curves and the health checks that need them are missing."
@@ -124,7 +124,7 @@ def _read_run(results: ResultsFolder, manifest: Manifest, variant: str, seed: in
         return StoredRun(folder, listed["label"], variant, seed, listed["swept"], "damaged", problem=error.briefly)
     if record is None:
         return StoredRun(folder, listed["label"], variant, seed, listed["swept"], "missing")
-    failure = read_failure(folder.path) if record.status in ("pending", "unfinished") else None
+    failure = Failure.read(folder.path) if record.status in ("pending", "unfinished") else None
     status: Status = "failed" if failure else record.status
     problem = failure.cause if failure else ""
     if status in ("paused", "unfinished") and variant in manifest.pruned:

@@ -18,8 +18,8 @@ from bench.common.randomness import CPU
 from bench.common.tensor_files import load_tensors, save_tensors
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
-from bench.training.checkpoints import restore_checkpoint
 from bench.training.synthetic import changed, set_up
+from bench.training.training_loop import restore_checkpoint
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_it_opens_whole(folder, capsys):
         8,
         8,
     )
-    assert command("status", folder) == 0 and "1 finished, 1 stopped" in capsys.readouterr().out
+    assert command("status", folder) == 0 and "1 finished, 1 unfinished" in capsys.readouterr().out
 
 
 def test_its_checkpoint_resumes_to_the_same_end_under_its_own_judge(folder, capsys):
