@@ -16,10 +16,9 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from bench.analysis.any_results import compare
-    from bench.metrics.contract import metric
+    from bench.analysis.dataframes import compare, load_curves, load_losses, load_per_class, load_results
+    from bench.metrics.catalog import metric
     from bench.pipeline.command import run_experiment
-    from bench.store.dataframes import load_curves, load_losses, load_per_class, load_results
     from bench.training.weights import load_generator
 
 
@@ -28,9 +27,8 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'bench' has no attribute {name!r}")
     homes = {
-        "compare": "bench.analysis.any_results",
         "load_generator": "bench.training.weights",
-        "metric": "bench.metrics.contract",
+        "metric": "bench.metrics.catalog",
         "run_experiment": "bench.pipeline.command",
     }
-    return getattr(import_module(homes.get(name, "bench.store.dataframes")), name)
+    return getattr(import_module(homes.get(name, "bench.analysis.dataframes")), name)

@@ -27,17 +27,14 @@ def main(argv: list[str] | None = None) -> int:
         raise BadInput(f"{args.results}: holds several experiments; name one, such as {folder.path}")
 
     from bench.config import yaml_files
-    from bench.pipeline.tuning import choose_winners, widening_advice
+    from bench.pipeline.tuning import widening_advice, winners_experiment
 
-    experiment, notes = choose_winners(folder, args.metric, args.seeds, args.out.parent)
+    experiment, notes = winners_experiment(folder, args.metric, args.seeds, args.out.parent)
     comments = "".join(f"# {note}\n" for note in notes)
     write_file(args.out, signed(comments + yaml_files.dump(experiment), "bench.best"))
-    print(
-        *notes,
-        *filter(None, [widening_advice(folder)]),
-        f"Next: python -m bench.run {shlex.quote(str(args.out))}",
-        sep="\n",
-    )
+    if advice := widening_advice(folder):
+        notes.append(advice)
+    print(*notes, f"Next: python -m bench.run {shlex.quote(str(args.out))}", sep="\n")
     return 0
 
 

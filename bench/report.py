@@ -3,7 +3,6 @@
 import argparse
 import re
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from bench.common.errors import BadInput, exit_status
@@ -38,10 +37,8 @@ def main(argv: list[str] | None = None) -> int:
     if args.out and args.out.is_file():
         raise BadInput(f"--out: {args.out} is not a folder")
 
-    from bench.analysis.build import Choices
-    from bench.common.progress import terminal_progress
-    from bench.reporting.oracle import oracle_report
-    from bench.reporting.write import is_one_experiment, make_report, publish_reports
+    from bench.analysis.comparison import Choices, comparisons_of
+    from bench.reporting.write import publish_joint_report, publish_reports, report_on
 
     choices = Choices(
         metrics=args.metrics,
@@ -52,9 +49,8 @@ def main(argv: list[str] | None = None) -> int:
         baseline=args.baseline,
         all_pairs=args.all_pairs,
         step=args.step,
-        # A comma inside brackets belongs to a row's name, as in "mine (lr=0.1, d_steps=2)".
-        rows=[name.strip() for name in re.split(r",(?![^(]*\))", args.rows) if name.strip()] if args.rows else None,
-        columns=args.columns or None,
+        rows=_row_names(args.rows) if args.rows else None,
+        columns=args.columns or (),
         rename=_titles(args.rename),
         deviations=args.sd,
         pool=args.pool,
@@ -70,26 +66,31 @@ def main(argv: list[str] | None = None) -> int:
 
     # Folders that the user listed share one report. Folders found inside a parent each get their own report, and
     # the parent gets an overview without figures.
-    named = args.pool or all(folder.path in paths for folder in experiments)
-    for folder in experiments if len(experiments) == 1 or not named else []:
-        publish_reports(folder, choices, own_place(folder.path))
-    if len(experiments) > 1:
+    if len(experiments) == 1:
+        publish_reports(experiments[0], choices, own_place(experiments[0].path))
+    elif experiments:
         out = args.out or experiments[0].path.resolve().parent / "report"
-        folders = [part for folder in experiments for part in folder.parts()]
-        choices = replace(choices, pool=named and is_one_experiment(folders, choices))
-        with terminal_progress():
-            report = make_report(folders, replace(choices, figures=named and choices.figures))
-        if named:
-            report.publish(out)
+        if args.pool or all(folder.path in paths for folder in experiments):
+            publish_joint_report(experiments, choices, out)
         else:
-            report.write(out)
+            read = [part for folder in experiments for part in publish_reports(folder, choices, own_place(folder.path))]
+            report_on(comparisons_of(read, choices), figures=False).write(out)
     for path in oracles:
+        from bench.reporting.oracle import oracle_report  # matplotlib is slow to import
+
         oracle_report(path, choices.figures).publish(own_place(path) or path / "report")
     return 0
 
 
 def _words(text: str) -> list[str]:
     return text.replace(",", " ").split()
+
+
+def _row_names(text: str) -> list[str]:
+    """A comma inside brackets belongs to a row's name, as in "mine (lr=0.1, d_steps=2)"."""
+    if not (names := [name.strip() for name in re.split(r",(?![^(]*\))", text) if name.strip()]):
+        raise BadInput("--rows: name at least one design")
+    return names
 
 
 def _titles(arguments: list[str]) -> dict[str, str]:

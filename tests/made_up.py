@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 from helpers import command
 
+from bench.analysis.comparison import Choices, comparisons_of
 from bench.data.images import save_grid
 from bench.metrics.catalog import INCEPTION_SHA256
 from bench.pipeline.stale_runs import changes
-from bench.store.folder import Manifest, ResultsFolder, scenario_folder_name
+from bench.store.folder import Manifest, ResultsFolder, find_folders, scenario_folder_name
+from bench.store.reading import read_results
 from bench.store.run_folder import RunRecord
 
 MARKUP = ["<script>x()</script>", "=1+1", r"\input{x} $a^b$ 5% & #1", "*a* _b_ | `c` ~~d~~", "[red]x[/red]", "λ-é 猫"]
@@ -135,6 +137,10 @@ def report(*arguments):
     """Writes the report to out/, and returns its Markdown."""
     assert command("report", *arguments, "--out", "out", "--no-figures") == 0
     return Path("out/table.md").read_text()
+
+
+def comparisons(path, **choices):
+    return comparisons_of([read_results(folder) for folder in find_folders(path)], Choices(**choices))
 
 
 def table_in(text, title):

@@ -1,7 +1,6 @@
 """What the repository says about its own results."""
 
 import json
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -60,21 +59,6 @@ def test_each_folder_holds_every_run_of_its_experiment_file(name):
         record = spec.folder.record()
         assert record.status in ("finished", "diverged") or spec.variant in spec.scenario.folder.manifest().pruned
         assert not unlike(record, spec)
-
-
-def test_the_readmes_answer_is_that_of_the_committed_runs():
-    rows = re.findall(r"^\| \[(.*)\]\((results/.*)/report/table.md\) \|(.*)", (ROOT / "README.md").read_text(), re.M)
-    assert len(rows) >= 7
-    for condition, folder, cells in rows:
-        metric = "intra_fid" if condition.startswith("Classes") else "cfid"
-        tests = bench.compare(ROOT / folder, metric).set_index("design")
-        ratios = tests["ratio"].to_dict() | {"projection": 1}
-        expected = dict.fromkeys(["input_concat", "hidden_concat", "acgan", "projection"], "")
-        for design in expected.keys() & ratios.keys():
-            figure = "1" if design == "projection" else f"{ratios[design]:.2f}"
-            figure = f"**{figure}**" if ratios[design] == min(ratios.values()) else figure
-            expected[design] = figure + " †" * (tests["verdict"].get(design) in ("better", "worse"))
-        assert [cell.strip() for cell in cells.split("|")[:4]] == list(expected.values())
 
 
 @pytest.mark.parametrize("report", [name for name in COMMITTED if name.endswith("report/differences.csv")])

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row
 from bench.common.settings_text import flatten, show
 from bench.store.reading import StoredRun
@@ -85,13 +84,14 @@ def between_trials(trials: Sequence[Row]) -> list[str]:
         by_backbone.setdefault(row.swept.get("model.backbone"), []).extend(map(run_settings, row.records))
     keys = [key for runs in by_backbone.values() for key in differing(runs) if key not in tuned]
     keys += [key for row in trials for key in row.version]
-    seeds = {frozenset(run.seed for run in row.runs) for row in trials}
-    return list(dict.fromkeys(keys)) + ["seeds"] * (len(seeds) > 1)
+    if len({frozenset(run.seed for run in row.runs) for row in trials}) > 1:
+        keys.append("seeds")
+    return list(dict.fromkeys(keys))
 
 
-def between_comparisons(comparisons: Sequence[Comparison]) -> dict[str, set[str]]:
+def between_scenarios(scenarios: Sequence[Sequence[Row]]) -> dict[str, set[str]]:
     """Each key that differs between scenarios or folders, with the names of the rows for which it does."""
-    rows = [row for comparison in comparisons for row in comparison.rows]
+    rows = [row for own in scenarios for row in own]
     by_name: dict[str, list[Row]] = {}
     for row in rows:
         by_name.setdefault(row.name, []).append(row)
@@ -101,21 +101,21 @@ def between_comparisons(comparisons: Sequence[Comparison]) -> dict[str, set[str]
             found.setdefault(key, set()).add(name)
     # A row that only one of them has cannot be compared with itself, so it is compared with the other rows.
     for key in between_rows(rows):
-        if key not in found and not any(key in between_rows(each.rows) for each in comparisons):
+        if key not in found and not any(key in between_rows(own) for own in scenarios):
             found[key] = set(by_name)
     return found
 
 
-def varied_number(scenarios: Sequence[Comparison]) -> tuple[str, list[float]] | None:
+def varied_number(scenarios: Sequence[Sequence[Row]]) -> tuple[str, list[float]] | None:
     """If the scenarios' runs differ in one numeric key and nothing else: that key, and its value in each scenario."""
-    if len(keys := between_comparisons(scenarios)) != 1:
+    if len(keys := between_scenarios(scenarios)) != 1:
         return None
     [(key, names)] = keys.items()
-    found = [
-        [run.get(key) for run in _settings_of(row for row in each.rows if row.name in names)] for each in scenarios
-    ]
-    numbers = [own[0] for own in found if len(set(map(repr, own))) == 1 and isinstance(own[0], int | float)]
-    numbers = [number for number in numbers if not isinstance(number, bool)]
+    numbers: list[Any] = []
+    for rows in scenarios:
+        values = [run.get(key) for run in _settings_of(row for row in rows if row.name in names)]
+        if len(set(map(repr, values))) == 1 and type(values[0]) in (int, float):
+            numbers.append(values[0])
     return (key, numbers) if len(set(numbers)) == len(scenarios) else None
 
 
@@ -133,11 +133,10 @@ def code_of(record: RunRecord) -> str:
     return "+".join(record.settings[key] for key in CODE if key in record.settings)
 
 
-def untuned_designs(comparison: Comparison) -> dict[str, bool]:
+def untuned_designs(rows: Sequence[Row], tuning: Mapping[str, Any]) -> dict[str, bool]:
     """The designs that the experiment's tuning does not cover, each with whether that is because its code changed."""
-    tuning = comparison.results.manifest.tuning
     found = {}
-    for row in comparison.rows if tuning.get("settings") else []:
+    for row in rows if tuning.get("settings") else []:
         tuned_code = tuning.get("code", {}).get(row.design)
         changed = tuned_code is not None and any(
             tuned_code not in (code_of(record), *record.earlier_code) for record in row.records
@@ -149,17 +148,15 @@ def untuned_designs(comparison: Comparison) -> dict[str, bool]:
 
 def environments(record: RunRecord) -> list[dict[str, str]]:
     """The hardware and software that trained a run. A run that was resumed elsewhere has several."""
-    return [
-        {
-            "hardware": each["hardware"]
-            + ", compiled" * each["compiled"]
-            + f" × {each.get('ranks')}" * ("ranks" in each),
-            "code": f"{each['code']['version']} ({each['code']['hash'][:8]})",
-            "torch": each["libraries"]["torch"],
-            "threads": str(record.threads),
-        }
-        for each in record.environments
-    ]
+    found = []
+    for each in record.environments:
+        hardware = f"{each['hardware']}, compiled" if each["compiled"] else each["hardware"]
+        if "ranks" in each:
+            hardware += f" × {each['ranks']}"
+        code = f"{each['code']['version']} ({each['code']['hash'][:8]})"
+        torch = each["libraries"]["torch"]
+        found.append({"hardware": hardware, "code": code, "torch": torch, "threads": str(record.threads)})
+    return found
 
 
 def unequal_environments(rows: Sequence[Row]) -> dict[str, list[str]]:

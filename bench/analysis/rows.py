@@ -1,21 +1,18 @@
 """A row of a table: the runs of one design at one setting, which differ only in their seed."""
 
 import math
-import statistics
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from bench.analysis.statistics import ROUNDING, Estimate, estimate
 from bench.common.settings_text import show
-from bench.metrics.catalog import METRICS, MetricsByName
+from bench.metrics.catalog import METRICS, Metric
 from bench.store.reading import StoredRun
-from bench.store.run_folder import RunRecord
+from bench.store.run_folder import RunRecord, Status
 
-LOST = ("diverged", "failed", "damaged")  # the statuses of runs that ended without a result
+LOST: tuple[Status, ...] = ("diverged", "failed", "damaged")  # runs that ended without a result
 
 
 @dataclass(frozen=True)
@@ -24,11 +21,11 @@ class Names:
 
     titles: Mapping[str, str] = field(default_factory=dict)  # by design name
     ambiguous: frozenset[str] = frozenset()  # short forms, such as "lr", that could stand for two different keys
-    headings: Mapping[str, str] = field(default_factory=dict)  # the user's own titles for metrics
-    kinds: MetricsByName = field(default_factory=lambda: METRICS)  # the built-in metrics and the user's own
+    metric_titles: Mapping[str, str] = field(default_factory=dict)  # those that the user chose
+    metrics: Mapping[str, Metric] = field(default_factory=lambda: METRICS)  # the built-in ones and the user's own
 
     @classmethod
-    def of(cls, runs: Sequence[StoredRun]) -> "Names":
+    def of(cls, runs: Sequence[StoredRun], metrics: Mapping[str, Metric]) -> "Names":
         records = [run.record for run in runs if run.record]
         keys = {key for run in runs for key in run.swept}
         keys |= {option for record in records for option in record.settings["options"]}
@@ -38,7 +35,7 @@ class Names:
         titles = {run.label: run.label for run in runs}
         titles |= {r.label: r.title for r in records if r.title and r.label == r.settings["design"]}
         taken = Counter(name for design, title in titles.items() for name in {design, title})
-        return cls({design: title for design, title in titles.items() if taken[title] == 1}, ambiguous)
+        return cls({design: title for design, title in titles.items() if taken[title] == 1}, ambiguous, {}, metrics)
 
     def title(self, design: str) -> str:
         return self.titles.get(design, design)
@@ -87,18 +84,14 @@ class Row:
         return [run.record for run in self.evaluated_runs if run.record]
 
     @property
-    def left_out(self) -> Counter[str]:
+    def left_out(self) -> Counter[Status]:
         """The number of runs without a result, by status."""
         return Counter(run.status for run in self.runs if run.seed not in self.by_seed)
 
     @property
-    def diverged(self) -> int:
-        return self.left_out["diverged"]
-
-    @property
-    def was_tried(self) -> bool:
-        """Whether the setting has used up a part of its design's tuning budget."""
-        return bool(self.by_seed or self.diverged or self.left_out["pruned"])
+    def runs_spent(self) -> int:
+        """How much of its design's tuning budget the setting has used."""
+        return len(self.by_seed) + self.left_out["diverged"] + self.left_out["pruned"]
 
     @property
     def health(self) -> Counter[str]:
@@ -135,22 +128,7 @@ class Row:
 
     def cost(self, metric: str) -> float:
         """The mean, negated if need be so that lower is better."""
-        return self.names.kinds[metric].cost(self.mean(metric))
-
-    def mean_array(self, metric: str) -> np.ndarray:
-        """The mean over seeds of a metric that is an array, such as the confusion matrix."""
-        return np.mean(list(self.values(metric).values()), axis=0)
-
-    def logged(self, key: str) -> list[tuple[int, float]]:
-        """The steps and values of a loss or diagnostic."""
-        return at_common_steps([run.losses for run in self.evaluated_runs], key)
-
-
-def at_common_steps(runs: Iterable[Sequence[dict[str, Any]]], key: str) -> list[tuple[int, float]]:
-    """Each run's steps and values, at the steps that all of them have, so that all means are of the same seeds."""
-    curves = [{line["step"]: line[key] for line in lines if line.get(key) is not None} for lines in runs]
-    curves = [curve for curve in curves if curve]
-    return [point for curve in curves for point in curve.items() if all(point[0] in other for other in curves)]
+        return self.names.metrics[metric].cost(self.mean(metric))
 
 
 def complete(rows: Sequence[Row], metric: str) -> list[Row]:
@@ -160,28 +138,17 @@ def complete(rows: Sequence[Row], metric: str) -> list[Row]:
     return [row for row in whole if len(row.values(metric)) == most or row.stops_by_plan]
 
 
+def ranked(rows: Sequence[Row], metric: str) -> list[Row]:
+    """The complete rows, the best mean first."""
+    return sorted(complete(rows, metric), key=lambda row: row.cost(metric))
+
+
 def leaders(rows: Sequence[Row], metric: str | None) -> list[Row]:
     """The complete rows with the best mean. There are several only if they tie within rounding error."""
-    if not (rows and metric and rows[0].names.kinds[metric].better):
+    if not (rows and metric and rows[0].names.metrics[metric].better):
         return []
-    ranked = sorted(complete(rows, metric), key=lambda row: row.cost(metric))
-    return [row for row in ranked if math.isclose(row.mean(metric), ranked[0].mean(metric), rel_tol=ROUNDING)]
-
-
-def telling_median(row: Row, rows: Sequence[Row], metric: str) -> float | None:
-    """The row's median, if some of its runs have health warnings and the median would give it another rank."""
-    values = row.values(metric).values()
-    if not (row.names.kinds[metric].better and 0 < sum(bool(run.health) for run in row.evaluated_runs) < len(values)):
-        return None
-    median = statistics.median(values)
-    low, high = sorted([median, row.mean(metric)])
-    others = (other.mean(metric) for other in rows if other is not row and other.values(metric))
-    return median if any(low < mean < high for mean in others) else None
-
-
-def best_setting(rows: Sequence[Row], metric: str | None) -> Row:
-    """The best of one design's rows, or the first if none can be ranked."""
-    return (leaders(rows, metric) or rows)[0]
+    order = ranked(rows, metric)
+    return [row for row in order if math.isclose(row.mean(metric), order[0].mean(metric), rel_tol=ROUNDING)]
 
 
 def by_design(rows: Iterable[Row]) -> dict[str, list[Row]]:

@@ -17,14 +17,10 @@ PRIOR_DEGREES = 4  # the most degrees of freedom that a row's variance borrows f
 
 class Estimate(NamedTuple):
     mean: float
-    error: float | None  # the standard error, s / √n; None for one value, and for a difference whose seeds are tied
+    error: float | None  # the standard error; None for one value, and for a difference whose seeds are tied
     seeds: int
-    welch_degrees: float | None = None  # set for the difference between two independent samples
+    degrees: float  # of freedom
     level: float = ALPHA  # lower at one of several looks, so that the intervals of all looks together have 95% coverage
-
-    @property
-    def degrees(self) -> float:
-        return self.welch_degrees or self.seeds - 1
 
     @property
     def deviation(self) -> float | None:
@@ -52,22 +48,14 @@ class Estimate(NamedTuple):
     def _one_sided(self, gap: float) -> float:
         if self.error:
             return float(stdtr(self.degrees, -gap / self.error))
-        # Tied seeds have no t statistic, so they get the exact test: one of the 2ⁿ signs of n paired differences,
-        # or one of the ways to split 2n values into two samples.
-        arrangements = math.comb(2 * self.seeds, self.seeds) if self.welch_degrees else 2**self.seeds
-        return 1 / arrangements if gap > 0 else 1.0
+        # Tied seeds have no t statistic, so they get the exact test: one of the ways to split 2n values in two.
+        return 1 / math.comb(2 * self.seeds, self.seeds) if gap > 0 else 1.0
 
 
 def estimate(values: Collection[float]) -> Estimate:
     array = np.array(list(values), dtype=float)
     error = float(array.std(ddof=1)) / math.sqrt(len(array)) if len(array) > 1 else None
-    return Estimate(float(array.mean()), error, len(array))
-
-
-def estimate_if_complete(values: Sequence[float | None]) -> Estimate | None:
-    """None if any seed has no value, because the mean of the other seeds would have survivorship bias."""
-    present = [value for value in values if value is not None]
-    return estimate(present) if present and len(present) == len(values) else None
+    return Estimate(float(array.mean()), error, len(array), len(array) - 1)
 
 
 def estimates_by_x(points: Iterable[tuple[float, float]]) -> dict[float, Estimate]:
@@ -126,7 +114,7 @@ def seeds_for_power(difference: Estimate, level: float) -> float:
             return difference._replace(seeds=seeds).p_value < level
         effect = abs(difference.mean) / difference.deviation  # d = |mean| / s
         # The statistic is a noncentral t with noncentrality d √n. A further seed adds a degree of freedom per sample.
-        degrees = difference.degrees + (seeds - difference.seeds) * (2 if difference.welch_degrees else 1)
+        degrees = difference.degrees + (seeds - difference.seeds) * 2
         miss = nctdtr(degrees, effect * math.sqrt(seeds), stdtrit(degrees, 1 - level / 2))
         return not miss > 1 - POWER  # SciPy gives NaN where it underflows
 

@@ -1,24 +1,22 @@
 """Turns a finished sweep or search into the experiment that reruns each design at its best setting."""
 
 import itertools
-import operator
 import os
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.analysis.build import Choices, build_comparisons
-from bench.analysis.comparison import Comparison
-from bench.analysis.differences import between_trials, code_of, run_settings, untuned_designs, values_of
-from bench.analysis.rows import Row, by_design, leaders
-from bench.analysis.tuning import searched_ranges, values_at_an_edge
+from bench.analysis.comparison import Comparison, comparison_of
+from bench.analysis.differences import between_trials, code_of, run_settings, values_of
+from bench.analysis.rows import Row
 from bench.common.errors import BadInput
 from bench.common.progress import counted
 from bench.common.settings_text import flatten
-from bench.config.private_settings import read_saved
+from bench.config.saved_experiment import read_saved
 from bench.config.schema import listed
 from bench.config.search import SearchRange
-from bench.config.settings import DesignEntry, ModelSettings, TrainSettings
+from bench.config.settings import DesignEntry
 from bench.config.yaml_files import with_paths_moved
 from bench.reporting.wording import edge_text, health_text, metric_title
 from bench.store.folder import ResultsFolder
@@ -27,15 +25,18 @@ from bench.store.reading import read_results
 Raw = dict[str, Any]  # an experiment file's content, or a part of it
 
 
-def choose_winners(folder: ResultsFolder, metric: str | None, seeds: int, home: Path) -> tuple[Raw, list[str]]:
+def winners_experiment(folder: ResultsFolder, metric: str | None, seeds: int, home: Path) -> tuple[Raw, list[str]]:
     """The content of the experiment file, whose relative paths start from `home`, and notes for the user."""
-    experiment, notes, chosen = _experiment_file(folder, home), [], {}
+    experiment = _experiment_file(folder, home)
+    for key, value in (folder.defaults() or {}).items():  # the winners are a new experiment, with today's defaults
+        section, _, name = key.partition(".")
+        if experiment[section].get(name) == value:
+            del experiment[section][name]
+    chosen, notes = {}, []
     for part in folder.parts():
         comparison, by = _finished(part, metric)
         chosen[comparison.scenario], own_notes = _winners(comparison, _experiment_file(part, home), by)
         notes += own_notes
-    if kept := folder.defaults():
-        experiment |= _without_kept_defaults(experiment, kept, None if folder.has_scenarios() else comparison)
     used = {seed for each in chosen.values() for seed in each["tuning"]["seeds"]}
     for each in chosen.values():
         each["tuning"]["seeds"] = sorted(used)
@@ -47,43 +48,31 @@ def choose_winners(folder: ResultsFolder, metric: str | None, seeds: int, home: 
         experiment["scenarios"] = {name: kept[name] | _overrides(shared, chosen[name]) for name in chosen}
     fresh = list(itertools.islice((seed for seed in itertools.count() if seed not in used), seeds))
     experiment |= {"designs": list(shared["designs"].values()), "seeds": fresh, "tuning": shared["tuning"]}
-    experiment.pop("sweep", None)
-    experiment.pop("search", None)
-    experiment.pop("stop_at", None)
     if experiment.get("baseline") not in shared["designs"]:
         experiment.pop("baseline", None)
-    return experiment, notes
+    return {key: value for key, value in experiment.items() if key not in ("sweep", "search", "stop_at")}, notes
 
 
 def widening_advice(folder: ResultsFolder) -> str | None:
     """If a search's winner is at the edge of a range, the command that widens that range for every design."""
-    searches = [part for part in folder.parts() if part.exists() and part.manifest().searched]
-    entries = read_saved(folder)["designs"] if searches else []
     wider: dict[str, SearchRange] = {}
-    for comparison in (build_comparisons([read_results(part)], Choices())[0] for part in searches):
-        for design, trials in by_design(comparison.all_rows).items():
-            ranges = searched_ranges(comparison, design)
-            edges = [
-                edge
-                for winner in leaders(trials, comparison.primary)[:1]
-                for edge in values_at_an_edge(comparison, winner)
-            ]
-            for edge in (edge for edge in edges if edge.key in ranges):
-                owners = [
-                    entry["label"]
-                    for entry in entries
-                    if isinstance(entry.get("search"), dict) and edge.key in entry["search"]
-                ]
-                for prefix in [f"designs.{owner}." for owner in owners] if design in owners else [""]:
-                    key = f"{prefix}search.{edge.key}"
-                    if span := ranges[edge.key].widened(edge.key, edge.value):
-                        wider[key] = span.joined(wider.get(key, span))
+    for comparison in (comparison_of(read_results(part)) for part in folder.parts() if part.manifest().searched):
+        searches = {entry["label"]: entry.get("search") for entry in read_saved(folder)["designs"]}
+        for best, edges in comparison.winners():
+            for key, tried in comparison.searched(best.design).items():
+                if key in edges and (span := tried.widened(key, best.swept[key])):
+                    owners = [label for label, own in searches.items() if isinstance(own, dict) and key in own]
+                    for prefix in [f"designs.{owner}." for owner in owners] if best.design in owners else [""]:
+                        wider[f"{prefix}search.{key}"] = span.joined(wider.get(f"{prefix}search.{key}", span))
     if not wider:
         return None
-    overrides = [f"{key}={span.as_written()}" for key, span in wider.items()]
-    command = shlex.join(
-        ["python", "-m", "bench.run", str(folder.experiment_file), *overrides, "--out", str(folder.path)]
-    )
+    words = [
+        folder.experiment_file,
+        *(f"{key}={span.as_written()}" for key, span in wider.items()),
+        "--out",
+        folder.path,
+    ]
+    command = f"python -m bench.run {shlex.join(map(str, words))}"
     return f"To widen the search for every design, and keep the trials so far:\n{command}"
 
 
@@ -101,8 +90,8 @@ def _in_common(each: list[Raw]) -> Raw:
 
 def _overrides(shared: Raw, own: Raw) -> Raw:
     """The dotted keys in which one scenario's winners differ from what the scenarios have in common."""
-    for name in own["designs"].keys() - shared["designs"].keys():
-        raise BadInput(f"{name} was tuned in only some scenarios; run the folder's experiment.yaml first")
+    if names := own["designs"].keys() - shared["designs"].keys():
+        raise BadInput(f"{min(names)} was tuned in only some scenarios; run the folder's experiment.yaml first")
     common = flatten(shared)
     return {key: value for key, value in flatten(own).items() if key not in common}
 
@@ -111,44 +100,43 @@ def _winners(comparison: Comparison, experiment: Raw, metric: str) -> tuple[Raw,
     """One results folder's `designs`, by name, and its `tuning` key, with notes for the user."""
     folder_name = comparison.results.folder.full_name
     notes = [f"Chosen by mean {metric_title(comparison, metric)} at the last step of {folder_name}:"]
-    designs, settings, runs, steps, code = {}, {}, {}, {}, dict[str, str]()
+    earlier = comparison.manifest.tuning
+    used = {run.seed for run in comparison.results.runs} | set(earlier.get("seeds", []))
+    tuning: Raw = {"seeds": sorted(used), "settings": {}, "runs": {}, "steps": {}}
+    winners = {best.design: (best, edges) for best, edges in comparison.winners()}
+    designs, spent = {}, {}
     for design in experiment["designs"]:
         name = design["label"]
-        tried = [row for row in comparison.all_rows if row.design == name and row.was_tried]
+        tried = [row for row in comparison.all_rows if row.design == name and row.runs_spent]
         _require_comparable(name, tried)
-        if not (best := leaders(tried, metric)):
+        if name not in winners:
             raise BadInput(f"{name} diverged at every setting; add more stable settings to the sweep or search")
-        notes.append(f"  {best[0].name}: {best[0].mean(metric):.4g}, the best of {counted(len(tried), 'setting')}")
-        if best[0].health:
-            notes.append(f"    Its runs have health warnings: {health_text(best[0])}.")
-        for edge in values_at_an_edge(comparison, best[0]):
-            notes.append(f"    {edge_text(edge)} is at the edge, so a better value may lie outside the range.")
-        if len(lengths := values_of(tried, "train.steps")) > 1:
-            notes.append(
-                f"    Its trials differ in length ({', '.join(lengths)} steps), which favours the longer ones."
-            )
-        code |= {name: source} if (source := code_of(best[0].records[0])) else {}
-        designs[name] = _at_setting(design, best[0], {key for row in tried for key in row.swept}, experiment)
-        steps[name] = min(record.steps for row in tried for record in row.records)
-        settings[name], runs[name] = (
-            len(tried),
-            sum(len(row.by_seed) + row.diverged + row.left_out["pruned"] for row in tried),
-        )
-    if len(set(runs.values())) > 1 or len(set(settings.values())) > 1:
-        counts = ", ".join(f"{name} {settings[name]} settings in {runs[name]} runs" for name in runs)
+        best, edges = winners[name]
+        designs[name] = _at_setting(design, best, {key for row in tried for key in row.swept}, experiment)
+        notes.append(f"  {best.name}: {best.mean(metric):.4g}, the best of {counted(len(tried), 'setting')}")
+        notes += [f"    {text}" for text in _caveats(best, edges, tried)]
+        settings, runs = spent[name] = len(tried), sum(row.runs_spent for row in tried)
+        steps = min(record.steps for row in tried for record in row.records)
+        # A second round of tuning adds to the first, unless the design's code has changed since.
+        before = {} if name in comparison.untuned_designs else earlier
+        tuning["settings"][name] = settings + before.get("settings", {}).get(name, 0)
+        tuning["runs"][name] = runs + before.get("runs", {}).get(name, 0)
+        tuning["steps"][name] = min(steps, before.get("steps", {}).get(name, steps))
+        if source := code_of(best.records[0]):
+            tuning.setdefault("code", {})[name] = source
+    if len(set(spent.values())) > 1:
+        counts = ", ".join(f"{name} {settings} settings in {runs} runs" for name, (settings, runs) in spent.items())
         notes.append(f"The designs had unequal numbers of trials, which favours those with more: {counts}.")
-    earlier = comparison.results.manifest.tuning  # a second round of tuning adds to the first
-    used = {run.seed for run in comparison.results.runs} | set(earlier.get("seeds", []))
-    untuned = untuned_designs(comparison)  # the earlier trials of code that has changed since do not count
-    tuning: Raw = {"seeds": sorted(used)}
-    for kind, spent, join in (
-        ("settings", settings, operator.add),
-        ("runs", runs, operator.add),
-        ("steps", steps, min),
-    ):
-        before = {name: count for name, count in earlier.get(kind, {}).items() if name not in untuned}
-        tuning[kind] = {name: join(count, before[name]) if name in before else count for name, count in spent.items()}
-    return {"designs": designs, "tuning": tuning | ({"code": code} if code else {})}, notes
+    return {"designs": designs, "tuning": tuning}, notes
+
+
+def _caveats(best: Row, edges: dict[str, tuple[float, float]], tried: list[Row]) -> Iterator[str]:
+    if best.health:
+        yield f"Its runs have health warnings: {health_text(best)}."
+    for key, ends in edges.items():
+        yield f"{edge_text(best, key, ends)} is at the edge, so a better value may lie outside the range."
+    if len(lengths := values_of(tried, "train.steps")) > 1:
+        yield f"Its trials differ in length ({', '.join(lengths)} steps), which favours the longer ones."
 
 
 def _require_comparable(design: str, trials: list[Row]) -> None:
@@ -156,7 +144,7 @@ def _require_comparable(design: str, trials: list[Row]) -> None:
         by_value: dict[str, list[str]] = {}
         for row in trials:
             values = [str(run.seed) for run in row.runs] if keys[0] == "seeds" else values_of([row], keys[0])
-            by_value.setdefault(", ".join(values), []).append(row.runs[0].variant)
+            by_value.setdefault(", ".join(values), []).append(row.variant)
         found = "; ".join(f"{value} in {', '.join(variants)}" for value, variants in by_value.items() if value)
         raise BadInput(
             f"the trials of {design} cannot be ranked, because they also differ in {', '.join(keys)} ({found}); "
@@ -167,37 +155,16 @@ def _require_comparable(design: str, trials: list[Row]) -> None:
 def _finished(folder: ResultsFolder, asked: str | None) -> tuple[Comparison, str]:
     """The folder's comparison, and the metric on which its report answers."""
     results = read_results(folder)
-    comparison = build_comparisons([results], Choices(primary=asked))[0]
+    comparison = comparison_of(results, asked)
     if (metric := comparison.primary) is None:
         raise BadInput(f"{folder.path}: none of its metrics ranks settings; add one such as fid to eval.metrics")
     for run in results.runs:
         planned = run.seed in results.manifest.planned.get(run.variant, [])
         if planned and run.status not in ("diverged", "pruned") and metric not in run.final(results.protocol):
             raise BadInput(f"{run.folder.path} has no final {metric} ({run.status}); run the sweep to its end first")
-    if results.protocol and results.protocol["samples"] < (least := comparison.kinds[metric].least_images):
+    if results.protocol and results.protocol["samples"] < (least := comparison.names.metrics[metric].least_images):
         raise BadInput(f"--metric: {metric} needs at least {least} samples; raise eval.samples, or choose another")
     return comparison, metric
-
-
-def _without_kept_defaults(experiment: Raw, kept: Raw, comparison: Comparison | None) -> Raw:
-    """The sections of an older folder's file, with only what its user chose, since the winners are a new experiment."""
-    from bench.backbones.registry import BACKBONES  # it imports torch, which other folders can do without
-
-    sections = {
-        name: {key: value for key, value in experiment[name].items() if (f"{name}.{key}", value) not in kept.items()}
-        for name in ("dataset", "eval", "model", "train")
-    }
-    backbones = {record.settings["model"]["backbone"] for record in comparison.records} if comparison else set()
-    if comparison and len(backbones) == 1 and (backbone := BACKBONES.get(backbones.pop())):
-        # Such a file has its one backbone's recipe written out, which would then apply to any other backbone too.
-        defaults = {
-            "model": ModelSettings.model_validate(backbone().sizes(comparison.dataset["resolution"])),
-            "train": TrainSettings(**backbone.recipe),
-        }
-        for name, settings in defaults.items():
-            default = settings.model_dump(mode="json")
-            sections[name] = {key: value for key, value in sections[name].items() if value != default[key]}
-    return sections
 
 
 def _experiment_file(folder: ResultsFolder, home: Path) -> Raw:
@@ -210,12 +177,12 @@ def _experiment_file(folder: ResultsFolder, home: Path) -> Raw:
     return with_paths_moved(read_saved(folder), moved)
 
 
-def _at_setting(design: Raw, winner: Row, tuned: set[str], experiment: Raw) -> Raw:
+def _at_setting(design: Raw, best: Row, tuned: set[str], experiment: Raw) -> Raw:
     """The design's entry, from the winner's stored settings, because the latest sweep may no longer list them."""
-    record = winner.records[0]
+    record = best.records[0]
     trained, options = run_settings(record), record.settings["options"]
     if "backbone_source" in record.settings:
-        trained["model.backbone"] = _backbone_file(winner, design, experiment)
+        trained["model.backbone"] = _backbone_file(best, design, experiment)
     entry = {"name": design["name"], "label": design["label"]}
     entry |= {name: value for name, value in options.items() if name not in DesignEntry.model_fields}
     if named_like_keys := {name: value for name, value in options.items() if name in DesignEntry.model_fields}:
@@ -232,13 +199,13 @@ def _at_setting(design: Raw, winner: Row, tuned: set[str], experiment: Raw) -> R
     return entry
 
 
-def _backbone_file(winner: Row, design: Raw, experiment: Raw) -> str:
+def _backbone_file(best: Row, design: Raw, experiment: Raw) -> str:
     """A run stores only the class name of a user's backbone, but an experiment needs path/to/file.py:Class."""
-    class_name = winner.records[0].settings["model"]["backbone"]
+    class_name = best.records[0].settings["model"]["backbone"]
     for holder in (design, experiment):
         for section, key in (("sweep", "model.backbone"), ("search", "model.backbone"), ("model", "backbone")):
             named = listed(holder[section].get(key, [])) if isinstance(holder.get(section), dict) else []
             for name in named:
                 if name.endswith(f":{class_name}"):
                     return name
-    raise BadInput(f"{winner.name} won, but the experiment no longer names its backbone, {class_name}; add it again")
+    raise BadInput(f"{best.name} won, but the experiment no longer names its backbone, {class_name}; add it again")

@@ -5,18 +5,16 @@ from collections import Counter
 from collections.abc import Iterable
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.row_tests import RowTest
 from bench.analysis.rows import Row
 from bench.analysis.statistics import MOST_SEEDS, Estimate
-from bench.analysis.tuning import ValueAtEdge
-from bench.common.progress import counted
 from bench.common.settings_text import show
 from bench.metrics.catalog import heading
 from bench.store.health_warnings import describe
+from bench.store.run_folder import Status
 
-MOST_NAMED = 5
 TEST = "moderated t-test"
-WHY_LEFT_OUT = {
+ARROWS = {"lower": " ↓", "higher": " ↑", None: ""}
+WHY_LEFT_OUT: dict[Status, str] = {
     "finished": "not evaluated at this step under this protocol",
     "pending": "missing",
     "copy": "duplicated",
@@ -30,83 +28,54 @@ def listing(words: Iterable[str], conjunction: str = "and") -> str:
 
 def metric_title(comparison: Comparison, metric: str, arrow: bool = False) -> str:
     """The metric with its feature space. The CSV files call the evaluation classifier "judge", after its key."""
-    direction = {"lower": " ↓", "higher": " ↑", None: ""}[comparison.kinds[metric].better if arrow else None]
-    title = heading(metric, comparison.kinds[metric], comparison.protocol).replace(
-        "(judge)", f"({judge_noun(comparison)})"
-    )
-    return comparison.names.headings.get(metric, title) + direction
+    definition = comparison.names.metrics[metric]
+    title = heading(metric, definition, comparison.protocol).replace("(judge)", f"({judge_noun(comparison)})")
+    title = comparison.names.metric_titles.get(metric, title)
+    return title + ARROWS[definition.better] if arrow else title
 
 
 def judge_noun(comparison: Comparison) -> str:
     return "classifier" if comparison.class_names else "predictor"
 
 
-def condition_text(comparison: Comparison) -> str:
-    if not (condition := comparison.condition):
-        return f"{len(comparison.class_names)} classes"
-    if "names" not in condition:
-        return f"conditioned on the image at {condition['size']} px"
-    text = f"an embedding of {counted(condition['size'], 'dimension')}"
-    if condition["kind"] != "embedding":
-        text = counted(condition["size"], condition["kind"].removesuffix("s"))
-        text += f" ({listing(condition['names'])})" * (condition["size"] <= MOST_NAMED)
-    return f"conditioned on {text}" + (f", derived by {condition['derived']}" if "derived" in condition else "")
-
-
 def at_checkpoint(comparison: Comparison) -> str:
+    if comparison.is_paused:
+        return f" at step {comparison.step:,} (paused)"
     if comparison.step is not None:
-        return f" at step {comparison.step:,}" + " (paused)" * comparison.is_paused
+        return f" at step {comparison.step:,}"
     return " at each run's best checkpoint" if comparison.best_checkpoint else ""
 
 
+def lengths_text(comparison: Comparison) -> str:
+    return listing((f"{steps:,}" for steps in sorted({record.steps for record in comparison.records})), "or")
+
+
 def spread_name(comparison: Comparison) -> str:
-    return "standard deviation" if comparison.deviations else "95% confidence interval"
+    return "standard deviation" if comparison.choices.deviations else "95% confidence interval"
 
 
 def decimal_places(comparison: Comparison, metric: str) -> int:
     """One for a percentage, and otherwise enough for three significant digits of the smallest mean."""
+    if comparison.names.metrics[metric].share:
+        return 1
     means = [abs(row.mean(metric)) for row in comparison.rows if row.values(metric)]
     smallest = min(filter(None, means), default=1)
-    return 1 if comparison.kinds[metric].share else min(5, max(1, 2 - math.floor(math.log10(smallest))))
+    return min(5, max(1, 2 - math.floor(math.log10(smallest))))
 
 
 def estimate_text(value: Estimate, places: int, percent: bool = False, sign: str = "", deviation: bool = False) -> str:
-    scale, width = 100 if percent else 1, value.deviation if deviation else value.half_width
+    scale, unit = (100, "%") if percent else (1, "")
+    width = value.deviation if deviation else value.half_width
     spread = "" if width is None else f" ± {scale * width:.{places}f}"
-    return f"{scale * value.mean:{sign}.{places}f}{spread}{'%' if percent else ''}".replace("-", "−")
-
-
-def changes(test: RowTest) -> list[float]:
-    """A test's effect and the ends of its interval, as changes from zero. A ratio of 1.3 is a change of 0.3."""
-    return [value - 1 if test.log_ratio else value for value in test.effect]
-
-
-def size_text(test: RowTest, change: float, places: int) -> str:
-    if test.log_ratio:
-        return f"{abs(change):,.0%}"
-    return f"{100 * abs(change):.{places}f} points" if test.kind.share else f"{abs(change):.{places}f}"
-
-
-def change_text(test: RowTest, change: float, places: int) -> str:
-    """A change in words, such as "21% better"."""
-    return f"{size_text(test, change, places)} {'better' if test.kind.cost(change) < 0 else 'worse'}"
-
-
-def interval_text(test: RowTest, places: int) -> str:
-    """The confidence interval in words, such as "from 21% better to 124% worse". Tied seeds have none."""
-    effect, *ends = changes(test)
-    if test.estimate.error is None:
-        return f"{change_text(test, effect, places) if effect else 'equal'} on every seed"
-    best, worst = (change_text(test, end, places) for end in sorted(ends, key=test.kind.cost))
-    return f"from {best} to {worst}"
+    return f"{scale * value.mean:{sign}.{places}f}{spread}{unit}".replace("-", "−")
 
 
 def seeds_text(seeds: float) -> str:
     return f"over {MOST_SEEDS:,}" if math.isinf(seeds) else f"about {seeds:,.0f}"
 
 
-def edge_text(edge: ValueAtEdge) -> str:
-    return f"{edge.key}={show(edge.value)} (range {show(edge.low)} to {show(edge.high)})"
+def edge_text(best: Row, key: str, ends: tuple[float, float]) -> str:
+    return f"{key}={show(best.swept[key])} (range {show(ends[0])} to {show(ends[1])})"
 
 
 def health_text(row: Row, with_classes: bool = False) -> str:

@@ -1,32 +1,23 @@
-"""Assembles a report from results folders, and writes its files."""
+"""The one path from results folders to a report: read them, compare their rows, and write the files."""
 
-from collections.abc import Mapping, Sequence
+import base64
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from bench.analysis.build import Choices, build_comparisons
-from bench.analysis.comparison import Comparison, all_metrics
-from bench.analysis.pooled_folders import pooled
+import jinja2
+
+from bench.analysis.comparison import Choices, Comparison, all_metrics, by_protocol, comparisons_of
+from bench.analysis.pooling import pooled
 from bench.common.errors import BadInput
-from bench.common.progress import Listener, console, progress_to, report_progress, terminal_progress
-from bench.common.table import Table
+from bench.common.progress import console, terminal_progress
 from bench.common.written_files import edited, replace_written, unrecorded
-from bench.reporting.render import latex, markdown, page
-from bench.reporting.render.terminal import print_table
-from bench.reporting.second_opinion import agreement, space_tables
-from bench.reporting.tables.appendix import appendix_tables, scenario_appendix_tables
-from bench.reporting.tables.csv_files import difference_csv, main_csv, scenario_csv
-from bench.reporting.tables.main import dataset_titles, main_table, scenario_tables
-from bench.reporting.tables.published import published_tables
-from bench.reporting.tables.tests_and_trials import difference_tables, long_tail_tables, trial_tables
-from bench.reporting.verdicts import answer, cautions, on_other_metrics, scenario_verdicts
+from bench.reporting import csv_files, provenance, tables, verdicts
+from bench.reporting.formats import Picture, Table, latex_table, markdown_table, markdown_text, print_table
 from bench.reporting.wording import listing
 from bench.store.folder import ResultsFolder, set_aside
-from bench.store.reading import read_results
-
-if TYPE_CHECKING:
-    from bench.reporting.figures.plotting import Picture
+from bench.store.reading import Results, read_results
 
 MOST_SCENARIOS_DRAWN = 5  # in a larger study, the scenarios' own reports have no figures, which take seconds each
 
@@ -38,23 +29,24 @@ class Report:
     verdicts: list[str]  # the answer, which follows the main table
     tables: list[Table]  # the main table first
     csv_files: Mapping[str, str]  # the text of each file, by its name
-    pictures: Sequence["Picture"]
+    pictures: Sequence[Picture]
     provenance: Mapping[str, Mapping[str, str]]  # lists of keys and values, by heading
     cautions: Sequence[str] = ()  # health warnings, and runs that are lost or damaged
     details: Sequence[str] = ()  # further verdicts, which are not printed
 
     def write(self, out: Path) -> None:
-        files: dict[str, str | bytes] = {
-            "table.md": markdown.render(self.tables, [*self.verdicts, *self.cautions], self.details)
-        }
-        files |= {f"{name}.csv": text for name, text in self.csv_files.items() if text}
-        files |= {f"{table.name}.tex": latex.render(table, self.name) for table in self.tables}
+        texts = {"table.md": self._markdown()}
+        texts |= {f"{name}.csv": text for name, text in self.csv_files.items() if text}
+        texts |= {f"{table.name}.tex": latex_table(table, self.name) for table in self.tables}
+        texts["index.html"] = self._page()
+        files = {name: text.encode() for name, text in texts.items()}
         for picture in self.pictures:
             files |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
-        files["index.html"] = page.render(self)
-        contents = {name: text.encode() if isinstance(text, str) else text for name, text in files.items()}
-        _set_aside_unrecorded_report(out, contents)
-        replace_written(out, contents, kept=None if self.pictures else "figures/")
+        # Git does not carry the record of what was written. So in a clone, the files that would change are kept.
+        is_report = out.name == "report" and (out / "table.md").is_file() and (out / "table.csv").is_file()
+        if is_report and (names := unrecorded(out, edited(out, files))):
+            console.print(f"The earlier report's files are now in {set_aside([out / name for name in names], out)}")
+        replace_written(out, files, kept=None if self.pictures else "figures/")
 
     def publish(self, out: Path) -> None:
         """Writes the report, and prints its main table and verdicts."""
@@ -62,116 +54,134 @@ class Report:
         print_table(self.tables[0], [*self.verdicts, *self.cautions])
         console.print(f"Report: {out / 'index.html'}")
 
+    def _markdown(self) -> str:
+        main, *others = self.tables
+        parts = [markdown_table(main), *map(markdown_text, [*self.verdicts, *self.cautions])]
+        if self.details:
+            parts += ["### Further verdicts", *map(markdown_text, self.details)]
+        parts += [f"### {markdown_text(table.title)}\n\n{markdown_table(table)}" for table in others]
+        return "\n\n".join(parts) + "\n"
 
-def _set_aside_unrecorded_report(out: Path, files: Mapping[str, bytes]) -> None:
-    """Nothing says whether the files of a report that came from git were edited, so those that change are kept."""
-    is_report = out.name == "report" and (out / "table.md").is_file() and (out / "table.csv").is_file()
-    if is_report and (names := unrecorded(out, edited(out, files))):
-        console.print(f"The earlier report's files are now in {set_aside([out / name for name in names], out)}")
+    def _page(self) -> str:
+        """One self-contained HTML file. The figure of the ratios stands beside the answer."""
+        source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+        template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        images: dict[str, list[tuple[str, str]]] = {"leading_images": [], "images": []}
+        for picture in self.pictures:
+            place = "leading_images" if picture.name.endswith("ratios") else "images"
+            images[place].append((picture.caption, base64.b64encode(picture.png).decode()))
+        return template.render(vars(self) | images)
 
 
-def publish_reports(experiment: ResultsFolder, choices: Choices, out: Path | None = None) -> None:
-    """Write the experiment's report and print its summary. Each scenario also gets a report of its own."""
-    scenarios = experiment.parts() if experiment.has_scenarios() else []
-    many = choices.figures and len(scenarios) > MOST_SCENARIOS_DRAWN
-    with terminal_progress() as show:
-
-        def as_part(index: int) -> Listener:
-            return lambda what, done, total, _: show(
-                "Writing the report", index + done / total, 1 + len(scenarios), what
-            )
-
-        with progress_to(as_part(0)):
-            report = make_report(experiment.parts(), choices)
-        for index, folder in enumerate(scenarios, start=1):
-            try:
-                with progress_to(as_part(index)):
-                    own = make_report([folder], replace(choices, figures=False) if many else choices)
-            except BadInput as error:  # the options may name a metric or design that only other scenarios have
-                console.print(f"warning: the report of scenario {folder.name} was not updated: {error}")
-            else:
-                own.write(out / folder.name if out else folder.report_folder)
-    report.publish(out or experiment.report_folder)
+def publish_reports(experiment: ResultsFolder, choices: Choices, out: Path | None = None) -> list[Results]:
+    """Write an experiment's report and print its summary. Each scenario also gets a report of its own."""
+    folders = [read_results(part, choices.protocol) for part in experiment.parts()]
+    comparisons = comparisons_of(folders, choices)
+    report_on(comparisons, choices.figures).publish(out or experiment.report_folder)
+    many = choices.figures and len(folders) > MOST_SCENARIOS_DRAWN
+    for folder in experiment.parts() if experiment.has_scenarios() else []:
+        own = [each for each in comparisons if each.results.folder == folder]
+        report_on(own, choices.figures and not many).write(out / folder.name if out else folder.report_folder)
     if many:
         console.print("For one scenario's own figures, run python -m bench.report on its folder.")
+    return folders
 
 
-def is_one_experiment(folders: Sequence[ResultsFolder], choices: Choices) -> bool:
-    """Whether the folders can be pooled. What stands in the way is printed, or with `--pool` raised."""
+def publish_joint_report(experiments: Sequence[ResultsFolder], choices: Choices, out: Path) -> None:
+    """Pool the folders' runs if they are of one experiment, and otherwise give each folder its own columns."""
+    folders = [read_results(part, choices.protocol) for experiment in experiments for part in experiment.parts()]
     try:
-        joined = pooled([read_results(folder, choices.protocol) for folder in folders])
+        folders = pooled(folders)
     except BadInput as reason:
         if choices.pool:
             raise
         console.print(f"Each folder gets its own columns, because {reason}")
-        return False
-    for remedy in dict.fromkeys(results.remedy for results in joined if results.remedy):
+    for remedy in dict.fromkeys(results.remedy for results in folders if results.remedy):
         console.print(f"Some metrics cannot be pooled. {remedy}")
-    return choices.pool or len(joined) < len(folders)
-
-
-def make_report(folders: Sequence[ResultsFolder], choices: Choices) -> Report:
-    results = []
-    for folder in folders:
-        report_progress("Reading results", 0, 1)
-        results.append(read_results(folder, choices.protocol))
-    comparisons = build_comparisons(results, choices)
-    of_one_experiment = len({folder.top.path.resolve() for folder in folders}) == 1
-    are_scenarios = (
-        len({each.scenario for each in comparisons}) > 1
-        and (of_one_experiment or choices.pool)
-        and all(each.scenario for each in comparisons)
-    )
-    if are_scenarios and all_metrics(comparisons):
-        current = [each for each in comparisons if each.protocol == each.results.protocol]
-        return _report_across_scenarios(current, choices.figures)
-    return report_on(comparisons, choices.figures)
+    report_on(comparisons_of(folders, choices), choices.figures).publish(out)
 
 
 def report_on(comparisons: Sequence[Comparison], figures: bool) -> Report:
+    """Scenarios of one experiment make a table of designs by scenarios. Other comparisons stand side by side."""
+    names = [name for each in comparisons for name in each.results.pooled or [each.results.folder.full_name]]
+    across = _are_scenarios(comparisons)
+    if across:
+        comparisons = [replace(each, label=each.scenario) for each in comparisons if each.has_current_protocol]
+        names = [comparisons[0].results.folder.top.name]
+        subject = f"in {len(comparisons)} scenarios on {provenance.dataset_titles(comparisons)}"
+    else:
+        comparisons = [replace(each, label=each.title if len(comparisons) > 1 else "") for each in comparisons]
+        subject = f"on {listing(each.title for each in comparisons)}"
+    answers = _labelled(comparisons, lambda each: [verdicts.answer(each, each.primary)])
+    if across and (rankings := verdicts.rankings(comparisons)):
+        answers, details = rankings[:1], rankings[1:] + answers
+    else:
+        details = _labelled(comparisons, verdicts.other_answers)
     pictures = []
     if figures:
-        from bench.reporting.figures.draw import draw_comparisons
+        from bench.reporting.figures import of_comparisons, of_scenarios  # matplotlib is slow to import
+        from bench.reporting.plotting import exported
 
-        pictures = draw_comparisons(comparisons)
-    details = (space_tables, difference_tables, appendix_tables, trial_tables, long_tail_tables, published_tables)
-    several = len(comparisons) > 1
+        with terminal_progress():
+            pictures = exported(of_scenarios(comparisons) if across else of_comparisons(comparisons))
+    main_csv = csv_files.scenario_csv if across else csv_files.side_by_side_csv
     return Report(
-        name="-".join(
-            dict.fromkeys(
-                name for each in comparisons for name in each.results.pooled or [each.results.folder.full_name]
-            )
-        ),
-        title=f"Conditional GAN discriminators on {listing(each.title for each in comparisons)}",
-        verdicts=[
-            f"{each.title}: " * several + text
-            for each in comparisons
-            for text in (answer(each, each.primary), *agreement(each))
-        ],
-        cautions=cautions(comparisons),
-        details=[f"{each.title}: " * several + text for each in comparisons for text in on_other_metrics(each)],
-        tables=[main_table(comparisons), *(table for tables in details for table in tables(comparisons))],
-        csv_files={"table": main_csv(comparisons), "differences": difference_csv(comparisons)},
-        pictures=pictures,
-        provenance={each.title: page.provenance(each) for each in comparisons},
-    )
-
-
-def _report_across_scenarios(scenarios: Sequence[Comparison], figures: bool) -> Report:
-    pictures = []
-    if figures:
-        from bench.reporting.figures.scenarios import draw_scenarios
-
-        pictures = draw_scenarios(scenarios)
-    answers, details = scenario_verdicts(scenarios)
-    return Report(
-        name=scenarios[0].results.folder.top.name,
-        title=f"Conditional GAN discriminators in {len(scenarios)} scenarios on {dataset_titles(scenarios)}",
-        verdicts=answers + [f"{each.scenario}: {text}" for each in scenarios for text in agreement(each)],
-        cautions=cautions(scenarios),
+        name="-".join(dict.fromkeys(names)),
+        title=f"Conditional GAN discriminators {subject}",
+        verdicts=answers + _labelled(comparisons, verdicts.agreement),
+        cautions=_labelled(comparisons, verdicts.cautions),
         details=details,
-        tables=[*scenario_tables(scenarios), *scenario_appendix_tables(scenarios), *long_tail_tables(scenarios)],
-        csv_files={"table": scenario_csv(scenarios), "differences": difference_csv(scenarios)},
+        tables=list(_numbered(_tables_across(comparisons) if across else _tables(comparisons))),
+        csv_files={"table": main_csv(comparisons), "differences": csv_files.difference_csv(comparisons)},
         pictures=pictures,
-        provenance={each.scenario: page.provenance(each) for each in scenarios},
+        provenance={each.label or each.title: provenance.all_settings(each) for each in comparisons},
     )
+
+
+def _are_scenarios(comparisons: Sequence[Comparison]) -> bool:
+    scenarios = {each.scenario for each in comparisons}
+    experiments = {each.results.folder.top.path.resolve() for each in comparisons}
+    of_one_experiment = len(experiments) == 1 or any(each.results.pooled or each.choices.pool for each in comparisons)
+    return len(scenarios) > 1 and all(scenarios) and of_one_experiment and bool(all_metrics(comparisons))
+
+
+def _tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
+    yield tables.main_table(comparisons)
+    for each in comparisons:
+        yield from tables.space_tables(each)
+        yield from tables.difference_tables(each)
+        yield from provenance.row_settings([each], each.title)
+    for group in by_protocol(comparisons):
+        yield from provenance.scenario_settings(group, "Results", "results")
+    yield tables.provenance_table(comparisons)
+    for each in comparisons:
+        yield from tables.trial_tables(each)
+        yield from tables.long_tail_tables(each)
+    yield from provenance.published_tables(comparisons)
+
+
+def _tables_across(scenarios: Sequence[Comparison]) -> Iterator[Table]:
+    """Each scenario's own report has the tables of its tests and trials."""
+    yield from tables.scenario_tables(scenarios)
+    yield from provenance.scenario_settings(scenarios, "Scenario", "scenarios")
+    yield from provenance.row_settings(scenarios, provenance.dataset_titles(scenarios))
+    yield provenance.scenario_provenance(scenarios)
+    for each in scenarios:
+        yield from tables.long_tail_tables(each)
+
+
+def _numbered(found: Iterable[Table]) -> Iterator[Table]:
+    """The second table of one name becomes NAME-2, and so on."""
+    counts = Counter[str]()
+    for table in found:
+        counts[table.name] += 1
+        yield table if counts[table.name] == 1 else replace(table, name=f"{table.name}-{counts[table.name]}")
+
+
+def _labelled(comparisons: Sequence[Comparison], paragraphs: Callable[[Comparison], Iterable[str]]) -> list[str]:
+    """Each distinct paragraph once, after the labels of the comparisons that it is about."""
+    labels: dict[str, list[str]] = {}
+    for each in comparisons:
+        for text in paragraphs(each):
+            labels.setdefault(text, []).append(each.label)
+    return [f"{listing(own)}: {text}" if any(own) else text for text, own in labels.items()]

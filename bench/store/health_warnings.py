@@ -1,4 +1,4 @@
-"""Health warnings: signs of failed training in a run's losses and metrics. docs/health.md explains each threshold."""
+"""Health warnings: signs of failed training in a run's losses and metrics. Each rule holds its own thresholds."""
 
 import math
 from collections.abc import Callable

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bench.analysis.looks import plan_looks, seeds_wanted, sequential_tests
 from bench.analysis.rows import Row
+from bench.analysis.significance import plan_looks, sequential_tests
 from bench.analysis.statistics import Estimate
+from bench.pipeline.rounds import seed_counts
 from bench.store.reading import StoredRun
 from bench.store.run_folder import RunFolder
 
@@ -54,7 +55,7 @@ def test_error_rates_power_and_cost(count):
         assert share(at_margin, lambda verdicts: "equivalent" in verdicts) <= 0.05 + slack
     gaps = studies([1, 1.25, 1.5, 2], count)
     assert share(gaps, lambda verdicts: set(verdicts) == {"worse"}) >= 0.95 - slack
-    assert np.mean([sum(seeds_wanted(tests, LOOKS).values()) for tests in gaps]) <= 24
+    assert np.mean([sum(seed_counts(tests, LOOKS, list("0123"), ()).values()) for tests in gaps]) <= 24
 
 
 def test_a_verdict_is_fixed_at_its_look_whatever_comes_later():
@@ -104,10 +105,10 @@ def test_a_row_that_joins_later_changes_no_earlier_test():
 def test_a_row_with_a_diverged_run_is_never_equivalent():
     alike = [1, 1.01, 0.99, 1.02] * 3
     assert look_at([alike, alike[::-1]])[0].verdict == "equivalent"
-    assert look_at([alike, [*alike[:2], None, *alike[3:]]])[0].verdict == "cannot tell"
+    assert look_at([alike, [*alike[:2], None, *alike[3:]]])[0].verdict == "undecided"
 
 
 def test_the_equivalence_test_is_two_one_sided_t_tests():
     values = [0.1, -0.05, 0.02, 0.07]
     sides = [stats.ttest_1samp(values, end, alternative=way).pvalue for end, way in ((-0.3, "greater"), (0.2, "less"))]
-    assert Estimate(np.mean(values), stats.sem(values), 4).p_value_outside(-0.3, 0.2) == pytest.approx(max(sides))
+    assert Estimate(np.mean(values), stats.sem(values), 4, 3).p_value_outside(-0.3, 0.2) == pytest.approx(max(sides))

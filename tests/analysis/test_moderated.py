@@ -10,8 +10,8 @@ import scipy.stats
 from made_up import SCORES, csv_rows, report, results, scenario_results
 
 import bench
-from bench.analysis.row_tests import family_of_tests
 from bench.analysis.rows import Row
+from bench.analysis.significance import family_of_tests
 from bench.analysis.statistics import moderated_estimates
 
 DEVIATION = 0.12  # of the logarithm of a distance, between seeds
@@ -78,7 +78,7 @@ def test_a_variance_is_raised_towards_the_typical_one_and_never_lowered():
 
 @pytest.mark.parametrize("base", [[1.0, 1.0, 1.0], [1.0, 2.0, 4.0]])
 def test_a_rounding_error_is_no_difference(base):
-    assert family([base, np.add(base, 1e-12)])[0].verdict == "cannot tell"
+    assert family([base, np.add(base, 1e-12)])[0].verdict == "undecided"
 
 
 def test_a_distance_that_is_not_positive_is_compared_by_differences():

@@ -8,8 +8,8 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.analysis.row_tests import family_of_tests
 from bench.analysis.rows import Row
+from bench.analysis.significance import family_of_tests
 from bench.analysis.statistics import (
     Estimate,
     estimate,
@@ -41,7 +41,7 @@ def test_intervals_equal_scipys():
 
 def test_a_curve_has_the_mean_of_each_x_in_order():
     curve = estimates_by_x([(20, 5.0), (10, 1.0), (10, 3.0)])
-    assert list(curve.items()) == [(10, Estimate(2.0, pytest.approx(1.0), 2)), (20, Estimate(5.0, None, 1))]
+    assert list(curve.items()) == [(10, Estimate(2.0, pytest.approx(1.0), 2, 1)), (20, Estimate(5.0, None, 1, 0))]
 
 
 @given(st.lists(st.floats(0, 0.2), min_size=1, max_size=8))
@@ -60,7 +60,7 @@ def test_holm_rejects_what_the_step_down_procedure_does(p_values):
 def test_equal_designs_get_any_verdict_in_at_most_one_family_of_twenty(designs, seeds, all_pairs):
     random = np.random.default_rng(0)
     scores = random.lognormal(0, 0.12, size=(TRIALS, designs, seeds))
-    false = sum(set(verdicts(trial, all_pairs)) != {"cannot tell"} for trial in scores)
+    false = sum(set(verdicts(trial, all_pairs)) != {"undecided"} for trial in scores)
     assert false > 0.01 * TRIALS
     assert scipy.stats.binomtest(false, TRIALS, 0.05, alternative="greater").pvalue > 0.05
 

@@ -13,7 +13,6 @@ from made_up import edit, pretend_to_prepare, report
 import bench
 from bench.config import yaml_files
 from bench.config.search import SearchRange
-from bench.launch.task import ExitStatus
 
 RESULTS = Path("results/tiny")
 SEARCH = {"trials": 8, "prune": True, "train.lr": {"log": [1e-3, 1e-2]}}
@@ -110,7 +109,7 @@ def test_nothing_that_a_verdict_rests_on_changes_after_a_look(adaptive, monkeypa
 def test_bad_plans_are_refused(adaptive, capsys):
     assert "list from 2 to" in refusal(capsys, run(adaptive, "seeds=[0]"))
     assert "a search gives no verdicts" in refusal(capsys, run(adaptive, "search={trials: 2, train.d_steps: [1, 2]}"))
-    assert "true or false" in refusal(capsys, run(tiny_experiment(search=SEARCH | {"prune": "half"})))
+    assert "search.prune: should be" in refusal(capsys, run(tiny_experiment(search=SEARCH | {"prune": "half"})))
 
 
 def test_a_run_that_fails_ends_the_rounds_without_a_look(adaptive, monkeypatch):
@@ -118,7 +117,7 @@ def test_a_run_that_fails_ends_the_rounds_without_a_look(adaptive, monkeypatch):
 
     def fail(work, *_, **__):
         rounds.append(work)
-        return {each.folder.path: ExitStatus.FAILED for each in work.to_start}
+        return {each.folder.path: "failed" for each in work.to_start}
 
     monkeypatch.setattr("bench.pipeline.command.run_here", fail)
     assert run(adaptive) == 1 and len(rounds) == 1

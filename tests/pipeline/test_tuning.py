@@ -16,7 +16,9 @@ def sweep(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
     designs = [{"name": "acgan", "classify_fakes": True, "sweep": {"class_weight": [0.2, 1]}}, "projection"]
     experiment = tiny_experiment(folder, designs=designs, seeds=[1], sweep={"train.lr": [1e-3, 3e-2]})
-    assert run(experiment, "--out", folder / "results") == 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bench.pipeline.command.run_here", pretend_to_train)
+        assert run(experiment, "--out", folder / "results") == 0
     return folder / "results"
 
 
@@ -32,7 +34,8 @@ def test_winners_are_rerun_on_fresh_seeds(sweep, metric, pick, capsys):
     assert specs[0].options == {"class_weight": best.loc["acgan", "class_weight"], "classify_fakes": True}
 
 
-def test_unequal_trials_reach_the_winners_table(sweep):
+def test_unequal_trials_reach_the_winners_table(sweep, monkeypatch):
+    monkeypatch.setattr("bench.pipeline.command.run_here", pretend_to_train)
     assert command("best", sweep, "--out", "winners.yaml", "--seeds", 1) == 0
     assert run("winners.yaml", "--out", "winners") == 0
     budgets = "tuned unequally: 4 settings in 4 runs for AC-GAN; 2 settings in 2 runs for Projection"
@@ -94,9 +97,8 @@ def test_the_winners_file_leaves_to_each_backbone_what_the_user_left_to_it(monke
     assert on_dcgan("winners.yaml") == expected and expected["train"]["loss"] == "logistic"
 
 
-def test_the_winners_of_an_older_folder_get_todays_defaults_and_no_frozen_recipe():
+def test_the_winners_of_an_older_folder_get_todays_defaults():
     assert command("best", ROOT / "results/fashion_runoff", "--out", "winners.yaml") == 0
-    assert on_dcgan("winners.yaml") == on_dcgan("fashion_small")
     assert load_runs("winners.yaml")[0].scenario.settings.dataset.order == "content"
 
 

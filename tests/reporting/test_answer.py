@@ -6,13 +6,10 @@ from pathlib import Path
 
 import pytest
 from helpers import command, refusal
-from made_up import PROTOCOL, csv_rows, edit, report, results, rows, scenario_results, table_in
+from made_up import PROTOCOL, comparisons, csv_rows, edit, report, results, rows, scenario_results, table_in
 
-from bench.analysis.build import Choices, build_comparisons
-from bench.reporting.figures import metrics
-from bench.reporting.figures.palette import palette_for
-from bench.store.folder import ResultsFolder
-from bench.store.reading import read_results
+from bench.reporting.figures import ratios
+from bench.reporting.plotting import palette_for
 
 FOUR = {"base": [10, 11, 12], "bad": [20, 22, 24], "near": [10, 12, 12.5], "close": [9, 10, 12]}
 
@@ -165,10 +162,8 @@ def test_pooling_joins_alike_seeds_counts_a_seed_once_and_refuses_the_rest(capsy
     assert "evaluation protocol" in refusal(capsys, command("report", "a", other, "--pool"))
 
 
-def test_the_figure_has_each_ratio_in_order(monkeypatch):
-    monkeypatch.setattr(metrics, "export", lambda name, caption, figure: figure)
-    [comparison] = build_comparisons([read_results(ResultsFolder(toys()))], Choices())
-    [figure] = metrics.ratios(comparison, palette_for(FOUR))
+def test_the_figure_has_each_ratio_in_order():
+    [(_, _, figure)] = ratios(*comparisons(toys()), palette_for(FOUR))
     [panel] = figure.axes
     assert [label.get_text() for label in panel.get_yticklabels()] == ["close", "near", "bad"]
     interval, point = (line.get_xdata() for line in panel.lines[4:6])

@@ -4,11 +4,11 @@ import numpy as np
 from helpers import digits, run, tiny_experiment
 from hypothesis import given
 from hypothesis import strategies as st
-from made_up import SCORES, edit, report, results
+from made_up import SCORES, edit, pretend_to_train, report, results
 
-from bench.analysis.corruption import kept_images
 from bench.config.settings import TrainSettings
-from bench.training.corruption import select
+from bench.reporting.provenance import kept_images
+from bench.training.batches import select
 
 
 def trained_on(sizes, fraction, imbalance):
@@ -24,7 +24,8 @@ def long_tail(**dataset):
     return "toys"
 
 
-def test_a_tenth_of_the_digits_is_captioned_as_the_mild_long_tail_that_it_is():
+def test_a_tenth_of_the_digits_is_captioned_as_the_mild_long_tail_that_it_is(monkeypatch):
+    monkeypatch.setattr("bench.pipeline.command.run_here", pretend_to_train)
     sizes = np.bincount(digits().train.labels).tolist()
     kept = trained_on(sizes, 0.1, 100)
     assert (kept.sum(), kept.max(), kept.min()) == (36, 14, 1)

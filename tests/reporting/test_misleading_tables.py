@@ -10,7 +10,7 @@ from made_up import INCEPTION, SCORES, TEN_CLASSES, csv_rows, edit, report, resu
 
 import bench
 from bench.metrics.catalog import DINOV2_LARGE_SHA256
-from bench.store.notes import Failure, write_failure
+from bench.store.task_files import Failure
 
 FIVE = [19, 20, 21, 22, 23]
 
@@ -34,7 +34,7 @@ def test_no_verdict_goes_to_the_seeds_that_survived(fate):
     stored = "unfinished" if fate in ("failed", "damaged") else fate
     results("toys", {"base": FIVE, "lucky": [5, 5.2, stored, stored, stored]})
     for run in Path("toys").glob("runs/v1/seed-[234]") if fate == "failed" else []:
-        write_failure(run, Failure("out of memory", "run.log"))
+        Failure(cause="out of memory").write(run)
     for file in Path("toys").glob("runs/v1/seed-[234]/run.json") if fate == "damaged" else []:
         file.write_text("{")
     text = report("toys")

@@ -10,6 +10,7 @@ from helpers import command, require
 from made_up import INCEPTION, MARKUP, TEN_CLASSES, edit, results
 
 from bench.metrics.catalog import SCALAR_METRICS
+from bench.reporting.formats import latex_text
 
 pytestmark = pytest.mark.slow
 
@@ -50,6 +51,13 @@ def test_the_latex_compiles_and_keeps_labels_as_text(report, preamble):
     text = typeset(preamble, r"Table~\ref{tab:a-b-table}." + tables(report))
     for expected in ("<script>x()</script>", r"\input{x}", "5% & #1", "[red]x[/red]", "StudioGAN"):
         assert expected in text
+
+
+def test_every_character_compiles_and_the_common_ones_are_printed():
+    characters = [chr(code) for code in [*range(33, 0x500), *range(0x1E00, 0x2400)] if chr(code).isprintable()]
+    assert not any("U+" in latex_text(each) for each in "±↓↑†‡×≤≥²−–°αλωéüñçßøł")
+    text = typeset(TWO_COLUMNS, "\n\n".join(map(latex_text, [*characters, "a--b"])))
+    assert "[U+0416]" in text and "a--b" in text
 
 
 def test_seventeen_designs_on_every_metric_fit_a_two_column_paper():

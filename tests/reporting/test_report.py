@@ -16,6 +16,7 @@ def test_means_intervals_marks_and_verdicts():
     assert "| **7.50 ± 1.24** † |" in text  # a decimal point is not escaped
     assert "| 20.0 ± 2.5 |" in text  # t(2) = 4.303, s = 1
     assert "| **15.0 ± 2.5** † |" in text
+    assert r"\textbf{15.0\,$\pm$\,2.5}\rlap{$^\dagger$}" in Path("out/table.tex").read_text()
     for sentence in (
         "good is better than base",
         "bad is worse than base",

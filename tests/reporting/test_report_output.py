@@ -8,16 +8,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import command, refusal
-from made_up import SCORES, csv_rows, edit, report, results, rows, scenario_results
+from made_up import SCORES, comparisons, csv_rows, edit, report, results, rows, scenario_results
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import bench
-from bench.analysis.build import Choices, build_comparisons
+from bench.analysis.comparison import comparison_of
 from bench.analysis.statistics import moderated_estimates, welch_difference
-from bench.reporting.figures import per_class, training
-from bench.reporting.figures.palette import palette_for
-from bench.reporting.figures.plotting import PAGE_HEIGHT, mean_line, pages
+from bench.reporting import class_figures, figures
+from bench.reporting.plotting import PAGE_HEIGHT, mean_line, pages, palette_for
 from bench.reporting.write import report_on
 from bench.store.folder import ResultsFolder
 from bench.store.reading import read_results
@@ -69,7 +68,7 @@ def test_health_warnings_show_in_every_format_and_in_the_verdicts_that_rest_on_t
     stored = read_results(ResultsFolder(results("toys", SCORES)))
     health = {0: ["mode collapse"], 1: ["mode collapse", "overfit"], 2: []}
     runs = [replace(run, health=health[run.seed]) if run.label == label else run for run in stored.runs]
-    made = report_on(build_comparisons([replace(stored, runs=runs)], Choices()), figures=False)
+    made = report_on([comparison_of(replace(stored, runs=runs))], figures=False)
     made.publish(Path("out"))
     assert all("mode collapse 2/3" in text and "1/3" in text for text in every_format(capsys))
     assert (rows()[label]["health"], rows()[label]["seeds"]) == ("mode collapse 2/3, overfit 1/3", "3")
@@ -85,34 +84,31 @@ def test_warnings_about_the_data_show_in_every_format(capsys):
     assert "<skipped>" not in Path("out/index.html").read_text()
 
 
-def panels_of(figure, monkeypatch):
+def panels_of(draw):
     """The lines in each panel, by its title, as they would be drawn."""
-    drawn = []
-    monkeypatch.setattr(training, "export", lambda name, caption, figure: drawn.append(figure))
-    [comparison] = build_comparisons([read_results(ResultsFolder(Path("toys")))], Choices())
-    list(figure(comparison, palette_for(SCORES)))
+    drawn = [figure for _, _, figure in draw(*comparisons("toys"), palette_for(SCORES))]
     return {axes.get_title(): [line.get_xydata().tolist() for line in axes.lines] for f in drawn for axes in f.axes}
 
 
-def test_named_terms_and_diagnostics_reach_their_figures(monkeypatch):
+def test_named_terms_and_diagnostics_reach_their_figures():
     results("toys", {"base": [1, 2], "good": [3, 4]})
-    assert panels_of(training.diagnostics, monkeypatch) == {}
+    assert panels_of(figures.diagnostics) == {}
     extra = {100: {"discriminator.a.b $": 2, "real_score": None}, 200: {}, 300: {"held_out_score": 4, "real_score": 1}}
     edit("toys", "runs/v1/*/losses.jsonl", lambda row: row.update(extra[row["step"]], **{"generator.never": None}))
-    losses = panels_of(training.losses, monkeypatch)
+    losses = panels_of(figures.losses)
     assert list(losses) == ["Generator loss", "Discriminator loss", "D: a.b $"] and losses["D: a.b $"] == [[[100, 2]]]
     expected = {"Logit of real images": [[[300, 1]]], "Logit of held-out images": [[[300, 4]]]}
-    assert panels_of(training.diagnostics, monkeypatch) == expected
+    assert panels_of(figures.diagnostics) == expected
 
 
-def test_a_curve_has_only_the_steps_that_all_its_seeds_have(monkeypatch):
+def test_a_curve_has_only_the_steps_that_all_its_seeds_have():
     results("toys", {"base": [2, 4]})
     for name in ("scores", "losses"):
         edit(
             "toys", f"runs/*/seed-0/{name}.jsonl", lambda row: row.update(step={100: 150}.get(row["step"], row["step"]))
         )
-    assert panels_of(training.curves, monkeypatch)["Intra-FID (classifier) ↓"] == [[[200, 1.5], [300, 3]]]
-    assert panels_of(training.losses, monkeypatch)["Generator loss"] == [[[200, 1.5], [300, 3]]]
+    assert panels_of(figures.curves)["Intra-FID (classifier) ↓"] == [[[200, 1.5], [300, 3]]]
+    assert panels_of(figures.losses)["Generator loss"] == [[[200, 1.5], [300, 3]]]
 
 
 def test_means_of_unequally_many_seeds_are_not_joined():
@@ -150,31 +146,51 @@ def test_pages_hold_every_item_once_and_fit(count):
 def test_an_unreadable_sample_image_is_named_in_the_figures_caption():
     results("toys", {"base": [1, 2], "good": [3, 4]}, pictures=True)
     Path("toys/runs/v1/seed-0/samples.png").write_text("no picture")
-    [comparison] = build_comparisons([read_results(ResultsFolder(Path("toys")))], Choices())
-    [picture] = per_class.samples(comparison, palette_for(SCORES))
-    assert picture.caption.endswith("The image file is missing or damaged for: good.")
+    [(_, caption, _)] = class_figures.samples(*comparisons("toys"), palette_for(SCORES))
+    assert caption.endswith("The image file is missing or damaged for: good.")
 
 
 @pytest.mark.parametrize("kind", [None, "low_resolution", "embedding", "values"])
-def test_without_real_images_the_samples_and_their_caption_have_none(kind, monkeypatch):
+def test_without_real_images_the_samples_and_their_caption_have_none(kind):
     results("toys", {"base": [1, 2], "good": [3, 4]}, pictures=True)
     Path("toys/real.png").unlink()
     if kind:
         condition = {"kind": kind, "cases": [*"123"], "caption": "Its own caption."}
         edit("toys", "manifest.json", lambda manifest: manifest["dataset"].update(condition=condition))
-    monkeypatch.setattr(per_class, "export", lambda name, caption, figure: (caption, figure))
-    [comparison] = build_comparisons([read_results(ResultsFolder(Path("toys")))], Choices())
-    [(caption, figure)] = per_class.samples(comparison, palette_for(SCORES))
+    [(_, caption, figure)] = class_figures.samples(*comparisons("toys"), palette_for(SCORES))
     assert [panel.get_xlabel() for panel in figure.axes] == ["base", "good"]
     assert "missing" not in caption and ("Its own caption" in caption) == (kind == "values")
 
 
-def test_a_report_shows_its_progress_over_all_scenarios(monkeypatch, capsys):
+@pytest.fixture
+def one_quick_figure(monkeypatch):
+    for name in ("ratios", "by_seed", "curves", "accuracy_against_intra_fid", "losses"):
+        monkeypatch.setattr(figures, name, lambda comparison, palette: [])
+    for name in ("per_class", "confusion"):
+        monkeypatch.setattr(class_figures, name, lambda comparison, palette: [])
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, file, **__: file.write(b"drawn"))
+
+
+def test_a_report_shows_its_progress_in_every_scenario(one_quick_figure, monkeypatch, capsys):
     scenario_results("study", {"clean": SCORES, "noisy": SCORES})
     monkeypatch.setattr("bench.common.progress.LOG_INTERVAL", -1)
-    monkeypatch.setattr("bench.reporting.figures.draw.FIGURES", [lambda comparison, palette: []] * 4)
     assert command("report", "study", "--metrics", "intra_fid") == 0
-    lines = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Writing the report")]
-    percentages = [int(re.search(r"(\d+)%", line)[1]) for line in lines]
-    assert percentages == sorted(percentages) and (percentages[0], percentages[-1]) == (0, 92)  # 2¾ of 3 reports
-    assert lines[-1].endswith("Drawing Toys, noisy")
+    progress = re.findall(r"^Drawing (.*?) (\d+)%", capsys.readouterr().err, re.M)
+    assert list(dict(progress)) == ["the scenarios", "Toys, clean", "Toys, noisy"]
+    percentages = [int(done) for what, done in progress if what == "Toys, noisy"]
+    assert percentages == sorted(percentages) and percentages[0] == 0 and percentages[-1] > 90
+
+
+def test_a_report_without_figures_leaves_the_earlier_ones(one_quick_figure):
+    assert command("report", results("toys", SCORES), "--out", "out") == 0
+    report("toys")
+    assert Path("out/figures/training-time.pdf").read_bytes() == b"drawn"
+
+
+def test_each_folder_is_read_once(monkeypatch):
+    read = []
+    monkeypatch.setattr("bench.reporting.write.read_results", lambda f, _: read.append(f.name) or read_results(f))
+    scenario_results("all/study", {"clean": SCORES, "noisy": SCORES})
+    report(results("all/a", SCORES), results("all/b", SCORES))
+    report("all")
+    assert read == ["a", "b", "a", "b", "clean", "noisy"]

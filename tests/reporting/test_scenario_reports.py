@@ -6,15 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import command, require
-from made_up import MARKUP, TEN_CLASSES, csv_rows, edit, report, results, scenario_results
+from made_up import MARKUP, TEN_CLASSES, comparisons, csv_rows, edit, report, results, scenario_results
 
-from bench.analysis.build import Choices, build_comparisons
-from bench.analysis.corruption import thirds
+from bench.analysis.comparison import across_scenarios, rank_reversals
 from bench.analysis.differences import varied_number
-from bench.analysis.significance import across_scenarios, rank_reversals
-from bench.reporting.figures.scenarios import draw_scenarios
-from bench.store.folder import find_folders
-from bench.store.reading import read_results
+from bench.reporting.figures import of_scenarios
+from bench.reporting.tables import thirds
 
 BASE = [19, 20, 21]
 FLIPS = {
@@ -22,10 +19,6 @@ FLIPS = {
     "some": {"base": BASE, "frail": [19, 21, 20.5], "lucky": [19, 22, 21]},
     "much": {"base": BASE, "frail": [29, 30, 31], "lucky": [18, 27, 24]},
 }
-
-
-def comparisons(path):
-    return build_comparisons([read_results(folder) for folder in find_folders(path)], Choices())
 
 
 def test_the_table_is_designs_by_scenarios_and_only_a_real_reversal_is_stated():
@@ -65,19 +58,19 @@ def test_a_ranking_that_is_the_same_everywhere_seldom_seems_to_change():
 def test_scenarios_of_other_protocols_are_marked_and_drawn_apart():
     scenario_results("study", FLIPS, protocols={"much": {"id": "bbbb1111"}})
     assert "| *Protocol* | *aaaa0000* | *aaaa0000* | *bbbb1111* |" in report("study")
-    only = build_comparisons([read_results(folder) for folder in find_folders("study")], Choices(metrics=["intra_fid"]))
-    assert [picture.name for picture in draw_scenarios(only)] == [
-        "1-scenarios-intra_fid",
-        "2-scenarios-intra_fid",
-    ]
+    names = [name for name, _, _ in of_scenarios(comparisons("study", metrics=["intra_fid"]))]
+    assert names == ["1-scenarios-intra_fid", "2-scenarios-intra_fid"]
 
 
 def test_scenarios_make_a_curve_only_if_they_differ_in_one_number():
     scenario_results("study", FLIPS)
     edit("study/clean", "manifest.json", lambda row: row["scenario"].update(overrides={}))
-    assert varied_number(comparisons("study")) == ("train.label_noise", [0, 0.2, 0.4])
+    assert varied_number([each.rows for each in comparisons("study")]) == ("train.label_noise", [0, 0.2, 0.4])
     edit("study/some", "runs/v1/*/run.json", lambda row: row["settings"]["train"].update(ema=0.5))
-    assert varied_number(comparisons("study")) is None
+    assert varied_number([each.rows for each in comparisons("study")]) is None
+    edit("study/much", "runs/*/*/run.json", lambda row: row["settings"]["train"].update(lr=0.01))
+    clean, _, much = comparisons("study")
+    assert varied_number([clean.rows, much.rows]) is None
 
 
 def test_results_itself_gives_every_report():
@@ -89,10 +82,10 @@ def test_results_itself_gives_every_report():
     assert "Toys, much" in Path("results/report/table.md").read_text()
 
 
-def test_a_scenario_whose_own_report_cannot_be_written_is_named(capsys):
+def test_a_scenario_that_lacks_the_baseline_still_gets_its_own_report():
     report(scenario_results("study", FLIPS | {"some": {"base": BASE}}), "--baseline", "frail")
-    assert "the report of scenario some was not updated: --baseline" in capsys.readouterr().err
-    assert Path("out/much/table.md").exists() and not Path("out/some").exists()
+    assert "No verdict: the baseline, frail, has no finished run" in Path("out/some/table.md").read_text()
+    assert "better than frail" in Path("out/much/table.md").read_text()
 
 
 def test_names_stay_text():

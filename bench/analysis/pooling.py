@@ -6,12 +6,12 @@ or if the classifiers are the same.
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from bench.analysis.differences import differing, versions
 from bench.common.errors import BadInput
-from bench.metrics.catalog import MetricsByName
+from bench.metrics.catalog import Metric
 from bench.store.reading import Results, StoredRun
 from bench.store.run_folder import JsonObject
 
@@ -25,7 +25,7 @@ def pooled(folders: Sequence[Results]) -> list[Results]:
         by_scenario.setdefault(results.manifest.scenario.get("name", ""), []).append(results)
     if "" in by_scenario and len(by_scenario) > 1:
         raise BadInput("the folders cannot be pooled: only some of them have scenarios")
-    return [_joined(group) for group in by_scenario.values()]
+    return [_joined(group) if len(group) > 1 else group[0] for group in by_scenario.values()]
 
 
 def _joined(folders: Sequence[Results]) -> Results:
@@ -36,7 +36,8 @@ def _joined(folders: Sequence[Results]) -> Results:
         _require_one_experiment(host, other)
     runs, repeated = _each_seed_once(every_run, host.protocol)
     notes = list(dict.fromkeys(note for results in folders for note in results.notes))
-    notes += [f"{repeated} of the pooled runs repeat the seed of another, and are left out."] * bool(repeated)
+    if repeated:
+        notes.append(f"{repeated} of the pooled runs repeat the seed of another, and are left out.")
     manifest = replace(
         host.manifest,
         variants={variant: each for results in folders for variant, each in results.manifest.variants.items()},
@@ -92,7 +93,7 @@ def _require_one_experiment(first: Results, other: Results) -> None:
         "tuning": (ours.searched, ours.tuning) != (theirs.searched, theirs.tuning),
         "seeds, which `adaptive` chose by their results": ours.looks != theirs.looks,
     }
-    for what in filter(unlike.get, unlike):
+    if what := next(filter(unlike.get, unlike), None):
         raise BadInput(f"{first.folder.path} and {other.folder.path} cannot be pooled: they differ in their {what}")
 
 
@@ -126,10 +127,10 @@ def _apart_from_classifier(protocol: JsonObject) -> JsonObject:
     return {key: value for key, value in protocol.items() if key not in trained} | {"judge": settings}
 
 
-def _using_classifier(kinds: MetricsByName, protocol: JsonObject) -> list[str]:
+def _using_classifier(metrics: Mapping[str, Metric], protocol: JsonObject) -> list[str]:
     """The metrics whose values depend on the evaluation classifier. A user's metric may ask for its logits."""
-    with_features = [name for name, kind in kinds.items() if kind.uses_features]
-    with_logits = [name for name in with_features if name == "inception_score" or kinds[name].source]
+    with_features = [name for name, metric in metrics.items() if metric.uses_features]
+    with_logits = [name for name in with_features if name == "inception_score" or metrics[name].source]
     by_space = {"judge": with_features, "inception": []}
     return [*USE_PREDICTIONS, *by_space.get(protocol["features"], with_logits)]
 

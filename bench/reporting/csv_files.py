@@ -7,37 +7,32 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.row_tests import RowTest
-from bench.analysis.significance import against_baseline, families
+from bench.analysis.significance import RowTest
 from bench.metrics.catalog import column_name, feature_space
 from bench.reporting.wording import health_text
+
+RELEASED_VERDICTS = {"undecided": "cannot tell"}
 
 Line = dict[str, Any]  # a line of a CSV file, by column
 Key = tuple[bool, str]  # whether a line is a reference, such as the real data, and its name, which a design may share
 
 
-def main_csv(comparisons: Sequence[Comparison]) -> str:
-    """A line for each row. Several comparisons stand side by side, with their titles before their columns' names."""
-    keys = [(False, row.name) for each in comparisons for row in each.all_rows]
-    keys += [(True, title) for each in comparisons for title in each.references]
-    lines: dict[Key, Line] = {key: {"design": key[1]} for key in keys}
+def side_by_side_csv(comparisons: Sequence[Comparison]) -> str:
+    """A line for each row, and then for each reference. Each comparison's columns begin with its label."""
+    lines: dict[Key, Line] = {}
     columns = ["design"]
     for comparison in comparisons:
-        prefix = f"{comparison.title}: " if len(comparisons) > 1 else ""
-        for name, line in _lines(comparison).items():
-            lines[name] |= {prefix + key: value for key, value in line.items()}
-            columns += [prefix + key for key in line]
-    return to_csv([line for line in lines.values() if len(line) > 1], columns)
+        prefix = f"{comparison.label}: " if comparison.label else ""
+        for key, line in _lines(comparison).items():
+            lines.setdefault(key, {"design": key[1]}).update({prefix + name: value for name, value in line.items()})
+            columns += [prefix + name for name in line]
+    return to_csv([lines[key] for key in sorted(lines, key=lambda key: key[0])], columns)
 
 
 def scenario_csv(scenarios: Sequence[Comparison]) -> str:
     """A line for each row in each scenario."""
-    lines = [
-        {"scenario": comparison.scenario, "design": name, **line}
-        for comparison in scenarios
-        for (_, name), line in _lines(comparison).items()
-    ]
-    return to_csv(lines)
+    lines = [(each.scenario, name, line) for each in scenarios for (_, name), line in _lines(each).items()]
+    return to_csv([{"scenario": scenario, "design": name, **line} for scenario, name, line in lines])
 
 
 def difference_csv(comparisons: Sequence[Comparison]) -> str:
@@ -45,7 +40,7 @@ def difference_csv(comparisons: Sequence[Comparison]) -> str:
     lines = [
         {
             "group": comparison.title,
-            "metric": column_name(metric, test.kind, comparison.protocol),
+            "metric": column_name(metric, test.definition, comparison.protocol),
             "design": test.row.name,
             "against": test.against.name,
             "difference": test.difference.mean,
@@ -53,13 +48,13 @@ def difference_csv(comparisons: Sequence[Comparison]) -> str:
             "pairs": test.difference.seeds,
             "p_holm": test.p_value,
             "family": test.family_size,
-            "verdict": test.verdict,
+            "verdict": RELEASED_VERDICTS.get(test.verdict, test.verdict),
             "seeds_needed": test.seeds_needed,
-            "flagged": bool(test.unhealthy_rows),
-            **_of_moderated_test(comparison, test),
+            "flagged": test.has_health_warnings,
+            **_ratio(test),
         }
         for comparison in comparisons
-        for metric, tests in families(comparison).items()
+        for metric, tests in comparison.families().items()
         for test in tests
     ]
     return to_csv(lines) if lines else ""
@@ -75,20 +70,23 @@ def to_csv(lines: Sequence[Line], columns: Iterable[str] = ()) -> str:
 
 
 def _lines(comparison: Comparison) -> dict[Key, Line]:
-    tests, protocol = against_baseline(comparison, comparison.primary), comparison.protocol
-    names = {metric: column_name(metric, comparison.kinds[metric], protocol) for metric in comparison.metrics}
+    tests = comparison.against_baseline(comparison.primary)
+    protocol = comparison.protocol
+    names = {metric: column_name(metric, comparison.names.metrics[metric], protocol) for metric in comparison.metrics}
     lines: dict[Key, Line] = {}
     for row in comparison.all_rows:
-        line = lines[False, row.name] = {}
+        line: Line = {}
         for metric, name in names.items():
             value = row.estimate(metric) if row.values(metric) else None
             line |= {name: value and value.mean, f"{name} ci95": value and value.half_width}
         test = tests.get(row.name)
-        verdict = "baseline" if row.design == comparison.baseline else test and test.verdict
-        line |= {
+        verdict = test and RELEASED_VERDICTS.get(test.verdict, test.verdict)
+        if row.design == comparison.baseline:
+            verdict = "baseline"
+        lines[False, row.name] = line | {
             "seeds": len(row.by_seed),
-            "diverged": row.diverged,
-            "missing": len(row.runs) - len(row.by_seed) - row.diverged,
+            "diverged": row.left_out["diverged"],
+            "missing": row.left_out.total() - row.left_out["diverged"],
             "discriminator_parameters": row.discriminator_parameters,
             "training_seconds": row.training_seconds,
             "tested_on": test and names[test.metric],
@@ -103,19 +101,16 @@ def _lines(comparison: Comparison) -> dict[Key, Line]:
             "against": test and test.against.name,
             "health": health_text(row),
             "warnings": " ".join(comparison.warnings),
-            **_of_moderated_test(comparison, test),
+            **_ratio(test),
         }
     if protocol and comparison.real:
         for title, stored in comparison.references.items():
-            values = {name: stored.get(metric) for metric, name in names.items()}
-            lines[True, title] = values | {
-                "images": stored.get("count", protocol["samples"]),
-                "protocol": protocol["id"],
-            }
+            line = {name: stored.get(metric) for metric, name in names.items()}
+            lines[True, title] = line | {"images": stored.get("count", protocol["samples"]), "protocol": protocol["id"]}
     return lines
 
 
-def _of_moderated_test(comparison: Comparison, test: RowTest | None) -> Line:
+def _ratio(test: RowTest | None) -> Line:
     ratio, low, high = test.effect if test and test.log_ratio else (None, None, None)
     return {"test": "moderated", "ratio": ratio, "ratio_low": low, "ratio_high": high}
 

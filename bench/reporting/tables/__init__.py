@@ -1,1 +1,0 @@
-"""The tables of a report, as plain text cells and as CSV files."""
