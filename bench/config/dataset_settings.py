@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from bench.config.schema import FilePath, Line, Listed, Number, Section, choose, key, listed, one_of
 
 DatasetName = Literal["digits", "cifar10", "cifar100", "mnist", "fashion_mnist", "svhn", "custom"]
-ConditionKind = Literal["class", "attributes", "values", "embedding", "low_resolution"]
+ConditionName = Literal["class", "attributes", "values", "embedding", "low_resolution"]
 Derivation = Literal["edits", "rotation", "random_features", "one_hot"]
 DERIVED_KINDS = {"edits": "attributes", "rotation": "values", "random_features": "embedding", "one_hot": "embedding"}
 CONDITION_KEYS = ("condition", "derive", "factor")
@@ -46,7 +46,7 @@ class DatasetSettings(Section):
     path: FilePath | None = key(None, "where its files lie; without it, a standard dataset is downloaded")
     resolution: Literal[8, 16, 32, 64, 128] = key(32, "8, 16, 32, 64 or 128 pixels; 8 by default for digits")
     channels: Literal[1, 3] | None = key(None, "1 or 3; by default 1 if every image is grey")
-    condition: Annotated[ConditionKind, one_of(ConditionKind)] = key(
+    condition: Annotated[ConditionName, one_of(ConditionName)] = key(
         "class", "what the GAN is conditioned on: class, attributes, values, embedding or low_resolution"
     )
     derive: Annotated[Derivation, one_of(Derivation)] | None = key(

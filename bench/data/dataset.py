@@ -19,10 +19,6 @@ from bench.common.errors import Damaged
 _mapped = partial(np.load, mmap_mode="r")
 
 
-def image_checksums_file(images: Path) -> Path:
-    return images.with_name(images.name.replace("images", "checksums"))
-
-
 class CheckedImages(np.ndarray):
     """Memory-mapped images. Indexing verifies each one's CRC the first time, so no command has to hash them all."""
 
@@ -33,16 +29,15 @@ class CheckedImages(np.ndarray):
     @classmethod
     def open(cls, file: Path) -> np.ndarray:
         images = _mapped(file).view(cls)
-        images.file, images.checksums = file, np.load(image_checksums_file(file))
+        images.file = file
+        images.checksums = np.load(file.with_name(file.name.replace("images", "checksums")))
         images.unchecked = np.ones(len(images), bool)
         return images
 
     def __getitem__(self, index: Any) -> Any:
         plain = self.view(np.ndarray)
-        if (
-            self.unchecked is not None
-            and self.unchecked[first := index[0] if isinstance(index, tuple) else index].any()
-        ):
+        first = index[0] if isinstance(index, tuple) else index
+        if self.unchecked is not None and self.unchecked[first].any():
             rows = self._numbers[first].ravel()
             for row in rows[self.unchecked[rows]].tolist():
                 if zlib.crc32(plain[row]) != self.checksums[row]:

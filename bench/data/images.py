@@ -1,17 +1,21 @@
-"""Resize 8-bit images, and save them as files."""
+"""Resize 8-bit images, and save them as grids, class folders or a contact sheet."""
 
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from bench.common.files import atomic_open, partial_path
 from bench.common.progress import report_progress
-from bench.data.listing import folder_name
+from bench.data.dataset import Dataset
 
 GRID_CLASSES, GRID_COLUMNS = 10, 8
+SHEET_CLASSES, SHEET_COLUMNS = 100, {"train": 8, "test": 4}
+GAP, LABEL_WIDTH = 3, 400  # on the contact sheet, in pixels
+_UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^[ .@$]|^_(?=_)|[ .]$')
 
 
 def fit(pixels: np.ndarray, resolution: int) -> np.ndarray:
@@ -64,3 +68,30 @@ def write_class_folders(out: Path, images: Iterable[np.ndarray], labels: Sequenc
             folder.rename(out / folder.name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def folder_name(name: str) -> str:
+    """Percent-encode characters that would make a folder's name invalid or hidden: T-shirt/top → T-shirt%2Ftop."""
+    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name or " ")
+
+
+def save_contact_sheet(path: Path, dataset: Dataset) -> None:
+    """Save a row of images per class, spread evenly through the class so that a class of mixed content is visible."""
+    import matplotlib  # slow to import, and needed only for its font
+
+    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 14)
+    side = max(64, dataset.resolution)
+    step, names = side + GAP, dataset.class_names[:SHEET_CLASSES] or ["all images"]
+    lefts = {"train": 0, "test": SHEET_COLUMNS["train"] * step + side // 3}
+    right = lefts["test"] + SHEET_COLUMNS["test"] * step
+    sheet = Image.new("RGB", (right + LABEL_WIDTH, len(names) * step), "white")
+    for label, name in enumerate(names):
+        ImageDraw.Draw(sheet).text((right + GAP, label * step + side // 3), name[:80], "black", font)
+        for split, count in SHEET_COLUMNS.items():
+            indices = np.flatnonzero(dataset.split(split).labels == label)
+            shown = np.linspace(0, len(indices) - 1, min(count, len(indices))).round().astype(int)
+            for column, pixels in enumerate(dataset.split(split).images[indices[shown]]):
+                tile = picture(pixels).resize((side, side), Image.Resampling.NEAREST)
+                sheet.paste(tile, (lefts[split] + column * step, label * step))
+    with atomic_open(path) as file:
+        sheet.save(file, "PNG")

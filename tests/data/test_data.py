@@ -1,6 +1,5 @@
 """Users' own images, as they really have them."""
 
-import io
 import os
 import shutil
 import tarfile
@@ -13,29 +12,26 @@ import pytest
 from helpers import write_classes
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up_data import load, settings_of
 from PIL import Image
 
 from bench.common.errors import BadInput
-from bench.config.dataset_settings import DatasetSettings
-from bench.data.conversion import FULL_RANGES, kind_of, to_bytes
+from bench.data import conversion
+from bench.data.classes import class_index
 from bench.data.dataset import balanced_subset
-from bench.data.images import fit
-from bench.data.listing import class_index, folder_name
-from bench.data.prepare import load_dataset
-from bench.data.readers import decoding, files
+from bench.data.images import folder_name
+from bench.data.prepare import open_images
+from bench.data.readers import files
 
 COUNTS = {"cat": 10, "dog": 20}
 
 
-def load(path, **settings):
-    return load_dataset(DatasetSettings(name="custom", path=str(Path(path).resolve()), resolution=8, **settings))
-
-
-def decoded(image, kind="PNG", **options):
-    file = io.BytesIO()
-    image.save(file, kind, **options)
-    stored = decoding.decode(file.getvalue(), "picture")
-    return fit(to_bytes(stored, FULL_RANGES[kind_of(stored.values)]), 8).astype(int)
+def decoded(image, kind="PNG", extra_band=None, **options):
+    """The pixels that this image gets in a dataset."""
+    Path("one").mkdir(exist_ok=True)
+    image.save("one/image.png", kind, **options)
+    with open_images(settings_of("one", condition="low_resolution", classes=0, extra_band=extra_band)) as images:
+        return images.prepared(np.arange(1), 3)[0].astype(int)
 
 
 def test_the_hold_out_is_stratified_and_loses_no_image():
@@ -100,7 +96,7 @@ def test_a_changed_file_invalidates_the_cache_even_at_the_same_size_and_time():
 def test_a_prepared_dataset_is_not_decoded_again_unless_the_cache_was_pruned(monkeypatch):
     first = load(write_classes("pets", COUNTS, seed=7))
     with monkeypatch.context() as patch:
-        patch.delattr(decoding, "decode")
+        patch.delattr(conversion, "decode")
         assert load("pets").fingerprint == first.fingerprint
     shutil.rmtree(first.folder)
     assert np.array_equal(load("pets").train.images, first.train.images)
@@ -144,7 +140,7 @@ def test_an_archive_cannot_reach_outside_itself():
     Path("pets/cat/link.png").symlink_to(Path("pets/dog/0.png").resolve())
     with tarfile.open("link.tar", "w") as archive:
         archive.add("pets")
-    with pytest.raises(BadInput, match=r"missing: pets/cat/link\.png"):
+    with pytest.raises(BadInput, match=r"pets/cat/link\.png is a link to .*missing"):
         load("link.tar")
 
 
@@ -154,7 +150,7 @@ def test_an_archive_cannot_reach_outside_itself():
         (files, "MAX_ARCHIVE_BYTES"),
         (files, "MAX_FILE_BYTES"),
         (files, "MAX_FILES"),
-        (decoding, "MAX_PIXELS"),
+        (conversion, "MAX_PIXELS"),
     ],
 )
 def test_input_past_a_limit_is_refused(module, limit, monkeypatch):
@@ -185,7 +181,7 @@ def test_images_are_turned_upright_centre_cropped_antialiased_and_put_on_white()
     stripes = np.full((64, 192), 255, np.uint8)
     stripes[:, 64:128:2] = 0
     assert abs(decoded(Image.fromarray(stripes)) - 127.5).max() < 12
-    assert (decoded(Image.new("RGBA", (8, 8))) == 255).all()
+    assert (decoded(Image.new("RGBA", (8, 8)), extra_band="opacity") == 255).all()
 
 
 def test_npz_layouts_give_one_dataset():
@@ -228,3 +224,11 @@ def test_a_subset_is_as_balanced_as_the_classes_allow(labels, count):
     taken, sizes = np.bincount(labels[chosen], minlength=4), np.bincount(labels, minlength=4)
     assert len(set(chosen)) == min(count, len(labels))
     assert (taken[taken < sizes] >= taken.max() - 1).all()
+
+
+def test_a_refusal_names_the_keys_of_the_section_that_is_being_read():
+    np.savez("data.npz", images=np.linspace(-1, 1, 8 * 64).reshape(8, 8, 8), labels=np.arange(8) % 2)
+    for section in ("images", "dataset"):
+        refused = pytest.raises(BadInput, match=rf"set {section}\.value_range")
+        with refused, open_images(settings_of("data.npz"), section) as images:
+            images.prepared(np.arange(8), 1)

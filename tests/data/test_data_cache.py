@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from made_up_data import assert_read, load, scatter, table
 
 from bench.common.errors import BadInput, Damaged
-from bench.data import conversion, sources
+from bench.data import cache, conversion
 from bench.data.dataset import Dataset
-from bench.data.readers import table_labels
+from bench.data.readers import label_tables
 
 
 @pytest.fixture(autouse=True)
@@ -76,8 +76,8 @@ def test_opening_maps_the_images_read_only(prepared):
 def test_a_reading_by_an_earlier_version_of_the_readers_is_not_served(monkeypatch):
     table("labels.csv", ("file", "label"), scatter("{n}.png"))
     with monkeypatch.context() as earlier:
-        earlier.setattr(sources, "READER_VERSION", 1)
-        earlier.setattr(table_labels, "_clean", str.upper)
+        earlier.setattr(cache, "READER_VERSION", 1)
+        earlier.setattr(label_tables, "_clean", str.upper)
         assert load(labels="labels.csv").class_names == ["AUK", "EMU", "JAY"]
     assert_read(load(labels="labels.csv"), 4, 2)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from made_up_data import put, settings_of
 
 from bench.common.errors import BadInput
-from bench.data.sources import open_listing
+from bench.data.prepare import open_images
 
 COUNT = 18
 CLASS_NAMES = [
@@ -104,8 +104,8 @@ def random_table(seed):
 
 
 def read_labels(keys):
-    with open_listing(settings_of(**keys), Path()) as listing:
-        return {listing.image_name(number): listing.class_names[label] for number, label in listing.train}
+    with open_images(settings_of(**keys)) as images:
+        return {name: images.class_names[label] for name, label in zip(images.names, images.labels, strict=True)}
 
 
 def test_a_table_in_any_dialect_is_read_exactly_or_refused():

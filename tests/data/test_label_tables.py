@@ -204,7 +204,7 @@ def test_class_names_with_spaces_are_never_merged():
     names = ("737-800", "Piper 28", "Piper 32")
     rows = [(Path(file).stem, label) for file, label in scatter("images/{n}.png", names=names, start=1000)]
     table("variants.txt", (), rows, " ")
-    with pytest.raises(BadInput, match=r"(?s)line 1: 2 cells, not 3;.*dataset\.columns.*\[1001\] \[Piper\] \[28\]"):
+    with pytest.raises(BadInput, match=r"(?s)line 1: 2 cells, not 3.*dataset\.columns.*\[1001\] \[Piper\] \[28\]"):
         load(labels="variants.txt", label_column="2")
     assert_read(load(labels="variants.txt", columns=["file", "label"]), 4, 2, names)
     table("variants.txt", (), [(file, f'"{label}"') for file, label in rows], " ")
@@ -468,3 +468,16 @@ def test_a_row_that_is_commented_out_is_not_data(header, row):
 def test_the_name_of_a_file_or_class_may_start_with_a_hash(header, row, template, names):
     write_rows(header, row, template, names)
     assert_read(load(labels="labels.txt"), 4, 2, names)
+
+
+def test_another_column_may_hold_the_folder_of_images_with_one_name():
+    rows = scatter("a/{n}.png", 3) + scatter("b/{n}.png", 3)
+    table("labels.csv", ("site", "file", "label"), [(*file.split("/"), label) for file, label in rows])
+    assert_read(load(labels="labels.csv"), 4, 2)
+
+
+def test_a_column_of_paths_beside_one_of_names_is_asked_about():
+    table("labels.csv", ("path", "name", "label"), [(f, Path(f).name, c) for f, c in scatter("all/{n}.png")])
+    with pytest.raises(BadInput, match=r"path, name all name images; set dataset\.file_column"):
+        load(labels="labels.csv")
+    assert_read(load(labels="labels.csv", file_column="path"), 4, 2)

@@ -12,8 +12,9 @@ from bench.common.files import cache_root
 from bench.common.randomness import CPU
 from bench.conditions.registry import kind_of
 from bench.config.dataset_settings import DatasetSettings
-from bench.data import cache, conversion, sources
+from bench.data import cache, conversion
 from bench.data.prepare import load_dataset
+from bench.data.readers import files
 from bench.training import batches
 
 
@@ -58,13 +59,13 @@ def test_untouched_images_are_not_hashed_again_and_yet_a_flipped_bit_is_never_re
 
 def test_any_changed_file_gives_another_cache_key_and_a_key_that_leaves_the_arrays_alone_does_not(photos):
     Path("photos/notes.csv").write_text("a")
-    keys = [sources.source_key(photos)]
-    assert sources.source_key(photos.model_copy(update={"symmetric": False, "title": "Pets"})) == keys[0]
+    keys = [cache.source_key(photos)]
+    assert cache.source_key(photos.model_copy(update={"symmetric": False, "title": "Pets"})) == keys[0]
     for file in sorted(Path("photos").rglob("*.*")):
         file.write_bytes(file.read_bytes() + b"0")
-        keys.append(sources.source_key(photos))
+        keys.append(cache.source_key(photos))
     Path("photos/dog/3.png").unlink()
-    assert len({*keys, sources.source_key(photos)}) == len(keys) + 1
+    assert len({*keys, cache.source_key(photos)}) == len(keys) + 1
 
 
 def test_the_next_batch_is_fetched_ahead_and_is_the_same(monkeypatch):
@@ -76,3 +77,12 @@ def test_the_next_batch_is_fetched_ahead_and_is_the_same(monkeypatch):
         torch.testing.assert_close(ahead.draw(step).inputs, plain.draw(step).inputs, rtol=0, atol=0)
     monkeypatch.setattr(ahead, "_pixels", None)
     assert ahead.draw(2).inputs.real.equal(plain.draw(2).inputs.real)
+
+
+def test_a_file_that_fails_to_be_read_late_stops_several_processes(photos, monkeypatch):
+    monkeypatch.setattr(conversion, "FEW_IMAGES", 0)
+    monkeypatch.setattr(conversion, "CHUNK_IMAGES", 1)
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 2000)
+    Path("photos/dog/9.png").write_bytes(bytes(2001))
+    with pytest.raises(BadInput, match=r"dog/9\.png: larger than"):
+        load_dataset(photos)

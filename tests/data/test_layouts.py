@@ -188,7 +188,7 @@ def link(name):
         (lambda: (scatter("train/{n}.png"), scatter("test/{n}.png")), "no class folders or labels for train/", None),
         (lambda: (scatter("train/{c}/{n}.png"), scatter("rest/{c}/{n}.png")), "rest, train hold", {"train": "train"}),
         (lambda: [scatter(s + "_{h}/{c}/{n}.png") for s in ("train", "val")], "like splits", {"train": "train_*"}),
-        (lambda: [put(f"{name}.tar.gz", "") for name in BIRDS], r"archives \(auk\.tar\.gz.*unpack", None),
+        (lambda: [put(f"{name}.tar.gz", "") for name in BIRDS], r"only auk\.tar\.gz.*Unpack any archives", None),
         (lambda: scatter("{c}/{n}.dcm"), r"no image files, only auk/0\.dcm", None),
     ],
 )
@@ -365,4 +365,4 @@ def test_both_commands_print_examples_and_warnings_even_from_the_cache(capsys, m
         printed = "".join(capsys.readouterr())
         assert re.findall(r"(\w+)_\d+\.png → (\w+)", printed) == [(bird, bird) for bird in BIRDS]
         assert "WARNING: metadata.csv has 1 row with no image file" in printed
-        monkeypatch.setattr("bench.data.sources.open_listing", None)  # from here on, only the cache can answer
+        monkeypatch.setattr("bench.data.prepare.open_images", None)  # from here on, only the cache can answer

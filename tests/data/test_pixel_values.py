@@ -10,7 +10,7 @@ from made_up_data import encoded, load, marked, put, scatter, stack
 from PIL import Image
 
 from bench.common.errors import BadInput
-from bench.data.readers.decoding import decode
+from bench.data.conversion import decode
 
 LEVELS = np.random.default_rng(0).integers(256, size=(8, 8, 8))
 LEVELS[:, 0, :2] = 0, 255
@@ -118,9 +118,9 @@ def test_odd_metadata_does_not_spoil_a_sound_image():
     pixels = marked(0)
     tags = struct.pack("<HHIHH", 0x0112, 3, 1, 8, 0) + struct.pack("<HHI4s", 0x011B, 2, 4, b"300")  # text, not a ratio
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
-    assert np.array_equal(decode(encoded(pixels, exif=exif), "").values, np.rot90(pixels))
-    assert np.array_equal(decode(encoded(pixels, exif=b"Exif\0\0nonsense"), "").values, pixels)
-    assert np.array_equal(decode(encoded(pixels, icc_profile=bytes(5 * 2**20)), "").values, pixels)
+    assert np.array_equal(decode(encoded(pixels, exif=exif))[0], np.rot90(pixels))
+    assert np.array_equal(decode(encoded(pixels, exif=b"Exif\0\0nonsense"))[0], pixels)
+    assert np.array_equal(decode(encoded(pixels, icc_profile=bytes(5 * 2**20)))[0], pixels)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF"])
@@ -132,7 +132,7 @@ def test_every_exif_orientation_is_undone(kind):
         exif = Image.Exif()
         exif[0x0112] = orientation
         upright = np.rot90(pixels[:, ::-1] if mirrored else pixels, turns)
-        assert np.array_equal(decode(encoded(pixels, kind, exif=exif), "").values, upright), orientation
+        assert np.array_equal(decode(encoded(pixels, kind, exif=exif))[0], upright), orientation
 
 
 def test_bad_files_are_reported_at_once_each_with_its_cause():

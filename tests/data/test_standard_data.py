@@ -22,7 +22,7 @@ from bench.common.errors import BadInput
 from bench.config.dataset_settings import DatasetSettings
 from bench.data import download
 from bench.data.prepare import dataset_title, is_at_hand, load_dataset
-from bench.data.readers import cifar_copies
+from bench.data.readers import standard
 
 PIXELS = np.random.default_rng(0).integers(256, size=(20, 32, 32, 3), dtype=np.uint8)
 LABELS = np.arange(20) % 10
@@ -91,7 +91,7 @@ def test_idx_files(folder, suffix):
 @pytest.fixture
 def small_cifar(monkeypatch):
     """Twenty images for each split pass for CIFAR-10. Returns the bytes of their official archive."""
-    kind, original = torchvision.datasets.CIFAR10, cifar_copies.ORIGINALS["cifar10"]
+    kind, original = torchvision.datasets.CIFAR10, standard.ORIGINALS["cifar10"]
     splits = {"train": (PIXELS, LABELS), "test": (255 - PIXELS, LABELS[::-1])}
     folder = Path(kind.base_folder)
     folder.mkdir()
@@ -105,8 +105,8 @@ def small_cifar(monkeypatch):
     monkeypatch.setitem(kind.meta, "md5", md5(folder / "batches.meta"))
     archive = shutil.make_archive("official/cifar-10-python", "gztar", ".", folder)
     monkeypatch.setattr(kind, "tgz_md5", md5(archive))
-    small = original._replace(digest=cifar_copies.content_digest(splits.values()), sizes=(20, 20))
-    monkeypatch.setitem(cifar_copies.ORIGINALS, "cifar10", small)
+    small = original._replace(digest=standard.content_digest(splits.values()), sizes=(20, 20))
+    monkeypatch.setitem(standard.ORIGINALS, "cifar10", small)
     return Path(archive).read_bytes()
 
 

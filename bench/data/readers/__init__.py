@@ -1,1 +1,1 @@
-"""One reader for each kind of source. Each lists its images and class labels as a `Listing`."""
+"""One reader for each kind of source. Each returns a `Source`."""

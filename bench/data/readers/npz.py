@@ -2,7 +2,7 @@
 
 import tokenize
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,11 @@ import numpy as np
 
 from bench.common.errors import BadInput
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.listing import NO_CLASS, Account, Listing, few
-from bench.data.readers.blocks import ONE_LABEL, Block, classes_of, list_blocks
-from bench.data.readers.decoding import MAX_PIXELS
+from bench.data.classes import ONE_LABEL, classes_of
+from bench.data.conversion import MAX_PIXELS
 from bench.data.readers.files import ARCHIVE_ERRORS
-from bench.data.readers.split_names import sort_splits, split_name
-from bench.data.vectors import chosen_columns
+from bench.data.source import NO_CLASS, Source, few, find_columns, key
+from bench.data.splits import sort_splits, split_name
 
 MAX_BYTES = 16 * 2**30  # unpacked
 CLASS_NAMES, COLUMN_NAMES = "class_names", "condition_names"
@@ -23,7 +22,7 @@ LABEL_WORDS = ["labels", "label", "y", "targets", "target", "lbls"]
 
 
 class Arrays(dict[str, np.ndarray]):
-    """The arrays of an .npz file, unpacked and memory-mapped, so that a large file needs no memory."""
+    """The arrays of an .npz file. They are unpacked first, since numpy.load cannot memory-map them inside it."""
 
     def __init__(self, path: Path, scratch: Path) -> None:
         self.path = path
@@ -38,7 +37,7 @@ class Arrays(dict[str, np.ndarray]):
             raise BadInput(f"{path}: cannot be read as an .npz file ({error})") from None
         for name, file in files.items():
             try:
-                self[name] = np.lib.format.open_memmap(file, "r")
+                self[name] = np.asarray(np.lib.format.open_memmap(file, "r"))
             except (ValueError, OverflowError, SyntaxError, tokenize.TokenError):
                 self.pickled.append(name)
                 if name in (CLASS_NAMES, COLUMN_NAMES) or {*name.lower().split("_")} & {*LABEL_WORDS, "images"}:
@@ -49,15 +48,18 @@ class Arrays(dict[str, np.ndarray]):
         listed += [f"{name}, which is not a plain number or text array" for name in self.pickled]
         return BadInput(f"{self.path}: {problem}. Its arrays: {few(listed, 20) or 'none'}")
 
-    def values_of(self, name: str) -> list[Any]:
-        values = np.atleast_1d(self[name].view(np.uint8) if self[name].dtype == bool else self[name])
+    def flat_values(self, name: str) -> list[Any]:
+        values: Any = (self[name].view(np.uint8) if self[name].dtype == bool else self[name]).ravel()
         try:
             return (np.char.decode(values, "utf-8") if values.dtype.kind == "S" else values).tolist()
         except UnicodeError:
             raise self.refusal(f"{name} is not UTF-8 text") from None
 
-    def text(self, name: str) -> list[str]:
-        return [str(value) for value in np.ravel(self.values_of(name))]
+    def distinct_names(self, name: str) -> list[str]:
+        names = list(map(str, self.flat_values(name))) if name in self else []
+        if len(set(names)) < len(names):
+            raise self.refusal(f"{name} holds a name twice")
+        return names
 
     def beside(self, images: str) -> dict[str, str]:
         """The other arrays of the same split, by their names without the split's: age for age_train."""
@@ -70,74 +72,60 @@ class Arrays(dict[str, np.ndarray]):
         return {parsed(name)[1]: name for name in others if parsed(name)[0] == parsed(images)[0]}
 
 
-def list_npz(path: Path, settings: DatasetSettings, scratch: Path) -> Listing:
-    arrays, account = Arrays(path, scratch), Account()
-    pairs = _pairs(arrays, settings)
-    class_names = arrays.text(CLASS_NAMES) if CLASS_NAMES in arrays else []
-    if len(set(class_names)) < len(class_names):
-        raise arrays.refusal(f"{CLASS_NAMES} holds a name twice")
-    blocks = []
-    for name, labels in pairs:
+def read_npz(settings: DatasetSettings, scratch: Path) -> Source:
+    arrays, source = Arrays(Path(str(settings.path)), scratch), Source()
+    if not {*(settings.train or []), *(settings.test or []), *(settings.labels or [])} <= arrays.keys():
+        raise arrays.refusal(f"{key('train')}, {key('test')} and {key('labels')} should name some of its arrays")
+    stacks = _stacks(arrays, settings)
+    given = dict(zip(stacks, settings.labels or [], strict=False))
+    labels = {name: given.get(name) or _labels_of(arrays, name, settings) for name in stacks}
+    if not (train_labels := labels[stacks[0]]) and settings.condition != "low_resolution":
+        raise arrays.refusal(f"no array clearly holds the labels of {stacks[0]}; name it in {key('labels')}")
+    if train_labels and not settings.reads_vectors:
+        source.class_names = arrays.distinct_names(CLASS_NAMES)
+        source.numbered = arrays[train_labels].dtype.kind not in "US"
+    for name in stacks:
         images = _images(arrays, name)
-        if labels and arrays[labels].shape[:1] != images.shape[:1]:
-            raise arrays.refusal(f"{len(images):,} {name} but {np.atleast_1d(arrays[labels]).shape[0]:,} {labels}")
-        if settings.classes == 0 or not pairs[0][1]:
-            conditions: Any = [NO_CLASS] * len(images)
-        elif settings.reads_vectors:
-            conditions = _vectors(arrays, name, labels, settings) if labels else []
-        elif labels and arrays[labels].size != len(images):
-            raise arrays.refusal(f"{labels} {ONE_LABEL}")
-        else:
-            conditions = classes_of(arrays.values_of(labels), class_names, f"{path}: {labels}") if labels else []
-        blocks.append(Block(name, name, len(images), images, conditions, labels or ""))
-    used = {CLASS_NAMES, COLUMN_NAMES, *settings.label_columns, *(name for pair in pairs for name in pair)}
+        conditions: Iterable[Any] = [NO_CLASS] * len(images)
+        if train_labels and settings.classes != 0:
+            conditions = _conditions(arrays, name, labels[name], source.class_names, settings) if labels[name] else []
+        source.add(name, name, images, conditions, labels[name])
+    used = {CLASS_NAMES, COLUMN_NAMES, *settings.label_columns, *stacks, *labels.values()}
     used |= {"conditions"} if settings.condition == "low_resolution" else set()  # bench.score joins images to them
     if others := [name for name in [*arrays, *arrays.pickled] if name not in used]:
-        account.notes.append(f"arrays that are not used: {few(others, 6)}")
-    listing = list_blocks(blocks, settings, account, class_names if pairs[0][1] and not settings.reads_vectors else ())
-    listing.numbered = listing.numbered and arrays[blocks[0].labelled_by].dtype.kind not in "US"
-    return listing
+        source.notes.append(f"arrays that are not used: {few(others, 6)}")
+    return source
 
 
-def _pairs(arrays: Arrays, settings: DatasetSettings) -> list[tuple[str, str | None]]:
-    """Return (images, labels) array names: for the training split, then for each candidate held-out split."""
-    for key in ("train", "test", "labels"):
-        names = getattr(settings, key) or []
-        if len(names) > 2 or not set(names) <= arrays.keys():
-            raise arrays.refusal(f"dataset.{key} should name one of its arrays, not {few(names)}")
+def _stacks(arrays: Arrays, settings: DatasetSettings) -> list[str]:
+    """The arrays of images: the training split's, and then the candidates for the held-out split."""
     stacks = [name for name, array in arrays.items() if array.ndim > 2 and name not in (settings.test or [])]
     trains, tests = sort_splits(stacks)
-    likely = [split.name for split in trains] or [name for name in stacks if not split_name(name)] or stacks
+    train = [split.name for split in trains] or [name for name in stacks if not split_name(name)] or stacks
+    test = [split.name for split in tests if split.name not in train]
     if settings.train:
-        images = settings.train[:1]
+        train, test = settings.train, []
     elif "images" in arrays and ("labels" in arrays or settings.condition != "class"):
-        images = ["images", *(["test_images"] if "test_images" in stacks else [])]
-    elif len(likely) == 1:
-        images = list(dict.fromkeys([*likely, *(test.name for test in tests)]))
-    else:
+        train, test = ["images"], [name for name in test if name == "test_images"]
+    if len(train) != 1 or len(settings.test or []) > 1:
         problem = "which array holds the images is unclear" if stacks else "no array has the shape of images"
-        raise arrays.refusal(f"{problem}; name the images in dataset.train and dataset.test, labels in dataset.labels")
-    images = [images[0], settings.test[0]] if settings.test else images
-    # A label array is named with its images (train: [x, y]), named in dataset.labels, or inferred.
-    named = dict(zip(images, settings.labels or [], strict=False))
-    named |= {pair[0]: pair[1] for pair in (settings.train, settings.test) if pair and len(pair) == 2}
-    pairs = [(name, named.get(name) or _labels_of(arrays, name, settings)) for name in images]
-    if pairs[0][1] is None and settings.condition != "low_resolution":
-        raise arrays.refusal(f"no array clearly holds the labels of {images[0]}; name it in dataset.labels")
-    return pairs
+        raise arrays.refusal(f"{problem}; name one in {key('train')}, one in {key('test')}, labels in {key('labels')}")
+    return [*train, *(settings.test or test)]
 
 
-def _labels_of(arrays: Arrays, images: str, settings: DatasetSettings) -> str | None:
+def _labels_of(arrays: Arrays, images: str, settings: DatasetSettings) -> str:
     """Find the label array for `images`: by its name, or as the only one with a value or a vector for each image."""
     beside, count = arrays.beside(images), arrays[images].shape[:1]
     wanted = [word.lower() for word in settings.label_columns[:1]]
     fitting = [word for word, name in beside.items() if arrays[name].shape[:1] == count]
     if settings.reads_vectors:  # an array called labels may hold classes, so it is not preferred to the others
         choices = [wanted, ["conditions", settings.condition, f"{settings.condition}s"], fitting]
+    elif wanted:
+        choices = [wanted]
     else:
-        choices = [wanted] if wanted else [["labels"], LABEL_WORDS, [] if arrays.pickled else fitting]
+        choices = [["labels"], LABEL_WORDS, [] if arrays.pickled else fitting]
     found = ([beside[word] for word in words if word in beside] for words in choices)
-    return next((names[0] for names in found if len(names) == 1), None)
+    return next((names[0] for names in found if len(names) == 1), "")
 
 
 def _images(arrays: Arrays, name: str) -> np.ndarray:
@@ -153,19 +141,26 @@ def _images(arrays: Arrays, name: str) -> np.ndarray:
     return images
 
 
-def _vectors(arrays: Arrays, images: str, name: str, settings: DatasetSettings) -> Iterator[dict[str, Any]]:
-    """dataset.label_column names whole arrays, or else columns of the array `name`."""
+def _conditions(arrays: Arrays, images: str, name: str, classes: list[str], settings: DatasetSettings) -> Iterable[Any]:
+    """Each image's class or vector. For vectors, label_column names whole arrays, or else columns of `name`."""
+    count = len(arrays[images])
+    if arrays[name].shape[:1] != (count,):
+        raise arrays.refusal(f"{count:,} {images} but {len(np.atleast_1d(arrays[name])):,} {name}")
+    if not settings.reads_vectors:
+        if arrays[name].size != count:
+            raise arrays.refusal(f"{name} {ONE_LABEL}")
+        return classes_of(arrays.flat_values(name), classes, f"{arrays.path}: {name}")
     wanted, beside = settings.label_columns, arrays.beside(images)
     if wanted and all(word.lower() in beside for word in wanted):
         columns = {word: arrays[beside[word.lower()]] for word in wanted}
     elif wanted or (COLUMN_NAMES in arrays and arrays[name].ndim == 2):
         matrix = np.atleast_2d(arrays[name].T)
-        names = arrays.text(COLUMN_NAMES) if COLUMN_NAMES in arrays else [str(n + 1) for n in range(len(matrix))]
-        if not len(set(names)) == len(names) == len(matrix):
-            raise arrays.refusal(f"{COLUMN_NAMES} should hold a distinct name for each column of {name}")
-        columns = {names[index]: matrix[index] for index in chosen_columns(names, wanted or ["*"])}
+        names = arrays.distinct_names(COLUMN_NAMES) or [str(n + 1) for n in range(len(matrix))]
+        if len(names) != len(matrix):
+            raise arrays.refusal(f"{COLUMN_NAMES} should hold a name for each column of {name}")
+        columns = {names[i]: matrix[i] for i in find_columns(names, wanted or ["*"], "label_column", arrays.path)}
     else:
         columns = {settings.condition: arrays[name]}
-    if any(column.ndim > 2 or column.shape[:1] != arrays[images].shape[:1] for column in columns.values()):
+    if any(column.ndim > 2 or column.shape[:1] != (count,) for column in columns.values()):
         raise arrays.refusal(f"{few(columns)} should hold a number or a vector for each of the {images}")
     return (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))

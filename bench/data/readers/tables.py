@@ -1,6 +1,7 @@
-"""Parse a table of labels into a header and rows. It may be delimited text, JSON or JSON Lines.
+"""Parse a table of labels into a header and rows, and find the images that its cells name.
 
-The separator is the one that yields a column of image names. Every row that names an image must then have the same
+A table is delimited text, JSON or JSON Lines. The separator is the one that yields a column of image names, and the
+header is the nearest row above the data that names each column. Every row that names an image must have the same
 columns, or the table is refused.
 """
 
@@ -8,22 +9,22 @@ import csv
 import io
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import Any
 
 from bench.common.errors import BadInput
-from bench.data.listing import few
-from bench.data.readers.files import MAX_FILE_BYTES, OTHER_FORMATS, suffix
-from bench.data.readers.image_index import ImageIndex, has_image_suffix
+from bench.data.readers.files import MAX_FILE_BYTES, OTHER_FORMATS, Parts, is_image, path_parts, stem, suffix
+from bench.data.source import few, find_columns, key, plain
+from bench.data.splits import SplitName, split_name
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl"}
-LABEL_HEADERS = {"label", "labels", "class", "classes", "classname", "labelname", "category", "target"}
 SEPARATORS = "\t;,| "  # in order of preference
 SAMPLE_SIZE = 500
 MAX_EXTRA_KEYS = 1000  # JSON records have at most so many more keys in all than the longest one has
-NAME_COLUMNS = "name every column in dataset.columns, as in [file, label], where the last may hold spaces"
+MAX_NAMESAKES = 64  # longer lists of images with one name are not filtered, which would take quadratic time
 _FILE_HEADER = re.compile("(file|image|img|photo)?(file|name|path|id)")
 _TWO_WORD_HEADER = re.compile(r"(file|image|class|label) (name|id|path)\b", re.IGNORECASE)
 
@@ -37,8 +38,90 @@ class NamesNoImage(BadInput):
     """The table names none of the dataset's images, so it is probably not a table of labels."""
 
 
+class ImageIndex:
+    """Finds the images that a cell names. It may omit folders and the extension, or have extra leading folders."""
+
+    def __init__(self, paths: list[Parts], selected: set[int]) -> None:
+        self.paths, self.selected = paths, selected  # the images of the splits
+        self._exact, self._deepest = set(paths), max(map(len, paths))
+        self._by_tail: dict[int, dict[Parts, list[int]]] = {}
+
+    def name_in(self, cell: str) -> str:
+        """The normalised file name in a cell, or "" if no image has that name."""
+        path = path_parts(cell)
+        # In "great auk images/1.png", the words before the real folder belong to another cell.
+        if path[1:] and not self._ending_in(path) and self._ending_in((path[0].rpartition(" ")[2], *path[1:])):
+            return ""
+        return _normal_form(path[-1:])[0] if self._ending_in(path[-1:]) else ""
+
+    def is_path(self, cell: str) -> bool:
+        """Whether some image's path ends with the cell's whole path, folders included."""
+        return bool(self._ending_in(path_parts(cell)))
+
+    def evidence(self, cells: Iterable[str]) -> int:
+        """How surely these cells name images. A whole path and an extension count too, as numbers match by chance."""
+        return sum(1 + self.is_path(cell) + is_image(cell) for cell in set(cells) if self.name_in(cell))
+
+    def find(self, rows: list[Row], column: int, table: Parts, is_local: bool) -> list[list[int]]:
+        """The images that each row of the table at this path may mean. A local table is about its own folder."""
+        paths, folder = [path_parts(row[column]) for row in rows], table[:-1]
+        # Another need not be: Oxford Pets keeps masks beside it.
+        relative = sum((*folder, *path) in self._exact for path in paths)
+        if not (is_local or any(map(split_name, folder)) or 2 * relative > len(paths)):
+            folder = ()
+        # Paths written on another machine have extra leading folders. Drop the same number of them from every row.
+        drops = range(max(map(len, paths), default=0))
+        drop = next((drop for drop in drops if any(self._ending_in(path[drop:]) for path in paths)), 0)
+        paths = [path[drop:] or path[-1:] for path in paths]
+        found = [self._candidates(path, folder, row) for path, row in zip(paths, rows, strict=True)]
+
+        def narrow(keeps: Callable[[int, Parts], bool]) -> None:
+            """If most rows pass a test, all must, so that the row of a missing image never labels its namesake."""
+            pairs = zip(found, paths, strict=True)
+            kept = [old if len(old) > MAX_NAMESAKES else [n for n in old if keeps(n, path)] for old, path in pairs]
+            if 2 * sum(map(bool, kept)) > sum(map(bool, found)):
+                found[:] = kept
+
+        def splits_of(number: int) -> Iterable[SplitName]:
+            return filter(None, map(split_name, self.paths[number][:-1]))
+
+        narrow(lambda number, _: self.paths[number][: len(folder)] == folder)
+        narrow(lambda number, _: number in self.selected)
+        if own := split_name(table[-1]):  # train.csv means train/0.png, and not test/0.png
+            narrow(lambda number, _: any(split.is_train == own.is_train for split in splits_of(number)))
+            narrow(lambda number, _: any(split.rank == own.rank for split in splits_of(number)))
+        if any(len(numbers) > 1 for numbers in found):  # the exact spelling tells 1.jpg from its mask 1.png
+            narrow(lambda number, path: self.paths[number][-1] == path[-1])
+            narrow(lambda number, path: stem(self.paths[number][-1]) == stem(path[-1]))
+            narrow(lambda number, path: self.paths[number] == (*folder, *path))
+        return found
+
+    def _candidates(self, path: Parts, folder: Parts, row: Row) -> list[int]:
+        found = self._ending_in(path)
+        # The image's folder may be the table's folder, or be given in another column.
+        starts = [folder, *map(path_parts, row)] if len(found) > 1 else []
+        return next(filter(None, (self._ending_in((*start, *path)) for start in starts if start)), found)
+
+    def _ending_in(self, tail: Parts) -> list[int]:
+        depth = len(tail)
+        if not 0 < depth <= self._deepest:
+            return []
+        if depth not in self._by_tail:
+            self._by_tail[depth] = defaultdict(list)
+            for number, parts in enumerate(self.paths):
+                self._by_tail[depth][_normal_form(parts[-depth:])].append(number)
+        return self._by_tail[depth].get(_normal_form(tail), [])
+
+
+def _normal_form(parts: Parts) -> Parts:
+    """Drop case, the extension and leading zeros: a spreadsheet turns the name 007 into 7 or 7.0."""
+    name = stem(parts[-1])
+    number = re.fullmatch(r"0*(\d+)(\.0+)?", name)
+    return tuple(part.casefold() for part in (*parts[:-1], number[1] if number else name))
+
+
 @dataclass
-class ParsedTable:
+class Table:
     name: str
     header: Row  # a column without a name is called by its number from 1
     rows: Rows  # each as long as the header
@@ -48,28 +131,21 @@ class ParsedTable:
     def column(self, index: int) -> list[str]:
         return [row[index] for row in self.rows.values()]
 
-    def find(self, wanted: str, key: str) -> int:
-        """Find the column that dataset.KEY names: by name, ignoring case and punctuation if need be, or by number."""
-        for spelling in (str, plain):
-            found = [index for index, name in enumerate(self.header) if spelling(name) == spelling(wanted)]
-            if len(found) > 1:
-                raise BadInput(f"dataset.{key}: {self.name} has {len(found)} columns named {wanted}; give its number")
-            if found:
-                return found[0]
-        if wanted.isdecimal() and 1 <= int(wanted) <= len(self.header):
-            return int(wanted) - 1
-        choices = few(self.header, 40) + ("" if self.headed else f", or if no header fits its rows, {NAME_COLUMNS}")
-        raise self.refusal(f"dataset.{key}: {self.name} has no column {wanted}; choose from {choices}")
+    def find(self, wanted: list[str], name: str) -> list[int]:
+        try:
+            return find_columns(self.header, wanted, name, self.name)
+        except BadInput as error:
+            raise self.refusal(str(error)) from None
 
     def refusal(self, problem: str) -> BadInput:
-        """An error that shows the first rows as they were parsed."""
+        """An error that shows the first rows as they were parsed, and how to have them parsed otherwise."""
         shown = [("header", self.header), *((f"line {line}", row) for line, row in islice(self.rows.items(), 3))]
         lines = (f"\n  {title}: {few((f'[{cell:.40}]' for cell in row), 12, ' ')}" for title, row in shown if row)
-        return BadInput(f"{problem}. It was read as:{''.join(lines)}")
-
-
-def plain(header: str) -> str:
-    return re.sub(r"[\s_.-]", "", header).casefold()
+        return BadInput(
+            f"{problem}. If a cell was split, put it in double quotes. If that cannot be done, or if no header fits "
+            f"its rows, name every column in {key('columns')}, as in [file, label], where the last may hold spaces. "
+            f"The table was read as:{''.join(lines)}"
+        )
 
 
 def sample(items: list[Any]) -> list[Any]:
@@ -77,7 +153,7 @@ def sample(items: list[Any]) -> list[Any]:
     return [*items[:SAMPLE_SIZE], *items[SAMPLE_SIZE :: len(items) // SAMPLE_SIZE + 1]]
 
 
-def read_table(name: str, content: bytes, images: ImageIndex, columns: Row | None, min_evidence: int) -> ParsedTable:
+def read_table(name: str, content: bytes, images: ImageIndex, columns: Row | None, min_evidence: int) -> Table:
     """`columns` replaces the header of delimited text, which is no table unless it names images with `min_evidence`."""
     if suffix(name) in OTHER_FORMATS or content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
         raise NamesNoImage(f"{name}: this format is not read; save it as CSV with each image's file name and label")
@@ -126,13 +202,13 @@ class _TextTable:
         if not self.naming:
             raise NamesNoImage(f"{name}: none of its rows names one of the images; check its quotation marks")
         # Rows of the commonest shape are data. Another may be a title, as a number in it can be an image's name too.
-        shapes = {line: (len(self.rows[line]), has_image_suffix(self._file(line))) for line in sorted(self.naming)}
+        shapes = {line: (len(self.rows[line]), is_image(self._file(line))) for line in sorted(self.naming)}
         usual = Counter(shapes.values()).most_common(1)[0][0]
         typical = [line for line, shape in shapes.items() if shape == usual]
         self.first, self.suffixed = typical[0], usual[1]
         self.filled = max(_extent(self.rows[line]) for line in typical)
 
-    def parse(self, columns: Row | None) -> ParsedTable:
+    def parse(self, columns: Row | None) -> Table:
         header_line, header, headed = self._header()
         if columns:
             header, headed, last = columns, True, len(columns) - 1
@@ -150,8 +226,8 @@ class _TextTable:
         for line in body:
             if problem := self._problem(line, data, header, listed):
                 shown = {number: self.rows[number] for number in sorted({self.first, line})}
-                raise ParsedTable(self.name, header, shown).refusal(f"{self.name}, line {line}: {problem}")
-        return ParsedTable(self.name, names, data, headed, self.spaced)
+                raise Table(self.name, header, shown).refusal(f"{self.name}, line {line}: {problem}")
+        return Table(self.name, names, data, headed, self.spaced)
 
     def _file(self, line: int) -> str:
         return "".join(self.rows[line][self.file_column : self.file_column + 1])
@@ -159,7 +235,7 @@ class _TextTable:
     def _is_data(self, line: int) -> bool:
         """Whether a row's cell for the file is a file's name, even a missing file's."""
         file = self._file(line)
-        if has_image_suffix(file) or (line in self.naming and line >= self.first):
+        if is_image(file) or (line in self.naming and line >= self.first):
             return True
         return not self.suffixed and (line in self.naming or bool(re.search(r"^\d|\d\d|[ _-]\d", file)))
 
@@ -171,12 +247,11 @@ class _TextTable:
                 return f'{row[0]} starts with #; if the row is a comment, put a space after it, or else "{row[0]}"'
             return None
         if sorted(row) == sorted(header):
-            return "a second header has the columns in another order; make two tables, and list both in dataset.labels"
-        names_a_file = line > self.first and (line in self.naming or any(map(has_image_suffix, row)))
+            return f"a second header has another order of columns; make two tables, and list both in {key('labels')}"
+        names_a_file = line > self.first and (line in self.naming or any(map(is_image, row)))
         if names_a_file or set(map(self.images.name_in, row)) - listed - {""}:
             width = len(next(iter(data.values()), header))
-            cause = f"{len(row)} cells, not {width}" if len(row) != width else "the file is in another column"
-            return f"{cause}; put double quotes around any cell that holds the separator, or {NAME_COLUMNS}"
+            return f"{len(row)} cells, not {width}" if len(row) != width else "the file is in another column"
         return None
 
     def _header(self) -> tuple[int, Row, bool]:
@@ -215,14 +290,14 @@ class _TextTable:
         return row if len(names) == self.filled or (len(names) > self.filled and not has_gap) else None
 
 
-def _json_table(name: str, lines: list[str]) -> ParsedTable:
+def _json_table(name: str, lines: list[str]) -> Table:
     """Read records, [file, label] pairs, or a mapping from file to label. StyleGAN keeps them under `labels`."""
     if suffix(name) == ".jsonl":
         records = {number: _json(name, line, number) for number, line in enumerate(lines, start=1) if line.strip()}
     else:
         value = _json(name, "".join(lines), 1)
         if isinstance(value, dict):
-            value = next((value[key] for key in value if plain(key) == "labels"), value)
+            value = next((value[each] for each in value if plain(each) == "labels"), value)
         if not isinstance(value, dict | list):
             raise NamesNoImage(f"{name}: it holds no labels, and a conditional GAN needs them")
         records = dict(enumerate(value.items() if isinstance(value, dict) else value, start=1))
@@ -231,11 +306,11 @@ def _json_table(name: str, lines: list[str]) -> ParsedTable:
             records[number] = {"file_name": record[0], "label": record[1]}
         elif not isinstance(record, dict):
             raise NamesNoImage(f"{name}, row {number}: should be a record, or a file and its label, not {record!r:.60}")
-    header = list(dict.fromkeys(key for record in records.values() for key in record))
+    header = list(dict.fromkeys(column for record in records.values() for column in record))
     if len(header) > max(map(len, records.values()), default=0) + MAX_EXTRA_KEYS:
         raise NamesNoImage(f"{name}: its records have different keys ({few(header)}); give each the same ones")
-    rows = {line: [_json_cell(record.get(key)) for key in header] for line, record in records.items()}
-    return ParsedTable(name, header, rows)
+    rows = {line: [_json_cell(record.get(column)) for column in header] for line, record in records.items()}
+    return Table(name, header, rows)
 
 
 def _json(name: str, text: str, first_line: int) -> Any:
@@ -250,12 +325,14 @@ def _json(name: str, text: str, first_line: int) -> Any:
 def _without_conflicts(name: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Build a JSON object, rejecting a key with two different values. json.loads would silently keep the last."""
     mapping = dict(pairs)
-    for key, value in pairs:
-        if mapping[key] is not value and mapping[key] != value:
-            raise BadInput(f"{name}: {key} has two values, {value!r:.40} and {mapping[key]!r:.40}; keep one")
+    for entry, value in pairs:
+        if mapping[entry] is not value and mapping[entry] != value:
+            raise BadInput(f"{name}: {entry} has two values, {value!r:.40} and {mapping[entry]!r:.40}; keep one")
     return mapping
 
 
 def _json_cell(value: Any) -> str:
     value = value[0] if isinstance(value, list) and len(value) == 1 else value
-    return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
+    if isinstance(value, str):
+        return value.strip()
+    return "" if value is None else json.dumps(value)
