@@ -43,9 +43,9 @@ class DatasetSettings(Section):
     name: Annotated[DatasetName, one_of(DatasetName)] = key(
         ..., "digits, cifar10, cifar100, mnist, fashion_mnist, svhn, or custom for your own images"
     )
-    path: FilePath | None = key(None, "where its files lie; without it, a standard dataset is downloaded")
-    resolution: Literal[8, 16, 32, 64, 128] = key(32, "8, 16, 32, 64 or 128 pixels; 8 by default for digits")
-    channels: Literal[1, 3] | None = key(None, "1 or 3; by default 1 if every image is grey")
+    path: FilePath | None = key(None, "the dataset's folder or file; without it, a standard dataset is downloaded")
+    resolution: Literal[8, 16, 32, 64, 128] = key(32, "the images' side: 8, 16, 32, 64 or 128 pixels; 8 for digits")
+    channels: Literal[1, 3] | None = key(None, "1 for grey or 3 for colour; by default 1 if every image is grey")
     condition: Annotated[ConditionName, one_of(ConditionName)] = key(
         "class", "what the GAN is conditioned on: class, attributes, values, embedding or low_resolution"
     )
@@ -60,16 +60,16 @@ class DatasetSettings(Section):
     train: Names | None = key(
         None, "the training images: folders inside `path`, where CLASS may mark the class's name; or an .npz's array"
     )
-    test: Names | None = key(None, "the held-out images, likewise; without any, a fifth of each class is held out")
+    test: Names | None = key(None, "the held-out images, given like `train`; by default a fifth of each class")
     labels: Names | None = key(None, "one or more tables of file names and labels, from `path`; or an .npz's arrays")
     columns: Names | None = key(None, "the names of all the table's columns, if its header or its spaces are ambiguous")
     file_column: Line | None = key(None, "the table's column of file names, by its name or its number from 1")
     label_column: Annotated[Line | Names | None, BeforeValidator(_one_or_several)] = key(
-        None, "its column of labels, likewise; for attributes, values or an embedding, a list or a pattern such as e*"
+        None, "the table's column of labels, by name or number; for a vector condition, a list or a pattern such as e*"
     )
     value_range: ValueRange | None = key(None, "the stored values of black and white, such as [0, 4095]")
     extra_band: Annotated[ExtraBand, one_of(ExtraBand)] | None = key(
-        None, "a band after the colours: `opacity` lays the image on white, and `ignore` drops it"
+        None, "what a fourth channel means: `opacity` lays the image on white, and `ignore` drops the channel"
     )
     order: Literal["content", "source"] = key(
         "content", "content sorts the images by their pixels, so that their order does not matter; source keeps it"
