@@ -2,12 +2,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-import yaml
 from helpers import ROOT, TINY, command, refusal, run, specs_of, tiny_experiment
 from made_up import edit, pretend_to_train
 from test_search import NAMED_LIKE_KEYS
 
 import bench
+from bench.config import yaml_files
 from bench.config.load import load_runs
 
 
@@ -54,7 +54,7 @@ def test_an_unfinished_sweep_and_a_file_of_the_users_own_are_refused(sweep, caps
 def test_a_search_grows_and_its_winners_keep_odd_options_and_a_users_backbone(capsys):
     Path("mine.py").write_text(NAMED_LIKE_KEYS)
     Path("net.py").write_text("from bench.backbones.registry import BACKBONES\nclass Net(BACKBONES['sngan']): pass")
-    design = {"name": "mine.py:Mine", "search": 3, "options": {"label": 0.5}}
+    design = {"name": "mine.py:Mine", "options": {"search": 3, "label": 0.5}}
     search = {"trials": 1, "train.lr": {"log": [1e-3, 1e-2]}, "model.backbone": ["net.py:Net"]}
     file = tiny_experiment(designs=[design], baseline=None, seeds=[0], search=search)
     assert run(file) == run("results/tiny/experiment.yaml", "search.trials=2") == 0
@@ -69,9 +69,9 @@ def test_a_search_grows_and_its_winners_keep_odd_options_and_a_users_backbone(ca
 def test_a_winner_that_predates_a_key_is_rerun_at_that_keys_default(sweep):
     shutil.copytree(sweep, "old")
     edit("old", "runs/*/*/run.json", lambda record: record["settings"]["train"].pop("flips"))
-    experiment = yaml.safe_load(Path("old/experiment.yaml").read_text())
+    experiment = yaml_files.read_mapping(Path("old/experiment.yaml"))
     experiment["train"]["flips"] = True
-    Path("old/experiment.yaml").write_text(yaml.safe_dump(experiment))
+    Path("old/experiment.yaml").write_text(yaml_files.dump(experiment))
     assert command("best", "old", "--out", "winners.yaml") == 0
     assert {spec.train.flips for spec in load_runs("winners.yaml")} == {False}
 
@@ -91,7 +91,7 @@ def test_the_winners_file_leaves_to_each_backbone_what_the_user_left_to_it(monke
     monkeypatch.setattr("bench.pipeline.command.run_here", pretend_to_train)
     given = {"dataset": "digits", "designs": ["projection"], "seeds": [0], "eval": TINY["eval"]}
     given["train"] = {"steps": 6, "d_steps": 5}  # the second equals the first backbone's default, but it was chosen
-    Path("sweep.yaml").write_text(yaml.safe_dump(given | {"sweep": {"train.lr": [0.003]}}))
+    Path("sweep.yaml").write_text(yaml_files.dump(given | {"sweep": {"train.lr": [0.003]}}))
     assert run("sweep.yaml") == command("best", "results/sweep", "--out", "winners.yaml") == 0
     expected = on_dcgan(given | {"train": given["train"] | {"lr": 0.003}})
     assert on_dcgan("winners.yaml") == expected and expected["train"]["loss"] == "logistic"
