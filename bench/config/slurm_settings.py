@@ -80,7 +80,6 @@ class JobResources(NamedTuple):
 class JobRequest(NamedTuple):
     options: Options  # written into the sbatch script
     variables: dict[str, str]  # the SBATCH_* variables to keep; the others would override the script
-    overruled: list[str]  # a warning for each `slurm` key that slurm.options overrides
 
     @property
     def has_gpu(self) -> bool:
@@ -111,13 +110,8 @@ def make_request(settings: SlurmSettings, needs: JobResources, light: bool = Fal
     chosen: Options = {}
     for layer in layers:
         chosen = _without(chosen, layer) | layer
-    overruled = [
-        f"--{name}={value} is left out, because slurm.options requests the same resource"
-        for name, value in named.items()
-        if value and name not in _without(named, options)
-    ]
     in_script = {name: value for name, value in chosen.items() if name not in site and value is not False}
-    return JobRequest(in_script, {name: value for name, value in chosen.items() if name in site}, overruled)
+    return JobRequest(in_script, {name: value for name, value in chosen.items() if name in site})
 
 
 def _named_options(settings: SlurmSettings, needs: JobResources, light: bool) -> tuple[Options, Options]:

@@ -68,24 +68,24 @@ class Submitter:
         return _make_sbatch_string(command, self.folder, map_count=jobs if jobs > 1 else None, **parameters)
 
     def accepted(self) -> tuple["Submitter", list[str]]:
-        """Ask SLURM whether it would accept the jobs. Returns a submitter whose jobs it accepts, and warnings.
+        """Ask SLURM whether it would accept the jobs. Returns a submitter whose jobs it accepts, with any warning.
 
         Some sites allot CPUs or memory themselves. If a default request for them is refused, it is left out.
         """
         if not (shutil.which("sbatch") and shutil.which("srun")):
             raise BadInput("--slurm: sbatch is not on this machine's PATH; use a login node, or leave out --slurm")
-        refusal, warnings, (cpus, mem_gb) = self._refusal(), self.request.overruled, self.needs
+        refusal, (cpus, mem_gb) = self._refusal(), self.needs
         if refusal is None or re.search(r"not available now|down, drained|are busy", refusal):  # the job would wait
-            return self, warnings
+            return self, []
         # --test-only gives this error for drained nodes too, so it does not prove that the request is impossible.
         if "node configuration is not available" in refusal and slurm_commands.has_nodes_out_of_service():
-            return self, [*warnings, "no node that suits the jobs is in service now, so they may wait long"]
+            return self, ["no node that suits the jobs is in service now, so they may wait long"]
         fewer = {"slurm.cpus": (0, mem_gb), "slurm.mem_gb": (cpus, 0), "slurm.cpus and slurm.mem_gb": (0, 0)}
         for keys, needs in fewer.items():
             modest = replace(self, needs=JobResources(*needs))
             if modest._refusal() is None:
                 refused = f"the request for {cpus} CPUs and {mem_gb} GB was refused ({refusal})"
-                return modest, [*warnings, f"{refused}, so the site's own default applies to {keys}"]
+                return modest, [f"{refused}, so the site's own default applies to {keys}"]
         raise self._refused(refusal)
 
     def submit(

@@ -30,8 +30,8 @@ STEPS = "Steps"  # the activity under which a task reports its progress as a who
 PROGRESS_INTERVAL = 2.0  # seconds between writes of progress.json
 MAX_STARTS_WITHOUT_PROGRESS = 5
 MAX_STARTS_OUT_OF_MEMORY = 2  # not 1, because an OOM kill in the job's log may belong to another of its tasks
-# A worker exits with the index of its task's status. "running" means that another process or job has the task.
-EXIT_STATUSES: tuple[Status, ...] = ("finished", "failed", "running", "unfinished")
+# A worker's exit code, by its task's status. "running" means that another process or job has the task.
+EXIT_CODES: dict[Status, int] = {"finished": 0, "failed": 1, "running": 73, "unfinished": 75}
 SERVER_DIED = 255  # the exit code that multiprocessing then gives to the server's forks
 
 stop_requests: list[int] = []  # a signal handler only adds to this, because it may interrupt a training step
@@ -112,7 +112,7 @@ def _status_after(task: Task, exit_code: int, mark: int) -> Status:
         raise ChildProcessError("the process that starts the workers has died; run the command again")
     if exit_code < 0 and task.progress_mark() != mark:
         return "unfinished"  # a killed worker is restarted only if it had saved some progress
-    status = dict(enumerate(EXIT_STATUSES)).get(exit_code, "failed")
+    status = {code: status for status, code in EXIT_CODES.items()}.get(exit_code, "failed")
     if status == "failed":
         _require_writable(task)
         if exit_code < 0 or not Failure.read(task.folder):
@@ -147,7 +147,7 @@ def _work(task: Task, resources: Resources, job: claims.Job | None) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     defer_stop_requests()
     _write_to_log(task)
-    sys.exit(EXIT_STATUSES.index(execute(task, resources, job or claims.Process.of(os.getpid()))))
+    sys.exit(EXIT_CODES[execute(task, resources, job or claims.Process.of(os.getpid()))])
 
 
 def defer_stop_requests() -> None:

@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from bench.analysis.build import Choices
+from bench.analysis.comparison import Choices
 from bench.common.errors import BadInput, nearest
 from bench.common.hardware import check_precision, choose_device, usable_cores
 from bench.common.progress import Listener, Pace, console, duration, progress_to, terminal_progress

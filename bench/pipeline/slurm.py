@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from bench.backbones.networks import likely_shape, shape_of
 from bench.common.errors import BadInput
 from bench.common.files import cache_root, digest
-from bench.common.progress import console, counted, report_progress, terminal_progress
+from bench.common.progress import console, report_progress, terminal_progress
 from bench.common.provenance import code_version, freeze_code
 from bench.config.runs import Run, Scenario, by_scenario, one_of_each_row
 from bench.config.settings import EvalSettings, Experiment
@@ -26,7 +26,7 @@ from bench.launch.slurm_jobs import Submitter
 from bench.launch.workers import Resources, assign
 from bench.pipeline.command import checked, committed, has_later_rounds, next_request, plan_round, report, resolved
 from bench.pipeline.plan import Plan, Request
-from bench.pipeline.status import AT_REST, claimed_folders, run_state, tally, task_state
+from bench.pipeline.status import claimed_folders, run_state, tally, task_state
 from bench.pipeline.worker.preparation import is_prepared, preparation_task
 from bench.pipeline.worker.run import run_tasks
 from bench.store.folder import ResultsFolder
@@ -62,17 +62,18 @@ def run_on_slurm(runs: Sequence[Run], request: Request, wait: bool) -> int:
     make_submitter(runs[0].scenario).accepted()  # a refusal comes before any download
     runs = resolved(runs, request)
     plan = _submit_round(runs, request)
-    failed = len(plan.having("damaged"))
     if plan.to_start or plan.having("running"):
         console.print(f"Follow them with: python -m bench.status {shlex.quote(str(folder.path))}")
         if not wait:
-            return failed
+            return len(plan.having("damaged"))
         _wait_for_jobs(folder)
-        failed = sum(_count_failures(scenario.folder) for scenario, _ in by_scenario(runs))
-        if not failed and (failed := len(plan_round(runs, next_request(request)).to_start)):
-            console.print(f"No job submitted the next {counted(failed, 'run')}; run this command again.")
+        plan = plan_round(runs, next_request(request))
+    short, queue = plan.to_start + plan.having("damaged"), claims.Queue()
+    for run in short:
+        state = run_state(run.folder, queue)
+        console.print(f"{run.scenario.folder.run_name(run.folder)}: {state.status}: {state.detail}")
     report(folder, request.figures)
-    return failed
+    return len(short)
 
 
 def _submit_round(runs: Sequence[Run], request: Request, owner: claims.Owner | None = None) -> Plan:
@@ -165,16 +166,6 @@ def _wait_for_jobs(results: ResultsFolder) -> None:
             report_progress("Jobs", len(folders) - len(live) + sum(shares), len(folders), tally(states.values()))
             time.sleep(pause)
             pause = min(pause * 1.05, MAX_POLL_SECONDS)
-
-
-def _count_failures(folder: ResultsFolder) -> int:
-    """Print and count the planned runs that fell short."""
-    runs = [folder.run(variant, seed) for variant, seeds in folder.manifest().planned.items() for seed in seeds]
-    queue = claims.Queue()
-    short = {run: state for run in runs if (state := run_state(run, queue)).status not in AT_REST}
-    for run, state in short.items():
-        console.print(f"{folder.run_name(run)}: {state.status}: {state.detail}")
-    return len(short)
 
 
 def make_submitter(scenario: Scenario, runs: Sequence[Run] = ()) -> Submitter:

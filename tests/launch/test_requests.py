@@ -44,7 +44,6 @@ def test_an_option_replaces_only_its_own_kind(settings, changes):
     request = make_request(SlurmSettings(**settings), NEEDS)
     assert request.options == {name: value for name, value in (USUAL | changes).items() if value}
     assert request.has_gpu == (settings.get("gpus") != 0)
-    assert bool(request.overruled) == ("mem_gb" in settings and "options" in settings)
 
 
 @pytest.mark.parametrize("options", [{"gpus": 0}, {"gres": "gpu:0"}])

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import psutil
@@ -102,20 +103,20 @@ def test_a_refused_partition_leaves_nothing(cluster, capsys):
 @slow
 def test_arrays_on_gpus_equal_a_local_run_and_use_the_code_as_submitted(cluster, capsys):
     design = documented_design()
-    designs = ["acgan", "projection", f"{design}:Cosine"]
-    experiment = tiny_experiment(designs=designs, slurm={"gpus": 1, "options": {"hold": True}})
+    designs = ["projection", f"{design}:Cosine"]
+    experiment = tiny_experiment(designs=designs, seeds=[0], slurm={"gpus": 1, "options": {"hold": True}})
     assert run(experiment, "--out", "local") == 0
     assert command("run", experiment, "--slurm") == 0
     arrays = [line.split()[0] for line in queued("%F", "%K", "%b") if line.split()[1].isdigit() and "gpu:1" in line]
-    assert sorted(map(arrays.count, set(arrays))) == [6 - MAX_ARRAY_TASKS, MAX_ARRAY_TASKS]
-    assert run(experiment, "--slurm") == 0 and "6 running (skipped)" in capsys.readouterr().err
-    assert len(queued("%i")) == 1 + 6 + 1 and "6 pending" in status(capsys)
+    assert len(arrays) == 2 and len(set(arrays)) == 1
+    assert run(experiment, "--slurm") == 0 and "2 running (skipped)" in capsys.readouterr().err
+    assert len(queued("%i")) == 1 + 2 + 1 and "2 pending" in status(capsys)
     assert not list(RESULTS.glob("judge-*"))  # the login node has done no heavy work
 
     design.write_text("raise SystemExit('edited while queued')")
     release(900)
     assert outputs(RESULTS) == outputs("local")
-    assert "6 finished" in status(capsys) and (RESULTS / "report/figures/scores.png").exists()
+    assert "2 finished" in status(capsys) and (RESULTS / "report/figures/scores.png").exists()
 
 
 @slow
@@ -458,4 +459,6 @@ def test_options_reach_slurm_as_they_were_given(cluster, options, expected):
 @slow
 def test_arrays_stay_within_the_schedulers_limit_on_tasks(cluster):
     jobs = submitter(options={"hold": True}).submit(toy_tasks(*map(str, range(MAX_ARRAY_TASKS + 1))), CPU)
-    assert len(queued("%i")) == len(jobs) and len({job.array for job in jobs}) == 2
+    assert sorted(Counter(queued("%F")).values()) == [1, MAX_ARRAY_TASKS] and len(jobs) == MAX_ARRAY_TASKS + 1
+    release()
+    assert len(set(started())) == len(jobs)

@@ -12,14 +12,12 @@ from pydantic import BaseModel, ValidationError
 
 from bench.common.errors import first_line
 from bench.common.files import write_file
-from bench.common.hardware import tf32
-from bench.device_check.findings import COMPILED, Finding, require
-from bench.device_check.training_step import compile_and_compare
+from bench.device_check.agreement import compile_and_compare, require_compiled
 from bench.launch.workers import Stopped
 from bench.store.run_folder import RunFolder
 from bench.training.batches import Batches
-from bench.training.compiled import Step, compiled_step
-from bench.training.trainer import Trainer
+from bench.training.compiled import compiled_step
+from bench.training.trainer import Step, Trainer
 
 
 class _Failure(BaseModel):
@@ -43,12 +41,10 @@ def chosen_step(trainer: Trainer, batches: Batches, folder: RunFolder, checking:
         earlier = _Failure.model_validate_json(note.read_bytes())
 
     if wanted is True and not checking:
-        with tf32(True):
-            step = compiled_step(trainer, batches.draw(0))
-        yield step, True
+        yield compiled_step(trainer, batches.draw(0)), True
     elif wanted is True:
         step, gap = compile_and_compare(trainer, batches)
-        require(Finding.of(COMPILED, gap), trainer.device, trainer.train.precision)
+        require_compiled(gap, trainer)
         yield step, True
     elif wanted is False or not checking:
         yield trainer.step, False
@@ -59,7 +55,7 @@ def chosen_step(trainer: Trainer, batches: Batches, folder: RunFolder, checking:
         note_failure("its process died while compiling, from a lack of memory or a kill")
         try:
             step, gap = compile_and_compare(trainer, batches)
-            if gap.severity() >= 1:
+            if not gap.passes:
                 raise ArithmeticError(f"compared with the eager step, it is {gap}")
             note.unlink()
             yield step, True

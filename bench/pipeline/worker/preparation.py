@@ -13,9 +13,9 @@ from bench.common.files import cache_root, copy_file, digest, file_sha256, write
 from bench.common.hardware import check_precision, choose_device, set_up_process
 from bench.config.runs import Run, Scenario, Space, by_scenario
 from bench.data.dataset import Dataset
-from bench.device_check.findings import check_scoring, require
+from bench.device_check.agreement import check_scoring
 from bench.device_check.memory import explaining_out_of_memory
-from bench.evaluation.classifier_cache import classifier_key, obtain_classifier
+from bench.evaluation.classifier import classifier_key, obtain_classifier
 from bench.evaluation.scorer import Scorer
 from bench.launch.workers import Resources, Task, assign
 from bench.metrics.catalog import lacking
@@ -53,7 +53,7 @@ def is_prepared(scenario: Scenario) -> bool:
 def make_scorer(scenario: Scenario, space: Space, device: torch.device) -> Scorer:
     dataset, file = Dataset.open(scenario.data), _classifier_file(scenario)
     if device.type == "cuda" and scenario.settings.check:
-        require(check_scoring(space.eval, space.weights, shape_of(dataset), device), device)
+        check_scoring(space.eval, space.weights, shape_of(dataset), device)
     judge = obtain_classifier(dataset, space.eval.judge, file, device)
     stored = scenario.folder.evaluation(space.key)
     # The classifier can safely be replaced as long as it has scored no run.

@@ -13,16 +13,15 @@ import torch
 from torch.utils._pytree import tree_map
 
 from bench.backbones import Generator
-from bench.backbones.networks import Networks, build_networks, discriminator_width, shape_of
+from bench.backbones.networks import build_networks, discriminator_width, shape_of
 from bench.common.errors import BadInput
-from bench.common.hardware import channels_last, check_precision, choose_device, set_up_process, tf32
+from bench.common.hardware import check_precision, choose_device, set_up_process, tf32
 from bench.common.progress import progress_to, report_progress
 from bench.common.provenance import environment
-from bench.common.tensor_files import load_into
 from bench.conditions.registry import stored_kind
 from bench.config.runs import Run, by_scenario
 from bench.data.images import GRID_COLUMNS, save_grid
-from bench.device_check.findings import check_eager_step, require
+from bench.device_check.agreement import check_eager_step
 from bench.device_check.memory import explaining_out_of_memory, require_memory
 from bench.device_check.reduction import join_team, require_reduction
 from bench.evaluation.scorer import Extracted, Scorer, extract_in_spaces, score_extracted
@@ -34,14 +33,12 @@ from bench.pipeline.worker.compile_fallback import chosen_step
 from bench.pipeline.worker.preparation import make_scorer
 from bench.pipeline.worker.tensorboard import TensorBoard
 from bench.store.run_folder import RUN_OUTPUTS, SCORED, JsonObject, RunRecord
-from bench.training.batches import Batches
-from bench.training.corruption import select
-from bench.training.initial_weights import fresh_layers, load_initial_weights
-from bench.training.loop import Callbacks, advance, train
-from bench.training.probe import probe
+from bench.training.batches import Batches, select
 from bench.training.sampling import Diverged, evaluation_samples, grid
 from bench.training.team import ALONE, Team
 from bench.training.trainer import Trainer
+from bench.training.training_loop import advance, train
+from bench.training.weights import fresh_layers, load_initial_weights, stored_networks
 
 
 def run_tasks(runs: Sequence[Run]) -> list[Task]:
@@ -122,7 +119,7 @@ class _Worker:
         checking = device.type == "cuda" and settings.check
         require_memory(run, self.shape, device)
         if checking:
-            require(check_eager_step(run, self.shape, device), device, run.train.precision)
+            check_eager_step(run, self.shape, device)
         trainer, batches = self._trainer_and_batches()
         has_shared_state = False
 
@@ -145,13 +142,8 @@ class _Worker:
             here = environment(run.scenario.code, device, compiled, settings.gpus_per_run)
             if here not in record.environments:
                 record.environments.append(here)
-            callbacks = Callbacks(before_step, self._probe, self._after_losses)
             try:
-                for step in train(
-                    trainer, batches, folder, record, callbacks,
-                    take_step=take_step, until=run.until, evaluate_every=settings.eval.every,
-                    checkpoint_seconds=settings.checkpoint_seconds,
-                ):  # fmt: skip
+                for step in train(run, record, trainer, batches, take_step, before_step, self._after_losses):
                     if run.init and not (run.init.file or step):
                         raise BadInput(f"train.init: the run must start again, but {run.init.source} is gone")
                     self._score_stored_weights()
@@ -176,17 +168,6 @@ class _Worker:
         if self.board:
             self.board.add("training", row["step"], row)
 
-    def _probe(self, step: int) -> JsonObject:
-        return probe(self._stored_networks(step).discriminator, self.dataset, self.kind, self.seen, self.device)
-
-    def _stored_networks(self, step: int) -> Networks:
-        networks = build_networks(self.run, self.shape)
-        load_into(self.folder.weights_file(step), networks.named())
-        for network in networks:
-            channels_last(network.eval(), self.device)
-        networks.discriminator.set_progress(step - 1, self.run.train.steps)
-        return networks
-
     @tf32(False)
     def _score_stored_weights(self) -> None:
         steps, main = self.folder.weight_steps(), self.scorers[0]
@@ -195,7 +176,7 @@ class _Worker:
             self.scored_steps.add(step)
             if not (wanted := self._lacking_at(step)):
                 continue
-            generator, discriminator = self._stored_networks(step)
+            generator, discriminator = stored_networks(self.run, self.shape, step, self.device)
             conditions, labels = self.kind.for_evaluation(self.dataset, main.settings.samples)
             samples = self._own_share(generator, list(wanted), conditions)
             if self.rank:
@@ -244,10 +225,7 @@ class _Worker:
                     if trainer is None:
                         trainer, batches = self._trainer_and_batches()
                         self._share_state(trainer)
-                    with (
-                        tf32(True),
-                        explaining_out_of_memory("training", "train.microbatch", self.run.train.largest_pass),
-                    ):
+                    with explaining_out_of_memory("training", "train.microbatch", self.run.train.largest_pass):
                         advance(trainer, batches, trainer.step, step)
                 case "extract", step, spaces:
                     self._send_samples(rank, step, [self.scorers[space] for space in spaces])
@@ -261,8 +239,9 @@ class _Worker:
     def _send_samples(self, rank: Rank, step: int, scorers: list[Scorer]) -> None:
         """Arrays go through a pipe by value, whereas tensors would go through shared memory, which jobs may lack."""
         conditions, _ = self.kind.for_evaluation(self.dataset, self.settings.eval.samples)
+        generator, _ = stored_networks(self.run, self.shape, step, self.device)
         try:
-            for batch in self._own_share(self._stored_networks(step).generator, scorers, conditions):
+            for batch in self._own_share(generator, scorers, conditions):
                 rank.send(tree_map(lambda tensor: tensor.cpu().numpy(), batch))
         except Diverged:
             rank.send(None)
