@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from bench.conditions.contract import ConditionKind, first_tiles
+from bench.data.classes import class_index
 from bench.data.dataset import Dataset, Split
 from bench.data.images import GRID_CLASSES
-from bench.data.listing import class_index
 
 
 class Classes(ConditionKind):

@@ -17,10 +17,10 @@ from bench.common.errors import BadInput, nearest
 from bench.common.progress import console
 from bench.conditions.contract import REGRESSORS, ConditionKind, Facts, Logits, class_loss, first_tiles, shown_rows
 from bench.config.settings import TrainSettings
+from bench.data.classes import natural_order
 from bench.data.dataset import Dataset, Split, balanced_subset
 from bench.data.images import GRID_CLASSES, GRID_COLUMNS
-from bench.data.listing import few, natural_order
-from bench.data.vectors import Vectors
+from bench.data.source import Vectors, few
 from discriminators.condition import PREDICTION_LOSSES
 
 MOST_COSINES = 8  # for one value

@@ -29,7 +29,7 @@ from bench.config.runs import PretrainedWeights
 from bench.config.settings import FeatureSpace
 from bench.data.download import download
 from bench.data.images import picture
-from bench.data.sources import existing_path
+from bench.data.source import existing_path
 from bench.metrics.catalog import INCEPTION_SHA256
 
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}

@@ -98,16 +98,3 @@ def require_support(kind: ConditionKind, dataset: Dataset, settings: EvalSetting
             f"eval.metrics: with these {kind.name}, cfid needs {IMAGES_PER_REGRESSOR * kind.regressor_count:,} samples "
             "and as many real images; use more of them, fewer columns, or eval.metrics=[fid,condition_error]"
         )
-
-
-def spaces(
-    settings: EvalSettings, metrics: Any
-) -> list[tuple[EvalSettings, PretrainedWeights | None]]:  # MOVED: call spaces_of
-    with_features = [each for each in settings.metrics if metrics[metric_name(each)].uses_features]
-    with_features = [each for each in with_features if each != "inception_score"]  # it uses logits, not features
-    if settings.also_features and not with_features:
-        raise BadInput("eval.also_features: none of eval.metrics depends on features; add one, such as fid")
-    found = [(settings, find_weights(settings.space))]
-    for space in settings.also_features:
-        found.append((settings.in_space(space, with_features), find_weights(space, "eval.also_features")))
-    return found

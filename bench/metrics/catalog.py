@@ -35,12 +35,8 @@ class Metric(NamedTuple):
 
 @dataclass(frozen=True)
 class Declaration:
-    kind: Metric
+    metric: Metric
     condition_kinds: Sequence[str] | None = None  # those that it applies to; None means all
-
-    @property
-    def metric(self) -> Metric:
-        return self.kind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +50,7 @@ class OwnMetric(Declaration):
         return self.function(*arguments, **keywords)
 
     def with_source(self, source: str) -> "OwnMetric":
-        return replace(self, kind=self.metric._replace(source=source))
+        return replace(self, metric=self.metric._replace(source=source))
 
 
 def metric(

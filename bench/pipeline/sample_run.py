@@ -10,8 +10,7 @@ from torch import Tensor
 
 from bench.common.errors import BadInput
 from bench.common.files import atomic_open, cache_root
-from bench.common.gpus import why_unusable
-from bench.common.hardware import choose_device, set_up_process, tf32, usable_cores
+from bench.common.hardware import choose_device, set_up_process, tf32, usable_cores, why_unusable
 from bench.common.progress import terminal_progress
 from bench.conditions.classes import Classes
 from bench.conditions.registry import stored_kind

@@ -20,10 +20,11 @@ from bench.config.dataset_settings import READING_KEYS, DatasetSettings
 from bench.config.overrides import dataset_settings, split_override
 from bench.config.runs import Run, Scenario, by_scenario
 from bench.config.settings import EvalSettings
+from bench.data.classes import class_index
 from bench.data.dataset import Dataset, balanced_subset, class_ranks
-from bench.data.listing import class_index, few
 from bench.data.prepare import ListedImages, load_dataset, open_images
-from bench.data.sources import MIN_PER_SPLIT, existing_path
+from bench.data.source import existing_path, few
+from bench.data.splits import MIN_PER_SPLIT
 from bench.evaluation.classifier import classifier_key, obtain_classifier
 from bench.evaluation.protocol import require_support, spaces_of, supported_regressors
 from bench.evaluation.real_images import batches_of

@@ -15,7 +15,7 @@ from bench.conditions.registry import KINDS, kind_of, stored_kind
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.dataset import Split
 from bench.data.prepare import load_dataset
-from bench.data.vectors import Vectors
+from bench.data.source import Vectors
 
 
 @pytest.fixture

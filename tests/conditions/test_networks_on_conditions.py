@@ -14,8 +14,8 @@ from bench.backbones.registry import BACKBONES
 from bench.common.randomness import CPU
 from bench.config.load import named_designs
 from bench.data.pixels import to_pixels
-from bench.device_check.training_step import eager_gap
-from bench.studies.oracle import gaussian_y, log_ratio
+from bench.device_check.agreement import eager_gap
+from bench.oracle_study import log_ratio
 from bench.training.synthetic import random_batches, set_up, stepper
 from discriminators import Condition
 from discriminators.condition import VECTORS, accepted_kinds
@@ -136,7 +136,7 @@ def test_what_cannot_work_is_refused_while_planning(overrides, message, capsys):
 
 
 def test_the_exact_log_ratio_for_a_gaussian_y_is_a_density_ratio_and_projection_finds_it():
-    pair = gaussian_y.GaussianPair.drawn(0)
+    pair = log_ratio.GaussianPair.drawn(0)
     pair = pair._replace(fake=pair.fake._replace(slopes=0.8 * pair.real.slopes))
     fakes = pair.fake.sample(200_000, torch.Generator().manual_seed(0))
     assert pair.optimum(*fakes).exp().mean() == pytest.approx(1, abs=0.02)  # E_p[q / p] = 1

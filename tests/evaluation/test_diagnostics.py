@@ -12,9 +12,8 @@ import bench
 import discriminators
 from bench.common.randomness import CPU
 from bench.conditions.registry import kind_of
-from bench.training.corruption import select
-from bench.training.diagnostics import RunningMeans, logit_diagnostics
-from bench.training.probe import probe
+from bench.training.batches import select
+from bench.training.diagnostics import RunningMeans, logit_diagnostics, probe
 from bench.training.synthetic import set_up, stepper
 
 

@@ -89,5 +89,5 @@ def test_other_peoples_samples_are_labelled_by_class_index(capsys):
         return json.loads(capsys.readouterr().out)
 
     assert scored("named.npz") == scored("biggan.npz") == scored("diffusion.npz", "images.value_range=[-1,1]")
-    for file, message in [("diffusion.npz", ".value_range to"), ("from one.npz", "must lie in 0 to 2")]:
+    for file, message in [("diffusion.npz", "set images.value_range"), ("from one.npz", "must lie in 0 to 2")]:
         assert message in refusal(capsys, command("score", experiment, "--images", file))

@@ -15,7 +15,7 @@ from bench.evaluation.classifier import obtain_classifier
 from bench.evaluation.real_images import RealImages
 from bench.evaluation.scorer import Scorer
 from bench.metrics import frechet
-from bench.studies.speed.scoring import RandomFeatures, ScoringSize, synthetic_scorer, time_scoring
+from benchmarks.scoring import RandomFeatures, ScoringSize, synthetic_scorer, time_scoring
 
 SIZE = ScoringSize(classes=3, fakes=20, dimensions=12, reals=30)
 JUDGE = JudgeSettings(width=2, steps=3)
