@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 from PIL import Image
 
 from bench.analysis.differences import DATA
 from bench.backbones.networks import with_recipe
 from bench.common.errors import exit_status
+from bench.config import yaml_files
 from bench.config.dataset_settings import DatasetSettings
 from bench.config.load import load_runs
 from bench.data.prepare import load_dataset
@@ -51,7 +51,7 @@ def tiny_experiment(folder=".", name="tiny", **changes):
     """Writes it. Sections given as dicts are merged into the tiny experiment's."""
     merged = {key: TINY.get(key, {}) | value if isinstance(value, dict) else value for key, value in changes.items()}
     path = Path(folder, f"{name}.yaml")
-    path.write_text(yaml.safe_dump(TINY | merged, sort_keys=False, allow_unicode=True), encoding="utf-8")
+    path.write_text(yaml_files.dump(TINY | merged), encoding="utf-8")
     return path
 
 

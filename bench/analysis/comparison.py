@@ -341,7 +341,7 @@ def _without_duplicates(results: Results) -> list[StoredRun]:
 
 
 def _shared_metrics(folders: Sequence[Results]) -> Mapping[str, Metric]:
-    metrics = dict(folders[0].manifest.kinds)
+    metrics = dict(folders[0].manifest.all_metrics)
     for results in folders:
         for name, metric in results.manifest.own_metrics.items():
             if metrics.setdefault(name, metric) != metric:

@@ -62,18 +62,20 @@ def _across_classifiers(joined: Results, guests: Sequence[Results], remedy: str)
         rows: dict[tuple[str, int], JsonObject] = {}
         for protocol in _protocols(joined):
             alike = [each for each in theirs if _apart_from_classifier(each) == _apart_from_classifier(protocol)]
-            unlike = _using_classifier(manifest.kinds, protocol)
+            unlike = _using_classifier(manifest.all_metrics, protocol)
             for row in (row for row in run.scores if row["protocol"] in alike):
                 values = {key: value for key, value in row.items() if key.removesuffix("_per_class") not in unlike}
                 rows[protocol["id"], row["step"]] = values | {"protocol": protocol}
         return replace(run, scores=list(rows.values()))
 
-    left_out = [name for name in _using_classifier(manifest.kinds, _protocols(joined)[0]) if name in manifest.metrics]
+    left_out = [
+        name for name in _using_classifier(manifest.all_metrics, _protocols(joined)[0]) if name in manifest.metrics
+    ]
     metrics = [name for name in manifest.metrics if name not in left_out]
-    if not any(manifest.kinds[name].better for name in metrics):
+    if not any(manifest.all_metrics[name].better for name in metrics):
         raise BadInput(f"the folders cannot be pooled: each has its own evaluation classifier. {remedy}")
     joined = replace(joined, manifest=replace(manifest, metrics=metrics), runs=list(map(poolable, joined.runs)))
-    titles = ", ".join(manifest.kinds[name].title for name in left_out)
+    titles = ", ".join(manifest.all_metrics[name].title for name in left_out)
     note = f"Each pooled folder has its own evaluation classifier, so these metrics are left out: {titles}."
     return replace(joined, notes=[*joined.notes, note], remedy=remedy) if left_out else joined
 

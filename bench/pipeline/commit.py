@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from bench.analysis.comparison import primary_metric
 from bench.common.files import atomic_open, write_file
 from bench.common.progress import console
 from bench.conditions.contract import ConditionKind
@@ -18,7 +19,6 @@ from bench.data.dataset import Dataset
 from bench.data.images import GRID_COLUMNS, save_grid
 from bench.data.prepare import dataset_title
 from bench.evaluation.classifier import classifier_key
-from bench.metrics.catalog import primary_of
 from bench.pipeline.plan import Action, Plan
 from bench.pipeline.stale_runs import changes
 from bench.store.folder import Manifest, ResultsFolder
@@ -73,8 +73,8 @@ def _manifest(runs: list[Run], dataset: Dataset, kind: ConditionKind) -> Manifes
     also = [space.key for space in added]
     if earlier.evaluation == main.key:  # what was measured stays in the report
         also = earlier.also + also
-        together = {name: earlier.kinds[name] for name in earlier.metrics} | main.metrics
-        if primary_of(together, settings.primary_metric) == primary_of(main.metrics, settings.primary_metric):
+        together = {name: earlier.all_metrics[name] for name in earlier.metrics} | main.metrics
+        if primary_metric(together, settings.primary_metric) == primary_metric(main.metrics, settings.primary_metric):
             metrics += [name for name in earlier.metrics if name not in metrics]
 
     described = earlier.scenario if folder.top != folder else {}  # when a scenario's own experiment.yaml is run

@@ -70,7 +70,7 @@ class Manifest:
     defaults: dict[str, Any] = field(default_factory=dict)  # by dotted key: those it keeps from an earlier release
 
     @property
-    def kinds(self) -> dict[str, Metric]:
+    def all_metrics(self) -> dict[str, Metric]:
         return METRICS | self.own_metrics
 
 
@@ -189,9 +189,12 @@ class ResultsFolder:
             content = read_json(path)
             check_format(content, path)
             manifest = _MANIFEST.validate_python(migrate_manifest(content))
-            if set(manifest.metrics) - manifest.kinds.keys() or manifest.planned.keys() - manifest.variants.keys():
+            if (
+                set(manifest.metrics) - manifest.all_metrics.keys()
+                or manifest.planned.keys() - manifest.variants.keys()
+            ):
                 raise KeyError
-            if manifest.primary_metric is not None and not manifest.kinds[manifest.primary_metric].better:
+            if manifest.primary_metric is not None and not manifest.all_metrics[manifest.primary_metric].better:
                 raise KeyError
             return manifest
         except BadInput:
