@@ -4,21 +4,92 @@ import os
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, code_blocks, documented_design, require
+from helpers import ROOT, code_blocks, command, documented_design, require
 
+import bench
 import discriminators
 from bench.common.settings_text import show
 from bench.config.load import load_runs
 from bench.config.slurm_settings import SlurmSettings
 from bench.metrics.catalog import METRICS
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+MANUAL = [page for page in PAGES if page != "docs/architecture.md"]
+
+SMALL = ["dataset.name=digits", "dataset.resolution=8", "model.generator_width=4", "model.discriminator_width=4"]
+SMALL += ["train.steps=4", "train.batch_size=4", "train.generator_batch_size=4"]
+SMALL += ["eval.samples=200", "eval.features=judge", "eval.judge.width=2", "eval.judge.steps=5"]
+
+
+def text_of(page):
+    return (ROOT / page).read_text()
+
+
+def test_the_key_reference_is_that_of_the_settings():
+    generated = runpy.run_path(str(ROOT / "docs/make_keys.py"))["page"]()
+    assert text_of("docs/keys.md") == generated, "run python docs/make_keys.py"
+
+
+def test_every_design_is_documented_with_its_options():
+    for name in discriminators.names():
+        row = re.search(rf"^\| `{name}` .*", text_of("docs/designs.md"), re.MULTILINE)[0]
+        for option, field in discriminators.options_model(discriminators.design_class(name)).model_fields.items():
+            assert f"`{option}`" + ("" if field.default is None else f" {show(field.default)}") in row
+
+
+def test_every_metric_bundled_experiment_and_public_function_is_documented():
+    manual = "".join(map(text_of, MANUAL))
+    experiments = [file.stem for file in ROOT.glob("experiments/*.yaml")]
+    assert [name for name in [*METRICS, *experiments] if f"`{name}`" not in manual] == []
+    assert [name for name in bench.__all__ if not re.search(rf"(`|bench\.){name}\b", manual)] == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)', text_of(page)):
+        linked = (ROOT / page).parent / target if target else ROOT / page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+    assert page == "README.md" or f"({page})" in text_of("README.md")
+
+
+@pytest.mark.parametrize("page", MANUAL[1:])
+def test_a_page_opens_with_a_command(page):
+    assert re.match(r"# .*\n\n```sh\npython -m ", text_of(page))
+
+
+def test_the_oldest_torch_that_is_tested_is_the_oldest_that_is_allowed():
+    oldest = re.search(r"^TORCH = (.*)", text_of("Makefile"), re.MULTILINE)[1]
+    assert f'"torch>={oldest}"' in text_of("pyproject.toml")
+
+
+def test_the_yaml_examples_are_valid():
+    for block in code_blocks("docs/experiments.md", "yaml") + code_blocks("docs/studies.md", "yaml"):
+        Path("example.yaml").write_text(block)
+        assert len(load_runs("example.yaml")) > 1
+    assert SlurmSettings(**yaml.safe_load(code_blocks("docs/slurm.md", "yaml")[0])).account
+
+
+def test_the_table_of_results_is_that_of_the_committed_runs():
+    rows = re.findall(r"^\| \[([^`]*?)\]\(\.\./(.*)/report/table.md\) \|(.*)", text_of("docs/results.md"), re.MULTILINE)
+    assert len(rows) >= 8
+    for condition, folder, cells in rows:
+        metric = "intra_fid" if condition.startswith("Classes") else "cfid"
+        expected = {}
+        for test in bench.compare(ROOT / folder, metric).itertuples():
+            mark = " †" if test.verdict in ("better", "worse") else ""
+            expected[test.design] = f"{test.ratio:.2f} ({test.low:.2f} to {test.high:.2f}){mark}"
+        shown = [cell.strip() for cell in cells.split("|")[:3]]
+        assert shown == [expected.get(design, "") for design in ("input_concat", "hidden_concat", "acgan")]
 
 
 def typed(line):
@@ -29,70 +100,55 @@ def typed(line):
     return done.stdout
 
 
-def test_the_key_reference_is_that_of_the_settings():
-    generated = runpy.run_path(str(ROOT / "docs/make_keys.py"))["page"]()
-    assert (ROOT / "docs/keys.md").read_text() == generated, "run python docs/make_keys.py"
+def shrunk(name, arguments):
+    """A command's arguments at a size that takes seconds. It has one seed, unless the page lists its own."""
+    if name == "speed":
+        return [*arguments, "--rounds", "1"]
+    if name == "report":
+        return [*arguments, "--no-figures"]
+    if name not in ("run", "check", "score"):
+        return arguments
+
+    experiment, *rest = arguments
+    arguments = [experiment, "seeds=[0]", *rest, *SMALL]
+    if name == "run":
+        arguments.append("--no-figures")
+        if "--out" not in rest:  # or the overrides above would add a suffix to the folder's name
+            suffix = "-changed" if any(word.startswith("train.") for word in rest) else ""
+            arguments += ["--out", f"results/{Path(experiment).stem}{suffix}"]
+    return arguments
 
 
-def test_every_design_option_metric_and_bundled_experiment_is_documented():
-    designs, metrics, experiments = ((ROOT / f"docs/{p}.md").read_text() for p in ("designs", "metrics", "experiments"))
-    for name in discriminators.names():
-        row = re.search(rf"^\| `{name}` .*", designs, re.MULTILINE)[0]
-        for option, field in discriminators.options_model(discriminators.design_class(name)).model_fields.items():
-            assert f"`{option}`" + ("" if field.default is None else f" {show(field.default)}") in row
-    assert [name for name in METRICS if f"`{name}`" not in metrics] == []
-    assert [file for file in ROOT.glob("experiments/*.yaml") if f"`{file.stem}`" not in experiments] == []
+def run_shrunk(line):
+    """The benchmark's commands run in this process, which saves importing torch for each."""
+    if not line.startswith("python -m bench."):
+        typed(line)
+        return
+    _, _, module, *arguments = shlex.split(line, comments=True)
+    name = module.removeprefix("bench.")
+    assert command(name, *shrunk(name, arguments)) == 0, line
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-        assert (page.parent / target).exists()
-        if anchor:
-            headings = (page.parent / target).read_text().lower().replace("'", "").replace("-", " ")
-            assert f"# {anchor.replace('-', ' ')}\n" in headings
-    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
-
-
-def test_the_oldest_torch_that_is_tested_is_the_oldest_that_is_allowed():
-    oldest = re.search(r"^TORCH = (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1]
-    assert f'"torch>={oldest}"' in (ROOT / "pyproject.toml").read_text()
-
-
-def test_the_yaml_examples_are_valid():
-    for block in code_blocks("docs/experiments.md", "yaml") + code_blocks("docs/studies.md", "yaml"):
-        Path("example.yaml").write_text(block)
-        assert len(load_runs("example.yaml")) > 1
-    assert SlurmSettings(**yaml.safe_load(code_blocks("docs/slurm.md", "yaml")[0])).account
+@pytest.fixture(scope="module")
+def quick_start(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("quick-start")
+    assert command("run", "digits_all", *SMALL, "seeds=[0,1]", "--no-figures", "--out", folder) == 0
+    return folder
 
 
 @pytest.mark.slow
-def test_the_commands_and_programs_of_the_manual_run_at_a_small_size():
-    """The bundled experiments are shrunk; on SLURM, only the script is made."""
+@pytest.mark.parametrize("page", [page for page in MANUAL if page != "docs/walkthrough.md"])
+def test_a_pages_commands_and_programs_run_after_the_quick_start(page, quick_start):
+    shutil.copytree(quick_start, "results/digits_all")
+    shutil.copytree(ROOT / "results/fashion_classes", "results/fashion_classes")
+    Path("examples").symlink_to(ROOT / "examples")
     documented_design()
-    for folder in ("experiments", "examples"):
-        Path(folder).symlink_to(ROOT / folder)
-    small = "train.steps=4 train.batch_size=4 model.generator_width=4 model.discriminator_width=4 'seeds=[0,1]' "
-    small += "eval.samples=40 eval.features=judge eval.judge.width=2 eval.judge.steps=5"
-    pages = ["README.md", "docs/metrics.md", "docs/reports.md", "docs/designs.md", "docs/conditions.md"]
-    lines = [
-        line.partition("#")[0] for page in pages for block in code_blocks(page, "sh") for line in block.split("\n")
-    ]
-    lines = list(dict.fromkeys(line.strip() for line in lines if line.startswith("python -m bench.")))
-    assert len(lines) >= 10
-    for index, line in enumerate(lines):
-        if "cifar10_all" in line:
-            line = line.replace("results/cifar10_all", "results/digits_all")
-        if line.split()[2] == "bench.check":
-            line += f" digits_all {small}"
-        if "bench.run" in line:
-            out = line.split()[3] if index == 0 or "digits_attributes" in line else f"other-{index}"
-            line += f" {small} dataset.name=digits dataset.resolution=8 --out results/{out} --no-figures"
-            line += " --dry-run" * ("--slurm" in line)
-        line += {"bench.score": f" {small}", "bench.report": " --no-figures"}.get(line.split()[2], "")
-        typed(line)
-    programs = "\n".join(block for page in pages for block in code_blocks(page, "python"))
-    typed(f"python -c {shlex.quote(programs)}")
+    lines = [line for line in "".join(code_blocks(page, "sh")).splitlines() if not line.startswith("make ")]
+    assert lines
+    for line in lines:
+        run_shrunk(line)
+    if programs := "\n".join(code_blocks(page, "python")):
+        typed(f"python -c {shlex.quote(programs)}")
 
 
 @pytest.mark.slow
@@ -105,8 +161,12 @@ def test_the_walkthrough_ends_in_a_paper_with_both_tables():
     search["eval"]["samples"] = 200
     Path("search.yaml").write_text(yaml.safe_dump(search))
     Path("paper.tex").write_text(code_blocks(page, "latex")[0])
-    for line in "".join(code_blocks(page, "sh")).splitlines():
-        typed(line + " --no-figures" * ("bench.run" in line and "adaptive" not in line))
+    opening, *lines = "".join(code_blocks(page, "sh")).splitlines()
+    run_shrunk(opening)
+    for line in lines:
+        if "bench.run" in line and "adaptive" not in line:  # the paper shows only the final runs' figures
+            line += " --no-figures"
+        typed(line)
     paper = typed("pdftotext paper.pdf -")
     assert "Table 1 compares the designs, and Table 2" in paper
     assert "Cosine" in paper and "noisy" in paper
