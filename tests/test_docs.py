@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 from helpers import ROOT, code_blocks, command, documented_design, require
 
 import bench
@@ -18,6 +17,7 @@ import discriminators
 from bench.common.settings_text import show
 from bench.config.load import load_runs
 from bench.config.slurm_settings import SlurmSettings
+from bench.config.yaml_files import dump, parse
 from bench.metrics.catalog import METRICS
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
@@ -76,7 +76,7 @@ def test_the_yaml_examples_are_valid():
     for block in code_blocks("docs/experiments.md", "yaml") + code_blocks("docs/studies.md", "yaml"):
         Path("example.yaml").write_text(block)
         assert len(load_runs("example.yaml")) > 1
-    assert SlurmSettings(**yaml.safe_load(code_blocks("docs/slurm.md", "yaml")[0])).account
+    assert SlurmSettings(**parse(code_blocks("docs/slurm.md", "yaml")[0], "example")).account
 
 
 def test_the_table_of_results_is_that_of_the_committed_runs():
@@ -156,10 +156,10 @@ def test_the_walkthrough_ends_in_a_paper_with_both_tables():
     require("pdflatex", "pdftotext")
     page = "docs/walkthrough.md"
     documented_design()
-    search = yaml.safe_load(code_blocks(page, "yaml")[0])
+    search = parse(code_blocks(page, "yaml")[0], "example")
     search["train"]["steps"] = search["eval"]["judge"]["steps"] = 4
     search["eval"]["samples"] = 200
-    Path("search.yaml").write_text(yaml.safe_dump(search))
+    Path("search.yaml").write_text(dump(search))
     Path("paper.tex").write_text(code_blocks(page, "latex")[0])
     opening, *lines = "".join(code_blocks(page, "sh")).splitlines()
     run_shrunk(opening)
