@@ -19,7 +19,7 @@ def main(argv: list[str] | None = None) -> int:
     from bench.config.load import load_runs
     from bench.device_check.cost import DataSize
     from bench.device_check.report import check_experiment
-    from bench.pipeline.local import slots
+    from bench.pipeline.command import slots
     from bench.pipeline.resolve import with_datasets, with_recipes
 
     runs = with_recipes(load_runs(args.experiment, args.overrides))

@@ -23,8 +23,7 @@ from bench.common.progress import report_progress, terminal_progress
 from bench.common.randomness import CPU, stream
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split
-from bench.evaluation.classifier import EvaluationClassifier
-from bench.evaluation.classifier_cache import TrainedClassifier
+from bench.evaluation.classifier import EvaluationClassifier, TrainedClassifier
 from bench.evaluation.scorer import Scorer
 
 

@@ -89,7 +89,9 @@ class Discriminator(nn.Module):
     def generator_loss(self, fake: Batch) -> Tensor:
         """A_G, the generator's adversarial loss."""
         current, real_score = self._open_pass, None
-        if LOSSES[self.loss].paired and current is not None and current.real is not None:
+        if LOSSES[self.loss].paired:
+            if current is None or current.real is None:
+                raise ValueError(f"the {self.loss} loss needs real images: call pair_with first, within one_pass")
             if current.fake is not None and fake.score is not current.fake.score:
                 raise CannotPair(
                     "the design passes super().generator_loss modified logits, which have no real logits to pair with"

@@ -25,9 +25,8 @@ from bench.config.runs import PretrainedWeights, Run
 from bench.config.settings import EvalSettings, TrainSettings
 from bench.data.dataset import Dataset
 from bench.device_check.memory import explaining_out_of_memory
-from bench.evaluation.classifier import EvaluationClassifier, schedule, train_classifier
-from bench.evaluation.classifier_cache import TrainedClassifier
-from bench.evaluation.feature_spaces import load_extractor
+from bench.evaluation.classifier import EvaluationClassifier, TrainedClassifier, schedule, train_classifier
+from bench.evaluation.feature_networks import load_extractor
 from bench.evaluation.scorer import Scorer, score_in_spaces
 from bench.metrics.catalog import BUILT_IN
 from bench.training.sampling import evaluation_samples

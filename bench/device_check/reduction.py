@@ -45,7 +45,7 @@ def require_reduction(team: Team, numbers: int, device: torch.device) -> None:
 def reduction_seconds(ranks: int, device: torch.device, hang_seconds: float) -> float:
     """Start the ranks and check them. Return the seconds that it takes to add up one number of a gradient."""
     work = partial(_check_and_time, device=str(device), threads=torch.get_num_threads())
-    return run_ranks(work, ranks, hang_seconds, fork=False)
+    return run_ranks(work, ranks, hang_seconds)
 
 
 def _check_and_time(rank: Rank, device: str, threads: int) -> float:

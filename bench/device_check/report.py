@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
+from rich import filesize
 
 from bench.backbones import Shape
 from bench.common.errors import BadInput, first_line
@@ -16,7 +17,7 @@ from bench.device_check.agreement import Gap, check_eager_step, check_scoring, c
 from bench.device_check.cost import Cost, DataSize, Estimate, step_key
 from bench.device_check.memory import describe_memory, require_memory
 from bench.device_check.reduction import reduction_seconds
-from bench.evaluation.feature_spaces import find_weights
+from bench.evaluation.feature_networks import find_weights
 from bench.training.compiled import CaptureFailed
 from bench.training.synthetic import changed, set_up
 
@@ -133,8 +134,8 @@ def cost_sentences(
     sentences = [
         f"The {len(costs)} runs will take about {duration(here)} here, {workers} at a time{gpu_hours}. That includes "
         f"scoring, and {duration(preparation_seconds)} of preparation. The longest run takes {duration(longest)}.",
-        f"Their weights and last checkpoints will take {_size(kept)} of disk, and a run's checkpoints "
-        f"{_size(checkpoints)} while it trains.",
+        f"Their weights and last checkpoints will take {filesize.decimal(kept)} of disk, and a run's checkpoints "
+        f"{filesize.decimal(checkpoints)} while it trains.",
     ]
     if timeout_min is None:
         return sentences
@@ -147,7 +148,3 @@ def cost_sentences(
     else:
         fit = f"One evaluation ({duration(evaluation)}) does not fit {limit}, so no run could finish; raise the limit."
     return [*sentences, fit]
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"

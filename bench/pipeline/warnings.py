@@ -14,7 +14,7 @@ from bench.config.runs import Run, one_of_each_row
 from bench.data.dataset import Dataset
 from bench.device_check.cost import DataSize, Estimate
 from bench.device_check.memory import available_bytes, step_bytes
-from bench.launch.task import Resources
+from bench.launch.workers import Resources
 from bench.pipeline.resolve import try_networks
 from bench.pipeline.worker.preparation import is_prepared
 from bench.training.batches import select

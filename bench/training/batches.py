@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from bench.common.randomness import stream
-from bench.conditions.contract import Kind
+from bench.conditions.contract import ConditionKind
 from bench.config.runs import Run
 from bench.config.settings import TrainSettings
 from bench.data.dataset import Split, class_ranks
@@ -91,7 +91,7 @@ def _split(field: Any, counts: list[int]) -> list[Any]:
 
 
 class Batches:
-    def __init__(self, data: Split, kind: Kind, run: Run, device: torch.device) -> None:
+    def __init__(self, data: Split, kind: ConditionKind, run: Run, device: torch.device) -> None:
         self.train, self.z_dim, self.seed, self.device = run.train, run.model.z_dim, run.seed, device
         self.seen = seen = select(data.labels, run.train, run.seed)
         self.images, self.rows, self.kind = data.images, seen.rows, kind

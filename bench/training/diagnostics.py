@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bench.common.hardware import tf32
 from bench.common.randomness import seed_global
-from bench.conditions.contract import Kind
+from bench.conditions.contract import ConditionKind
 from bench.data.dataset import Dataset, balanced_subset, shuffled_ranks
 from bench.data.pixels import to_floats
 from bench.store.run_folder import JsonObject
@@ -80,7 +80,7 @@ class RunningMeans:
 @tf32(False)
 @torch.no_grad()
 def probe(
-    discriminator: Discriminator, dataset: Dataset, kind: Kind, seen: Selection, device: torch.device
+    discriminator: Discriminator, dataset: Dataset, kind: ConditionKind, seen: Selection, device: torch.device
 ) -> JsonObject:
     """Compute three diagnostics of a stored discriminator, on held-out real images.
 

@@ -16,7 +16,7 @@ from bench.common.errors import BadInput, Damaged, nearest
 from bench.common.files import digest, file_sha256
 from bench.common.hardware import channels_last, tf32, without_memory
 from bench.common.tensor_files import load_into, load_tensors, save_tensors
-from bench.conditions.contract import Kind
+from bench.conditions.contract import ConditionKind
 from bench.conditions.registry import stored_kind
 from bench.conditions.vectors import MARGIN
 from bench.config.plugins import Plugin, is_users_own, stored_plugin
@@ -103,7 +103,7 @@ def _stored_backbone(folder: RunFolder, record: RunRecord, trust_code: bool) -> 
 class InUsersUnits(Generator):
     """A generator that takes values or embeddings as the dataset has them, and encodes them as in training."""
 
-    def __init__(self, network: Generator, kind: Kind) -> None:
+    def __init__(self, network: Generator, kind: ConditionKind) -> None:
         super().__init__(network.num_classes, network.resolution, network.z_dim)
         self.network, self.kind = network, kind
 
@@ -137,13 +137,13 @@ def find_initial_weights(run: Run) -> InitialWeights:
     return InitialWeights(source=source, sha256=file_sha256(file), dataset=record.dataset, file=file)
 
 
-def continued(run: Run, kind: Kind) -> Mapping[str, Any] | None:
+def continued(run: Run, kind: ConditionKind) -> Mapping[str, Any] | None:
     """The dataset's description with the source's encoding of the conditions, if the source had the same ones."""
     source = stored_kind(run.init.dataset) if run.init and run.init.file else None
     return kind.continuing(source) if source and (source.name, source.names) == (kind.name, kind.names) else None
 
 
-def fresh_layers(run: Run, shape: Shape, kind: Kind) -> list[str]:
+def fresh_layers(run: Run, shape: Shape, kind: ConditionKind) -> list[str]:
     """The layers that start afresh: the source lacks them, has them in another shape, or had other conditions."""
     assert run.init and run.init.file
     with safetensors.safe_open(run.init.file, "pt") as file:

@@ -29,7 +29,7 @@ from bench.config.settings import EvalSettings
 from bench.device_check import agreement, cost, memory, report
 from bench.device_check.agreement import Gap, compile_and_compare, eager_gap
 from bench.evaluation import scorer
-from bench.pipeline.local import warning_if_slow
+from bench.pipeline.command import warning_if_slow
 from bench.pipeline.resolve import with_recipes
 from bench.training.compiled import host_state, tensor_addresses
 from bench.training.synthetic import CIFAR, changed, set_up, stepper

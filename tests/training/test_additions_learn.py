@@ -23,7 +23,9 @@ def test_the_experiment_has_a_row_for_each():
 
 @pytest.mark.slow
 def test_each_reaches_80_percent_class_accuracy_and_is_healthy():
-    assert run("digits_additions", "--out", "additions") == 0
+    # These two are at 90% by then. The other rows need all their steps: after 400 they are at 40% to 82%.
+    sooner = ["designs.dcgan.train.steps=400", "designs.r3gan.train.steps=700"]
+    assert run("digits_additions", *sooner, "--out", "additions") == 0
     results = bench.load_results("additions").set_index("design")
     assert len(results) == len(specs_of("digits_additions"))
     assert results["class_accuracy"][~(results["class_accuracy"] >= 0.8)].to_dict() == {}

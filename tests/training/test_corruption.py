@@ -15,8 +15,7 @@ from bench.config.settings import TrainSettings
 from bench.data.dataset import Split
 from bench.evaluation.scorer import score_extracted
 from bench.launch import claims
-from bench.launch.task import Monitor, execute
-from bench.pipeline import local
+from bench.launch.workers import execute
 from bench.training.batches import Batches, select
 
 CIFAR_LABELS = np.arange(50_000) % 10
@@ -69,11 +68,10 @@ def test_memorisation_is_measured_against_the_images_that_the_gan_saw(monkeypatc
     spy = lambda *arguments: asked.append(arguments[4]) or score_extracted(*arguments)  # noqa: E731
     monkeypatch.setattr("bench.pipeline.worker.run.score_extracted", spy)
 
-    def in_this_process(tasks, slots, preload, on_end, *_, **__):
-        for task in tasks:
-            on_end(task, execute(task, slots[0], claims.Process.of(os.getpid()), Monitor(task.folder)))
+    def in_this_process(tasks, slots, preload):
+        return [(task, execute(task, slots[0], claims.Process.of(os.getpid()))) for task in tasks]
 
-    monkeypatch.setattr(local, "run_locally", in_this_process)
+    monkeypatch.setattr("bench.pipeline.command.run_workers", in_this_process)
     train = {"data_fraction": 0.1, "steps": 1}
     assert run(tiny_experiment(designs=["projection"], seeds=[1], train=train, eval={"metrics": "memorisation"})) == 0
     [seen] = asked
