@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 from helpers import command, refusal, run, tiny_experiment
 from made_up_data import BIRDS, assert_read, base_names, encoded, load, marked, put, scatter, table
 from PIL import Image
 
 from bench.common.errors import BadInput
+from bench.config import yaml_files
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.prepare import load_dataset
 
@@ -328,7 +328,7 @@ def test_the_command_says_what_was_read_and_its_block_reads_the_same(capsys):
     assert command("dataset", "data", "labels=the #1.csv", "dataset.label_column=true", "resolution=16") == 0
     said, _, block = capsys.readouterr().out.partition("\n\n")
     assert "007 (4 + 2)" in said and "8×8 px" in said and "labels from the #1.csv" in said
-    dataset = load_dataset(DatasetSettings(**yaml.safe_load(block)["dataset"]))
+    dataset = load_dataset(DatasetSettings(**yaml_files.parse(block, "block")["dataset"]))
     assert dataset.fingerprint in said
     sheet = np.asarray(Image.open("contact-sheet.png"))
     assert (sheet == dataset.test.images[-1, 8, 8]).all(axis=2).sum() >= 16
