@@ -1,1 +1,0 @@
-# MOVED: delete this folder once no test imports it.

@@ -1,1 +1,0 @@
-from bench.training.batches import Selection, select  # noqa: F401  MOVED

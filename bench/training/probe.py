@@ -1,1 +1,0 @@
-from bench.training.diagnostics import probe  # noqa: F401  MOVED
