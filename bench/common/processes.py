@@ -10,13 +10,14 @@ import os
 import signal
 import stat
 import sys
+import tempfile
 import threading
 import time
 import traceback
 from collections.abc import Collection, Iterator
 from contextlib import chdir, contextmanager, suppress
 from functools import cache
-from multiprocessing import context, forkserver, resource_tracker, spawn
+from multiprocessing import context, forkserver, resource_tracker, spawn, util
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -106,6 +107,9 @@ def _interrupt(received: int, _frame: object) -> None:
 @cache
 def _server(caller: int, preload: tuple[str, ...]) -> forkserver.ForkServer:
     """Not multiprocessing's shared server, which a user's program may need. Only Linux forks safely after imports."""
+    if len(os.fsencode(tempfile.gettempdir())) > 70:  # too long for the path of the server's socket
+        with patch.object(tempfile, "tempdir", "/tmp"):
+            util.get_temp_dir()  # multiprocessing keeps this choice
     server = forkserver.ForkServer()
     server.set_forkserver_preload(list(preload) if sys.platform == "linux" else [])
     return server

@@ -151,7 +151,7 @@ def test_rounds_follow_each_other_with_nobody_logged_in(cluster, capsys):
 
 @slow
 def test_signals_requeues_and_kills_change_nothing(cluster):
-    experiment = tiny_experiment(**ONE_RUN, train={"steps": 600, "d_steps": 1}, eval={"every": 300})
+    experiment = tiny_experiment(seeds=[0], train={"steps": 1000, "d_steps": 1}, eval={"every": 500})
     assert run(experiment, "--out", "local") == 0
     assert run(experiment, "--slurm", "checkpoint_seconds=0.3") == 0
     folder = RunFolder(RESULTS / "runs/projection/seed-0")

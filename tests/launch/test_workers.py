@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from helpers import ROOT, require, tiny_experiment, wait_until
 
@@ -132,6 +133,13 @@ def test_workers_skip_the_main_module_and_follow_the_callers_surroundings_from_o
     assert seen == [[colour, str(Path.cwd() / colour), True, server] for colour in ("red", "red", "blue", "blue")]
 
 
+def test_workers_start_where_the_temporary_folder_is_too_long_for_a_socket(toy_tasks, monkeypatch):
+    Path("x" * 120).mkdir()
+    monkeypatch.setenv("TMPDIR", str(Path("x" * 120).absolute()))
+    in_a_script(TWO_CALLS)
+    assert Path("blue/b.json").exists()
+
+
 def test_a_cpu_worker_sees_no_gpu_and_hides_none_from_the_others(toy_tasks, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
     for device in ("cpu", "cuda:1"):
@@ -162,6 +170,18 @@ def test_a_worker_saves_and_no_process_is_left_after_a_signal_to_all_or_its_call
     errors = caller.communicate(timeout=30)[1]  # all its processes hold this pipe
     assert b"Traceback" not in errors and caller.returncode == (-9 if name == "SIGKILL" else 130)
     assert "with its progress saved" in Path("task/run.log").read_text()
+
+
+def test_an_interruption_while_the_server_imports_leaves_no_worker_behind(toy_tasks):
+    Path("interrupting.py").write_text(f"import os, time; time.sleep(0.5); os.kill({os.getpid()}, {signal.SIGUSR1})")
+    task = assign("task", "toy_tasks:linger", "", Path("task"))
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt) as kept:  # a notebook keeps the traceback too
+        list(run_workers([task], [CPU], ("interrupting",)))
+    signal.signal(signal.SIGUSR1, before)
+    list(run_workers([assign("next", "toy_tasks:look", "seen.json", Path("next"))], [CPU], ("interrupting",)))
+    server = psutil.Process(json.loads(Path("seen.json").read_text())[-1])
+    assert wait_until(lambda: not server.children(), seconds=30) and kept.tb
 
 
 def test_a_tasks_activity_and_its_share_reach_the_caller(toy_tasks, monkeypatch):
