@@ -64,12 +64,7 @@ class Rank:
             return self.pipes[max(0, sender - 1)].recv()
 
 
-def run_ranks(
-    work: partial[Any],
-    count: int,
-    hang_seconds: float,
-    fork: bool = False,  # noqa: F401, RUF100  MOVED
-) -> Any:
+def run_ranks(work: partial[Any], count: int, hang_seconds: float) -> Any:
     """Call `work` with each Rank in a process of its own, and return what the leader returns."""
     vitals, pipes = multiprocessing.RawArray(Vitals, count), [multiprocessing.Pipe() for _ in range(count - 1)]
     ends = [[leaders for leaders, _ in pipes], *([own] for _, own in pipes)]

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name  # noqa: F401, RUF100  MOVED
 from typing import Any
 
 import pandas as pd
@@ -47,7 +46,6 @@ from bench.store.task_files import Failure
 PRELOAD = ("bench.pipeline.worker.run", "torch._dynamo")
 PACE_SECONDS = 120  # how long the runs train before their pace is judged
 LONG_GPU_SECONDS = 24 * 3600
-run_on_slurm = lambda *given: resolve_name("bench.pipeline.slurm:run_on_slurm")(*given)  # noqa: E731  MOVED
 
 
 def run_experiment(
