@@ -3,8 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+from bench.version import __version__
+
 __all__ = [
+    "__version__",
     "compare",
     "load_curves",
     "load_generator",

@@ -11,11 +11,11 @@ from typing import Any
 
 import torch
 
-import bench
-import discriminators
 from bench.common.files import digest, write_file
 from bench.common.hardware import device_name
+from bench.version import __version__
 
+ROOT = Path(__file__).parents[2]
 LIBRARIES = ("torch", "torchvision", "torch-fidelity", "numpy", "pillow")
 SOURCE_SUFFIXES = (".py", ".html", ".csv", ".json")
 
@@ -23,7 +23,7 @@ SOURCE_SUFFIXES = (".py", ".html", ".csv", ".json")
 @cache
 def source() -> dict[str, bytes]:
     """Read this project's source once, so that its hash and the copy for SLURM jobs agree despite later edits."""
-    roots = [Path(str(package.__file__)).parent for package in (bench, discriminators)]
+    roots = [ROOT / "bench", ROOT / "discriminators"]
     files = [(root, file) for root in roots for file in sorted(root.rglob("*")) if file.suffix in SOURCE_SUFFIXES]
     return {file.relative_to(root.parent).as_posix(): file.read_bytes() for root, file in files}
 
@@ -32,16 +32,13 @@ def source() -> dict[str, bytes]:
 def code_version() -> dict[str, Any]:
     """Return the version, a hash of the source files (which detects uncommitted edits), and any git commit."""
     code = {
-        "version": bench.__version__,
+        "version": __version__,
         "hash": digest({name: hashlib.sha256(content).hexdigest() for name, content in source().items()}),
     }
-    checkout = Path(bench.__file__).parents[1]
-    if (checkout / ".git").exists():
+    if (ROOT / ".git").exists():
         with suppress(OSError, subprocess.CalledProcessError):
             command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
-            code["commit"] = subprocess.check_output(
-                command, cwd=checkout, text=True, stderr=subprocess.DEVNULL
-            ).strip()
+            code["commit"] = subprocess.check_output(command, cwd=ROOT, text=True, stderr=subprocess.DEVNULL).strip()
     return code
 
 

@@ -165,6 +165,3 @@ def shown_rows(dataset: Dataset) -> np.ndarray:
 
 def first_tiles(images: np.ndarray, rows: list[np.ndarray]) -> np.ndarray:
     return images[np.array([np.resize(each, GRID_COLUMNS) for each in rows])]
-
-
-Kind = ConditionKind  # MOVED

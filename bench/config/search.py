@@ -80,9 +80,6 @@ class SearchRange(NamedTuple):
 SearchSpace = dict[str, SearchRange]
 
 
-is_pruned = lambda search: search.prune  # noqa: E731  MOVED
-
-
 @dataclass(frozen=True)
 class Trials:
     """The settings at which one design is tried: every point of its sweep, with every trial of its search."""

@@ -132,7 +132,6 @@ RESERVED_METRIC_NAMES = OWN_COLUMNS | {
     *("split", "count", "held_out", "metrics", "baselines"),
     *("classes", "headings", "also", "errors", "seeds", "parameters", "time"),
 }
-MetricsByName = Mapping[str, Metric]  # MOVED
 
 
 def due(metrics: Mapping[str, Metric], *, last_step: bool) -> list[str]:
@@ -143,12 +142,6 @@ def lacking(metrics: Mapping[str, Metric], scores: Mapping[str, Any]) -> list[st
     """The metrics that these scores do not have, or have from an earlier version of the user's code."""
     sources = scores.get("metric_sources", {})
     return [name for name, metric in metrics.items() if name not in scores or sources.get(name, "") != metric.source]
-
-
-def primary_of(metrics: Mapping[str, Metric], named: str | None) -> str | None:
-    """The metric that designs are ranked by: the named one, or else intra-FID, CFID or the first that ranks."""
-    candidates = (name for name in (named or "", "intra_fid", "cfid", *metrics) if name in metrics)
-    return next((name for name in candidates if metrics[name].better), None)
 
 
 def meaningful(scores: Mapping[str, Any], images: int, metrics: Mapping[str, Metric]) -> dict[str, Any]:

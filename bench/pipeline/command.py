@@ -15,6 +15,7 @@ import pandas as pd
 import torch
 
 from bench.analysis.comparison import Choices
+from bench.analysis.dataframes import load_results
 from bench.common.errors import BadInput, nearest
 from bench.common.hardware import check_precision, choose_device, usable_cores
 from bench.common.progress import Listener, Pace, console, duration, progress_to, terminal_progress
@@ -36,7 +37,6 @@ from bench.pipeline.warnings import harmful_settings, warn_if_slow_on_cpu
 from bench.pipeline.worker.preparation import is_prepared, preparation_task
 from bench.pipeline.worker.run import run_tasks
 from bench.reporting.write import publish_reports
-from bench.store.dataframes import load_results
 from bench.store.folder import ResultsFolder, find_folders
 from bench.store.reading import read_results, read_run
 from bench.store.run_folder import RunFolder, Status

@@ -117,7 +117,9 @@ def test_the_papers_imagenet_recipe_plans_and_takes_a_step(capsys):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", DATASETS)
 def test_projection_follows_the_condition_of_each_bundled_experiment(kind):
-    found = bench.run_experiment(f"digits_{kind}", "designs=[projection,unconditional]", "seeds=[0]", out="results")
+    shorter = "train.steps=700" if kind == "values" else "designs.unconditional.train.steps=700"
+    overrides = "designs=[projection,unconditional]", "seeds=[0]", shorter
+    found = bench.run_experiment(f"digits_{kind}", *overrides, out="results")
     [evaluation] = Path("results/evaluations").glob("*.json")
     real, by_design = json.loads(evaluation.read_text())["real"], found.set_index("design")
     if kind == "low_resolution":

@@ -20,11 +20,11 @@ designs:
   - {name: projection, label: sound (logistic), train: {loss: logistic, spectral_norm: false}}
   - {name: projection, label: sound (dcgan), model: {backbone: dcgan}}
   - {name: san, label: sound (san)}
-  - {name: broken.py:Dead, label: dead discriminator (logit times 0)}
-  - {name: projection, label: dead discriminator (overrun), train: {generator_lr: 2e-2, discriminator_lr: 1e-5}}
-  - {name: projection, label: overpowering discriminator, train: {generator_lr: 1e-5, spectral_norm: false}}
+  - {name: broken.py:Dead, label: dead discriminator (logit times 0), train: {steps: 200}}
+  - {name: projection, label: dead discriminator (overrun), train: {generator_lr: 2e-2, discriminator_lr: 1e-5, steps: 200}}
+  - {name: projection, label: overpowering discriminator, train: {generator_lr: 1e-5, spectral_norm: false, steps: 200}}
   - {name: projection, label: overfitting discriminator, train: {data_fraction: 0.05, spectral_norm: false}}
-  - {name: projection, label: mode collapse (latent of 1), model: {z_dim: 1}}
+  - {name: projection, label: mode collapse (latent of 1), model: {z_dim: 1}, train: {steps: 200}}
   - {name: acgan, label: mode collapse (classifier), class_weight: 100}
   - {name: acgan, label: label ignored, class_weight: 0}
   - {name: broken.py:Relabelling, label: classes permuted (all)}

@@ -1,1 +1,0 @@
-from bench.analysis.comparison import Choices  # noqa: F401  MOVED

@@ -1,1 +1,0 @@
-from bench.config.saved_experiment import read_saved  # noqa: F401  MOVED

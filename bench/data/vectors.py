@@ -1,1 +1,0 @@
-from bench.data.source import Vectors  # noqa: F401  MOVED

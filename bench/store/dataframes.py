@@ -1,1 +1,0 @@
-from bench import load_results  # noqa: F401  MOVED
