@@ -48,7 +48,8 @@ def test_every_metric_bundled_experiment_and_public_function_is_documented():
     manual = "".join(map(text_of, MANUAL))
     experiments = [file.stem for file in ROOT.glob("experiments/*.yaml")]
     assert [name for name in [*METRICS, *experiments] if f"`{name}`" not in manual] == []
-    assert [name for name in bench.__all__ if not re.search(rf"(`|bench\.){name}\b", manual)] == []
+    functions = [name for name in bench.__all__ if not name.startswith("_")]
+    assert [name for name in functions if not re.search(rf"(`|bench\.){name}\b", manual)] == []
 
 
 @pytest.mark.parametrize("page", PAGES)
