@@ -1,6 +1,6 @@
-# The quick start: four designs on scikit-learn's 8×8 digits. Minutes on a laptop, with no download.
+# The quick start: four designs and a control without labels, on 8×8 digits. Minutes on a laptop, with no download.
 dataset: {name: digits}
-designs: [input_concat, hidden_concat, acgan, projection]
+designs: [input_concat, hidden_concat, acgan, projection, unconditional]
 baseline: projection
 seeds: [0, 1, 2]
 model: {generator_width: 16, discriminator_width: 16, z_dim: 64}
