@@ -144,7 +144,7 @@ def store(
         if derivation:
             arrays |= {"labels": 0 * labels, "source_labels": labels, "vectors": np.array(derived, "<f4")}
         elif vectors is not None:
-            arrays["vectors"] = vectors[rows].astype("<f4")
+            arrays["vectors"] = np.asarray(vectors[rows], "<f4")
         content.update(arrays.get("vectors", b""))
         for part, array in arrays.items():
             np.save(draft / f"{split}-{part}.npy", array)

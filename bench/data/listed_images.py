@@ -1,5 +1,6 @@
 """The images of a source that are to be used, as rows with a label each."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from bench.common.progress import console
 from bench.config.dataset_settings import DatasetSettings
 from bench.data.conversion import Converted, convert
-from bench.data.source import NO_CLASS, Source, Vectors, few
+from bench.data.source import NO_CLASS, Source, few
 
 
 class ListedImages:
@@ -27,12 +28,9 @@ class ListedImages:
         self.has_test_split = len(source.splits) > 1
         self.class_names = [] if classes == [NO_CLASS] else classes
         self.names = [source.names[number] for number in self.numbers]
-        self.notes = source.notes
-        self.vectors = None
-        if source.vectors.rows:
-            vectors = [source.vectors.rows[number] for number in self.numbers]
-            self.vectors = Vectors(dict(enumerate(vectors)), source.vectors.lengths)
+        self.vectors = source.vectors if source.vectors.rows else None
 
+    @cached_property
     def matrix(self) -> np.ndarray:
         return np.stack([self.source.vectors.rows[number] for number in self.numbers])
 
@@ -50,7 +48,7 @@ class ListedImages:
     def account(self, converted: Converted) -> str:
         """The lines by which the user can check how the images were read."""
         lines = [f"examples (file → label): {self._examples()}", f"images: {converted.description}"]
-        lines += [f"note: {note}" for note in self.notes]
+        lines += [f"note: {note}" for note in self.source.notes]
         return "\n".join(f"  {line}" for line in lines)
 
     def _examples(self) -> str:
@@ -61,7 +59,7 @@ class ListedImages:
             row = rows[len(rows) * quarter // 4]
             condition = self.class_names[label] if self.class_names else "no class"
             if self.vectors:
-                values = zip(self.vectors.names, self.vectors.rows[row], strict=True)
+                values = zip(self.vectors.names, self.vectors.rows[self.numbers[row]], strict=True)
                 condition = few((f"{name} {value:g}" for name, value in values), 4)
             examples.append(f"{self.names[row]} → {condition}")
         return "; ".join(examples)

@@ -74,8 +74,6 @@ def open_images(settings: DatasetSettings, section: str = "dataset") -> Iterator
         # /tmp is often small or held in memory.
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="scratch-", dir=cache_root())))
         source = _read(settings, scratch, stack)
-        if settings.classes == 0:
-            source.class_names = []
         drop_unused_splits(source, settings)
         classes = kept_classes(source, settings)
         source.numbered &= not source.class_names and all(name.lstrip("-").isdecimal() for name in classes)
@@ -83,6 +81,8 @@ def open_images(settings: DatasetSettings, section: str = "dataset") -> Iterator
 
 
 def _read(settings: DatasetSettings, scratch: Path, stack: ExitStack) -> Source:
+    if settings.classes == 0 and settings.name in STANDARD:
+        raise BadInput(f"dataset.classes: 0 is for your own images; {settings.name} keeps its classes, so remove it")
     if is_cifar_copy(settings):
         return read_cifar_copy(settings, lambda as_custom: stack.enter_context(open_images(as_custom)))
     if settings.name in STANDARD:
@@ -116,7 +116,7 @@ def _checked_vectors(images: ListedImages, train: np.ndarray) -> np.ndarray | No
     kind, names = images.settings.condition, images.vectors.names
     if len(names) > MAX_VECTOR_SIZES[kind]:
         raise BadInput(f"dataset.condition: {kind} may have {MAX_VECTOR_SIZES[kind]:,} numbers, not {len(names):,}")
-    matrix = images.vectors.as_kind(images.matrix(), kind, lambda row: images.names[row])
+    matrix = images.vectors.as_kind(images.matrix, kind, lambda row: images.names[row])
     constant = [name for name, spread in zip(names, np.ptp(matrix[train], axis=0), strict=True) if not spread]
     # An embedding may have some constant dimensions, as a ReLU network's features do.
     if len(constant) == len(names) or (constant and kind != "embedding"):

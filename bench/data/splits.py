@@ -113,7 +113,11 @@ def final_splits(images: ListedImages, hashes: np.ndarray) -> dict[str, np.ndarr
     settings, labels = images.settings, images.labels
     rows = np.arange(len(labels))
     if settings.order == "content":  # the copies of an image are sorted by their conditions
-        conditions = np.unique(images.matrix(), axis=0, return_inverse=True)[1].ravel() if images.vectors else labels
+        conditions = labels.copy()
+        if images.vectors:  # only the copies' are ranked, as numpy.unique needs three times their memory
+            _, image, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+            is_copy = counts[image] > 1
+            conditions[is_copy] = np.unique(images.matrix[is_copy], axis=0, return_inverse=True)[1].ravel()
         rows = np.lexsort((conditions, hashes))
     is_test = images.is_test[rows] if images.has_test_split else hold_out(labels[rows], hashes[rows], settings.order)
     train, test = rows[~is_test], rows[is_test]
@@ -138,8 +142,8 @@ def _without_leaks(train: np.ndarray, test: np.ndarray, images: ListedImages, ha
     examples = few((f"{images.names[a]} = {images.names[b]}" for a, b in twins), 2)
     found = f"identical images are in both splits: {leaked.sum():,} of the {counted(len(test), 'test image')}"
     if settings.name == "custom" and settings.order == "content":
-        images.notes.append(f"{found} ({examples}), which are left out of the test split")
+        images.source.notes.append(f"{found} ({examples}), which are left out of the test split")
         return test[~leaked]
-    told = images.source.warnings if settings.name == "custom" else images.notes
+    told = images.source.warnings if settings.name == "custom" else images.source.notes
     told.append(f"{found} ({examples}), which biases metrics computed on the test split")
     return test

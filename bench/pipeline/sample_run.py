@@ -58,10 +58,12 @@ class RunSampler:
             if out.suffix != ".npz":
                 write_class_folders(out, images, conditions.tolist(), self.class_names)
                 return
+            side, channels = self.kind.dataset["resolution"], self.kind.dataset["channels"]
+            stack = np.fromiter(images, (np.uint8, (side, side, channels)), count)  # numpy.stack would hold them twice
             keys = ("labels", "class_names") if self.class_names else ("conditions", "condition_names")
             arrays = dict(zip(keys, (conditions.numpy(), np.array(self.kind.names, str)), strict=True))
             with atomic_open(out) as file:
-                np.savez(file, images=np.stack(list(images)), **arrays)  # type: ignore[arg-type]
+                np.savez(file, images=stack, **arrays)  # type: ignore[arg-type]
 
     def _parsed(self, words: Sequence[str]) -> Tensor:
         return torch.cat([self.kind.parse(word) for word in words])

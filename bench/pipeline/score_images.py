@@ -55,9 +55,9 @@ def score_images(runs: Sequence[Run], source: str, overrides: Sequence[str] = ()
             rows, conditions = _enlargements(images.names, kind, dataset, limit, path, conditions_file)
             labels = kind.classes_of(conditions, dataset, conditions_file or path)
         elif isinstance(kind, Vector):
-            assert images.vectors is not None
             rows = balanced_subset(images.labels, limit)  # not the first, since a file may be sorted by its values
-            conditions, labels = kind.read(images.vectors, rows.tolist(), path), torch.from_numpy(images.labels[rows])
+            conditions = kind.read(images.source.vectors, images.numbers[rows].tolist(), path)
+            labels = torch.from_numpy(images.labels[rows])
         else:
             rows, labels = _classes(images, dataset.class_names, limit, path)
             conditions = labels
@@ -156,7 +156,7 @@ def _meant_classes(images: ListedImages, names: list[str], path: object) -> list
         )
     if given != names:
         meanings = few(f"{index} is {names[index]}" for index in indices)
-        images.notes.append(f"the labels are taken as class indices: {meanings}")
+        images.source.notes.append(f"the labels are taken as class indices: {meanings}")
     return indices
 
 

@@ -187,6 +187,22 @@ def test_super_resolution_needs_no_classes():
         read("values")
 
 
+def test_classes_0_ignores_the_labels_of_own_images_and_is_refused_for_a_standard_dataset():
+    np.savez("plain.npz", images=IMAGES)
+    np.savez("labelled.npz", images=IMAGES, labels=NUMBERS % 2, class_names=["even", "odd"])
+    ignoring = read("low_resolution", "labelled.npz", classes=0)
+    assert ignoring.fingerprint == read("low_resolution", "plain.npz").fingerprint
+    with pytest.raises(BadInput, match="digits keeps its classes"):
+        load_dataset(DatasetSettings(name="digits", condition="low_resolution", classes=0))
+
+
+def test_a_second_array_of_values_in_labels_is_not_dropped():
+    np.savez("data.npz", images=IMAGES, age=VALUES[:, 0], height=VALUES[:, 1])
+    with pytest.raises(BadInput, match=r"list several in dataset\.label_column"):
+        read("values", "data.npz", labels=["age", "height"])
+    assert_holds(read("values", "data.npz", label_column=["age", "height"]), VALUES, ["age", "height"])
+
+
 def test_derived_conditions_describe_their_images(capsys):
     edited = load_dataset(DatasetSettings(name="digits", derive="edits")).train
     for pixels, (upside_down, faint, inverted), source in zip(edited.images, edited.vectors, digits().train.images):  # noqa: B905

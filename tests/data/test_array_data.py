@@ -20,6 +20,7 @@ from bench.common.errors import BadInput
         (("X_train", "species_train", "X_valid", "species_valid"), {}),
         (("a", "b", "c", "d"), {"train": "a", "test": "c"}),
         (("a", "b", "c", "d"), {"train": "a", "test": "c", "labels": ["b", "d"]}),
+        (("a", "b", "c", "d"), {"train": ["a", "b"], "test": ["c", "d"]}),
     ],
 )
 def test_arrays_are_found_by_their_names_or_by_keys(names, keys):

@@ -476,8 +476,7 @@ def test_another_column_may_hold_the_folder_of_images_with_one_name():
     assert_read(load(labels="labels.csv"), 4, 2)
 
 
-def test_a_column_of_paths_beside_one_of_names_is_asked_about():
-    table("labels.csv", ("path", "name", "label"), [(f, Path(f).name, c) for f, c in scatter("all/{n}.png")])
-    with pytest.raises(BadInput, match=r"path, name all name images; set dataset\.file_column"):
-        load(labels="labels.csv")
-    assert_read(load(labels="labels.csv", file_column="path"), 4, 2)
+def test_of_a_column_of_paths_and_one_of_their_names_the_paths_are_read():
+    rows = scatter("all/{n}.png")
+    table("labels.csv", ("name", "path", "label"), [(Path(file).name, file, label) for file, label in rows])
+    assert_read(load(labels="labels.csv"), 4, 2)

@@ -200,6 +200,17 @@ def test_an_ambiguous_layout_is_refused_and_its_keys_read_it(write, message, key
         assert_read(load(**keys), 4, 2)
 
 
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_broken_link_to_a_file_is_refused_only_if_the_file_is_read(packed):
+    scatter("{c}/{n}.png")
+    link("licence.txt")
+    link("jay/unfetched.png")
+    path = shutil.make_archive("a", "tar", "data") if packed else "data"
+    assert_read(load(path, classes=["auk", "emu"]), 4, 2, BIRDS[:2])
+    with pytest.raises(BadInput, match=r"jay/unfetched\.png is a link to \.\./gone, which is missing"):
+        load(path)
+
+
 def test_links_in_a_tar_are_followed_to_files_and_a_linked_class_is_not_lost():
     scatter("{c}/{n}.png")
     Path("data/auk/0.png").rename("data/.store.png")

@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import re
 import stat
 import sys
 import tarfile
@@ -13,11 +14,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from bench.common.errors import BadInput
 from bench.config.dataset_settings import DatasetSettings
-from bench.data.source import few, key
+from bench.data.source import key
 
 MAX_FILES, MAX_DEPTH, MAX_LINKS = 5_000_000, 64, 8
 MAX_FILE_BYTES = 256 * 2**20
@@ -134,10 +135,16 @@ def _collect(path: Path, members: Members) -> Files:
         elif isinstance(member, File):
             found.files[parts] = member
         else:
-            links[parts] = f"{joined(parts)} is a link to {member}"
-    if broken := [link for parts, link in links.items() if parts not in found.files]:
-        raise BadInput(f"{path}: {few(broken)}, which is missing; fix or remove every broken link")
+            links[parts] = f"{path}: {joined(parts)} is a link to {member}"
+    for parts in sorted(links.keys() - found.files.keys()):
+        if not re.fullmatch(r"\.[a-z][a-z0-9]{0,3}", suffix(parts[-1])):  # it may have been a class or a split
+            _refuse_link(links[parts])
+        found.files[parts] = File(0, 0, _refuse_link, links[parts])  # a file is missed only if it is read
     return found
+
+
+def _refuse_link(link: str) -> NoReturn:
+    raise BadInput(f"{link}, which is missing; fix or remove every broken link")
 
 
 @contextmanager

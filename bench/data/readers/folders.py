@@ -255,7 +255,9 @@ def _label_by_tables_or_folders(
     try:
         tables = list(finder.given() if settings.labels else finder.conventional(splits[0].classes_given))
     except BadInput as error:
-        raise error if settings.labels else BadInput(f"{error}\nOr, {splits[0].confirmation}") from None
+        if settings.labels:
+            raise
+        raise BadInput(f"{error}\nOr, {splits[0].confirmation}") from None
     used: dict[LabelTable, dict[int, str]] = {}
     for split in splits:
         own = _tables_of(split, tables, settings)

@@ -209,10 +209,12 @@ def _file_column(table: Table, index: ImageIndex) -> int:
     columns = [column for column in columns if any(is_image(row[column]) for row in rows)] or columns
     columns = [column for column in columns if plain(table.header[column]) == "filename"] or columns
     columns = [column for column in columns if not table.header[column].isdecimal()] or columns  # not pandas' index
-    if len(columns) > 1:
+    longest = max(columns, key=lambda column: len(rows[0][column]))  # of a name and its path, use the path
+    pairs = ((path_parts(row[longest]), path_parts(row[column])) for row in rows for column in columns)
+    if any(path[-len(name) :] != name for path, name in pairs):
         names = few(table.header[column] for column in columns)
         raise table.refusal(f"{table.name}: the columns {names} all name images; set {key('file_column')} to one")
-    return columns[0]
+    return longest
 
 
 def _require_names(table: Table, column: int, found: list[bool]) -> None:

@@ -77,21 +77,26 @@ def read_npz(settings: DatasetSettings, scratch: Path) -> Source:
     if not {*(settings.train or []), *(settings.test or []), *(settings.labels or [])} <= arrays.keys():
         raise arrays.refusal(f"{key('train')}, {key('test')} and {key('labels')} should name some of its arrays")
     stacks = _stacks(arrays, settings)
+    if settings.reads_vectors and len(settings.labels or []) > len(stacks):
+        raise arrays.refusal(f"{key('labels')} names one array for each split; list several in {key('label_column')}")
     given = dict(zip(stacks, settings.labels or [], strict=False))
+    given |= {pair[0]: pair[1] for pair in (settings.train, settings.test) if pair and pair[1:]}  # train: [x, y]
     labels = {name: given.get(name) or _labels_of(arrays, name, settings) for name in stacks}
     if not (train_labels := labels[stacks[0]]) and settings.condition != "low_resolution":
         raise arrays.refusal(f"no array clearly holds the labels of {stacks[0]}; name it in {key('labels')}")
-    if train_labels and not settings.reads_vectors:
+    is_labelled = train_labels and settings.classes != 0
+    if is_labelled and not settings.reads_vectors:
         source.class_names = arrays.distinct_names(CLASS_NAMES)
         source.numbered = arrays[train_labels].dtype.kind not in "US"
     for name in stacks:
         images = _images(arrays, name)
         conditions: Iterable[Any] = [NO_CLASS] * len(images)
-        if train_labels and settings.classes != 0:
+        if is_labelled:
             conditions = _conditions(arrays, name, labels[name], source.class_names, settings) if labels[name] else []
         source.add(name, name, images, conditions, labels[name])
     used = {CLASS_NAMES, COLUMN_NAMES, *settings.label_columns, *stacks, *labels.values()}
-    used |= {"conditions"} if settings.condition == "low_resolution" else set()  # bench.score joins images to them
+    if settings.condition == "low_resolution":
+        used.add("conditions")  # bench.score joins images to them
     if others := [name for name in [*arrays, *arrays.pickled] if name not in used]:
         source.notes.append(f"arrays that are not used: {few(others, 6)}")
     return source
@@ -104,13 +109,13 @@ def _stacks(arrays: Arrays, settings: DatasetSettings) -> list[str]:
     train = [split.name for split in trains] or [name for name in stacks if not split_name(name)] or stacks
     test = [split.name for split in tests if split.name not in train]
     if settings.train:
-        train, test = settings.train, []
+        train, test = settings.train[:1], []
     elif "images" in arrays and ("labels" in arrays or settings.condition != "class"):
         train, test = ["images"], [name for name in test if name == "test_images"]
-    if len(train) != 1 or len(settings.test or []) > 1:
+    if len(train) != 1 or any(names and names[2:] for names in (settings.train, settings.test)):
         problem = "which array holds the images is unclear" if stacks else "no array has the shape of images"
         raise arrays.refusal(f"{problem}; name one in {key('train')}, one in {key('test')}, labels in {key('labels')}")
-    return [*train, *(settings.test or test)]
+    return train + (settings.test[:1] if settings.test else test)
 
 
 def _labels_of(arrays: Arrays, images: str, settings: DatasetSettings) -> str:
