@@ -14,10 +14,10 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Collection, Iterator
-from contextlib import chdir, contextmanager, suppress
-from functools import cache
-from multiprocessing import context, forkserver, resource_tracker, spawn, util
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from multiprocessing import context, forkserver, spawn, util
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -42,15 +42,14 @@ class Process(context.ForkServerProcess):
 
     def start(self) -> None:
         surroundings = {"sys_path": sys.path, "dir": Path.cwd()}  # multiprocessing would add the main module
-        with _STARTING, patch.object(spawn, "get_preparation_data", lambda _: surroundings):
-            server = _server(os.getpid(), self._preload)
-            # The server imports from its working directory, where a user's random.py would shadow the standard one.
-            for helper in (resource_tracker, server):
-                with chdir(Path(__file__).parents[2]), _stop_signals_blocked():
-                    helper.ensure_running()
+        with (
+            _STARTING,
+            _replacing(spawn, "get_preparation_data", lambda _: surroundings),
+            _replacing(util, "spawnv_passfds", partial(_spawn_helper, util.spawnv_passfds)),
+            _replacing(forkserver, "connect_to_new_process", _connector(os.getpid(), self._preload)),
+        ):
             try:
-                with patch.object(forkserver, "connect_to_new_process", server.connect_to_new_process):
-                    super().start()
+                super().start()
             except KeyboardInterrupt as interruption:
                 traceback.clear_frames(interruption.__traceback__)  # this orphans a child that is yet to be forked
                 raise
@@ -105,22 +104,32 @@ def _interrupt(received: int, _frame: object) -> None:
 
 
 @cache
-def _server(caller: int, preload: tuple[str, ...]) -> forkserver.ForkServer:
-    """Not multiprocessing's shared server, which a user's program may need. Only Linux forks safely after imports."""
+def _connector(caller: int, preload: tuple[str, ...]) -> Callable[..., Any]:
+    """Connects to a server of our own, since a user's program may need multiprocessing's shared one."""
     if len(os.fsencode(tempfile.gettempdir())) > 70:  # too long for the path of the server's socket
         with patch.object(tempfile, "tempdir", "/tmp"):
             util.get_temp_dir()  # multiprocessing keeps this choice
     server = forkserver.ForkServer()
-    server.set_forkserver_preload(list(preload) if sys.platform == "linux" else [])
-    return server
+    server.set_forkserver_preload(list(preload) if sys.platform == "linux" else [])  # elsewhere, a fork could crash
+    return server.connect_to_new_process
 
 
 @contextmanager
-def _stop_signals_blocked() -> Iterator[None]:
-    """A process that is started meanwhile keeps them blocked, and so do its forks."""
+def _replacing(module: Any, name: str, replacement: Callable[..., Any]) -> Iterator[None]:
+    """Replace a function for this thread only. A notebook's other threads may be using multiprocessing too."""
+    original, by_thread = getattr(module, name), {threading.get_ident(): replacement}
+    with patch.object(module, name, lambda *arguments: by_thread.get(threading.get_ident(), original)(*arguments)):
+        yield
+
+
+def _spawn_helper(start: Callable[..., int], python: bytes, words: list[str], files: list[int]) -> int:
+    """Start the server or multiprocessing's resource tracker. It keeps the stop signals blocked, as its forks do."""
+    # It imports from its working directory, where a user's random.py would shadow the standard one.
+    code = words.index("-c") + 1
+    words[code] = f"import os; os.chdir({str(Path(__file__).parents[2])!r}); {words[code]}"
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
-        yield
+        return start(python, words, files)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 

@@ -18,13 +18,12 @@ from pathlib import Path
 from typing import Any
 
 from bench.common.errors import BadInput, why_not_written, without_private_details
-from bench.common.files import write_file
 from bench.common.processes import Process, how_it_ended, stop_all
 from bench.common.progress import Listener, Pace, duration, progress_to, report_progress
 from bench.config.plugins import where_raised
 from bench.launch import claims
 from bench.store.run_folder import Status
-from bench.store.task_files import INPUT_FILE, LOG_FILE, Failure, Progress
+from bench.store.task_files import LOG_FILE, Failure, Progress, write_input
 
 STEPS = "Steps"  # the activity under which a task reports its progress as a whole
 PROGRESS_INTERVAL = 2.0  # seconds between writes of progress.json
@@ -40,8 +39,9 @@ stop_requests: list[int] = []  # a signal handler only adds to this, because it 
 @dataclass(frozen=True)
 class Task:
     name: str
-    function: str  # module:function, which is called with the input in the folder and with its Resources
+    function: str  # module:function, which is called with the text of the input file and with its Resources
     folder: Path
+    input_file: Path
     outputs: tuple[str, ...] = ()  # glob patterns of the files that change whenever it makes progress
 
     @property
@@ -64,10 +64,10 @@ class Stopped(BaseException):
     """The task was asked to stop. This is not an Exception, so that `except Exception` cannot swallow it."""
 
 
-def assign(name: str, function: str, payload: str | bytes, folder: Path, outputs: tuple[str, ...] = ()) -> Task:
+def assign(name: str, function: str, payload: str, folder: Path, outputs: tuple[str, ...] = ()) -> Task:
     """Write a task's input into its folder."""
-    write_file(folder / INPUT_FILE, payload)
-    return Task(name, function, folder.resolve(), outputs)
+    folder = folder.resolve()
+    return Task(name, function, folder, write_input(folder, payload), outputs)
 
 
 def run_workers(
@@ -182,7 +182,7 @@ def execute(task: Task, resources: Resources, owner: claims.Owner) -> Status:
         with progress_to(progress_writer(task.folder)):
             report_progress("Starting", 0, 0)
             _refuse_endless_restarts(task, claim)
-            pkgutil.resolve_name(task.function)((task.folder / INPUT_FILE).read_text("utf-8"), resources)
+            pkgutil.resolve_name(task.function)(task.input_file.read_text("utf-8"), resources)
     except Stopped:
         status = "unfinished"
         print(f"{task.name}: stopped {'by a signal' if stop_requests else 'to start afresh'}, with its progress saved")

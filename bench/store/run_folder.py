@@ -14,6 +14,7 @@ from bench.common.files import copy_file, read_json, verified, with_checksum, wr
 from bench.common.settings_text import flatten
 from bench.metrics.catalog import SCALAR_METRICS
 from bench.store.migrations import FORMAT, check_format, migrate_record
+from bench.store.task_files import CompileFailure
 
 JsonObject = dict[str, Any]
 SavedStatus = Literal["pending", "unfinished", "paused", "finished", "diverged"]  # as run.json has it
@@ -21,8 +22,7 @@ SavedStatus = Literal["pending", "unfinished", "paused", "finished", "diverged"]
 Status = SavedStatus | Literal["pruned", "failed", "damaged", "missing", "copy", "running", "unknown"]
 SCORED = ("paused", "finished")  # a run with one of these statuses was evaluated at its last saved step
 
-COMPILE_FAILURE = "compile-failure.json"
-RUN_OUTPUTS = ("*.safetensors", "scores.jsonl", COMPILE_FAILURE)  # the files that change as a run makes progress
+RUN_OUTPUTS = ("*.safetensors", "scores.jsonl", CompileFailure.file)  # the files that change as a run makes progress
 RESULT_FILES = ("*.safetensors", "*.jsonl", "samples.png", "design*/**/*.py", "backbone*/**/*.py")
 
 
@@ -103,10 +103,6 @@ class RunFolder:
     @property
     def tensorboard_folder(self) -> Path:
         return self.path / "tensorboard"
-
-    @property
-    def compile_failure_file(self) -> Path:
-        return self.path / COMPILE_FAILURE
 
     def weights_file(self, step: int) -> Path:
         return self.path / f"weights-{step}.safetensors"

@@ -6,11 +6,17 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from bench.common.files import write_file
+from bench.common.files import digest, write_file
 
 LOG_FILE = "run.log"
-INPUT_FILE = ".private/input.json"  # it names paths and accounts
 CLAIMS_FOLDER = ".claims"  # bench.launch.claims keeps its lock there
+
+
+def write_input(folder: Path, payload: str) -> Path:
+    """The file is named after its content, so a second command cannot change the input of a task that is waiting."""
+    file = folder / ".private" / f"input-{digest(payload)}.json"  # it names paths and accounts
+    write_file(file, payload)
+    return file
 
 
 class _Dispensable(BaseModel):
@@ -37,6 +43,12 @@ class Failure(_Dispensable):
     file = "failure.json"
     cause: str = Field(min_length=1)
     kind: Literal["error", "bad input", "killed"] = "error"
+
+
+class CompileFailure(_Dispensable):
+    file = "compile-failure.json"
+    checkpoint: int  # a run that resumes from a later checkpoint, perhaps on another node, tries to compile again
+    cause: str
 
 
 class Progress(_Dispensable):

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -147,6 +148,28 @@ def test_a_cpu_worker_sees_no_gpu_and_hides_none_from_the_others(toy_tasks, monk
         list(run_workers([task], [Resources(device, 1)]))
     assert Path("cpu.txt").read_text() == "-1"
     assert Path("cuda:1.txt").read_text() == os.environ["CUDA_VISIBLE_DEVICES"] == "2,3"
+
+
+def test_a_second_command_for_the_same_folder_leaves_a_waiting_task_its_own_input(toy_tasks):
+    first, _ = [assign("task", "toy_tasks:look", name, Path("task")) for name in ("first.json", "second.json")]
+    list(run_workers([first], [CPU]))
+    assert Path("first.json").exists() and not Path("second.json").exists()
+
+
+def test_while_a_worker_starts_the_callers_other_threads_keep_their_directory_and_multiprocessing(monkeypatch):
+    seen, spawn_helper = [], multiprocessing.util.spawnv_passfds
+
+    def look():
+        seen.append((Path.cwd(), "sys_argv" in multiprocessing.spawn.get_preparation_data("theirs")))
+
+    def look_and_spawn(*arguments):
+        with ThreadPoolExecutor() as other_thread:
+            other_thread.submit(look).result()
+        return spawn_helper(*arguments)
+
+    monkeypatch.setattr(multiprocessing.util, "spawnv_passfds", look_and_spawn)
+    list(run_workers([assign("task", "builtins:print", "", Path("task"))], [CPU], ("colorsys",)))
+    assert set(seen) == {(Path.cwd(), True)}
 
 
 def test_a_killed_worker_fails_alone(toy_tasks):

@@ -6,39 +6,28 @@ in the run's folder and the worker restarts; it finds the record, and trains eag
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-
-from pydantic import BaseModel, ValidationError
+from contextlib import contextmanager
 
 from bench.common.errors import first_line
-from bench.common.files import write_file
 from bench.device_check.agreement import compile_and_compare, require_compiled
 from bench.launch.workers import Stopped
 from bench.store.run_folder import RunFolder
+from bench.store.task_files import CompileFailure
 from bench.training.batches import Batches
 from bench.training.compiled import compiled_step
 from bench.training.trainer import Step, Trainer
 
 
-class _Failure(BaseModel):
-    checkpoint: int  # a run that resumes from a later checkpoint, perhaps on another node, tries to compile again
-    cause: str
-
-
 @contextmanager
 def chosen_step(trainer: Trainer, batches: Batches, folder: RunFolder, checking: bool) -> Iterator[tuple[Step, bool]]:
     """Yield the training step function, and whether it is compiled. `trainer` must not have trained yet."""
-    wanted, note = trainer.train.compile, folder.compile_failure_file
+    wanted, earlier = trainer.train.compile, CompileFailure.read(folder.path)
 
     def checkpoint() -> int:
         return max(folder.checkpoint_steps(), default=0)
 
     def note_failure(cause: str) -> None:
-        write_file(note, _Failure(checkpoint=checkpoint(), cause=cause).model_dump_json())
-
-    earlier = None
-    with suppress(FileNotFoundError, ValidationError):
-        earlier = _Failure.model_validate_json(note.read_bytes())
+        CompileFailure(checkpoint=checkpoint(), cause=cause).write(folder.path)
 
     if wanted is True and not checking:
         yield compiled_step(trainer, batches.draw(0)), True
@@ -57,9 +46,9 @@ def chosen_step(trainer: Trainer, batches: Batches, folder: RunFolder, checking:
             step, gap = compile_and_compare(trainer, batches)
             if not gap.passes:
                 raise ArithmeticError(f"compared with the eager step, it is {gap}")
-            note.unlink()
+            CompileFailure.clear(folder.path)
             yield step, True
         except Exception as error:  # if compilation is not to blame, the eager step will raise it again
             note_failure(first_line(error))
             raise Stopped from error
-    note.unlink(missing_ok=True)
+    CompileFailure.clear(folder.path)

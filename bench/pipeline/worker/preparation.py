@@ -29,7 +29,8 @@ _RUNS = TypeAdapter(list[Run])
 def preparation_task(runs: Sequence[Run], folder_name: str) -> Task:
     """One task prepares all scenarios in turn, so that the evaluation classifier is trained once."""
     examples = {(run.scenario.folder, run.train.precision): run for run in runs}
-    payload, folder = _RUNS.dump_json(list(examples.values())), runs[0].scenario.folder.task_folder(folder_name)
+    payload = _RUNS.dump_json(list(examples.values())).decode()
+    folder = runs[0].scenario.folder.task_folder(folder_name)
     return assign("preparation", f"{__name__}:work", payload, folder, PREPARATION_OUTPUTS)
 
 
