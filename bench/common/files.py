@@ -83,7 +83,7 @@ def with_checksum(row: dict[str, Any]) -> dict[str, Any]:
 def verified(stored: dict[str, Any]) -> dict[str, Any]:
     """The row without its checksum, if it has one. Raises a ValueError if the checksum does not match."""
     row = {key: value for key, value in stored.items() if key != "crc"}
-    if stored.get("crc", _crc(row)) != _crc(row):
+    if "crc" in stored and stored["crc"] != _crc(row):
         raise ValueError("its checksum is wrong")
     return row
 

@@ -100,7 +100,7 @@ class Trials:
             raise BadInput("search.trials: should be the number of trials that each design gets")
         if entry.search and not search.trials:
             raise BadInput(f"{where}: set search.trials; a design's option of this name goes under `options`")
-        own = _read_space(entry.search or {}, entry.sweep, where)
+        own = {} if entry.search is None else _read_space(entry.search, entry.sweep, where)
         taken = {*flatten({"model": entry.model, "train": entry.train}), *entry.sweep, *own}
         grid = {key: values for key, values in experiment.sweep.items() if key not in taken} | entry.sweep
         space = {key: span for key, span in shared.items() if key not in taken} | own

@@ -16,7 +16,7 @@ import torch
 
 from bench.analysis.comparison import Choices
 from bench.analysis.dataframes import load_results
-from bench.common.errors import BadInput, nearest
+from bench.common.errors import BadInput
 from bench.common.hardware import check_precision, choose_device, usable_cores
 from bench.common.progress import Listener, Pace, console, duration, progress_to, terminal_progress
 from bench.common.written_files import is_as_signed
@@ -27,7 +27,7 @@ from bench.data.dataset import Dataset
 from bench.launch import claims
 from bench.launch.workers import Resources, run_workers
 from bench.pipeline.commit import commit
-from bench.pipeline.plan import Action, Plan, Request, make_plan
+from bench.pipeline.plan import Action, Plan, Request, make_plan, require_designs
 from bench.pipeline.resolve import with_datasets, with_inputs, with_recipes
 from bench.pipeline.rounds import has_rounds, wanted_now
 from bench.pipeline.stale_runs import as_started
@@ -95,9 +95,8 @@ def run_locally(runs: Sequence[Run], request: Request, jobs: int | None) -> int:
 
 def checked(runs: Sequence[Run], request: Request) -> list[Run]:
     """The runs with their recipes, after every check that needs neither a device nor data."""
-    labels, top = dict.fromkeys(run.label for run in runs), runs[0].scenario.experiment_folder
-    if unknown := [label for label in request.accept if label not in labels]:
-        raise BadInput(f"--accept: no design is named {unknown[0]!r}; {nearest(unknown[0], labels)}")
+    require_designs("--accept", request.accept, [run.label for run in runs])
+    top = runs[0].scenario.experiment_folder
     for folder in dict.fromkeys([top, *(run.scenario.folder for run in runs)]):
         if any(place.exists() and not place.is_dir() for place in (folder.path, *folder.path.parents)):
             raise BadInput(f"--out: {folder.path} is not a folder")

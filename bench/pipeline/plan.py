@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -85,14 +85,8 @@ def make_plan(wanted: Sequence[Run], stored: Mapping[ResultsFolder, Results], re
 
 def _plan_folder(plan: Plan, runs: list[Run], results: Results, request: Request, holder: Holder) -> None:
     scenario = runs[0].scenario
-    labels = dict.fromkeys([*(run.label for run in runs), *(run.label for run in results.runs)])
-    for label in set(request.redo) - labels.keys():
-        raise BadInput(f"--redo: no design is named {label!r}; {nearest(label, labels)}")
-    redone = [run for run in results.runs if run.label in request.redo and run.status != "missing"]
-    _require_idle([run.folder for run in redone], "--redo", holder)
-    plan.set_aside[scenario.folder] = list(dict.fromkeys(run.variant for run in redone))
-
-    kept = {run.folder: run for run in results.runs if run.label not in request.redo}
+    set_aside = plan.set_aside[scenario.folder] = _variants_to_redo(runs, results, request.redo, holder)
+    kept = {run.folder: run for run in results.runs if run.variant not in set_aside}
     records = _matching_records(runs, list(kept.values()), request, holder)
     amended = {folder: record for folder, record in records.items() if record != kept[folder].record}
     _require_idle(list(amended), "the run cannot be changed", holder)
@@ -116,6 +110,20 @@ def _plan_folder(plan: Plan, runs: list[Run], results: Results, request: Request
     if scenario.defaults and any(plan.decisions[run.folder] in (Action.TRAIN, Action.RESUME) for run in runs):
         defaults = " ".join(f"{key}={show(value)}" for key, value in scenario.defaults.items())
         notes.append(f"To match the runs of an earlier release, these defaults apply: {defaults} (see CHANGELOG.md).")
+
+
+def _variants_to_redo(runs: list[Run], results: Results, redo: Sequence[str], holder: Holder) -> list[str]:
+    labels = {run.variant: run.label for run in results.runs if run.status != "copy"}  # a copy has its original's
+    labels |= {run.variant: run.label for run in runs}
+    require_designs("--redo", redo, labels.values())
+    redone = [run for run in results.runs if labels.get(run.variant) in redo and run.status != "missing"]
+    _require_idle([run.folder for run in redone], "--redo", holder)
+    return list(dict.fromkeys(run.variant for run in redone))
+
+
+def require_designs(option: str, named: Sequence[str], labels: Collection[str]) -> None:
+    if unknown := [label for label in named if label not in labels]:
+        raise BadInput(f"{option}: no design is named {unknown[0]!r}; {nearest(unknown[0], dict.fromkeys(labels))}")
 
 
 def _matching_records(
@@ -195,7 +203,7 @@ def _plan_copies(plan: Plan, stored: Mapping[ResultsFolder, Results], request: R
     sources: Sources = {}
     for results in stored.values():
         for each in results.runs:
-            if each.record and each.variant not in plan.set_aside.get(results.folder, []):
+            if each.record and each.label not in request.redo:  # --reuse may name the folder that sets it aside
                 sources.setdefault(_twin_key(each.record), []).append((each, results))
     keys = {run.folder: digest([stale_runs.wanted_identity(run), run.seed]) for run in plan.runs}
     free = _replaceable(plan, stored, keys, request)
@@ -230,7 +238,9 @@ def _replaceable(
     """The runs to train that have not started or are paused, and that a copy could therefore replace."""
     free = set()
     for scenario, runs in by_scenario(plan.runs):
-        kept = (run for run in stored[scenario.folder].runs if run.label not in request.redo)
+        if not scenario.data.name:  # in a dry run without the data, nothing is known to be identical
+            continue
+        kept = (run for run in stored[scenario.folder].runs if run.variant not in plan.set_aside[scenario.folder])
         started = {run.folder: plan.amended.get(run.folder, run.record) for run in kept if run.record and run.step}
         # If two rows of a folder have the same identity, only the first may be a copy, or one run would count twice.
         owners = {_twin_key(record): record.variant for record in started.values()}
@@ -254,7 +264,8 @@ def _serves(source: StoredRun, theirs: Results, run: Run, ours: Results) -> bool
         return True
     # Without weights, it must have been scored under the protocols that our folder has or can adopt.
     for key in (space.key for space in run.scenario.spaces):
-        if theirs.evaluations.get(key) != ours.evaluations[key] if key in ours.evaluations else ours.has_classifier:
+        can_adopt = key not in ours.evaluations and not ours.has_classifier
+        if not can_adopt and theirs.evaluations.get(key) != ours.evaluations.get(key):
             return False
     return source.step == run.until and _has_scores(source, source.step, run, theirs)
 

@@ -165,7 +165,7 @@ def require_configured_loss(run: Run, shape: Shape) -> None:
             f"train.loss: could not check that {run.label} uses the {run.train.loss} loss, because on "
             f"{PROBE_IMAGES} images it raises {first_line(error)}"
         ) from None
-    for method in (method for method, follows in used.items() if not follows):
+    if method := next((method for method, is_used in used.items() if not is_used), None):
         raise BadInput(
             f"train.loss: {run.label}'s {method} does not call super().{method} on its own logits, so it "
             f"ignores the setting {run.train.loss}; call it, or declare replaces_adversarial_loss = True in its class"

@@ -146,7 +146,8 @@ def after_round(payload: str, resources: Resources) -> None:
     if sequel.runs:
         os.environ.update(sequel.variables)
         os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # the jobs that it submits may have a GPU
-        plan = _submit_round(sequel.runs, sequel.request, claims.holder(sequel.task_folder, {}))
+        own_claim = claims.current(sequel.task_folder)
+        plan = _submit_round(sequel.runs, sequel.request, own_claim.owner if own_claim else None)
         if plan.to_start or plan.having("running"):
             return
     report(ResultsFolder(sequel.results), sequel.request.figures)

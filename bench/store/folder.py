@@ -129,9 +129,9 @@ class ResultsFolder:
 
     def hide_private_files_from_git(self) -> None:
         file = self.path / ".gitignore"
-        before = file.read_bytes() if file.exists() else b""
+        before = file.read_bytes() + b"\n" if file.exists() else b""
         if b".private/" not in before.splitlines():
-            write_file(file, before + b"\n" * bool(before) + IGNORED.encode())
+            write_file(file, before + IGNORED.encode())
 
     def sample_sheets(self) -> list[Path]:
         return [*self.path.glob("runs/*/*/samples.png"), *self.path.glob("shorter/*/*/*/samples.png")]

@@ -48,7 +48,7 @@ def migrate_experiment(raw: dict[str, Any]) -> dict[str, Any]:
         raw["eval"] |= {"features" if key == "name" else key: value for key, value in space.items()}
     if not (raw.get("search") or raw.get("scenarios")) and isinstance(raw.get("designs"), list):
         for entry in raw["designs"]:  # without a search, a design's `search` was an option of that name
-            if isinstance(entry, dict) and entry.get("search"):
+            if isinstance(entry, dict) and entry.get("search") not in (None, {}):
                 entry["options"] = entry.get("options", {}) | {"search": entry.pop("search")}
     return raw
 

@@ -2,10 +2,11 @@
 
 import shutil
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import TINY, refusal, run, specs_of, tiny_experiment, unlike, write_classes
+from helpers import TINY, refusal, require, run, specs_of, tiny_experiment, unlike, write_classes
 
 import bench
 from bench.config.load import load_runs
@@ -100,6 +101,29 @@ def test_a_dry_run_downloads_nothing_even_for_a_folder_with_runs(finished, monke
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it opened a connection"))
     assert run(saved, "dataset.name=mnist", "eval.features=inception", "--out", "copy", "--dry-run") == 0
     assert "needed for the run: the mnist data and the inception weights" in capsys.readouterr().out
+
+
+def test_a_dry_run_does_not_take_two_absent_datasets_for_the_same(monkeypatch, capsys):
+    monkeypatch.setenv("CGAN_BENCH_CACHE", str(Path("cache").absolute()))
+    scenarios = {"ten": {"dataset.name": "cifar10"}, "hundred": {"dataset.name": "cifar100"}}
+    assert run(tiny_experiment(scenarios=scenarios), "--dry-run") == 0
+    assert capsys.readouterr().out.count("\n4 to train.") == 2
+
+
+def test_a_run_that_is_scored_again_drops_its_checkpoint_on_request(folder):
+    assert run(tiny_experiment(designs=["projection"], seeds=[0]), "eval.samples=80", "keep_checkpoint=false") == 0
+    assert [folder.run("projection", seed).checkpoint_steps() for seed in (0, 1)] == [[], [6]]
+
+
+def test_git_would_track_no_path_of_this_machine_even_in_a_folder_without_the_lines_that_hide_them(folder, cache):
+    require("git")
+    (folder.path / ".gitignore").write_text("mine")
+    assert run(tiny_experiment(designs=["projection"], seeds=[2])) == 0
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    listed = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard", folder.path], text=True)
+    assert "runs/projection/seed-2/run.json" in listed
+    for file in listed.splitlines():
+        assert bytes(cache.parent) not in Path(file).read_bytes(), file
 
 
 def test_seeds_that_may_be_added_count_towards_the_limit_of_runs(capsys):

@@ -102,6 +102,14 @@ def test_a_stale_run_is_refused_unless_it_has_not_started_or_is_redone(seed):
         plan(wanted(), stored(old), redo=["projection"], held=True)
 
 
+def test_redo_goes_by_a_runs_folder_and_not_by_the_name_in_a_record_that_was_copied_there():
+    projection, acgan = runs = wanted("designs=[projection,acgan]")
+    copy = replace(stored(acgan), label="projection", status="copy", record=None)
+    for label, expected in (("projection", [Action.TRAIN, "damaged"]), ("acgan", ["finished", Action.TRAIN])):
+        made = plan(runs, stored(projection), copy, redo=[label])
+        assert list(made.set_aside.values()) == [[label]] and list(made.decisions.values()) == expected
+
+
 def test_a_run_of_another_design_must_still_have_the_same_data():
     [other] = wanted("designs=[acgan]")
     assert decisions(wanted(), stored(other)) == [Action.TRAIN]
@@ -150,6 +158,13 @@ def test_a_run_is_copied_from_a_twin_that_has_ended_with_its_weights_or_scores(s
     twin = stored(wanted("designs.projection.label=renamed", "baseline=null", folder="elsewhere")[0], **state)
     assert decisions(wanted(), twin) == [expected]
     assert decisions(wanted(), twin, redo=["projection"]) == [Action.TRAIN]
+
+
+def test_a_run_that_is_being_set_aside_is_no_source_though_reuse_names_its_folder_by_another_path():
+    runs = wanted("designs=[projection, {name: projection, label: twin}]")
+    alias = stored(wanted(folder=str(Path("results").absolute()))[0])
+    made = plan(runs[::-1], stored(runs[0]), alias, redo=["projection"])
+    assert not made.sources
 
 
 def test_of_two_scenarios_with_the_same_run_one_trains_and_the_other_waits_for_it():

@@ -71,7 +71,7 @@ def test_more_trials_keep_the_folder_and_a_fixed_key_is_no_longer_searched():
     assert fixed[0].scenario.folder.path != Path("results/tiny")
 
 
-@pytest.mark.parametrize("value", [3, {"depth": 2}])
+@pytest.mark.parametrize("value", [3, 0, {"depth": 2}])
 def test_a_designs_own_option_called_search_goes_under_options(value):
     Path("mine.py").write_text(NAMED_LIKE_KEYS)
     plain = TINY | {"designs": [{"name": "mine.py:Mine", "search": value}], "baseline": None}

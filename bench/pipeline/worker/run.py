@@ -102,6 +102,8 @@ class _Worker:
             self._score_stored_weights()
         elif self.record.status != "diverged":
             self._train_and_score()
+        kept = self.record.status == "paused" or (self.record.status == "finished" and self.settings.keep_checkpoint)
+        self.folder.drop_checkpoints(keep=int(kept))
         if errors := [error for scorer in self.scorers for error in scorer.errors.values()]:
             raise BadInput(
                 f"{errors[0]}; training and the other metrics are kept, so mend it and run the command again"
@@ -152,8 +154,6 @@ class _Worker:
                 record.status = "diverged"
         record.ended = _now()
         folder.write_record(record)
-        kept = record.status == "paused" or (record.status == "finished" and settings.keep_checkpoint)
-        folder.drop_checkpoints(keep=int(kept))
 
     def _trainer_and_batches(self) -> tuple[Trainer, Batches]:
         run, networks = self.run, build_networks(self.run, self.shape)
