@@ -24,7 +24,7 @@ from bench.common.randomness import CPU, stream
 from bench.config.settings import EvalSettings
 from bench.data.dataset import Dataset, Split
 from bench.evaluation.classifier import EvaluationClassifier, TrainedClassifier
-from bench.evaluation.scorer import Scorer
+from bench.evaluation.scorer import Scorer, score_in_spaces
 
 
 class ScoringSize(NamedTuple):
@@ -117,8 +117,9 @@ def _measure(threads: int, size: ScoringSize, cache: str) -> ScoringTime:
     for _ in range(2):
         scorer, network, fakes = synthetic_scorer(size)  # a new Scorer, as in each run
         batches = torch.from_numpy(fakes.images).split(scorer.settings.batch_size)
+        labels = torch.from_numpy(fakes.labels)
         began = time.process_time()
-        scores = scorer.score(batches, torch.from_numpy(fakes.labels), ["fid", "intra_fid"])
+        scores = score_in_spaces({scorer: ["fid", "intra_fid"]}, batches, labels, labels)[scorer]
         seconds.append(time.process_time() - began - network.cpu_seconds)
     peak = _peak_bytes()
     theirs, their_seconds = _first_class_by_torch_fidelity(size)

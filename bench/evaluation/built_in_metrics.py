@@ -222,10 +222,8 @@ def memorisation(samples: Samples) -> float | None:
     rows = distinct_rows(samples.dataset, "test", None, unseen=True)
     if not (len(rows) and len(samples.labels)):  # every held-out image is a training image too
         return None
-    train, held_out = (
-        samples.real("train", None).load(indices=samples.seen),
-        samples.real("test", None).load(indices=rows),
-    )
+    train = samples.real("train", None).load(indices=samples.seen)
+    held_out = samples.real("test", None).load(indices=rows)
     weights = samples.both_weights(samples.dataset.test.labels[rows])
     return neighbours.memorisation(samples.features, train, held_out, weights)
 

@@ -1,19 +1,19 @@
-"""What evaluation computes once and keeps in the cache. A damaged file is rebuilt."""
+"""The real images' features and statistics, which are computed once and cached. A damaged file is rebuilt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from safetensors.torch import load_file, save
 from torch import Tensor
 
 from bench.common.errors import Damaged
-from bench.common.files import cache_root, file_sha256, partial_path
+from bench.common.files import atomic_open, cache_root, file_sha256, partial_path
 
 HASH_LENGTH = 16
 
 
-def cached_file(path: Path, write: Callable[[Path], None]) -> Path:
-    """An intact file that `write` has made. Its name is `path`'s with its hash, which a rebuilt file must have too."""
+def cached_file(path: Path, content: Callable[[], Iterable[bytes]]) -> Path:
+    """An intact file with this content. Its name is `path`'s with its hash, which a rebuilt file must have too."""
 
     def name_of(file: Path) -> Path:
         return path.with_stem(f"{path.stem}-{file_sha256(file)[:HASH_LENGTH]}")
@@ -23,7 +23,8 @@ def cached_file(path: Path, write: Callable[[Path], None]) -> Path:
         return stored
     draft = partial_path(path)
     try:
-        write(draft)
+        with atomic_open(draft) as file:
+            file.writelines(content())
         named = name_of(draft)
         if stored and named != stored:
             raise Damaged(
@@ -37,9 +38,5 @@ def cached_file(path: Path, write: Callable[[Path], None]) -> Path:
 
 def cached_tensors(key: str, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
     """`key` must hold all that affects the tensors' rounding, so that they equal fresh ones."""
-
-    def write(path: Path) -> None:
-        path.write_bytes(save(compute()))
-
-    file = cached_file(cache_root() / "statistics" / key / f"{name}.safetensors", write)
+    file = cached_file(cache_root() / "statistics" / key / f"{name}.safetensors", lambda: [save(compute())])
     return {part: tensor.clone() for part, tensor in load_file(file).items()}

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.common.errors import Damaged
-from bench.common.files import cache_root, digest
+from bench.common.files import cache_root, digest, write_file
 from bench.common.hardware import channels_last, tf32
 from bench.common.progress import console, report_progress
 from bench.common.randomness import seed_global, stream
@@ -23,7 +23,6 @@ from bench.conditions.registry import kind_of
 from bench.config.settings import JudgeSettings
 from bench.data.dataset import Dataset, Split
 from bench.data.pixels import to_floats
-from bench.evaluation.cache import cached_file
 
 RECIPE = 1  # increase it whenever the same settings would train a different classifier
 BATCH_SIZE, MAX_EPOCHS = 128, 40
@@ -85,29 +84,34 @@ def classifier_key(dataset: Dataset, settings: JudgeSettings) -> str:
 def obtain_classifier(dataset: Dataset, settings: JudgeSettings, kept: Path, device: torch.device) -> TrainedClassifier:
     """A results folder's copy in `kept`, or else the cache's, which is trained if need be."""
     kind = kind_of(dataset)
-
-    def load(path: Path) -> TrainedClassifier:
+    cached = cache_root() / "judges" / f"{classifier_key(dataset, settings)}.safetensors"
+    for path in filter(Path.exists, (kept, cached)):
         with torch.random.fork_rng(devices=[]):
             network = EvaluationClassifier(kind.outputs, dataset.resolution, dataset.channels, settings.width)
-        tensors, description = load_tensors(path, like=network.state_dict())
+        try:
+            tensors, description = load_tensors(path, like=network.state_dict())
+        except Damaged:
+            console.print(f"note: {path} is damaged; the evaluation classifier is taken from a copy, or trained again")
+            continue
         network.load_state_dict(tensors)
         channels_last(network, device)
         return TrainedClassifier(network.eval().requires_grad_(False), description)
 
-    def train(path: Path) -> None:
-        network = train_classifier(dataset.train, kind, settings, device)
-        predicted = predictions(lambda pixels: kind.predicted(network(pixels)[1]), dataset.test, device)
-        description = settings.model_dump() | {"sha256": checksum(network.state_dict())}
-        TrainedClassifier(network, description | kind.quality(predicted, dataset.test)).save(path)
-
-    if kept.exists():
-        try:
-            return load(kept)
-        except Damaged:
-            console.print(
-                f"note: {kept} is damaged; the evaluation classifier is taken from the cache, or trained again"
-            )
-    return load(cached_file(cache_root() / "judges" / f"{classifier_key(dataset, settings)}.safetensors", train))
+    is_damaged = cached.exists()
+    network = train_classifier(dataset.train, kind, settings, device)
+    sha256 = checksum(network.state_dict())
+    hash_file = cached.with_suffix(".sha256")  # kept apart, so that it survives damage to `cached`
+    if is_damaged and not (hash_file.exists() and hash_file.read_bytes() == sha256.encode()):
+        raise Damaged(
+            f"{cached}: damaged, and the classifier that was trained again is not known to be the same; copy a results "
+            "folder's judge-*.safetensors over it, or delete it to go on with a new classifier and a new protocol"
+        )
+    predicted = predictions(lambda pixels: kind.predicted(network(pixels)[1]), dataset.test, device)
+    description = settings.model_dump() | {"sha256": sha256} | kind.quality(predicted, dataset.test)
+    judge = TrainedClassifier(network, description)
+    write_file(hash_file, sha256)
+    judge.save(cached)
+    return judge
 
 
 def schedule(settings: JudgeSettings, images: int) -> tuple[int, int]:
@@ -125,6 +129,7 @@ def train_classifier(
         judge = EvaluationClassifier(kind.outputs, side, channels, settings.width)
     channels_last(judge, device)
     steps, batch_size = schedule(settings, len(data))
+    peak_lr = PEAK_LR * math.sqrt(batch_size / BATCH_SIZE)
     optimiser = torch.optim.SGD(judge.parameters(), 0, momentum=0.9, weight_decay=WEIGHT_DECAY, nesterov=True)
     with tf32(True), torch.enable_grad():
         for step in range(steps):
@@ -137,9 +142,7 @@ def train_classifier(
             if settings.flips:
                 images = torch.where(uniform[:, 4, None, None, None] < 0.5, images.flip(3), images)
             share = (step + 0.5) / steps  # the learning rate rises for a fifth of training, then falls to zero
-            optimiser.param_groups[0]["lr"] = (
-                PEAK_LR * math.sqrt(batch_size / BATCH_SIZE) * min(share / 0.2, (1 - share) / 0.8)
-            )
+            optimiser.param_groups[0]["lr"] = peak_lr * min(share / 0.2, (1 - share) / 0.8)
             kind.predictor_loss(lambda each: judge.read(each)[1], images, data, chosen.numpy()).backward()
             optimiser.step()
             optimiser.zero_grad()
@@ -147,11 +150,11 @@ def train_classifier(
 
 
 @torch.no_grad()
+@tf32(False)
 def predictions(predict: Callable[[Tensor], Tensor], data: Split, device: torch.device) -> Tensor:
     """Apply `predict` to all the uint8 images, a batch at a time."""
     found = []
-    with tf32(False):
-        for start in range(0, len(data), 100):
-            report_progress("Classifying held-out images", start, len(data))
-            found.append(predict(torch.tensor(data.images[start : start + 100]).to(device)).cpu())
+    for start in range(0, len(data), 100):
+        report_progress("Classifying held-out images", start, len(data))
+        found.append(predict(torch.tensor(data.images[start : start + 100]).to(device)).cpu())
     return torch.cat(found)

@@ -123,9 +123,7 @@ class Dinov2(FeatureNetwork):
         _require_fit(set(loading["missing_keys"]), unused)
         size, embeddings = weights.size or self.size, network.float().embeddings
         positions = _dgm_eval_positions(embeddings.position_embeddings.detach(), size // network.config.patch_size)
-        embeddings.position_embeddings = nn.Parameter(
-            positions
-        )  # they now fit, so transformers leaves them as they are
+        embeddings.position_embeddings = nn.Parameter(positions)  # they now fit, so transformers does not resize them
         network.to(device).eval()
         config = IMAGENET | weights.options
         return lambda pixels: (network(_normalised(_resized(pixels, size), config)).pooler_output, None)  # class token
@@ -205,7 +203,7 @@ NETWORKS: dict[str, type[FeatureNetwork]] = {
     "dinov2": Dinov2,
     "dinov2-base": Dinov2,
     "dinov2-large": Dinov2,
-    "timm": Timm,  # timm:NAME
+    "timm:": Timm,  # followed by a model's name
 }
 
 
@@ -247,7 +245,8 @@ def load_extractor(weights: PretrainedWeights, device: torch.device) -> Extracto
 
 def _network(name: str) -> FeatureNetwork | None:
     """None for the evaluation classifier, and for a user's own network."""
-    if not (network := NETWORKS.get(name.partition(":")[0])):
+    prefix, colon, _ = name.partition(":")
+    if not (network := NETWORKS.get(prefix + colon)):
         return None
     if importlib.util.find_spec(network.package) is None:
         raise BadInput(f'{name} needs the {network.package} package: pip install ".[{network.extra}]"')

@@ -44,10 +44,11 @@ def requested(dataset: Dataset, settings: EvalSettings, weights: PretrainedWeigh
     counts = np.bincount(labels[balanced_subset(labels, settings.real_samples)])
     kind = kind_of(dataset)
     regressors = supported_regressors(kind, dataset, settings)
+    leaves_out_regressors = kind.ranked_regressors and regressors < kind.regressor_count
     special = {
         "copies_left_out": copies_left_out(dataset, settings),
         "reweighted": settings.reweight and has_unbalanced_classes(dataset),
-        "cfid_regressors": kind.ranked_regressors and regressors < kind.regressor_count and regressors,
+        "cfid_regressors": regressors if leaves_out_regressors else None,
     }
     return {
         "features": weights.name if weights else "judge",

@@ -112,13 +112,12 @@ class RealImages:
 
     @cached_property
     def _file(self) -> Path:
-        def write(path: Path) -> None:
-            with path.open("wb") as file:
-                for index, batch in enumerate(batches_of(self.split.images, self.rows, self.batch_size)):
-                    report_progress("Extracting features of real images", index * self.batch_size, len(self.rows))
-                    file.write(_records(self.extract(batch)).tobytes())
+        def content() -> Iterator[bytes]:
+            for index, batch in enumerate(batches_of(self.split.images, self.rows, self.batch_size)):
+                report_progress("Extracting features of real images", index * self.batch_size, len(self.rows))
+                yield _records(self.extract(batch)).tobytes()
 
-        return cached_file(cache_root() / "features" / f"{digest([RECIPE, self.key])}.features", write)
+        return cached_file(cache_root() / "features" / f"{digest([RECIPE, self.key])}.features", content)
 
 
 def _records(batch: Features) -> np.ndarray:

@@ -80,12 +80,6 @@ class Scorer:
             content["reweighted"] = True
         return {"id": digest(content, 8), **content}
 
-    def score(
-        self, batches: Iterable[Tensor], labels: Tensor, metrics: Collection[str], seen: np.ndarray | None = None
-    ) -> Scores:
-        """Score images whose condition is their class."""
-        return score_in_spaces({self: metrics}, batches, labels, labels, seen)[self]
-
     @tf32(False)
     def score_real(self, metrics: Collection[str]) -> Scores:
         """Compute the report's Real data row, by evaluating the non-reference split as if it were generated."""
@@ -193,14 +187,10 @@ def extract_in_spaces(scorers: Collection[Scorer], batch: Tensor) -> Extracted:
 
 
 def score_in_spaces(
-    wanted: Mapping[Scorer, Collection[str]],
-    batches: Iterable[Tensor],
-    conditions: Tensor,
-    labels: Tensor,
-    seen: np.ndarray | None = None,
+    wanted: Mapping[Scorer, Collection[str]], batches: Iterable[Tensor], conditions: Tensor, labels: Tensor
 ) -> dict[Scorer, Scores]:
     """Compute each scorer's metrics and diagnostics, in one pass over `batches` of uint8 images (N, H, W, C)."""
-    return score_extracted(wanted, (extract_in_spaces(wanted, batch) for batch in batches), conditions, labels, seen)
+    return score_extracted(wanted, (extract_in_spaces(wanted, batch) for batch in batches), conditions, labels)
 
 
 @tf32(False)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from helpers import ROOT
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
@@ -200,3 +201,10 @@ def test_inception_weights_that_torch_fidelity_has_downloaded_are_copied_into_th
     shutil.rmtree("torch")
     assert path.is_relative_to(cache_root()) and path.read_text() == "weights"
     assert is_at_hand(space) and find_weights(space).path == path
+
+
+@pytest.mark.parametrize("module", ["inception", "dinov2"])
+def test_a_users_module_is_not_taken_for_the_built_in_network_of_its_name(module, monkeypatch):
+    shutil.copy(ROOT / "examples/nets.py", f"{module}.py")
+    monkeypatch.syspath_prepend(Path.cwd())
+    assert features(find_weights(FeatureSpace(name=f"{module}:Edges"))).shape == (2, 8 * 7)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from helpers import digits, run, tiny_experiment
 from hypothesis import given
 from hypothesis import strategies as st
+from test_scores import score
 
 import bench
 from bench.common.randomness import CPU
@@ -48,7 +48,7 @@ def test_the_metrics_are_those_of_the_data_without_its_copies(reference):
     found = []
     for dataset in (digits(), with_copies()):
         scorer = scorer_of(dataset, reference=reference)
-        rows = scorer.score([torch.tensor(fakes)], torch.tensor(test.labels), NEIGHBOUR_METRICS)
+        rows = score(scorer, fakes, test.labels, NEIGHBOUR_METRICS, batch=len(fakes))
         real = scorer.score_real(NEIGHBOUR_METRICS)
         found.append([row[name] for row in (rows, real) for name in NEIGHBOUR_METRICS])
     assert found[1] == pytest.approx(found[0], abs=0.005) and found[0][0] > 0.5

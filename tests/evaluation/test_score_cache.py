@@ -1,16 +1,21 @@
 """What scoring keeps in the cache is computed once, and no damage to it changes a score."""
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import digits
+from helpers import ROOT, digits
+from test_scores import score
 
 from bench.common.errors import Damaged
 from bench.common.randomness import CPU
+from bench.common.tensor_files import load_tensors
+from bench.config.dataset_settings import DatasetSettings
 from bench.config.settings import EvalSettings, JudgeSettings
+from bench.data.prepare import load_dataset
 from bench.evaluation.classifier import obtain_classifier
 from bench.evaluation.real_images import RealImages
 from bench.evaluation.scorer import Scorer
@@ -47,7 +52,7 @@ def own_cache(monkeypatch):
 def scores(size=SIZE, metrics=("fid", "intra_fid", "recall", "memorisation")):
     """By a new scorer, as each run has."""
     scorer, _, fakes = synthetic_scorer(size)
-    return scorer.score(torch.tensor(fakes.images).split(100), torch.tensor(fakes.labels), metrics)
+    return score(scorer, fakes.images, fakes.labels, metrics)
 
 
 def cached_files():
@@ -122,15 +127,31 @@ def test_a_damaged_judge_is_trained_again_to_the_same_bits(damage):
     assert cached_files() == files
 
 
-def test_a_judge_that_would_come_back_different_stops_with_the_files_name(monkeypatch):
+@pytest.mark.parametrize("cause", ["it trains differently", "its hash is lost"])
+def test_a_judge_that_cannot_be_shown_to_be_the_same_stops_with_the_files_name(cause, monkeypatch):
     judge()
     [file] = Path("cache/judges").glob("*.safetensors")
     file.write_bytes(b"")
-    monkeypatch.setattr("bench.evaluation.classifier.PEAK_LR", 0.2001)
+    if cause == "its hash is lost":
+        file.with_suffix(".sha256").unlink()
+    else:
+        monkeypatch.setattr("bench.evaluation.classifier.PEAK_LR", 0.2001)
     with pytest.raises(Damaged, match=file.name):
         judge()
     file.unlink()  # as the message says
     assert judge().description == judge().description
+
+
+def test_a_judge_that_an_earlier_release_cached_is_used(monkeypatch):
+    """On a GPU a retrained one would differ, and new folders could not be compared with old ones."""
+    [stored] = (ROOT / "tests/format_1").glob("judge-*")
+    description = load_tensors(stored)[1]
+    Path("cache/judges").mkdir(parents=True)
+    shutil.copy(stored, Path("cache/judges", stored.name.removeprefix("judge-")))
+    monkeypatch.delattr("bench.evaluation.classifier.train_classifier")
+    settings = JudgeSettings(**{key: description[key] for key in JudgeSettings.model_fields})
+    dataset = load_dataset(DatasetSettings(name="digits", order="source"))
+    assert obtain_classifier(dataset, settings, Path("kept.safetensors"), CPU).description == description
 
 
 def test_a_folders_damaged_judge_is_named_and_the_caches_is_used(capsys):

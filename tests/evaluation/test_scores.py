@@ -12,7 +12,7 @@ from torch_fidelity.feature_extractor_base import FeatureExtractorBase
 
 from bench.config.settings import EvalSettings
 from bench.evaluation.classifier import obtain_classifier
-from bench.evaluation.scorer import Scorer
+from bench.evaluation.scorer import Scorer, extract_in_spaces, score_extracted
 
 CPU = torch.device("cpu")
 METRICS = ["fid", "intra_fid", "class_accuracy", "precision", "recall", "memorisation", "confusion"]
@@ -26,7 +26,8 @@ def scorer():
 
 
 def score(scorer, images, labels, metrics=METRICS, batch=100, seen=None):
-    return scorer.score(torch.tensor(images).split(batch), torch.tensor(labels), metrics, seen)
+    extracted = (extract_in_spaces([scorer], each) for each in torch.tensor(images).split(batch))
+    return score_extracted({scorer: metrics}, extracted, torch.tensor(labels), torch.tensor(labels), seen)[scorer]
 
 
 @pytest.fixture(scope="module")

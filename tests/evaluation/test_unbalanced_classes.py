@@ -9,6 +9,7 @@ import pytest
 import torch
 from helpers import command, tiny_experiment
 from scipy.linalg import sqrtm
+from test_scores import score
 
 from bench.common.randomness import CPU
 from bench.config.plugins import read_plugin
@@ -52,7 +53,7 @@ def scorer_of(train, test, metrics=POOLED, **keys):
 
 
 def scores(scorer, samples):
-    return scorer.score([torch.tensor(samples.images)], torch.tensor(samples.labels), scorer.metrics)
+    return score(scorer, samples.images, samples.labels, scorer.metrics, batch=len(samples))
 
 
 @pytest.fixture(autouse=True)
