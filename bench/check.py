@@ -25,10 +25,10 @@ def main(argv: list[str] | None = None) -> int:
     runs = with_recipes(load_runs(args.experiment, args.overrides))
     settings, scenarios = runs[0].scenario.settings, []
     device = choose_device(settings.device)
-    for precision in {run.train.precision for run in runs}:
-        check_precision(precision, device)
     workers = slots(settings, device, len(runs), jobs=None)
     set_up_process(device, workers[0].threads)  # as many threads as a run would have
+    for precision in {run.train.precision for run in runs}:
+        check_precision(precision, device)
     for own, dataset in with_datasets(runs, download=False):
         assumed = DataSize(likely_shape(own[0].scenario.settings.dataset), 50_000, 10_000)
         if dataset is None:

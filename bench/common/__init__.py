@@ -1,1 +1,1 @@
-"""Utilities shared by all packages: errors, files, progress, randomness, hardware and the metrics' names."""
+"""Utilities shared by all packages: errors, files, progress, randomness, hardware and augmentations."""

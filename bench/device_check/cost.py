@@ -29,8 +29,10 @@ from bench.evaluation.classifier import EvaluationClassifier, TrainedClassifier,
 from bench.evaluation.feature_networks import load_extractor
 from bench.evaluation.scorer import Scorer, score_in_spaces
 from bench.metrics.catalog import BUILT_IN
+from bench.training.batches import Batches
 from bench.training.sampling import evaluation_samples
-from bench.training.synthetic import random_dataset, set_up, stepper, workload
+from bench.training.synthetic import random_dataset, stepper
+from bench.training.trainer import Step, Trainer
 from discriminators.condition import CLASS
 
 TIMED_SECONDS = 1.0  # a trial is doubled in size until it takes about this long
@@ -59,13 +61,16 @@ class Cost(NamedTuple):
     weight_bytes: int  # of one copy of both networks
 
 
+class StepCost(NamedTuple):
+    seconds: float  # on all of the run's ranks
+    parameters: int  # of G and D
+
+
 @dataclass
 class Estimate:
-    """Times each distinct step, evaluation and preparation once, however many runs share it."""
+    """Times each distinct evaluation and preparation once, however many runs share it."""
 
     device: torch.device
-    reduction_seconds: float = 0.0  # for each number of a gradient that the ranks add up
-    _steps: dict[str, tuple[float, int]] = field(default_factory=dict)
     _evaluations: dict[str, float] = field(default_factory=dict)
     _preparations: dict[str, float] = field(default_factory=dict)
 
@@ -73,28 +78,14 @@ class Estimate:
     def preparation_seconds(self) -> float:
         return sum(self._preparations.values())
 
-    def cost(self, run: Run, data: DataSize, spaces: Spaces) -> Cost:
-        step, parameters = self.step(run, data.shape)
+    def cost(self, run: Run, step: StepCost, data: DataSize, spaces: Spaces) -> Cost:
         main, *added = (self._evaluation(run, data, *space) for space in spaces)  # added spaces score the last step
         settings = spaces[0][0]
         if (key := digest([settings.judge.model_dump(), repr(data)])) not in self._preparations:
             self._preparations[key] = _classifier_seconds(settings, data, self.device)
         evaluations = math.ceil(run.train.steps / settings.every)
-        return Cost(run.train.steps * step + evaluations * main + sum(added), main, evaluations, 4 * parameters)
-
-    def step(self, run: Run, shape: Shape) -> tuple[float, int]:
-        """The seconds of a step on all of the run's ranks, and the number of parameters of G and D."""
-        if (key := step_key(run, shape)) not in self._steps:
-            train, ranks = run.train, run.scenario.settings.gpus_per_run
-            with explaining_out_of_memory("training", "train.microbatch", train.largest_pass):
-                trainer, batches = set_up(run, self.device, shape)
-                take_step = stepper(trainer, batches)
-                take_step()  # the first step includes cuDNN's autotuning
-                seconds = step_seconds(take_step, train, self.device)
-            sizes, parts = trainer.networks.sizes(), train.parts(train.batch_size)
-            reduction = (sizes["generator"] + train.d_steps * sizes["discriminator"]) * self.reduction_seconds
-            self._steps[key] = seconds * math.ceil(parts / ranks) / parts + reduction, sum(sizes.values())
-        return self._steps[key]
+        seconds = run.train.steps * step.seconds + evaluations * main + sum(added)
+        return Cost(seconds, main, evaluations, 4 * step.parameters)
 
     def _evaluation(self, run: Run, data: DataSize, settings: EvalSettings, weights: PretrainedWeights | None) -> float:
         preparation = digest([settings.model_dump(), repr(data)])
@@ -105,9 +96,15 @@ class Estimate:
         return self._evaluations[key]
 
 
-def step_key(run: Run, shape: Shape) -> str:
-    """Runs with the same key take the same operations in a step."""
-    return digest([workload(run).settings(), run.train.compile, repr(shape)])
+def step_cost(trainer: Trainer, batches: Batches, step: Step, ranks: int, reduction_seconds: float = 0.0) -> StepCost:
+    """Time `step` on one device. The ranks take `reduction_seconds` to add up each number of a gradient."""
+    train, take_step = trainer.train, stepper(trainer, batches, step)
+    with explaining_out_of_memory("training", "train.microbatch", train.largest_pass):
+        take_step()  # the first step includes cuDNN's autotuning
+        seconds = step_seconds(take_step, train, trainer.device)
+    sizes, parts = trainer.networks.sizes(), train.parts(train.batch_size)
+    reduction = (sizes["generator"] + train.d_steps * sizes["discriminator"]) * reduction_seconds
+    return StepCost(seconds * math.ceil(parts / ranks) / parts + reduction, sum(sizes.values()))
 
 
 def step_seconds(

@@ -1,5 +1,6 @@
 """Estimate a training step's memory on PyTorch's meta device, and suggest a microbatch size if it does not fit."""
 
+import gc
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,13 +32,13 @@ def step_bytes(run: Run, shape: Shape) -> int | None:
     with suppress(FileNotFoundError, ValueError):
         return int(file.read_bytes())
     for countable in (run, run.without_design()):  # if the design calls .item(), measure its trunk alone
-        with suppress(Exception, SystemExit):  # the real training step will report errors in a user's code
+        try:
             count = _count(countable, shape)
-            break
-    else:
-        return None
-    write_file(file, str(count))
-    return count
+        except (Exception, SystemExit):  # the real training step will report errors in a user's code
+            continue
+        write_file(file, str(count))
+        return count
+    return None
 
 
 def describe_memory(run: Run, shape: Shape) -> str:
@@ -52,6 +53,7 @@ def gibibytes(count: float) -> str:
 def available_bytes(device: torch.device) -> int:
     if device.type != "cuda":
         return psutil.virtual_memory().total
+    gc.collect()  # a compiled trainer refers to itself, so nothing else frees one that is no longer used
     torch.cuda.empty_cache()
     return torch.cuda.mem_get_info(device)[0]
 

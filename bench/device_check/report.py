@@ -14,24 +14,25 @@ from bench.common.progress import duration
 from bench.config.runs import PretrainedWeights, Run
 from bench.config.settings import EvalSettings
 from bench.device_check.agreement import Gap, check_eager_step, check_scoring, compile_and_compare, require_compiled
-from bench.device_check.cost import Cost, DataSize, Estimate, step_key
+from bench.device_check.cost import Cost, DataSize, Estimate, StepCost, step_cost
 from bench.device_check.memory import describe_memory, require_memory
 from bench.device_check.reduction import reduction_seconds
 from bench.evaluation.feature_networks import find_weights
+from bench.training.batches import Batches
 from bench.training.compiled import CaptureFailed
-from bench.training.synthetic import changed, set_up
+from bench.training.synthetic import set_up, workload
+from bench.training.trainer import Step, Trainer
 
 
 def check_experiment(scenarios: Sequence[tuple[list[Run], DataSize]], device: torch.device, workers: int) -> bool:
     """Check each scenario's runs, and return whether every check ran and passed."""
     print(f"Checking {device_name(device)} with torch {torch.__version__}. Each line gives the worst error found.")
     settings = scenarios[0][0][0].scenario.settings
-    ranks, estimate = settings.gpus_per_run, Estimate(device)
-    check, costs = _Check(device, estimate), []
+    ranks, check, costs = settings.gpus_per_run, _Check(device), []
     try:
         if ranks > 1:
-            estimate.reduction_seconds = reduction_seconds(ranks, device, settings.hang_seconds)
-            speed = 4e-9 / estimate.reduction_seconds
+            check.reduction_seconds = reduction_seconds(ranks, device, settings.hang_seconds)
+            speed = 4e-9 / check.reduction_seconds
             print(f"agrees   the reduction over {ranks} ranks: it is exact, at {speed:,.1f} GB/s")
         for runs, data in scenarios:
             if name := runs[0].scenario.name:
@@ -51,56 +52,42 @@ def check_experiment(scenarios: Sequence[tuple[list[Run], DataSize]], device: to
     if not check.not_checked:
         print("This device passes the check.")
     timeout_min = settings.slurm.timeout_min
-    print(*cost_sentences(costs, estimate.preparation_seconds, device, workers, timeout_min, ranks), sep="\n")
+    print(*cost_sentences(costs, check.preparation_seconds, device, workers, timeout_min, ranks), sep="\n")
     return not check.not_checked
 
 
 @dataclass
-class _Check:
+class _Check(Estimate):
     """Each distinct step and feature space is checked once, however many runs share it."""
 
-    device: torch.device
-    estimate: Estimate
+    reduction_seconds: float = 0.0  # for each number of a gradient that the ranks add up
     not_checked: set[str] = field(default_factory=set)  # why a feature network's weights were not found
-    compiles: dict[str, bool] = field(default_factory=dict)  # for each step that has passed
+    steps: dict[str, StepCost] = field(default_factory=dict)  # for each step that has passed
     weights: dict[str, PretrainedWeights | None] = field(default_factory=dict)  # for each space that has passed
 
     def checked_cost(self, run: Run, data: DataSize) -> Cost:
-        run, settings = self._checked_run(run, data.shape), run.scenario.settings.eval
-        spaces = [settings.in_space(space, settings.metrics) for space in (settings.space, *settings.also_features)]
-        return self.estimate.cost(run, data, [(own, self._checked_weights(own, data.shape)) for own in spaces])
+        if (key := digest([workload(run).settings(), run.train.compile, repr(data.shape)])) not in self.steps:
+            self.steps[key] = self._checked_step(run, data.shape)
+        main = run.scenario.settings.eval
+        spaces = [main.in_space(space, main.metrics) for space in (main.space, *main.also_features)]
+        with_weights = [(settings, self._checked_weights(settings, data.shape)) for settings in spaces]
+        return self.cost(run, self.steps[key], data, with_weights)
 
-    def _checked_run(self, run: Run, shape: Shape) -> Run:
-        """The run, with `train.compile` set to what it would come to on this device."""
-        key = step_key(run, shape)
-        if key in self.compiles:
-            return changed(run, train={"compile": self.compiles[key]})
+    def _checked_step(self, run: Run, shape: Shape) -> StepCost:
+        """Check the eager and the compiled step, and time the one that the run would take on this device."""
         print(f"Checking {run.variant}", flush=True)
         require_memory(run, shape, self.device)
         _print_agreement(run, "the eager step", check_eager_step(run, shape, self.device, afresh=True))
-        wanted = run.train.compile is True or (run.train.compile == "auto" and self.device.type == "cuda")
-        self.compiles[key] = wanted and self._compiled_step_agrees(run, shape)
-        run = changed(run, train={"compile": self.compiles[key]})
-        seconds, _ = self.estimate.step(run, shape)
-        print(f"         {run.variant}: a step takes {1000 * seconds:,.1f} ms and {describe_memory(run, shape)}")
-        return run
-
-    def _compiled_step_agrees(self, run: Run, shape: Shape) -> bool:
         trainer, batches = set_up(run, self.device, shape)
-        try:
-            _, gap = compile_and_compare(trainer, batches)
-        except CaptureFailed:
-            raise
-        except Exception as error:
-            problem = f"{run.variant}, the compiled step: it cannot be compiled or replayed ({first_line(error)})"
-            if run.train.compile is True:
-                raise BadInput(f"{problem}. Try train.compile=false") from None
-            print(f"DIFFERS  {problem}")
-            return False
-        if run.train.compile is True:
-            require_compiled(gap, trainer)
-        _print_agreement(run, "the compiled step", gap)
-        return gap.passes
+        step: Step | None = trainer.step
+        if run.train.compile is True or (run.train.compile == "auto" and self.device.type == "cuda"):
+            step = _checked_compiled_step(run, trainer, batches)
+        if step is None:  # the attempt has left the trainer's losses compiled
+            trainer, batches = set_up(run, self.device, shape)
+            step = trainer.step
+        cost = step_cost(trainer, batches, step, run.scenario.settings.gpus_per_run, self.reduction_seconds)
+        print(f"         {run.variant}: a step takes {1000 * cost.seconds:,.1f} ms and {describe_memory(run, shape)}")
+        return cost
 
     def _checked_weights(self, settings: EvalSettings, shape: Shape) -> PretrainedWeights | None:
         if (key := digest([settings.model_dump(), repr(shape)])) not in self.weights:
@@ -111,6 +98,24 @@ class _Check:
                 self.not_checked.add(str(error))
             print(f"agrees   scoring: {check_scoring(settings, self.weights[key], shape, self.device, afresh=True)}")
         return self.weights[key]
+
+
+def _checked_compiled_step(run: Run, trainer: Trainer, batches: Batches) -> Step | None:
+    """None if the run would fall back to the eager step."""
+    try:
+        step, gap = compile_and_compare(trainer, batches)
+    except CaptureFailed:
+        raise
+    except Exception as error:
+        problem = f"{run.variant}, the compiled step: it cannot be compiled or replayed ({first_line(error)})"
+        if run.train.compile is True:
+            raise BadInput(f"{problem}. Try train.compile=false") from None
+        print(f"DIFFERS  {problem}")
+        return None
+    if run.train.compile is True:
+        require_compiled(gap, trainer)
+    _print_agreement(run, "the compiled step", gap)
+    return step if gap.passes else None
 
 
 def _print_agreement(run: Run, subject: str, gap: Gap) -> None:

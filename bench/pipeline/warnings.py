@@ -12,13 +12,13 @@ from bench.common.randomness import CPU
 from bench.conditions.registry import kind_of
 from bench.config.runs import Run, one_of_each_row
 from bench.data.dataset import Dataset
-from bench.device_check.cost import DataSize, Estimate
+from bench.device_check.cost import DataSize, Estimate, step_cost
 from bench.device_check.memory import available_bytes, step_bytes
 from bench.launch.workers import Resources
 from bench.pipeline.resolve import try_networks
 from bench.pipeline.worker.preparation import is_prepared
 from bench.training.batches import select
-from bench.training.synthetic import changed
+from bench.training.synthetic import set_up
 from bench.training.weights import fresh_layers
 
 IMBALANCE_TOLERANCE = SIZE_TOLERANCE = 1.25
@@ -87,7 +87,7 @@ def warn_if_slow_on_cpu(runs: Sequence[Run], workers: Sequence[Resources]) -> No
     scenario, images = runs[0].scenario, sum(run.train.steps * run.train.d_steps * run.train.batch_size for run in runs)
     if images < FEW_IMAGES and scenario.settings.eval.features == "judge":
         return
-    run, data = changed(runs[0].without_design(), train={"compile": False}), DataSize.of(Dataset.open(scenario.data))
+    run, data = runs[0].without_design(), DataSize.of(Dataset.open(scenario.data))
     needed = step_bytes(run, data.shape)
     if needed is None or needed > available_bytes(CPU):  # the runs themselves will report the problem
         return
@@ -95,7 +95,9 @@ def warn_if_slow_on_cpu(runs: Sequence[Run], workers: Sequence[Resources]) -> No
     estimate, before = Estimate(CPU), torch.get_num_threads()
     torch.set_num_threads(workers[0].threads)
     try:
-        cost = estimate.cost(run, data, [(space.eval, space.weights) for space in scenario.spaces])
+        trainer, batches = set_up(run, CPU, data.shape)
+        step = step_cost(trainer, batches, trainer.step, scenario.settings.gpus_per_run)
+        cost = estimate.cost(run, step, data, [(space.eval, space.weights) for space in scenario.spaces])
     finally:
         torch.set_num_threads(before)
     training = len(runs) * cost.seconds / min(len(workers), usable_cores() / scenario.settings.gpus_per_run)

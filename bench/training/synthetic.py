@@ -17,7 +17,7 @@ from bench.data.dataset import Dataset, Split
 from bench.training.batches import Batches
 from bench.training.compiled import compiled_step
 from bench.training.diagnostics import Values
-from bench.training.trainer import Trainer
+from bench.training.trainer import Step, Trainer
 from bench.training.training_loop import advance
 from discriminators.condition import CLASS, IMAGE
 
@@ -62,8 +62,9 @@ def set_up(run: Run, device: torch.device, shape: Shape = CIFAR) -> tuple[Traine
     return Trainer(build_networks(run, shape), run.train, device), random_batches(run, shape, device)
 
 
-def stepper(trainer: Trainer, batches: Batches, backend: Any = "inductor") -> Callable[[], Values]:
-    """Return a function that trains one step per call. It is compiled if `train.compile` is true."""
-    take_step = compiled_step(trainer, batches.draw(0), backend) if trainer.train.compile is True else trainer.step
+def stepper(trainer: Trainer, batches: Batches, step: Step | None = None) -> Callable[[], Values]:
+    """Return a function that takes one `step` per call. By default, that is compiled if `train.compile` is true."""
+    if step is None:
+        step = compiled_step(trainer, batches.draw(0)) if trainer.train.compile is True else trainer.step
     counter = itertools.count()
-    return lambda: advance(trainer, batches, take_step, next(counter))
+    return lambda: advance(trainer, batches, step, next(counter))

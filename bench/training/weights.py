@@ -122,7 +122,8 @@ def find_initial_weights(run: Run) -> InitialWeights:
         if (results := ResultsFolder(place)).exists():
             place = results.run(_same_design(results, run), run.seed).path.parent
         own_seed = RunFolder(place / f"seed-{run.seed}")
-        if (is_row := any(place.glob("seed-*"))) and not own_seed.path.exists():
+        is_row = any(place.glob("seed-*"))
+        if is_row and not own_seed.path.exists():
             raise BadInput(f"{place} has no seed {run.seed}; list only its seeds, or name one run for all seeds")
         folder, record = find_run(own_seed.path if is_row else place)
         if record.status not in SCORED:

@@ -164,6 +164,22 @@ def test_steps_are_timed_apart_when_they_differ_in_precision_or_regularisers_but
     assert timed == [("float32", 0), ("bf16", 0), ("float32", 1)]
 
 
+@pytest.mark.parametrize("agrees", [True, False])
+def test_the_step_that_is_timed_is_the_one_that_was_checked(agrees, monkeypatch, quick_timing):
+    """A second CUDA graph would take as long to make as the first, and might not fit beside it."""
+    compiled, steps = [], []
+
+    def compile_and_compare(trainer, batches):
+        compiled.append(trainer)
+        return lambda draw: steps.append(draw) or trainer.step(draw), Gap("a loss", 0 if agrees else 1, 0.1)
+
+    monkeypatch.setattr(report, "compile_and_compare", compile_and_compare)
+    monkeypatch.setattr(report, "require_compiled", lambda *_: None)  # as train.compile=auto does on a GPU
+    monkeypatch.delattr("bench.training.synthetic.compiled_step")
+    assert command("check", tiny_experiment(designs=["projection"], train={"compile": True})) == 0
+    assert len(compiled) == 1 and bool(steps) == agrees
+
+
 def test_an_evaluations_estimate_leaves_out_loading_the_network_and_tuning_its_kernels(monkeypatch):
     clock = SimpleNamespace(now=0.0, tuned=set())
 

@@ -1,5 +1,6 @@
 """Settings that would spoil a run are named before it trains."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -74,3 +75,13 @@ def test_the_guard_against_a_hard_coded_loss_runs_on_the_real_trunk_and_fails_if
     assert run(tiny_experiment(designs=["own.py:Hinged"], baseline=None), "--dry-run") == 0
     assert "ignores the setting logistic" in refusal(capsys, run("tiny.yaml", "train.loss=logistic", "--dry-run"))
     assert "could not check that Broken uses" in refusal(capsys, status("Broken"))
+
+
+@pytest.mark.parametrize(("seconds", "warned"), [(1, []), (3600, ["24 h"])])
+def test_runs_that_would_take_a_cpu_hours_are_named_with_their_time(seconds, warned, monkeypatch, capsys):
+    monkeypatch.setattr("bench.pipeline.warnings.FEW_IMAGES", 0)
+    monkeypatch.setattr("bench.device_check.cost.TIMED_SECONDS", 0)
+    monkeypatch.setattr("bench.device_check.cost.step_seconds", lambda *_: seconds)
+    monkeypatch.setattr("bench.device_check.cost.scoring_seconds", lambda *_: (0, 0))
+    assert run(tiny_experiment(), "--jobs", 1) == 0  # four runs of six steps
+    assert re.findall(r"on this CPU the runs will take about (.*?),", capsys.readouterr().err) == warned

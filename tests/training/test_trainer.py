@@ -15,6 +15,7 @@ from bench.common.augmentation import augment, cut_out, translate
 from bench.conditions.registry import kind_of
 from bench.data.dataset import Split
 from bench.training.batches import Batches
+from bench.training.compiled import compiled_step
 from bench.training.synthetic import changed, set_up, stepper
 from bench.training.training_loop import advance
 from bench.training.weights import scored_generator
@@ -163,7 +164,8 @@ def test_both_losses_trace_with_no_graph_break(design):
     torch.compiler.reset()
     graphs = []
     trainer, batches = set_up(tiny_spec(design, compile=True, **EVERY_OPTION), CPU)
-    step = stepper(trainer, batches, lambda graph, _: graphs.append(graph) or graph)
+    compiled = compiled_step(trainer, batches.draw(0), lambda graph, _: graphs.append(graph) or graph)
+    step = stepper(trainer, batches, compiled)
     step()
     assert all(value.isfinite() for value in step().values()) and len(graphs) == 2
 
