@@ -34,13 +34,12 @@ class ListedImages:
     def matrix(self) -> np.ndarray:
         return np.stack([self.source.vectors.rows[number] for number in self.numbers])
 
-    def convert(self, rows: np.ndarray, channels: int | None) -> Converted:
-        settings = self.settings.model_copy(update={"channels": channels})
-        return convert(self.source, self.numbers[rows], settings, self.scratch)
+    def convert(self, rows: np.ndarray) -> Converted:
+        return convert(self.source, self.numbers[rows], self.settings, self.scratch)
 
-    def prepared(self, rows: np.ndarray, channels: int) -> np.ndarray:
+    def prepared(self, rows: np.ndarray) -> np.ndarray:
         """Decode these rows, and print how they were read."""
-        converted = self.convert(rows, channels)
+        converted = self.convert(rows)
         console.print(self.account(converted))
         print_warnings(self.source.warnings)
         return converted.pixels

@@ -103,7 +103,7 @@ def _prepare(settings: DatasetSettings) -> cache.Record:
         given = {"train images": labels[~is_test], "test images": labels[is_test]}
         where = settings.path or settings.name
         check_sizes(given if images.has_test_split else {"images": labels}, images.class_names, where)
-        converted = images.convert(np.arange(len(labels)), settings.channels)
+        converted = images.convert(np.arange(len(labels)))
         refuse_copied_folders(images, converted.hashes)
         splits = final_splits(images, converted.hashes)
         account = f"  splits: {describe_splits(source)}\n{images.account(converted)}"

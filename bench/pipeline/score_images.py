@@ -48,6 +48,7 @@ def score_images(runs: Sequence[Run], source: str, overrides: Sequence[str] = ()
     set_up_process(device, scenario.settings.threads or usable_cores())
     dataset = load_dataset(scenario.settings.dataset)
     kind, spaces = kind_of(dataset), spaces_of(scenario, dataset)
+    reading = reading.model_copy(update={"resolution": dataset.resolution, "channels": dataset.channels})
     with open_images(reading, "images") as images:
         if images.has_test_split:
             raise BadInput(f"--images: {path} holds train and test splits; name the one to be scored in images.train")
@@ -69,7 +70,7 @@ def score_images(runs: Sequence[Run], source: str, overrides: Sequence[str] = ()
             comparing = [name for name, metric in scenario.metrics.items() if metric.uses_features]
             _require_coverage(conditions, kind, dataset, sized[0], comparing, path)
         console.print(f"Scoring {len(rows):,} images of {path}")
-        batches = batches_of(images.prepared(rows, dataset.channels), np.arange(len(rows)), settings.batch_size)
+        batches = batches_of(images.prepared(rows), np.arange(len(rows)), settings.batch_size)
         kept = scenario.folder.classifier_file(classifier_key(dataset, settings.judge))
         judge = obtain_classifier(dataset, settings.judge, kept, device)
         is_usual = np.array_equal(counts, np.bincount(kind.for_evaluation(dataset, len(rows))[1]))
@@ -121,7 +122,6 @@ def _reading_settings(
         raise BadInput(f"images.conditions: it is for dataset.condition: {IMAGE}; name a table in images.labels")
     keys = {"condition": dataset.condition, "classes": "0" if dataset.condition == IMAGE else "null"} | given
     reading = dataset_settings(source, [f"{key}={text}" for key, text in keys.items()], "images")
-    reading = reading.model_copy(update={"resolution": dataset.resolution})
     return reading, existing_path(Path(file).expanduser(), "images.conditions") if file else None
 
 

@@ -30,8 +30,9 @@ def decoded(image, kind="PNG", extra_band=None, **options):
     """The pixels that this image gets in a dataset."""
     Path("one").mkdir(exist_ok=True)
     image.save("one/image.png", kind, **options)
-    with open_images(settings_of("one", condition="low_resolution", classes=0, extra_band=extra_band)) as images:
-        return images.prepared(np.arange(1), 3)[0].astype(int)
+    settings = settings_of("one", condition="low_resolution", classes=0, channels=3, extra_band=extra_band)
+    with open_images(settings) as images:
+        return images.prepared(np.arange(1))[0].astype(int)
 
 
 def test_the_hold_out_is_stratified_and_loses_no_image():
@@ -231,4 +232,4 @@ def test_a_refusal_names_the_keys_of_the_section_that_is_being_read():
     for section in ("images", "dataset"):
         refused = pytest.raises(BadInput, match=rf"set {section}\.value_range")
         with refused, open_images(settings_of("data.npz"), section) as images:
-            images.prepared(np.arange(8), 1)
+            images.prepared(np.arange(8))

@@ -66,15 +66,15 @@ def is_cifar_copy(settings: DatasetSettings) -> bool:
 
 def read_cifar_copy(settings: DatasetSettings, list_images: Callable[[DatasetSettings], ListedImages]) -> Source:
     """Read it as a custom dataset, and refuse it unless it has exactly the original's pixels, labels and splits."""
-    original, as_custom = ORIGINALS[settings.name], DatasetSettings(name="custom", path=settings.path, resolution=32)
+    original = ORIGINALS[settings.name]
     try:
-        copy = list_images(as_custom)
+        copy = list_images(DatasetSettings(name="custom", path=settings.path, resolution=32, channels=3))
         splits = np.flatnonzero(~copy.is_test), np.flatnonzero(copy.is_test)
         if (sizes := tuple(map(len, splits))) != original.sizes:
             raise BadInput(
                 "it has {:,} training and {:,} test images, not {:,} and {:,}".format(*sizes, *original.sizes)
             )
-        pixels = copy.convert(np.concatenate(splits), channels=3).pixels
+        pixels = copy.convert(np.concatenate(splits)).pixels
         arrays = [(pixels[rows], copy.labels[rows]) for rows in splits]
         if content_digest(arrays) != original.digest:
             raise BadInput("its pixels or labels differ from the original's, as those of a JPEG copy do")
