@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bench.version import __version__
+from bench.common.version import __version__
 
 __all__ = [
     "__version__",

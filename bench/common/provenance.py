@@ -13,7 +13,7 @@ import torch
 
 from bench.common.files import digest, write_file
 from bench.common.hardware import device_name
-from bench.version import __version__
+from bench.common.version import __version__
 
 ROOT = Path(__file__).parents[2]
 LIBRARIES = ("torch", "torchvision", "torch-fidelity", "numpy", "pillow")
