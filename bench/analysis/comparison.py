@@ -67,6 +67,7 @@ class Comparison:
     all_rows: list[Row]  # every design at every setting
     rows: list[Row]  # the same, but for a search only each design's winner
     label: str = ""  # what tells it from the others in its report, if there are any
+    number: int = 1  # its place among folders that stand side by side, which the names of its files have
 
     @property
     def manifest(self) -> Manifest:

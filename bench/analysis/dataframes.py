@@ -21,7 +21,8 @@ from bench.store.folder import Looks, Manifest, ResultsFolder, find_folders
 from bench.store.reading import Results, StoredRun, read_results
 from bench.store.run_folder import JsonObject, RunFolder, Status
 
-PLAN_KEYS = ("metrics", "primary_metric", "baseline", "looks")  # what a DataFrame remembers of a folder's manifest
+# What a DataFrame remembers of a folder's manifest, so that bench.compare tests its runs as their report does.
+PLAN_KEYS = ("metrics", "own_metrics", "primary_metric", "baseline", "looks")
 
 
 def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
@@ -30,7 +31,7 @@ def load_results(path: str | Path, protocol: str | None = None) -> pd.DataFrame:
     def rows(results: Results, run: StoredRun) -> Iterable[JsonObject]:
         record = run.record
         yield {
-            "step": record.step if record else 0,
+            "step": run.step,
             "status": run.status,
             "health": ",".join(run.health),
             **_scalars(results, run.latest(results.protocol)),
@@ -106,7 +107,7 @@ def _frame(
             table += [keys | row | shared for row in rows(results, run)]
     frame = pd.DataFrame(table)
     frame = frame.reindex(columns=list(dict.fromkeys([*KEYS, *columns, *frame.columns])))
-    frame.attrs["plans"] = plans  # so that bench.compare tests these runs as their report does
+    frame.attrs["plans"] = plans
     return frame.astype({name: float for name in SCALAR_METRICS if name in frame})
 
 
@@ -130,7 +131,8 @@ def compare(
     if test is not None:
         raise BadInput("test: the moderated t-test is now the only test; remove this argument")
     if isinstance(results, pd.DataFrame):
-        comparisons = [comparison_of(_as_results(results, metric, better), None, baseline and str(baseline))]
+        named = None if baseline is None else str(baseline)  # a frame's designs may be numbers
+        comparisons = [comparison_of(_as_results(results, metric, better), baseline=named)]
     elif not isinstance(results, str | Path):
         raise BadInput(f"results: should be a results folder or a DataFrame, not a {type(results).__name__}")
     elif better:
@@ -157,28 +159,30 @@ def _as_results(frame: pd.DataFrame, metric: str | None, better: Literal["lower"
     """The frame's runs as if they had been read from a folder that measured this one metric."""
     folders = frame.filter(["experiment", "scenario"]).drop_duplicates().to_numpy().tolist()
     plan: JsonObject = next((plan for plan in frame.attrs.get("plans", []) if [plan["folder"]] == folders), {})
-    known = [name for name in plan.get("metrics", METRICS) if name in METRICS and name in frame]
-    measured = {name: METRICS[name] for name in known if frame[name].notna().any()}
+    known = METRICS | {name: Metric(*fields) for name, fields in plan.get("own_metrics", {}).items()}
+    measured = {name: known[name] for name in plan.get("metrics", known) if name in frame and frame[name].notna().any()}
     metric = metric or plan.get("primary_metric") or primary_metric(measured, None) or "intra_fid"
     _require_one_table(frame, metric)
-    definition = METRICS.get(metric, Metric(metric, None))
+    definition = known.get(metric, Metric(metric, None))
     definition = definition._replace(better=better or definition.better)
     if definition.better not in ("lower", "higher"):
         raise BadInput(f'metric: say which way {metric} improves, with better="lower" or better="higher"')
     protocol = {"id": "", "samples": math.inf}
     runs: list[StoredRun] = []
-    for design, own in frame.groupby(frame["design"].astype(str), sort=False):
-        lines = own.to_dict("records")
-        for line, value in zip(lines, own[metric].astype(float), strict=True):
-            lost: Status = "diverged" if line.get("status") == "diverged" else "failed"
-            status: Status = "finished" if math.isfinite(value) else lost
-            folder = RunFolder(Path(str(len(runs))))
-            scores = [{"step": 0, metric: value, "protocol": protocol}]
-            variant = lines[0].get("variant", design)
-            runs.append(StoredRun(folder, str(design), variant, line["seed"], {}, status, scores=scores))
-    designs = [run.label for run in runs]
-    baseline = plan["baseline"] if plan.get("baseline") in designs else designs[0]
-    looks = plan.get("looks") and Looks(**plan["looks"])
+    variants = {}  # only the rounds go by these; a row is a design, since the user may have renamed or joined frames
+    for line in frame.astype({"design": str, metric: float}).to_dict("records"):
+        design, value = line["design"], line[metric]
+        lost: Status = "diverged" if line.get("status") == "diverged" else "failed"
+        status: Status = "finished" if math.isfinite(value) else lost
+        folder = RunFolder(Path(str(len(runs))))
+        scores = [{"step": 0, metric: value, "protocol": protocol}]
+        runs.append(StoredRun(folder, design, design, line["seed"], {}, status, scores=scores))
+        variants[design] = line.get("variant", design)
+    baseline = plan["baseline"] if plan.get("baseline") in variants else runs[0].label
+    looks = None
+    if stored := plan.get("looks"):
+        later = [[design for design in variants if variants[design] in joined] for joined in stored["later"]]
+        looks = Looks(**stored | {"later": later})
     manifest = Manifest({"title": ""}, "", [metric], baseline, {}, {}, looks=looks, own_metrics={metric: definition})
     return Results(ResultsFolder(Path()), manifest, runs, {}, protocol, {})
 

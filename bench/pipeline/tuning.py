@@ -16,7 +16,7 @@ from bench.common.settings_text import flatten
 from bench.config.saved_experiment import read_saved
 from bench.config.schema import listed
 from bench.config.search import SearchRange
-from bench.config.settings import DesignEntry
+from bench.config.settings import UNSET, DesignEntry, ModelSettings, TrainSettings
 from bench.config.yaml_files import with_paths_moved
 from bench.reporting.wording import edge_text, health_text, metric_title
 from bench.store.folder import ResultsFolder
@@ -28,9 +28,9 @@ Raw = dict[str, Any]  # an experiment file's content, or a part of it
 def winners_experiment(folder: ResultsFolder, metric: str | None, seeds: int, home: Path) -> tuple[Raw, list[str]]:
     """The content of the experiment file, whose relative paths start from `home`, and notes for the user."""
     experiment = _experiment_file(folder, home)
-    for key, value in (folder.defaults() or {}).items():  # the winners are a new experiment, with today's defaults
+    for key, value in _written_out_defaults(folder).items():  # the winners are a new experiment, with today's defaults
         section, _, name = key.partition(".")
-        if experiment[section].get(name) == value:
+        if experiment[section].get(name, UNSET) == value:
             del experiment[section][name]
     chosen, notes = {}, []
     for part in folder.parts():
@@ -74,6 +74,26 @@ def widening_advice(folder: ResultsFolder) -> str | None:
     ]
     command = f"python -m bench.run {shlex.join(map(str, words))}"
     return f"To widen the search for every design, and keep the trials so far:\n{command}"
+
+
+def _written_out_defaults(folder: ResultsFolder) -> Raw:
+    """What the file of an earlier release's folder holds although nobody chose it, by dotted key.
+
+    If all its runs have one backbone, that includes the backbone's recipe, which would then apply to any other too.
+    """
+    if not (kept := folder.defaults()) or folder.has_scenarios():
+        return kept or {}
+    from bench.backbones.registry import BACKBONES  # it imports torch, which other folders can do without
+
+    results = read_results(folder)
+    names = {run_settings(run.record)["model.backbone"] for run in results.runs if run.record}
+    if len(names) != 1 or not (backbone := BACKBONES.get(names.pop())):
+        return kept
+    model = ModelSettings.model_validate(backbone().sizes(results.manifest.dataset["resolution"]))
+    recipe = flatten({"model": model.model_dump(), "train": TrainSettings(**backbone.recipe).model_dump(mode="json")})
+    if recipe["train.ema"]:  # left unset, it would be scaled to the length of the runs
+        del recipe["train.ema"]
+    return recipe | kept
 
 
 def _in_common(each: list[Raw]) -> Raw:

@@ -12,6 +12,7 @@ from bench.analysis.rows import Row
 from bench.analysis.statistics import estimates_by_x
 from bench.common.progress import report_progress
 from bench.reporting import class_figures, plotting, tuning_figures
+from bench.reporting.formats import numbered
 from bench.reporting.plotting import DOTS, Drawing, Palette, all_values, drawable, pages, panels
 from bench.reporting.wording import TEST, at_checkpoint, metric_title
 from bench.store.run_folder import JsonObject
@@ -40,14 +41,14 @@ def of_comparisons(comparisons: Sequence[Comparison]) -> Iterator[Drawing]:
     of_best_settings += [class_figures.per_class, class_figures.confusion, losses, diagnostics]
     figures = of_every_setting + of_best_settings
     palette = plotting.palette_for(row.design for comparison in comparisons for row in comparison.rows)
-    for number, comparison in enumerate(comparisons, start=1):
+    for comparison in comparisons:
         for done, draw in enumerate(figures if comparison.best_rows else []):
             report_progress(f"Drawing {comparison.title}", done, len(figures))
             for name, caption, figure in draw(comparison, palette):
                 if draw in of_best_settings:
                     caption += _which_settings(comparison)
                 if comparison.label:
-                    name, caption = f"{number}-{name}", f"{comparison.label}. {caption}"
+                    name, caption = f"{comparison.number}-{name}", f"{comparison.label}. {caption}"
                 yield name, caption, figure
 
 
@@ -248,7 +249,7 @@ def _against_step(
             decorate(panel, key, [value for row in all_rows for _, value in points(comparison, row, key)])
         for panel in axes[-2:]:
             panel.set_xlabel("Step", labelpad=1)
-        yield name if number == 1 else f"{name}-{number}", caption, figure
+        yield numbered(name, number), caption, figure
 
 
 def _history(comparison: Comparison, row: Row, metric: str) -> list[tuple[int, float]]:

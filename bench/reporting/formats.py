@@ -84,6 +84,11 @@ class Table:
         return list(map(self.with_columns, blocks))
 
 
+def numbered(name: str, number: int) -> str:
+    """The names of a series of files are NAME, NAME-2 and so on."""
+    return name if number == 1 else f"{name}-{number}"
+
+
 # An underscore inside a word does not start emphasis, so snake_case names can stay unescaped.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?!\d)|(?<=^\d)[.)](?= )|:(?=//)|(?<=www)\.")
 

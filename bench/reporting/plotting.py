@@ -21,7 +21,7 @@ from matplotlib.style import context as style_context
 from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row
 from bench.analysis.statistics import estimates_by_x
-from bench.reporting.formats import Picture
+from bench.reporting.formats import Picture, numbered
 from bench.reporting.wording import metric_title
 
 COLUMN_WIDTH = 3.25  # inches: one column of a two-column paper, so that text is printed at its stated size
@@ -96,7 +96,7 @@ def pages(name: str, items: Sequence[Item], height: float, columns: int = 1) -> 
     count = math.ceil(rows / max(1, PAGE_HEIGHT // height))
     for page in range(count):
         first, last = (columns * math.ceil(rows * each / count) for each in (page, page + 1))
-        yield f"{name}-{page + 1}" if page else name, list(items[first:last])
+        yield numbered(name, page + 1), list(items[first:last])
 
 
 def drawable(text: str, otherwise: str | None = None, width: int = MAX_LABEL) -> str:

@@ -17,7 +17,7 @@ from bench.common.progress import counted
 from bench.common.settings_text import flatten, show
 from bench.metrics.catalog import METRICS, feature_space, is_standard_dinov2, is_standard_inception
 from bench.reporting import wording
-from bench.reporting.formats import ABSENT, Cell, Table
+from bench.reporting.formats import ABSENT, Cell, Table, numbered
 from bench.reporting.wording import listing
 
 NOTE_LENGTH = 330  # the characters that fit in three lines across a two-column page
@@ -84,7 +84,8 @@ def row_settings(comparisons: Sequence[Comparison], subject: str) -> Iterator[Ta
             texts = [title, *(" or ".join(values_of(rows, key)) for key in keys), options[title]]
             lines.append(list(map(Cell, texts[: len(header)])))
         title = f"Settings that differ between the rows on {subject}"
-        yield Table("settings", title, header, lines, [STORED], text_columns=(0, len(keys) + 1))
+        name = numbered("settings", comparisons[0].number)
+        yield Table(name, title, header, lines, [STORED], text_columns=(0, len(keys) + 1))
 
 
 def _design_options(rows: Sequence[Row], elsewhere: set[str]) -> str:
@@ -100,12 +101,12 @@ def _design_options(rows: Sequence[Row], elsewhere: set[str]) -> str:
     return " or ".join(text or "none" for text in dict.fromkeys(texts)) if any(texts) else ""
 
 
-def scenario_settings(comparisons: Sequence[Comparison], heading: str, noun: str) -> Iterator[Table]:
+def scenario_settings(comparisons: Sequence[Comparison], heading: str, noun: str, number: int = 1) -> Iterator[Table]:
     """The settings that differ between scenarios or folders, with a line for each."""
     if keys := between_scenarios([each.rows for each in comparisons]):
         lines = [[Cell(each.label), *(Cell(_by_row(each.rows, key)) for key in keys)] for each in comparisons]
         title = f"Settings that differ between the {noun} on {dataset_titles(comparisons)}"
-        yield Table("scenario-settings", title, [heading, *keys], lines, [STORED])
+        yield Table(numbered("scenario-settings", number), title, [heading, *keys], lines, [STORED])
 
 
 def _by_row(rows: Sequence[Row], key: str) -> str:

@@ -15,7 +15,7 @@ from bench.analysis.statistics import POWER, estimate
 from bench.common.progress import counted, duration
 from bench.common.settings_text import show
 from bench.reporting import provenance
-from bench.reporting.formats import ABSENT, HEALTH, Cell, Table
+from bench.reporting.formats import ABSENT, HEALTH, Cell, Table, numbered
 from bench.reporting.wording import (
     TEST,
     at_checkpoint,
@@ -125,14 +125,17 @@ def space_tables(comparison: Comparison) -> Iterator[Table]:
         f"Values of different columns cannot be compared. The protocols are {protocols}."
     )
     title = f"{untitled.metrics[metric].title} in {len(spaces)} feature spaces on {comparison.title}"
-    yield _design_table("spaces", title, [note], _row_titles([comparison]), columns, comparison.references)
+    name = numbered("spaces", comparison.number)
+    yield _design_table(name, title, [note], _row_titles([comparison]), columns, comparison.references)
 
 
 def difference_tables(comparison: Comparison) -> Iterator[Table]:
     """One table for each family of tests, that is, for each metric."""
     shown = {row.name for row in comparison.shown_rows}
     for metric, tests in comparison.families().items():
-        name = "differences" if metric == comparison.primary else f"differences-{metric}"
+        name = numbered("differences", comparison.number)
+        if metric != comparison.primary:
+            name += f"-{metric}"
         title = f"Differences in {metric_title(comparison, metric)}{at_checkpoint(comparison)} on {comparison.title}"
         effect, what, no_effect = "Difference", "difference of the means", "zero"
         if tests[0].log_ratio:
@@ -185,15 +188,21 @@ def trial_tables(comparison: Comparison) -> Iterator[Table]:
     header = ["Design", *map(comparison.names.short_key, keys), column.heading, "Remarks"]
     note = "Each design's best trial comes first. Designs that search the same key were tried at the same values."
     title = f"All tuning trials on {comparison.title}"
-    yield Table("trials", title, header, rows, [note], text_columns=(0, len(header) - 1))
+    yield Table(numbered("trials", comparison.number), title, header, rows, [note], text_columns=(0, len(header) - 1))
 
 
-def long_tail_tables(comparison: Comparison) -> Iterator[Table]:
+def long_tail_tables(comparisons: Sequence[Comparison]) -> list[Table]:
     """Head, middle and tail classes apart, because the mean over all classes hides where a design fails."""
-    metrics = [name for name in PER_CLASS_METRICS if name in comparison.metrics]
-    metrics = [name for name in metrics if any(row.values(f"{name}_per_class") for row in comparison.rows)]
-    if not (metrics and any(run_settings(record)["train.imbalance"] > 1 for record in comparison.records)):
-        return
+    found: list[Table] = []
+    for each in comparisons:
+        metrics = [name for name in PER_CLASS_METRICS if name in each.metrics]
+        metrics = [name for name in metrics if any(row.values(f"{name}_per_class") for row in each.rows)]
+        if metrics and any(run_settings(record)["train.imbalance"] > 1 for record in each.records):
+            found.append(_long_tail_table(numbered("long-tail", len(found) + 1), each, metrics))
+    return found
+
+
+def _long_tail_table(name: str, comparison: Comparison, metrics: Sequence[str]) -> Table:
     parts = thirds(len(comparison.class_names))
     columns = []
     for metric in metrics:
@@ -214,7 +223,7 @@ def long_tail_tables(comparison: Comparison) -> Iterator[Table]:
     titles = {row.name: f"{row.title} {_seed_counts(row)}" for row in comparison.shown_rows}
     references = [REAL_DATA for column in columns if column.below_rule[REAL_DATA] != ABSENT]
     title = f"Head, middle and tail classes on {comparison.title}"
-    yield _design_table("long-tail", title, [note], titles, columns, references)
+    return _design_table(name, title, [note], titles, columns, references)
 
 
 def thirds(classes: int) -> dict[str, list[int]]:

@@ -1,7 +1,6 @@
 """The one path from results folders to a report: read them, compare their rows, and write the files."""
 
 import base64
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -110,7 +109,8 @@ def report_on(comparisons: Sequence[Comparison], figures: bool) -> Report:
         names = [comparisons[0].results.folder.top.name]
         subject = f"in {len(comparisons)} scenarios on {provenance.dataset_titles(comparisons)}"
     else:
-        comparisons = [replace(each, label=each.title if len(comparisons) > 1 else "") for each in comparisons]
+        if len(comparisons) > 1:
+            comparisons = [replace(each, label=each.title, number=n) for n, each in enumerate(comparisons, start=1)]
         subject = f"on {listing(each.title for each in comparisons)}"
     answers = _labelled(comparisons, lambda each: [verdicts.answer(each, each.primary)])
     if across and (rankings := verdicts.rankings(comparisons)):
@@ -131,7 +131,7 @@ def report_on(comparisons: Sequence[Comparison], figures: bool) -> Report:
         verdicts=answers + _labelled(comparisons, verdicts.agreement),
         cautions=_labelled(comparisons, verdicts.cautions),
         details=details,
-        tables=list(_numbered(_tables_across(comparisons) if across else _tables(comparisons))),
+        tables=list(_tables_across(comparisons) if across else _tables(comparisons)),
         csv_files={"table": main_csv(comparisons), "differences": csv_files.difference_csv(comparisons)},
         pictures=pictures,
         provenance={each.label or each.title: provenance.all_settings(each) for each in comparisons},
@@ -151,12 +151,12 @@ def _tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
         yield from tables.space_tables(each)
         yield from tables.difference_tables(each)
         yield from provenance.row_settings([each], each.title)
-    for group in by_protocol(comparisons):
-        yield from provenance.scenario_settings(group, "Results", "results")
+    for number, group in enumerate(by_protocol(comparisons), start=1):
+        yield from provenance.scenario_settings(group, "Results", "results", number)
     yield tables.provenance_table(comparisons)
     for each in comparisons:
         yield from tables.trial_tables(each)
-        yield from tables.long_tail_tables(each)
+    yield from tables.long_tail_tables(comparisons)
     yield from provenance.published_tables(comparisons)
 
 
@@ -166,16 +166,7 @@ def _tables_across(scenarios: Sequence[Comparison]) -> Iterator[Table]:
     yield from provenance.scenario_settings(scenarios, "Scenario", "scenarios")
     yield from provenance.row_settings(scenarios, provenance.dataset_titles(scenarios))
     yield provenance.scenario_provenance(scenarios)
-    for each in scenarios:
-        yield from tables.long_tail_tables(each)
-
-
-def _numbered(found: Iterable[Table]) -> Iterator[Table]:
-    """The second table of one name becomes NAME-2, and so on."""
-    counts = Counter[str]()
-    for table in found:
-        counts[table.name] += 1
-        yield table if counts[table.name] == 1 else replace(table, name=f"{table.name}-{counts[table.name]}")
+    yield from tables.long_tail_tables(scenarios)
 
 
 def _labelled(comparisons: Sequence[Comparison], paragraphs: Callable[[Comparison], Iterable[str]]) -> list[str]:

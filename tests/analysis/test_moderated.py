@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-from made_up import SCORES, csv_rows, report, results, scenario_results
+from made_up import SCORES, csv_rows, edit, report, results, scenario_results
 
 import bench
 from bench.analysis.rows import Row
 from bench.analysis.significance import family_of_tests
 from bench.analysis.statistics import moderated_estimates
+from bench.metrics.catalog import Metric
 
 DEVIATION = 0.12  # of the logarithm of a distance, between seeds
 
@@ -118,6 +119,27 @@ FRAME = pd.DataFrame({"design": [*"aaabbb"], "seed": [*"xyzuvw"], "bleu": [1, 2,
 def test_compare_takes_a_metric_of_ones_own():
     assert bench.compare(FRAME, "bleu", better="higher").loc[0, ["difference", "verdict"]].tolist() == [10, "better"]
     assert bench.compare(FRAME, "bleu", "b", better="lower")["verdict"].tolist() == ["better"]
+
+
+def test_compare_takes_designs_that_are_numbers():
+    numbered = FRAME.assign(design=[1, 1, 1, 0, 0, 0])
+    assert bench.compare(numbered, "bleu", 0, better="higher").loc[0, ["against", "difference"]].tolist() == ["0", -10]
+
+
+def test_compare_keeps_apart_the_renamed_designs_of_two_folders():
+    short = bench.load_results(results("short", {"base": [10, 11, 12]}))
+    long = bench.load_results(results("long", {"base": [5, 5.5, 6]})).assign(design="longer")
+    found = bench.compare(pd.concat([short, long]))
+    assert found[["design", "against", "ratio"]].to_numpy().tolist() == [["longer", "base", pytest.approx(0.5)]]
+
+
+def test_a_folders_frame_remembers_its_own_primary_metric():
+    own = {"blur": Metric("Blur", "lower", distance=True)._asdict()}
+    edit(results("toys", CLEAR), "runs/*/*/scores.jsonl", lambda row: row.update(blur=1 / row["fid"]))
+    edit("toys", "manifest.json", lambda row: row.update(metrics=["blur", "fid"], own_metrics=own))
+    found = bench.compare(bench.load_results("toys"))
+    assert found["ratio"][0] == pytest.approx(2)
+    pd.testing.assert_frame_equal(found, bench.compare("toys"))
 
 
 @pytest.mark.parametrize(

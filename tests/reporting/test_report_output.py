@@ -194,3 +194,10 @@ def test_each_folder_is_read_once(monkeypatch):
     report(results("all/a", SCORES), results("all/b", SCORES))
     report("all")
     assert read == ["a", "b", "a", "b", "clean", "noisy"]
+
+
+def test_a_folders_tables_have_its_number_whatever_the_other_folders_hold():
+    one_seed = results("a", {"base": [1], "good": [2]}, protocol={"id": "bbbb1111", "samples": 1000})
+    report(one_seed, results("b", SCORES))
+    names = {file.name for file in Path("out").glob("differences*.tex")}
+    assert names == {"differences-2.tex", "differences-2-fid.tex", "differences-2-class_accuracy.tex"}
