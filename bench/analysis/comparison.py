@@ -244,9 +244,8 @@ class Comparison:
             if cannot_grow and significance.cohort(pair, looks):
                 continue  # a newcomer's test ends where the seeds of a baseline that was not listed end
             for row in pair:
-                statuses: dict[int, Status] = dict.fromkeys(
-                    sorted({*seeds} - {run.seed for run in row.runs}), "missing"
-                )
+                absent = sorted(set(seeds) - {run.seed for run in row.runs})
+                statuses: dict[int, Status] = dict.fromkeys(absent, "missing")
                 statuses |= significance.without_outcome(row, metric)
                 awaited |= {f"{row.variant}/seed-{seed}": status for seed, status in statuses.items()}
         return awaited
@@ -277,10 +276,7 @@ def comparisons_of(folders: Sequence[Results], choices: Choices) -> list[Compari
         choices = replace(choices, baseline=_named(choices.baseline, designs, "--baseline"))
     comparisons = []
     for results in folders:
-        protocols = [results.protocol]
-        for _, protocol in sorted(results.protocols.items()) if choices.protocol is None else []:
-            if any(run.final(protocol) and not any(map(run.final, protocols)) for run in results.runs):
-                protocols.append(protocol)
+        protocols = [results.protocol] if choices.protocol else _protocols_in_use(results)
         comparisons += [_comparison(results.under(protocol), protocol, choices, names) for protocol in protocols]
     _require_measured(comparisons, choices)
     if choices.rows is not None:
@@ -288,6 +284,15 @@ def comparisons_of(folders: Sequence[Results], choices: Choices) -> list[Compari
         choices = replace(choices, rows=[_named(name, rows | designs, "--rows") for name in choices.rows])
     titles = _distinct_titles(comparisons)
     return [replace(each, title=title, choices=choices) for each, title in zip(comparisons, titles, strict=True)]
+
+
+def _protocols_in_use(results: Results) -> list[JsonObject | None]:
+    """The current protocol, and as many earlier ones as it takes to give every finished run its metrics."""
+    protocols = [results.protocol]
+    for _, protocol in sorted(results.protocols.items()):
+        if any(run.final(protocol) and not any(map(run.final, protocols)) for run in results.runs):
+            protocols.append(protocol)
+    return protocols
 
 
 def _comparison(results: Results, protocol: JsonObject | None, choices: Choices, names: Names) -> Comparison:

@@ -66,14 +66,9 @@ def widening_advice(folder: ResultsFolder) -> str | None:
                         wider[f"{prefix}search.{key}"] = span.joined(wider.get(f"{prefix}search.{key}", span))
     if not wider:
         return None
-    words = [
-        folder.experiment_file,
-        *(f"{key}={span.as_written()}" for key, span in wider.items()),
-        "--out",
-        folder.path,
-    ]
-    command = f"python -m bench.run {shlex.join(map(str, words))}"
-    return f"To widen the search for every design, and keep the trials so far:\n{command}"
+    overrides = [f"{key}={span.as_written()}" for key, span in wider.items()]
+    arguments = shlex.join([str(folder.experiment_file), *overrides, "--out", str(folder.path)])
+    return f"To widen the search for every design, and keep the trials so far:\npython -m bench.run {arguments}"
 
 
 def _written_out_defaults(folder: ResultsFolder) -> Raw:
@@ -145,7 +140,7 @@ def _winners(comparison: Comparison, experiment: Raw, metric: str) -> tuple[Raw,
         if source := code_of(best.records[0]):
             tuning.setdefault("code", {})[name] = source
     if len(set(spent.values())) > 1:
-        counts = ", ".join(f"{name} {settings} settings in {runs} runs" for name, (settings, runs) in spent.items())
+        counts = ", ".join(f"{settings} settings in {runs} runs for {name}" for name, (settings, runs) in spent.items())
         notes.append(f"The designs had unequal numbers of trials, which favours those with more: {counts}.")
     return {"designs": designs, "tuning": tuning}, notes
 

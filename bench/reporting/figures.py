@@ -194,8 +194,7 @@ def losses(comparison: Comparison, palette: Palette) -> Iterator[Drawing]:
 
     stored = {key for row in comparison.best_rows for run in row.evaluated_runs for line in run.losses for key in line}
     terms = sorted(key for key in stored - NETWORKS.keys() if key.partition(".")[0] in NETWORKS)
-    caption = "Training losses" + (", and their separate terms" if terms else "")
-    caption += ". The designs minimise different losses, so compare only the shapes of the curves."
+    caption = "Losses during training. The designs minimise different losses, so compare only the curves' shapes."
     return _against_step("losses", caption, comparison, palette, [*NETWORKS, *terms], _logged, decorate)
 
 

@@ -3,7 +3,6 @@
 import csv
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import numpy as np
 from bench.analysis import differences
 from bench.analysis.comparison import Comparison, by_protocol, finished_curves
 from bench.analysis.differences import between_rows, between_scenarios, is_of_design, run_settings, values_of
-from bench.analysis.rows import Row, by_design, complete
+from bench.analysis.rows import Row, by_design
 from bench.common.progress import counted
 from bench.common.settings_text import flatten, show
 from bench.metrics.catalog import METRICS, feature_space, is_standard_dinov2, is_standard_inception
@@ -20,7 +19,6 @@ from bench.reporting import wording
 from bench.reporting.formats import ABSENT, Cell, Table, numbered
 from bench.reporting.wording import listing
 
-NOTE_LENGTH = 330  # the characters that fit in three lines across a two-column page
 UNBALANCED = 1.25  # the size of the largest class over that of the smallest
 INCEPTION_SCORE_SPLITS = 10
 MOST_LAYERS_NAMED = 3
@@ -32,37 +30,29 @@ PUBLISHED_METRICS = ("inception_score", "fid", "intra_fid")
 Published = dict[str, str]
 
 
-def note(comparisons: Sequence[Comparison], seeds: str, most_named: int = 2) -> str:
-    """How to read the main table, in three lines of a paper. `seeds` says how many seeds the cells have."""
-
-    def few(names: Sequence[str], noun: str) -> str:
-        distinct = list(dict.fromkeys(names))
-        return listing(distinct) if len(distinct) <= most_named else counted(len(distinct), noun)
-
-    text = f"Mean ± {wording.spread_name(comparisons[0])} over {seeds}."
-    if tested := [each for each in comparisons if not each.is_search and each.primary]:
-        partial = any(len(complete(each.rows, each.primary or "")) < len(each.rows) for each in tested)
-        text += " Bold: best mean with all seeds." if partial else " Bold: best mean."
-        baselines = {each.baseline_title for each in tested}
-        baseline = baselines.pop() if len(baselines) == 1 else "the baseline"
-        level = "5% over all looks" if any(each.manifest.looks for each in tested) else "5%"
-        text += f" †: differs from {baseline} ({wording.TEST}, Holm-corrected, {level})."
+def note(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """What a reader of the main table must know besides its legend. It is short, because it goes into a paper."""
     if any("init" in record.settings for each in comparisons for record in each.records):
-        text += " Runs start from trained weights."
+        yield "Some runs start from trained weights."
     shown = [row for each in comparisons for row in each.shown_rows]
     if hidden := len({row.name for each in comparisons for row in each.rows} - {row.name for row in shown}):
-        text += f" {counted(hidden, 'hidden row')} took part in the {'tests' if tested else 'search'}."
+        yield f"The comparison includes {counted(hidden, 'hidden row')}."
     if unhealthy := [row.title for row in shown if row.health]:
-        text += f" Runs with health warnings are included ({few(unhealthy, 'row')})."
+        yield f"The means include runs with health warnings ({_few(unhealthy, 'row')})."
     if any(each.protocol and not is_standard_inception(each.protocol) for each in comparisons):
-        text += " Not comparable with published FID."
+        yield "The values are not comparable with published FID."
     if untuned := [each.names.title(design) for each in comparisons for design in each.untuned_designs]:
-        text += f" Not tuned: {few(untuned, 'design')}."
+        yield f"Not tuned: {_few(untuned, 'design')}."
     keys = [key for each in comparisons for key in between_rows(each.rows)]
     keys += [key for group in by_protocol(comparisons) for key in between_scenarios([each.rows for each in group])]
     if keys:
-        text += f" The runs differ in {few(keys, 'setting')}."
-    return note(comparisons, seeds, 0) if most_named and len(text) > NOTE_LENGTH else text
+        yield f"The runs differ in {_few(keys, 'setting')}."
+
+
+def _few(names: Sequence[str], noun: str, most: int = 2) -> str:
+    """The distinct names, or if there are more than `most`, their number."""
+    distinct = list(dict.fromkeys(names))
+    return listing(distinct) if len(distinct) <= most else counted(len(distinct), noun)
 
 
 def dataset_titles(comparisons: Sequence[Comparison]) -> str:
@@ -123,7 +113,7 @@ def _by_row(rows: Sequence[Row], key: str) -> str:
 
 def scenario_provenance(scenarios: Sequence[Comparison]) -> Table:
     """Each scenario's overrides and its own facts. The caption has the facts that hold in all."""
-    own_facts = [facts(replace(each, title=each.manifest.dataset["title"])) for each in scenarios]
+    own_facts = [facts(each) for each in scenarios]
     evaluated = [own for own, each in zip(own_facts, scenarios, strict=True) if each.records]
     common = [fact for fact in (evaluated or own_facts)[0] if all(fact in own for own in evaluated)]
     lines = []
@@ -143,23 +133,24 @@ def facts(comparison: Comparison) -> list[str]:
 
 
 def _data_and_steps(comparison: Comparison) -> Iterator[str]:
-    when = "no run has been evaluated yet"
-    if comparison.records:
-        length = wording.lengths_text(comparison)
-        when = f"metrics are measured after the last of {length} steps"
-        if comparison.step is not None:
-            when = f"metrics are measured at step {comparison.step:,} of {length}"
-        elif comparison.best_checkpoint and comparison.primary:
-            by = wording.metric_title(comparison, comparison.primary)
-            when = f"metrics are from each run's BEST checkpoint by {by} in {length} steps, so they are optimistic"
-    yield f"{comparison.title} at {comparison.manifest.dataset['resolution']} px, {_condition(comparison)}; {when}."
+    dataset = comparison.manifest.dataset
+    yield f"The dataset is {dataset['title']} at {dataset['resolution']} px, {_condition(comparison)}."
+    if not comparison.records:
+        yield "No run has been evaluated yet."
+    elif comparison.step is not None:
+        yield f"The metrics are measured at step {comparison.step:,} of {wording.lengths_text(comparison)}."
+    elif comparison.best_checkpoint and comparison.primary:
+        best = f"each run's BEST checkpoint by {wording.metric_title(comparison, comparison.primary)}"
+        yield f"The metrics are from {best} in {wording.lengths_text(comparison)} steps, so they are optimistic."
+    else:
+        yield f"The metrics are measured after the last of {wording.lengths_text(comparison)} steps."
     if folders := comparison.results.pooled:
         yield f"The seeds are pooled from {listing(folders)}."
 
 
 def _condition(comparison: Comparison) -> str:
     if not (condition := comparison.condition):
-        return f"{len(comparison.class_names)} classes"
+        return f"with {len(comparison.class_names)} classes"
     if "names" not in condition:
         return f"conditioned on the image at {condition['size']} px"
     text = f"conditioned on {counted(condition['size'], condition['kind'].removesuffix('s'))}"
@@ -176,7 +167,7 @@ def _origins(comparison: Comparison) -> Iterator[str]:
     for title, record in {title: record for title, record in records if record.init}.items():
         text = f"{title} starts from the weights of {record.settings['init']}"
         if fresh := (record.init or {}).get("fresh_layers"):
-            text += f", except for {listing(fresh) if len(fresh) <= MOST_LAYERS_NAMED else f'{len(fresh)} layers'}"
+            text += f", except for {_few(fresh, 'layer', MOST_LAYERS_NAMED)}"
         yield f"{text}."
     for origin, count in Counter(record.reused_from for _, record in records if record.reused_from).items():
         yield f"{counted(count, 'run')} {'was' if count == 1 else 'were'} taken over from {origin}."
@@ -225,24 +216,22 @@ def kept_images(sizes: Sequence[int], fraction: float, imbalance: float) -> np.n
 def _tests(comparison: Comparison) -> Iterator[str]:
     if comparison.primary and comparison.is_search:
         by = wording.metric_title(comparison, comparison.primary)
-        yield f"These are tuning runs, which do not rank the designs: each row is a design's best trial by {by}."
+        yield f"These are tuning runs, which do not rank the designs. Each row is a design's best trial by {by}."
     elif comparison.primary:
         yield f"The baseline is {comparison.baseline_title}."
     if fixed := comparison.manifest.primary_metric:
         yield f"The experiment names {comparison.names.metrics[fixed].title} as its primary metric."
     if plan := comparison.manifest.looks:
         levels = listing(f"{100 * level:.2g}%" for level in plan.levels)
-        yield (
-            f"The looks are at {listing(map(str, plan.counts))} seeds, at levels of {levels}. Each verdict is that "
-            "of the look that settled it, while the means and the estimates of the differences use all seeds."
-        )
+        yield f"The tests look at the results after {listing(map(str, plan.counts))} seeds, at levels of {levels}."
+        yield "Each verdict is that of the look that settled it, while the means and differences use all seeds."
         for variants in plan.later:
             if titles := [row.title for row in comparison.rows if row.variant in variants]:
                 yield f"{listing(titles)} joined after the first look, with a separate Holm's correction."
     if sizes := {len(tests) for tests in comparison.families().values()}:
         size = counted(max(sizes), "comparison") if len(sizes) == 1 else f"up to {max(sizes):,} comparisons"
         whom = "between all pairs of rows" if comparison.choices.all_pairs else "with the baseline"
-        yield f"Holm's correction covers each metric's {size} {whom}; there is no correction across metrics."
+        yield f"Holm's correction covers each metric's {size} {whom}. There is no correction across metrics."
         if sum(row.design == comparison.baseline for row in comparison.rows) > 1:
             yield "† compares a row with the baseline at the same setting, or else at the baseline's best setting."
 
@@ -255,11 +244,12 @@ def _protocol(comparison: Comparison) -> Iterator[str]:
         network = f"the evaluation {wording.judge_noun(comparison)}'s"
     samples = "samples" if comparison.condition else "class-balanced samples"
     yield (
-        f"Protocol {protocol['id']}: {protocol['samples']:,} {samples} are compared with "
+        f"Protocol {protocol['id']} compares {protocol['samples']:,} {samples} with "
         f"{protocol['real_samples']:,} {protocol['reference']} images (data {protocol['dataset'][:8]}) in "
-        f"{network} features ({protocol['dimensions']:,} dimensions, weights {protocol['weights_sha256'][:8]})"
-        + ("." if is_standard_inception(protocol) else ", so the values are not comparable with published FID.")
+        f"{network} features ({protocol['dimensions']:,} dimensions, weights {protocol['weights_sha256'][:8]})."
     )
+    if not is_standard_inception(protocol):
+        yield "The values are therefore not comparable with published FID."
     if protocol["features"].startswith("dinov2") and not is_standard_dinov2(protocol):
         yield "These distances are not FD-DINOv2, which is dinov2-large at 224 px with dgm-eval's position embeddings."
     judge = protocol["judge"]
@@ -271,10 +261,11 @@ def _protocol(comparison: Comparison) -> Iterator[str]:
     if "baselines" in comparison.real:
         yield f"The samples and the row {listing(comparison.real['baselines'])} have the same held-out conditions."
     if real := comparison.real:
-        text = f"The row for real data evaluates {real['count']:,} {real['split']} images as if they were samples"
+        yield f"The row for real data evaluates {real['count']:,} {real['split']} images as if they were samples."
+        if real["count"] < protocol["samples"]:
+            yield "Having fewer images inflates its distances."
         if real["split"] != "test":
-            text += f" ({real['held_out']:,} test images for the metrics that use the classifier's predictions)"
-        yield text + ("; having fewer images inflates its distances." if real["count"] < protocol["samples"] else ".")
+            yield f"For the metrics that use the classifier's predictions, it has {real['held_out']:,} test images."
         for title, line in published_references(comparison).items():
             yield f"{title}: {line['protocol']} ({line['source']})."
 
@@ -289,11 +280,11 @@ def _sample_sizes(comparison: Comparison) -> Iterator[str]:
         if name in comparison.metrics and count < protocol["dimensions"]:
             yield f"{METRICS[name].title} uses fewer samples ({count:,}) than dimensions, so it is biased upward."
     if largest > UNBALANCED * smallest and not comparison.condition:
-        yield f"The real classes are unbalanced ({smallest:,} to {largest:,} images)" + (
-            ", so the metrics give each class the same weight."
-            if protocol.get("reweighted")
-            else " while the samples are balanced, which worsens the metrics that pool all classes; set eval.reweight."
-        )
+        yield f"The real classes are unbalanced ({smallest:,} to {largest:,} images)."
+        if protocol.get("reweighted"):
+            yield "The metrics give each class the same weight."
+        else:
+            yield "The samples are balanced, which worsens the metrics that pool all classes; set eval.reweight."
     fewest = min(samples, comparison.real["count"]) if comparison.real else samples
     for name in comparison.metrics:
         metric = comparison.names.metrics[name]
@@ -309,7 +300,7 @@ def _tuning(comparison: Comparison) -> Iterator[str]:
     """How many chances each design had: settings in this folder, checkpoints, and any earlier tuning."""
     tried = Counter(row.design_title for row in comparison.all_rows if row.runs_spent)
     if len(set(tried.values())) > 1:
-        counts = ", ".join(f"{title} {count}" for title, count in tried.items())
+        counts = ", ".join(f"{count} for {title}" for title, count in tried.items())
         yield f"The designs were tried at unequal numbers of settings, which favours those with more: {counts}."
     if comparison.best_checkpoint and comparison.primary:
         curves = finished_curves(comparison.results, comparison.protocol, comparison.primary).values()
@@ -329,9 +320,8 @@ def _tuning(comparison: Comparison) -> Iterator[str]:
             budgets.setdefault(budget, []).append(comparison.names.title(design))
         parts = [f"{budget} for {listing(titles)}" for budget, titles in budgets.items()]
         for design, changed in untuned.items():
-            parts.append(
-                f"none for {comparison.names.title(design)}{', whose code has changed since' if changed else ''}"
-            )
+            why = ", whose code has changed since" if changed else ""
+            parts.append(f"none for {comparison.names.title(design)}{why}")
         if len(budgets) == 1 and not untuned:
             yield f"Each design was tuned beforehand, over {next(iter(budgets))}."
         else:
@@ -342,11 +332,10 @@ def _tuning(comparison: Comparison) -> Iterator[str]:
 
 
 def _left_out(comparison: Comparison) -> Iterator[str]:
-    reasons = {row.title: [f"{n} {why}" for why, n in wording.why_left_out(row).items()] for row in comparison.rows}
-    if text := "; ".join(f"{title}: {', '.join(why)}" for title, why in reasons.items() if why):
-        yield f"These seeds are left out of the means: {text}."
-    if warnings := wording.health_by_row(comparison.rows):
-        yield f"Health warnings at the last step: {warnings}."
+    for row in comparison.rows:
+        if reasons := [f"{count} {why}" for why, count in wording.why_left_out(row).items()]:
+            yield f"Some seeds are left out of the means of {row.title}: {', '.join(reasons)}."
+    yield from wording.health_sentences(comparison.rows)
 
 
 def _environments(rows: Sequence[Row]) -> list[str]:

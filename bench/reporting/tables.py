@@ -22,14 +22,15 @@ from bench.reporting.wording import (
     decimal_places,
     estimate_text,
     health_text,
+    labelled,
+    legend,
     listing,
     metric_title,
     seeds_text,
-    spread_name,
     why_left_out,
 )
 
-SEED_COUNTS = "the seeds in brackets (‡: how many have health warnings)"
+SEED_COUNTS = "The brackets give the number of seeds, and ‡ marks how many of them have health warnings."
 MOST_SCENARIO_COLUMNS = 6  # more scenarios than this become rows, unless there are still more designs
 PER_CLASS_METRICS = ("intra_fid", "class_accuracy")
 MOST_CLASSES_NAMED = 4
@@ -45,7 +46,8 @@ class Column(NamedTuple):
 def main_table(comparisons: Sequence[Comparison]) -> Table:
     """By default it has the metrics and any health warnings, and the seeds unless every row has the same number."""
     rows = [row for each in comparisons for row in each.shown_rows]
-    fewest, most = (pick((len(row.by_seed) for row in rows), default=0) for pick in (min, max))
+    counts = [len(row.by_seed) for row in rows] or [0]
+    fewest, most = min(counts), max(counts)
     columns = []
     for each in comparisons:
         default = list(each.metrics)
@@ -58,17 +60,16 @@ def main_table(comparisons: Sequence[Comparison]) -> Table:
     references += [title for each in comparisons for title in provenance.published_references(each)]
     title = "Best tuning trials" if all(each.is_search for each in comparisons) else "Results"
     title += f"{at_checkpoint(comparisons[0])} on {listing(each.title for each in comparisons)}"
-    note = provenance.note(comparisons, counted(most, "seed") if fewest == most else f"{fewest} to {most} seeds")
+    seeds = counted(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
+    note = " ".join([legend(comparisons, seeds), *provenance.note(comparisons)])
     table = _design_table("table", title, [note], _row_titles(comparisons), columns, references)
-    for each in comparisons:
-        table.warnings += [f"{each.label}: {text}" if each.label else text for text in each.warnings]
-    return table
+    return replace(table, warnings=labelled(comparisons, lambda each: each.warnings))
 
 
 def provenance_table(comparisons: Sequence[Comparison]) -> Table:
     columns = [column for each in comparisons for column in _columns(each, ["seeds", "parameters", "time"])]
     title = f"Provenance of the results on {listing(each.title for each in comparisons)}"
-    caption = [" ".join(provenance.facts(each)) for each in comparisons]
+    caption = labelled(comparisons, lambda each: [" ".join(provenance.facts(each))])
     references = [REAL_DATA for each in comparisons if each.real]
     return _design_table("provenance", title, caption, _row_titles(comparisons), columns, references)
 
@@ -103,7 +104,7 @@ def _scenario_table(scenarios: Sequence[Comparison], metric: str) -> Table:
     if scenarios[0].step is not None:
         title += at_checkpoint(scenarios[0])
     title += f" by scenario on {provenance.dataset_titles(scenarios)}"
-    note = provenance.note(scenarios, SEED_COUNTS)
+    note = " ".join([legend(scenarios), SEED_COUNTS, *provenance.note(scenarios)])
     table = _design_table(f"table-{metric}", title, [note], _row_titles(scenarios), columns, references)
     if len(scenarios) > max(MOST_SCENARIO_COLUMNS, len(table.rows)):
         header, *rows = zip(map(Cell, ["Scenario", *table.header[1:]]), *table.rows, *table.below_rule, strict=True)
@@ -120,8 +121,7 @@ def space_tables(comparison: Comparison) -> Iterator[Table]:
     columns = [_metric_column(replace(each, names=untitled), metric) for each in spaces.values()]
     protocols = listing(f"{each.protocol['id']} for {name}" for name, each in spaces.items() if each.protocol)
     note = (
-        f"The same samples in each feature space: the mean ± {spread_name(comparison)}. Bold marks a column's "
-        f"best mean, and † a significant difference from {comparison.baseline_title} within the column. "
+        f"Each column measures the same samples in one feature space. {legend([comparison])} "
         f"Values of different columns cannot be compared. The protocols are {protocols}."
     )
     title = f"{untitled.metrics[metric].title} in {len(spaces)} feature spaces on {comparison.title}"
@@ -143,10 +143,10 @@ def difference_tables(comparison: Comparison) -> Iterator[Table]:
         header = ["Design", "Against", effect, "Seeds", "p (Holm)", "Verdict", "Seeds needed"]
         rows = [_test_cells(test, decimal_places(comparison, metric)) for test in tests if test.row.name in shown]
         note = (
-            f"Each line gives the {what} with its 95% confidence interval ({TEST}). The p-values "
-            f"are Holm-corrected for the {counted(len(tests), 'comparison')} on this metric and the intervals are "
-            f"not, so an interval may exclude {no_effect} without a significant difference. The seeds needed would "
-            f"give {POWER:.0%} power at the observed difference and standard deviation."
+            f"Each line gives the {what} with its 95% confidence interval ({TEST}). The p-values have Holm's "
+            f"correction for the {counted(len(tests), 'comparison')} on this metric. The intervals do not, so an "
+            f"interval may exclude {no_effect} although the difference is not significant. The last column gives the "
+            f"number of seeds that would detect the observed difference with {POWER:.0%} power."
         )
         yield Table(name, title, header, rows, [note], text_columns=(0, 1, 5))
 
@@ -209,17 +209,11 @@ def _long_tail_table(name: str, comparison: Comparison, metrics: Sequence[str]) 
         for part, labels in parts.items():
             column = _metric_column(_on_classes(comparison, metric, labels), metric)
             columns.append(column._replace(heading=part, group=column.heading))
-    note = "Each run is averaged over a third of the classes. "
-    note += f"Cells show the mean ± {spread_name(comparison)} over {SEED_COUNTS}."
-    if not comparison.is_search:
-        note += (
-            f" Bold marks the best mean, and † a significant difference from {comparison.baseline_title} "
-            f"({TEST}, 5% level, with Holm's correction within the column)."
-        )
+    note = f"Each column averages a run over a third of the classes. {legend([comparison])} {SEED_COUNTS}"
     for part, labels in parts.items():
         names = [comparison.class_names[label] for label in labels]
         many = f"the {len(names)} classes from {names[0]} to {names[-1]}"
-        note += f" {part}: {many if len(names) > MOST_CLASSES_NAMED else listing(names)}."
+        note += f" The {part.lower()} is {many if len(names) > MOST_CLASSES_NAMED else listing(names)}."
     titles = {row.name: f"{row.title} {_seed_counts(row)}" for row in comparison.shown_rows}
     references = [REAL_DATA for column in columns if column.below_rule[REAL_DATA] != ABSENT]
     title = f"Head, middle and tail classes on {comparison.title}"

@@ -15,32 +15,22 @@ from bench.store.run_folder import Status
 
 MOST_DETAILED = 3  # a claim about more rows than this gives only the range of their effects
 MOST_NAMED = 8  # more undecided rows, or scenarios, than this are only counted
-MOST_DISAGREEMENTS = 4  # between feature spaces; more are only counted
-UNHEALTHY = ", but some runs have health warnings"
 
 
 def answer(comparison: Comparison, metric: str | None) -> str:
-    """At most three sentences: the best group, the significant differences, and what is undecided."""
+    """The best group, then the significant differences, and then what is undecided."""
     if not (metric and (tests := comparison.tests(metric))):
         return f"No verdict: {_why_no_test(comparison, metric)}."
     subject = wording.metric_title(comparison, metric) + wording.at_checkpoint(comparison)
-    opening = f"On {subject}, {_who_leads(comparison, metric, tests)}"
+    sentences = [f"On {subject}, {_who_leads(comparison, metric, tests)}."]
     if len({test.against.name for test in tests}) > MOST_DETAILED:  # as with --all-pairs
         count = f"{sum(test.significant for test in tests)} of the {len(tests)} pairs differ significantly"
-        if any(test.has_health_warnings for test in tests):
-            count += UNHEALTHY
-        return f"{opening}. {count}. The table of differences gives every pair."
-    decided = [test for test in tests if test.verdict != "undecided"]
-    undecided = [test for test in tests if test.verdict == "undecided"]
-    found, not_found = _claims(comparison, decided), _claims(comparison, undecided)
-    if any(test.has_health_warnings for test in decided):
-        found += UNHEALTHY
-    elif any(test.has_health_warnings for test in undecided):
-        not_found += UNHEALTHY
-    if needed := [(seeds, test.row.title) for test in undecided if (seeds := test.seeds_needed)]:
+        return " ".join([*sentences, _qualified(count, tests), "The table of differences gives every pair."])
+    sentences += [_qualified(_claim(comparison, alike), alike) for alike in _by_outcome(tests)]
+    if needed := [(seeds, test.row.title) for test in tests if (seeds := test.seeds_needed)]:
         seeds, title = min(needed)
-        not_found += f"; it would take {wording.seeds_text(seeds)} seeds to detect the difference observed for {title}"
-    return ". ".join(filter(None, [opening, found, not_found])) + "."
+        sentences.append(f"It would take {wording.seeds_text(seeds)} seeds to detect the difference seen for {title}.")
+    return " ".join(sentences)
 
 
 def other_answers(comparison: Comparison) -> list[str]:
@@ -78,22 +68,33 @@ def _why_no_test(comparison: Comparison, metric: str | None) -> str:
         return "one seed gives no estimate of the variation between seeds"
     if not comparison.choices.all_pairs and not any(row.by_seed for row in rows if row.design == comparison.baseline):
         return f"the baseline, {comparison.baseline_title}, has no finished run"
-    return (
-        "a test needs two finished seeds of each of its two rows" if comparison.pairs() else "there is only one design"
-    )
+    if not comparison.pairs():
+        return "there is only one design"
+    return "a test needs two finished seeds of each of its two rows"
 
 
-def _claims(comparison: Comparison, tests: Sequence[RowTest]) -> str:
-    alike: dict[tuple[str, str, bool], list[RowTest]] = {}
+def _by_outcome(tests: Sequence[RowTest]) -> list[list[RowTest]]:
+    """Groups of tests that one sentence can report. The undecided ones come last."""
+    alike: dict[tuple[bool, bool, str, str, bool], list[RowTest]] = {}
     for test in tests:
-        # The interval lies on the verdict's side of zero, unless the seeds are tied or later seeds have moved it.
-        moved = test.significant and not all(end * test.tested.mean > 0 for end in test.estimate.interval)
-        alike.setdefault(("withheld" if test.withheld else test.verdict, test.against.title, moved), []).append(test)
-    return "; ".join(_claim(comparison, own, moved) for (_, _, moved), own in sorted(alike.items()))
+        outcome = test.verdict == "undecided", test.withheld, test.verdict, test.against.title, _has_moved(test)
+        alike.setdefault(outcome, []).append(test)
+    return [alike[outcome] for outcome in sorted(alike)]
 
 
-def _claim(comparison: Comparison, tests: Sequence[RowTest], moved: bool) -> str:
-    """One clause about tests that have the same outcome against the same row."""
+def _has_moved(test: RowTest) -> bool:
+    """Whether the seeds after a verdict's look have moved an end of its interval to the other side of zero."""
+    return test.significant and any(end * test.tested.mean <= 0 for end in test.estimate.interval)
+
+
+def _qualified(claim: str, tests: Sequence[RowTest]) -> str:
+    if any(test.has_health_warnings for test in tests):
+        return f"{claim}, but some runs have health warnings."
+    return f"{claim}."
+
+
+def _claim(comparison: Comparison, tests: Sequence[RowTest]) -> str:
+    """A sentence about tests that have the same outcome against the same row."""
     first, against = tests[0], tests[0].against.title
     be, s = ("is", "s") if len(tests) == 1 else ("are", "")
     rows = listing(test.row.title for test in tests)
@@ -110,18 +111,18 @@ def _claim(comparison: Comparison, tests: Sequence[RowTest], moved: bool) -> str
         if any(test.uncorrected_p_value < ALPHA for test in tests):
             claim += " after Holm's correction"
         return listing(f"{test.row.title} ({_interval(test, places)})" for test in tests) + f" {claim}"
-    claim = f"{rows} {be} {first.verdict} than {against}"
-    if moved:
-        return f"{claim} ({'; '.join(_on_all_seeds(test, places) for test in tests)})"
+    claim = f"{first.verdict} than {against}"
+    if _has_moved(first):
+        return ". ".join(
+            f"{test.row.title} was found {claim} after {test.tested.seeds} seeds. Over all seeds, it is "
+            f"{_change(test, _changes(test)[0], places)} ({_interval(test, places)})"
+            for test in tests
+        )
     if len(tests) > MOST_DETAILED:
-        least, *_, most = sorted(tests, key=lambda test: abs(test.estimate.mean))
-        return f"{claim} by between " + listing(_size(test, _changes(test)[0], places) for test in (least, most))
-    sizes = []
-    for test in tests:
-        effect, *ends = _changes(test)
-        low, high = (_size(test, end, places) for end in sorted(ends, key=abs))
-        sizes.append(f"{_size(test, effect, places)} (from {low} to {high})")
-    return f"{claim} by {listing(sizes)}"
+        least, *_, most = sorted((_changes(test)[0] for test in tests), key=abs)
+        return f"{rows} are {claim} by between {_size(first, least, places)} and {_size(first, most, places)}"
+    others = [f"{test.row.title} by {_gap(test, places)}" for test in tests[1:]]
+    return listing([f"{first.row.title} is {claim} by {_gap(first, places)}", *others])
 
 
 def _changes(test: RowTest) -> list[float]:
@@ -133,6 +134,15 @@ def _size(test: RowTest, change: float, places: int) -> str:
     if test.log_ratio:
         return f"{abs(change):,.0%}"
     return f"{100 * abs(change):.{places}f} points" if test.definition.share else f"{abs(change):.{places}f}"
+
+
+def _gap(test: RowTest, places: int) -> str:
+    """A significant effect with its confidence interval, such as "57% (from 24% to 99%)"."""
+    effect, *ends = _changes(test)
+    if test.estimate.error is None:
+        return f"{_size(test, effect, places)} on every seed"
+    low, high = sorted(ends, key=abs)
+    return f"{_size(test, effect, places)} (from {_size(test, low, places)} to {_size(test, high, places)})"
 
 
 def _change(test: RowTest, change: float, places: int) -> str:
@@ -149,11 +159,6 @@ def _interval(test: RowTest, places: int) -> str:
     return f"from {best} to {worst}"
 
 
-def _on_all_seeds(test: RowTest, places: int) -> str:
-    interval = _interval(test, places)
-    return f"{_change(test, _changes(test)[0], places)} over all seeds, {interval}" if test.estimate.error else interval
-
-
 def agreement(comparison: Comparison) -> Iterator[str]:
     """Whether the verdicts and the leader are the same in every feature space."""
     metric, spaces = comparison.feature_spaces()
@@ -167,16 +172,16 @@ def agreement(comparison: Comparison) -> Iterator[str]:
     best = {}
     for name, each in spaces.items():
         for test in each.tests(metric):
-            pair = f"against {test.against.title}, {test.row.title} is "
-            verdicts.setdefault(pair, {}).setdefault(test.verdict, []).append(name)
+            pair = f"against {test.against.title}, {test.row.title} is"
+            verdict = "not significantly different" if test.verdict == "undecided" else test.verdict
+            verdicts.setdefault(pair, {}).setdefault(verdict, []).append(name)
         if first := leaders(each.rows, metric):
             best[name] = listing(row.title for row in first)
-    disagreements = [
-        pair + ", but ".join(f"{verdict} in {listing(names)} features" for verdict, names in own.items())
-        for pair, own in verdicts.items()
-        if len(own) > 1
-    ]
-    if len(disagreements) > MOST_DISAGREEMENTS:
+    disagreements = []
+    for pair, own in verdicts.items():
+        if len(outcomes := [f"{verdict} in {listing(names)} features" for verdict, names in own.items()]) > 1:
+            disagreements.append(f"{pair} {', but '.join(outcomes)}")
+    if len(disagreements) > MOST_DETAILED:
         yield f"The feature spaces disagree on {len(disagreements)} of the {len(verdicts)} verdicts; see their table."
     elif disagreements:
         yield f"The feature spaces disagree: {'; '.join(disagreements)}."
@@ -212,7 +217,7 @@ def _ranking(scenarios: Sequence[Comparison], tests: Sequence[RowTest]) -> str:
         for row in leaders(scenario.rows, tests[0].metric):
             leading.setdefault(row.title, []).append(scenario.scenario)
     best = "; ".join(f"{title} in {_scenarios(names)}" for title, names in leading.items())
-    return f"{text} The best means, which need not be significantly best, are: {best}." if best else text
+    return f"{text} The best mean, which need not be significantly best, is that of {best}." if best else text
 
 
 def _reversal(wins: list[RowTest], losses: list[RowTest]) -> str:
@@ -252,18 +257,14 @@ def _progress(comparison: Comparison) -> Iterator[str]:
         elif have_ended:
             most = len(comparison.rows) * len(looks.seeds)
             taken = sum(run.seed in looks.seeds for run in runs)
-            yield (
-                f"Seeds were added in rounds: {counted(taken, 'run')}, which saves {most - taken:,} of the "
-                f"{most:,} that {len(looks.seeds)} seeds each would take."
-            )
+            yield f"Seeds were added in rounds: {taken:,} runs were needed, out of a possible {most:,}."
     if have_ended and (pruned := sum(bool(row.left_out["pruned"]) for row in rows)):
         share = sum(run.step for run in runs) / sum(run.record.steps for run in runs if run.record)
         yield f"With {pruned} of {len(rows)} trials pruned, the search took {share:.0%} of the steps."
 
 
 def _rows(comparison: Comparison) -> Iterator[str]:
-    if warnings := wording.health_by_row(comparison.rows):
-        yield f"Health warnings: {warnings}."
+    yield from wording.health_sentences(comparison.rows)
     for title, keys in {row.design_title: row.version for row in comparison.all_rows if row.version}.items():
         yield f"Runs of {title} differ in {listing(keys)}, so they are in separate rows."
     if not comparison.is_search:

@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.rows import Row
+from bench.analysis.rows import Row, complete
 from bench.analysis.statistics import MOST_SEEDS, Estimate
 from bench.common.settings_text import show
 from bench.metrics.catalog import heading
@@ -24,6 +24,15 @@ WHY_LEFT_OUT: dict[Status, str] = {
 def listing(words: Iterable[str], conjunction: str = "and") -> str:
     *first, last = words
     return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
+def labelled(comparisons: Sequence[Comparison], paragraphs: Callable[[Comparison], Iterable[str]]) -> list[str]:
+    """Each distinct paragraph once, after the labels of the comparisons that it is about."""
+    labels: dict[str, list[str]] = {}
+    for each in comparisons:
+        for text in paragraphs(each):
+            labels.setdefault(text, []).append(each.label)
+    return [f"{listing(own)}: {text}" if any(own) else text for text, own in labels.items()]
 
 
 def metric_title(comparison: Comparison, metric: str, arrow: bool = False) -> str:
@@ -50,8 +59,19 @@ def lengths_text(comparison: Comparison) -> str:
     return listing((f"{steps:,}" for steps in sorted({record.steps for record in comparison.records})), "or")
 
 
-def spread_name(comparison: Comparison) -> str:
-    return "standard deviation" if comparison.choices.deviations else "95% confidence interval"
+def legend(comparisons: Sequence[Comparison], seeds: str = "seeds") -> str:
+    """What the cells of a table of metrics show, and what their marks mean."""
+    spread = "standard deviation" if comparisons[0].choices.deviations else "95% confidence interval"
+    text = f"Cells show the mean ± {spread} over {seeds}."
+    if not (tested := [each for each in comparisons if each.primary and not each.is_search]):
+        return text
+    partial = any(len(complete(each.rows, each.primary or "")) < len(each.rows) for each in tested)
+    best = "best mean of the rows with all seeds" if partial else "best mean"
+    baselines = {each.baseline_title for each in tested}
+    baseline = baselines.pop() if len(baselines) == 1 else "the baseline"
+    level = "5% over all looks" if any(each.manifest.looks for each in tested) else "5% level"
+    test = f"{TEST} with Holm's correction, {level}"
+    return f"{text} The {best} is bold, and † marks a significant difference from {baseline} ({test})."
 
 
 def decimal_places(comparison: Comparison, metric: str) -> int:
@@ -87,8 +107,9 @@ def health_text(row: Row, with_classes: bool = False) -> str:
     return ", ".join(texts)
 
 
-def health_by_row(rows: Iterable[Row]) -> str:
-    return "; ".join(f"{row.title}: {health_text(row, with_classes=True)}" for row in rows if row.health)
+def health_sentences(rows: Iterable[Row]) -> list[str]:
+    unhealthy = [row for row in rows if row.health]
+    return [f"{row.title} ends with health warnings: {health_text(row, with_classes=True)}." for row in unhealthy]
 
 
 def why_left_out(row: Row) -> Counter[str]:

@@ -1,7 +1,7 @@
 """The one path from results folders to a report: read them, compare their rows, and write the files."""
 
 import base64
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from bench.common.progress import console, terminal_progress
 from bench.common.written_files import edited, replace_written, unrecorded
 from bench.reporting import csv_files, provenance, tables, verdicts
 from bench.reporting.formats import Picture, Table, latex_table, markdown_table, markdown_text, print_table
-from bench.reporting.wording import listing
+from bench.reporting.wording import labelled, listing
 from bench.store.folder import ResultsFolder, set_aside
 from bench.store.reading import Results, read_results
 
@@ -112,11 +112,11 @@ def report_on(comparisons: Sequence[Comparison], figures: bool) -> Report:
         if len(comparisons) > 1:
             comparisons = [replace(each, label=each.title, number=n) for n, each in enumerate(comparisons, start=1)]
         subject = f"on {listing(each.title for each in comparisons)}"
-    answers = _labelled(comparisons, lambda each: [verdicts.answer(each, each.primary)])
+    answers = labelled(comparisons, lambda each: [verdicts.answer(each, each.primary)])
     if across and (rankings := verdicts.rankings(comparisons)):
         answers, details = rankings[:1], rankings[1:] + answers
     else:
-        details = _labelled(comparisons, verdicts.other_answers)
+        details = labelled(comparisons, verdicts.other_answers)
     pictures = []
     if figures:
         from bench.reporting.figures import of_comparisons, of_scenarios  # matplotlib is slow to import
@@ -128,8 +128,8 @@ def report_on(comparisons: Sequence[Comparison], figures: bool) -> Report:
     return Report(
         name="-".join(dict.fromkeys(names)),
         title=f"Conditional GAN discriminators {subject}",
-        verdicts=answers + _labelled(comparisons, verdicts.agreement),
-        cautions=_labelled(comparisons, verdicts.cautions),
+        verdicts=answers + labelled(comparisons, verdicts.agreement),
+        cautions=labelled(comparisons, verdicts.cautions),
         details=details,
         tables=list(_tables_across(comparisons) if across else _tables(comparisons)),
         csv_files={"table": main_csv(comparisons), "differences": csv_files.difference_csv(comparisons)},
@@ -167,12 +167,3 @@ def _tables_across(scenarios: Sequence[Comparison]) -> Iterator[Table]:
     yield from provenance.row_settings(scenarios, provenance.dataset_titles(scenarios))
     yield provenance.scenario_provenance(scenarios)
     yield from tables.long_tail_tables(scenarios)
-
-
-def _labelled(comparisons: Sequence[Comparison], paragraphs: Callable[[Comparison], Iterable[str]]) -> list[str]:
-    """Each distinct paragraph once, after the labels of the comparisons that it is about."""
-    labels: dict[str, list[str]] = {}
-    for each in comparisons:
-        for text in paragraphs(each):
-            labels.setdefault(text, []).append(each.label)
-    return [f"{listing(own)}: {text}" if any(own) else text for text, own in labels.items()]

@@ -74,11 +74,10 @@ class Evidence:
     @property
     def poor_samples(self) -> bool:
         """Whether FID is over 10 times the real data's and `relative_fid` is over 0.1. An unknown one is skipped."""
-        name = next(
-            (name for name in ("fid", "intra_fid", "cfid") if self.final.get(name) and self.real.get(name)), None
-        )
-        signs = [self.final[name] > 10 * self.real[name]] if name else []
-        signs += [] if self.relative_fid is None else [self.relative_fid > 0.1]
+        known = [name for name in ("fid", "intra_fid", "cfid") if self.final.get(name) and self.real.get(name)]
+        signs = [self.final[name] > 10 * self.real[name] for name in known[:1]]
+        if self.relative_fid is not None:
+            signs.append(self.relative_fid > 0.1)
         return bool(signs) and all(signs)
 
 
@@ -120,7 +119,8 @@ def collapsed_classes(run: Evidence) -> list[int]:
 
 
 def mode_collapse(run: Evidence) -> bool:
-    varieties, recall = map(run.diagnostics.get, ("variety", "pixel_variety")), run.final.get("recall")
+    varieties = [run.diagnostics.get(name) for name in ("variety", "pixel_variety")]
+    recall = run.final.get("recall")
     low_recall = recall is not None and recall < 0.1 * (run.real.get("recall") or 0)
     return low_recall or any(variety is not None and variety < 0.25 for variety in varieties)
 

@@ -109,6 +109,11 @@ def test_tied_seeds_give_no_verdict_and_no_interval_in_any_file():
     assert not any(re.search(r"\bnan\b", file.read_text()) for file in Path("out").glob("*.*"))
 
 
+def test_enough_tied_seeds_give_a_verdict_without_an_interval():
+    text = report(results("toys", {"base": [1] * 4, "other": [2] * 4}))
+    assert "other is worse than base by 100% on every seed." in text
+
+
 def test_compare_keeps_scenarios_apart():
     assert bench.compare(scenario_results("study", {"a": SCORES, "b": SCORES}))["scenario"].tolist() == [*"aaabbb"]
 

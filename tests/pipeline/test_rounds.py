@@ -63,7 +63,8 @@ def test_only_open_comparisons_get_seeds_and_a_kill_changes_no_decision(adaptive
     verdicts = bench.compare(RESULTS).set_index("design")["verdict"].to_dict()
     assert verdicts == {"acgan": "worse", "san": "equivalent", "tacgan": "undecided"}
     table, runs = (RESULTS / "report/table.md").read_text(), sum(map(len, seeds.values()))
-    assert f"{runs} runs, which saves {32 - runs} of the 32" in table and "SAN is equivalent to Projection" in table
+    assert f"{runs} runs were needed, out of a possible 32" in table
+    assert "SAN is equivalent to Projection" in table
     assert "with all seeds" not in table and "left out" not in table
     started = scoring(monkeypatch, by_design)
     assert run(RESULTS / "experiment.yaml") == 0 and not started
@@ -74,7 +75,7 @@ def test_a_report_says_what_a_look_waits_for_and_claims_no_saving_until_the_end(
     assert run(adaptive) == 0
     (RESULTS / "runs/acgan/seed-1/run.json").write_text("{")
     text = report(RESULTS)
-    assert "No verdict: the first look waits for acgan/seed-1 (damaged)." in text and "saves" not in text
+    assert "No verdict: the first look waits for acgan/seed-1 (damaged)." in text and "were needed" not in text
     assert run(adaptive, "--out", "second") == 0
     # As if the command had been killed between the second round and the third.
     for seed in (6, 7, 8):
@@ -83,14 +84,17 @@ def test_a_report_says_what_a_look_waits_for_and_claims_no_saving_until_the_end(
     edit("second", "manifest.json", lambda manifest: [seeds.clear() for seeds in manifest["planned"].values()])
     for options in ([], ["--baseline", "acgan"]):
         text = report("second", *options)
-        assert "The next look waits for 6 runs" in text and "saves" not in text
-    assert run(adaptive, "--out", "second") == 0 and "saves" in report("second")
+        assert "The next look waits for 6 runs" in text and "were needed" not in text
+    assert run(adaptive, "--out", "second") == 0 and "were needed" in report("second")
 
 
 def test_an_estimate_that_later_seeds_have_moved_is_not_given_the_verdicts_sign(adaptive, monkeypatch):
     scoring(monkeypatch, lambda spec: 40 if spec.label == "projection" and spec.seed > 2 else by_design(spec))
     assert run(adaptive) == 0
-    assert re.search(r"AC-GAN is worse than Projection \(\d+% better over all seeds, from", report(RESULTS))
+    assert re.search(
+        r"AC-GAN was found worse than Projection after 3 seeds. Over all seeds, it is \d+% better \(from",
+        report(RESULTS),
+    )
 
 
 @pytest.mark.slow

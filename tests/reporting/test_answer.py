@@ -28,8 +28,8 @@ def collapse(pattern, folder="toys"):
     edit(folder, f"runs/{pattern}/scores.jsonl", lambda row: row.update(diagnostics=stored))
 
 
-def test_three_sentences_give_the_best_group_the_ratios_and_what_is_undecided():
-    first, second, third = report(toys()).split("\n\n")[2].split(". ")
+def test_the_answer_gives_the_best_group_the_ratios_and_what_is_undecided():
+    first, second, third, _ = report(toys()).split("\n\n")[2].split(". ")
     assert first == "On Intra-FID (classifier), the best group is close, base and near, in order of their means"
     low, high = (round(100 * float(rows()["bad"][end]) - 100) for end in ("ratio_low", "ratio_high"))
     assert second == f"bad is worse than base by 100% (from {low}% to {high}%)" and 0 < low < 100 < high
@@ -72,9 +72,11 @@ def test_the_terminal_fits_a_screen_and_still_names_warnings_classes_and_damage(
     report("toys")
     printed = capsys.readouterr()
     lines = (printed.out + printed.err).splitlines()
-    assert len(lines) <= 25 and max(map(len, lines)) <= 100 and "bad: mode collapse 1/4 (dog)" in printed.out
+    assert len(lines) <= 25 and max(map(len, lines)) <= 100
+    warning = "bad ends with health warnings: mode collapse 1/4 (dog)"
+    assert warning in printed.out
     Path("toys/runs/v2/seed-3/run.json").write_text("{")
-    assert "bad: mode collapse 1/4 (dog)" in report("toys", "--columns", "fid", "--rows", "base")
+    assert warning in report("toys", "--columns", "fid", "--rows", "base")
     assert "damaged run folder v2/seed-3 is skipped" in " ".join(capsys.readouterr().out.split())
 
 

@@ -122,7 +122,7 @@ def test_a_design_with_one_setting_meets_each_of_the_baselines():
     text = report("toys")
     assert "mine is better than base (lr=1)" in text and "mine is worse than base (lr=2)" in text
     assert (rows()["mine"]["verdict"], rows()["mine"]["against"]) == ("worse", "base (lr=2)")
-    assert "unequal numbers of settings, which favours those with more: base 2, mine 1" in text
+    assert "unequal numbers of settings, which favours those with more: 2 for base, 1 for mine" in text
 
 
 def test_discriminator_accuracy_ranks_nothing(capsys):

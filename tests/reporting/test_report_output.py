@@ -28,7 +28,8 @@ def every_format(capsys):
 
 
 def test_the_baseline_changes_without_a_rerun(capsys):
-    assert "base, noisy and bad are worse than good" in report(results("toys", SCORES), "--baseline", "good")
+    text = report(results("toys", SCORES), "--baseline", "good")
+    assert re.search(r"base is worse than good by \d+% \(.*?\), noisy by \d+% \(.*?\) and bad by \d+% \(", text)
     assert (rows()["good"]["verdict"], rows()["base"]["difference"]) == ("baseline", "5")
     assert "did you mean good" in refusal(capsys, command("report", "toys", "--baseline", "goood"))
 
@@ -48,8 +49,8 @@ def test_all_pairs_are_tested_on_every_metric_and_corrected_for_their_number():
 def test_no_significant_difference_comes_with_the_seeds_needed():
     base = np.exp([0, 0.1, 0.2])  # near is one standard deviation worse, for which the textbook's table has 17 seeds
     text = report(results("toys", {"base": base.tolist(), "near": (base * np.exp(0.1)).tolist()}))
-    assert "near (from 12% better to 39% worse) shows no significant difference from base;" in text
-    assert "it would take about 17 seeds to detect the difference observed for near." in text
+    assert "near (from 12% better to 39% worse) shows no significant difference from base." in text
+    assert "It would take about 17 seeds to detect the difference seen for near." in text
 
 
 def test_readers_get_titles_and_programs_get_design_names():
@@ -63,8 +64,8 @@ def test_readers_get_titles_and_programs_get_design_names():
     assert r"\caption{Results on Toys.}\label{tab:toys-table}" in latex and "\nAC-GAN & " in latex
 
 
-@pytest.mark.parametrize(("label", "sentence"), [("good", 1), ("base", 1), ("noisy", 2)])
-def test_health_warnings_show_in_every_format_and_in_the_verdicts_that_rest_on_them(label, sentence, capsys):
+@pytest.mark.parametrize(("label", "sentences"), [("good", [1]), ("base", [1, 2, 3]), ("noisy", [3])])
+def test_health_warnings_show_in_every_format_and_in_the_verdicts_that_rest_on_them(label, sentences, capsys):
     stored = read_results(ResultsFolder(results("toys", SCORES)))
     health = {0: ["mode collapse"], 1: ["mode collapse", "overfit"], 2: []}
     runs = [replace(run, health=health[run.seed]) if run.label == label else run for run in stored.runs]
@@ -73,7 +74,7 @@ def test_health_warnings_show_in_every_format_and_in_the_verdicts_that_rest_on_t
     assert all("mode collapse 2/3" in text and "1/3" in text for text in every_format(capsys))
     assert (rows()[label]["health"], rows()[label]["seeds"]) == ("mode collapse 2/3, overfit 1/3", "3")
     qualified = ["but some runs have health warnings" in text for text in made.verdicts[0].split(". ")]
-    assert qualified == [index == sentence for index in range(3)]
+    assert qualified == [index in sentences for index in range(5)]
 
 
 def test_warnings_about_the_data_show_in_every_format(capsys):

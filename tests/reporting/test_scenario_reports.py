@@ -120,4 +120,12 @@ def test_a_long_tail_is_reported_by_head_middle_and_tail():
     text = report("toys").partition("### Head, middle and tail")[2]
     [row] = [line for line in text.splitlines() if line.startswith("| frail")]
     assert row.replace("*", "") == "| frail (3) | 20.0 ± 2.5 | 20.0 ± 2.5 | 80.0 ± 2.5 † |"
-    assert "Tail: h, i and j." in text
+    assert "The tail is h, i and j." in text
+
+
+def test_a_scenario_that_lacks_the_chosen_rows_or_metric_still_gets_its_own_report():
+    scenario_results("study", FLIPS | {"some": {"base": BASE}})
+    edit("study/some", "manifest.json", lambda manifest: manifest.update(metrics=["fid"]))
+    edit("study/some", "runs/*/*/scores.jsonl", lambda row: row.pop("intra_fid"))
+    assert "| frail |" in report("study", "--rows", "frail", "--metrics", "intra_fid")
+    assert "No verdict: none of these metrics ranks designs" in Path("out/some/table.md").read_text()
