@@ -13,10 +13,10 @@ from bench.analysis.rows import Row
 from bench.common.errors import BadInput
 from bench.common.progress import counted
 from bench.common.settings_text import flatten
-from bench.config.saved_experiment import read_saved
+from bench.config.saved_experiment import DEFAULTS, read_saved
 from bench.config.schema import listed
 from bench.config.search import SearchRange
-from bench.config.settings import UNSET, DesignEntry, ModelSettings, TrainSettings
+from bench.config.settings import UNSET, DesignEntry
 from bench.config.yaml_files import with_paths_moved
 from bench.reporting.wording import edge_text, health_text, metric_title
 from bench.store.folder import ResultsFolder
@@ -74,21 +74,13 @@ def widening_advice(folder: ResultsFolder) -> str | None:
 def _written_out_defaults(folder: ResultsFolder) -> Raw:
     """What the file of an earlier release's folder holds although nobody chose it, by dotted key.
 
-    If all its runs have one backbone, that includes the backbone's recipe, which would then apply to any other too.
+    That includes the default backbone's recipe, which would otherwise apply to any other backbone too.
     """
-    if not (kept := folder.defaults()) or folder.has_scenarios():
-        return kept or {}
-    from bench.backbones.registry import BACKBONES  # it imports torch, which other folders can do without
-
-    results = read_results(folder)
-    names = {run_settings(run.record)["model.backbone"] for run in results.runs if run.record}
-    if len(names) != 1 or not (backbone := BACKBONES.get(names.pop())):
-        return kept
-    model = ModelSettings.model_validate(backbone().sizes(results.manifest.dataset["resolution"]))
-    recipe = flatten({"model": model.model_dump(), "train": TrainSettings(**backbone.recipe).model_dump(mode="json")})
-    if recipe["train.ema"]:  # left unset, it would be scaled to the length of the runs
-        del recipe["train.ema"]
-    return recipe | kept
+    if not (kept := folder.defaults()):
+        return {}
+    records = [run.record for part in folder.parts() for run in read_results(part).runs if run.record]
+    backbones = {run_settings(record)["model.backbone"] for record in records}
+    return DEFAULTS | kept if backbones == {DEFAULTS["model.backbone"]} else kept
 
 
 def _in_common(each: list[Raw]) -> Raw:
