@@ -81,8 +81,6 @@ def open_images(settings: DatasetSettings, section: str = "dataset") -> Iterator
 
 
 def _read(settings: DatasetSettings, scratch: Path, stack: ExitStack) -> Source:
-    if settings.classes == 0 and settings.name in STANDARD:
-        raise BadInput(f"dataset.classes: 0 is for your own images; {settings.name} keeps its classes, so remove it")
     if is_cifar_copy(settings):
         return read_cifar_copy(settings, lambda as_custom: stack.enter_context(open_images(as_custom)))
     if settings.name in STANDARD:

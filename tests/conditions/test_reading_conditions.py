@@ -187,13 +187,11 @@ def test_super_resolution_needs_no_classes():
         read("values")
 
 
-def test_classes_0_ignores_the_labels_of_own_images_and_is_refused_for_a_standard_dataset():
+def test_classes_0_ignores_the_labels_of_own_images():
     np.savez("plain.npz", images=IMAGES)
     np.savez("labelled.npz", images=IMAGES, labels=NUMBERS % 2, class_names=["even", "odd"])
     ignoring = read("low_resolution", "labelled.npz", classes=0)
     assert ignoring.fingerprint == read("low_resolution", "plain.npz").fingerprint
-    with pytest.raises(BadInput, match="digits keeps its classes"):
-        load_dataset(DatasetSettings(name="digits", condition="low_resolution", classes=0))
 
 
 def test_a_second_array_of_values_in_labels_is_not_dropped():
