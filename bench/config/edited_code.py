@@ -26,19 +26,14 @@ def edits(modules: tuple[str, ...], own_sources: tuple[str, ...]) -> str:
         if (name := waiting.pop()) in trees and name not in used:
             used.add(name)
             waiting += _imported(trees[name])
-    changed = {name: hashed for name, hashed in _changed().items() if name in used}
+    released = read_json(RELEASED)
+    changed = {name: hashed for name, hashed in hashes().items() if name in used and hashed != released.get(name)}
     return digest(changed) if changed else ""
 
 
 @cache
 def hashes() -> dict[str, str]:
     return {name: digest(_meaning(tree)) for name, tree in _trees().items()}
-
-
-@cache
-def _changed() -> dict[str, str]:
-    released = read_json(RELEASED)
-    return {name: hashed for name, hashed in hashes().items() if released.get(name) != hashed}
 
 
 @cache

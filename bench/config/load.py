@@ -91,8 +91,10 @@ def _plain(value: Any) -> Any:
     """Convert a path, a range or an array to the text, list or number that a file would hold."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, range) or hasattr(value, "tolist"):
-        return list(value) if isinstance(value, range) else value.tolist()
+    if isinstance(value, range):
+        return list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
     raise BadInput(f"experiment: {value!r:.80} cannot be used in an experiment; name a class as path/to/file.py:Class")
 
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Collection
 from dataclasses import replace
 
-from bench.analysis.differences import DATA, SOURCES, Settings, code_of, identity
+from bench.analysis.differences import DATA, SOURCES, Settings, code_of, identity, run_settings
 from bench.common.errors import BadInput
 from bench.common.settings_text import show
 from bench.config.plugins import origin_file, stored_plugin
@@ -26,8 +26,7 @@ LENGTH_KEYS = {"train.steps", "train.decay_start", "train.ema"}  # a backbone's 
 
 def stored_identity(record: RunRecord) -> Settings:
     """A run's training settings, data, initial weights and any user's source code."""
-    initial = {INITIAL: record.init["sha256"]} if record.init else {}
-    return identity(record.settings, record.dataset["fingerprint"]) | initial
+    return run_settings(record) | ({INITIAL: record.init["sha256"]} if record.init else {})
 
 
 def wanted_identity(run: Run) -> Settings:

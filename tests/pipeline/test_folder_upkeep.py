@@ -10,7 +10,11 @@ from helpers import TINY, refusal, require, run, specs_of, tiny_experiment, unli
 
 import bench
 from bench.config.load import load_runs
+from bench.evaluation import real_images
 from bench.pipeline import warnings
+from bench.pipeline.command import checked, resolved
+from bench.pipeline.plan import Request
+from bench.pipeline.worker.preparation import is_prepared
 from bench.store.folder import ResultsFolder
 
 
@@ -31,6 +35,13 @@ def test_after_redo_a_folder_takes_a_new_judge(folder, capsys):
     assert "not the one that scored this folder" in refusal(capsys, run(tiny_experiment(seeds=[2])))
     assert run(tiny_experiment(seeds=[0]), "--redo", "acgan", "--redo", "projection") == 0
     assert folder.evaluation(key) == stored and bench.load_results(folder.path)["fid"].notna().all()
+
+
+def test_features_that_an_earlier_release_cached_are_prepared_again(folder, monkeypatch):
+    scenario = resolved(checked(load_runs(folder.experiment_file), Request()), Request())[0].scenario
+    assert is_prepared(scenario)
+    monkeypatch.setattr(real_images, "RECIPE", real_images.RECIPE + 1)
+    assert not is_prepared(scenario)
 
 
 def test_the_folders_file_keeps_the_designs_that_a_command_leaves_out(folder, capsys):

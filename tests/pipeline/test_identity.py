@@ -35,7 +35,7 @@ def edit_source(monkeypatch):
     """Edits a copy of the source, which is then taken for the installed one."""
 
     def forget():
-        for cached in (edited_code.edits, edited_code.hashes, edited_code._changed, edited_code._trees):
+        for cached in (edited_code.edits, edited_code.hashes, edited_code._trees):
             cached.cache_clear()
 
     def edit(name, old, new):

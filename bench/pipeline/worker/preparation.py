@@ -15,6 +15,7 @@ from bench.config.runs import Run, Scenario, Space, by_scenario
 from bench.data.dataset import Dataset
 from bench.device_check.agreement import check_scoring
 from bench.device_check.memory import explaining_out_of_memory
+from bench.evaluation import real_images
 from bench.evaluation.classifier import classifier_key, obtain_classifier
 from bench.evaluation.scorer import Scorer
 from bench.launch.workers import Resources, Task, assign
@@ -116,5 +117,6 @@ def _classifier_file(scenario: Scenario) -> Path:
 def _cache_marker(scenario: Scenario, space: Space) -> Path:
     """The file which shows that this machine's cache holds the real images' features."""
     protocol = (scenario.folder.evaluation(space.key) or {}).get("protocol")
-    needs = [protocol, file_sha256(_classifier_file(scenario)), "memorisation" in space.eval.metrics]
+    classifier = file_sha256(_classifier_file(scenario))
+    needs = [protocol, classifier, real_images.RECIPE, "memorisation" in space.eval.metrics]
     return cache_root() / "features" / f"{digest(needs)}.done"

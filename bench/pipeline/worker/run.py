@@ -119,10 +119,13 @@ class _Worker:
             record.backbone_file = run.backbone_plugin.file
         report_progress("Checking the device", 0, 0)
         checking = device.type == "cuda" and settings.check
+        batches = Batches(
+            self.dataset.train, self.kind, run, device
+        )  # first, because it takes some of the GPU's memory
         require_memory(run, self.shape, device)
         if checking:
             check_eager_step(run, self.shape, device)
-        trainer, batches = self._trainer_and_batches()
+        trainer = self._trainer()
         has_shared_state = False
 
         def before_step(step: int, until: int) -> None:
@@ -155,14 +158,13 @@ class _Worker:
         record.ended = _now()
         folder.write_record(record)
 
-    def _trainer_and_batches(self) -> tuple[Trainer, Batches]:
+    def _trainer(self) -> Trainer:
         run, networks = self.run, build_networks(self.run, self.shape)
         if run.init and run.init.file:
             fresh = fresh_layers(run, self.shape, self.scorers[0].kind)
             load_initial_weights(networks, run.init, fresh)
             self.record.init = {**(self.record.init or {}), "fresh_layers": fresh}
-        batches = Batches(self.dataset.train, self.kind, run, self.device)
-        return Trainer(networks, run.train, self.device, self.team), batches
+        return Trainer(networks, run.train, self.device, self.team)
 
     def _after_losses(self, row: JsonObject) -> None:
         if self.board:
@@ -223,7 +225,8 @@ class _Worker:
             match rank.receive():
                 case "train", step:
                     if trainer is None:
-                        trainer, batches = self._trainer_and_batches()
+                        batches = Batches(self.dataset.train, self.kind, self.run, self.device)
+                        trainer = self._trainer()
                         self._share_state(trainer)
                     with explaining_out_of_memory("training", "train.microbatch", self.run.train.largest_pass):
                         advance(trainer, batches, trainer.step, step)
