@@ -42,7 +42,7 @@ def note(comparisons: Sequence[Comparison]) -> Iterator[str]:
     if any(each.protocol and not is_standard_inception(each.protocol) for each in comparisons):
         yield "The values are not comparable with published FID."
     if untuned := [each.names.title(design) for each in comparisons for design in each.untuned_designs]:
-        yield f"Not tuned: {_few(untuned, 'design')}."
+        yield f"The tuning did not cover {_few(untuned, 'design')}."
     keys = [key for each in comparisons for key in between_rows(each.rows)]
     keys += [key for group in by_protocol(comparisons) for key in between_scenarios([each.rows for each in group])]
     if keys:

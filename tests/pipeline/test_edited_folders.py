@@ -90,7 +90,7 @@ def test_tuning_is_claimed_only_for_the_designs_and_the_code_that_were_tuned():
     write_design(2)
     assert run("final.yaml", "designs=[projection,Mine,acgan]", "--redo", "Mine") == 0
     text = report("results/final")
-    assert "Each design was tuned" not in text and "Not tuned: Mine and AC-GAN." in text
+    assert "Each design was tuned" not in text and "The tuning did not cover Mine and AC-GAN." in text
     assert "none for Mine, whose code has changed since; none for AC-GAN." in text
     assert table_in(text, ROWS)["AC-GAN"]["train.generator_lr"] == "0.002" and "null" not in text
 
