@@ -199,7 +199,8 @@ def rankings(scenarios: Sequence[Comparison]) -> list[str]:
     if not families:
         return []
     method = (
-        "The ranking changes if each of two designs is significantly better than the other in some scenario. "
+        "The ranking changes if one design is significantly better than another in one scenario, and significantly "
+        "worse in a second scenario. "
         "Holm's correction covers all pairs of designs in all scenarios "
         f"({counted(len(families[0]), 'comparison')} per metric). "
         "This test is stricter than †, so with few seeds it detects only large changes."
