@@ -119,9 +119,8 @@ class _Worker:
             record.backbone_file = run.backbone_plugin.file
         report_progress("Checking the device", 0, 0)
         checking = device.type == "cuda" and settings.check
-        batches = Batches(
-            self.dataset.train, self.kind, run, device
-        )  # first, because it takes some of the GPU's memory
+        # The batches come first, because their images take some of the GPU's memory.
+        batches = Batches(self.dataset.train, self.kind, run, device)
         require_memory(run, self.shape, device)
         if checking:
             check_eager_step(run, self.shape, device)
