@@ -5,6 +5,9 @@ import torch
 from helpers import run, tiny_experiment
 from hypothesis import settings
 
+# bench.run imports this on first use. If a test's stand-in were in place then, later tests would keep the stand-in.
+import bench.pipeline.dry_run  # noqa: F401
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

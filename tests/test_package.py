@@ -59,5 +59,5 @@ def test_an_installed_copy_runs_a_bundled_experiment_from_any_folder(source, whe
     assert Path(where.strip()).is_relative_to(site.resolve())
     small = ["train.steps=3", "seeds=0", "eval.samples=40", "eval.judge.steps=5", "--out", "out"]
     subprocess.run([python, "-m", "bench.run", "digits_all", *small], check=True)
-    assert bench.load_results("out")["status"].tolist() == ["finished"] * 4
+    assert bench.load_results("out")["status"].tolist() == ["finished"] * 5
     assert Path("out/report/figures/scores.png").exists()
