@@ -5,6 +5,7 @@ here and nowhere else. An experiment has a comparison for each scenario, and a p
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -178,6 +179,21 @@ class Comparison:
             if own is not self:
                 measured.update(*(scores for row in own.rows for scores in row.by_seed.values()))
         return next((metric for metric in self.ranking_metrics if metric in measured), None), spaces
+
+    def over_training(self, metric: str) -> dict[int, "Comparison"]:
+        """The same runs at each step at which all of them have this metric, in order, up to the step that is shown."""
+        runs = [run for row in self.rows for run in row.runs if run.seed in row.values(metric)]
+        curves = {run.folder: {each["step"]: each for each in run.curve(self.protocol)} for run in runs}
+        counts = Counter(step for curve in curves.values() for step in curve if curve[step].get(metric) is not None)
+        steps = [step for step in sorted(counts) if counts[step] == len(runs) and step <= (self.step or step)]
+
+        def at(step: int, row: Row) -> Row:
+            by_seed = {run.seed: curves[run.folder][step] for run in row.runs if run.folder in curves}
+            return replace(row, by_seed=by_seed)
+
+        if self.best_checkpoint:
+            return {}
+        return {step: replace(self, step=step, rows=[at(step, row) for row in self.rows]) for step in steps}
 
     def pairs(self) -> list[Pair]:
         """The baseline is always second in a pair. A search gets no tests: its winners are biased by selection."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bench.common.errors import BadInput
 from bench.common.progress import counted
@@ -106,6 +107,12 @@ def hold_out(labels: np.ndarray, hashes: np.ndarray, order: str) -> np.ndarray:
 def _first_fifth(labels: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     quotas = np.maximum(MIN_PER_SPLIT, np.rint(HELD_OUT_SHARE * np.bincount(labels)))
     return ranks < quotas[labels]
+
+
+def kept_images(sizes: ArrayLike, fraction: float, imbalance: float) -> np.ndarray:
+    """The GAN's share of each class: class k keeps ⌊n · fraction · imbalance^(−k/(K − 1))⌋ of n, and at least one."""
+    shares = fraction * imbalance ** -np.linspace(0, 1, np.size(sizes))
+    return np.maximum(1, np.floor(np.multiply(sizes, shares) + 1e-9)).astype(np.int64)
 
 
 def final_splits(images: ListedImages, hashes: np.ndarray) -> dict[str, np.ndarray]:

@@ -11,15 +11,14 @@ from bench.analysis.differences import unequal_environments, varied_number
 from bench.analysis.rows import Row
 from bench.analysis.statistics import estimates_by_x
 from bench.common.progress import report_progress
-from bench.reporting import class_figures, plotting, tuning_figures
+from bench.reporting import baseline_figures, class_figures, plotting, tuning_figures
 from bench.reporting.formats import numbered
 from bench.reporting.plotting import DOTS, Drawing, Palette, all_values, drawable, pages, panels
-from bench.reporting.wording import TEST, at_checkpoint, metric_title
+from bench.reporting.wording import at_checkpoint, metric_title
 from bench.store.run_folder import JsonObject
 
 TIME_UNITS = {"h": 3600, "min": 60, "s": 1}
 POINT_HEIGHT = 0.05  # inches for each design in each scenario
-DESIGNS_PER_FIGURE = 4  # in addition to the baseline
 PANEL_HEIGHT = 1.2  # inches
 NETWORKS = {"generator": "G", "discriminator": "D"}
 DIAGNOSTICS = {
@@ -36,9 +35,10 @@ MEAN_AND_BAND = "Lines show the mean over seeds, and bands its 95% confidence in
 
 
 def of_comparisons(comparisons: Sequence[Comparison]) -> Iterator[Drawing]:
-    of_every_setting = [ratios, tuning_figures.expected_best, tuning_figures.settings]
-    of_best_settings = [by_seed, class_figures.samples, curves, training_time, accuracy_against_intra_fid]
-    of_best_settings += [class_figures.per_class, class_figures.confusion, losses, diagnostics]
+    of_every_setting = [baseline_figures.ratios, tuning_figures.expected_best, tuning_figures.settings]
+    of_best_settings = [by_seed, class_figures.samples, over_training, curves, training_time]
+    of_best_settings += [accuracy_against_intra_fid, class_figures.per_class, class_figures.confusion]
+    of_best_settings += [losses, diagnostics]
     figures = of_every_setting + of_best_settings
     palette = plotting.palette_for(row.design for comparison in comparisons for row in comparison.rows)
     for comparison in comparisons:
@@ -53,8 +53,12 @@ def of_comparisons(comparisons: Sequence[Comparison]) -> Iterator[Drawing]:
 
 
 def of_scenarios(scenarios: Sequence[Comparison]) -> Iterator[Drawing]:
-    """Each metric against the scenario. Scenarios with different protocols never share an axis."""
+    """Each design against the baseline, and then each metric against the scenario.
+
+    Scenarios with different protocols never share the axis of a metric.
+    """
     palette = plotting.palette_for(row.design for scenario in scenarios for row in scenario.rows)
+    yield from baseline_figures.over_training(scenarios, palette)
     groups = by_protocol(scenarios)
     for number, group in enumerate(groups, start=1):
         prefix = f"{number}-" if len(groups) > 1 else ""
@@ -72,37 +76,8 @@ def _which_settings(comparison: Comparison) -> str:
     return f" Designs are shown at their best setting: {chosen}." if chosen else ""
 
 
-def ratios(comparison: Comparison, palette: Palette) -> Iterator[Drawing]:
-    """Each row's effect against the baseline, the best first: a ratio if the test is on ratios, else a difference."""
-    by_name = comparison.against_baseline(comparison.primary)
-    if not (tests := [by_name[row.name] for row in comparison.shown_rows if row.name in by_name]):
-        return
-    tests.sort(key=lambda test: test.estimate.mean, reverse=tests[0].definition.better == "higher")
-    metric, is_ratio = tests[0].metric, bool(tests[0].log_ratio)
-    effect = "Ratio to" if is_ratio else "Difference from"
-    caption = (
-        f"{metric_title(comparison, metric)}{at_checkpoint(comparison)} against {comparison.baseline_title}, "
-        f"with its 95% confidence interval ({TEST}). A filled point is significant after Holm's "
-        "correction, which the intervals do not include."
-    )
-    for name, page in pages("ratios", tests, 0.17):
-        figure, [panel] = panels(1, 1, 0.17 * len(page), 0.6)
-        for y, test in enumerate(page):
-            (value, low, high), colour = test.effect, palette[test.row.design]["color"]
-            panel.plot([low, high], [y, y], color=colour)
-            panel.plot(value, y, "o", ms=4, color=colour, mfc=colour if test.significant else "white")
-        panel.axvline(1 if is_ratio else 0, **plotting.REFERENCE_LINE)
-        if is_ratio:
-            panel.set_xscale("log")
-            low, high = panel.get_xlim()
-            steps = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]) if high < 3 * low else ticker.LogLocator(2, numticks=7)
-            panel.xaxis.set(major_locator=steps, major_formatter="{x:g}×", minor_locator=ticker.NullLocator())
-        elif comparison.names.metrics[metric].share:
-            panel.xaxis.set_major_formatter(ticker.PercentFormatter(1))
-        plotting.name_the_lines(panel, [drawable(test.row.title) for test in page])
-        label = drawable(metric_title(comparison, metric, arrow=True), width=40)
-        panel.set_xlabel(f"{label}\n{effect} {drawable(comparison.baseline_title)}")
-        yield name, caption, figure
+def over_training(comparison: Comparison, palette: Palette) -> Iterator[Drawing]:
+    return baseline_figures.over_training([comparison], palette)
 
 
 def by_seed(comparison: Comparison, palette: Palette) -> Iterator[Drawing]:
@@ -234,8 +209,8 @@ def _against_step(
     baseline = [row for row in all_rows if row.design == comparison.baseline]
     others = [row for row in all_rows if row.design != comparison.baseline]
     parts = []
-    for start in range(0, max(1, len(others)), DESIGNS_PER_FIGURE):
-        rows = others[start : start + DESIGNS_PER_FIGURE] + baseline
+    for start in range(0, max(1, len(others)), plotting.DESIGNS_PER_FIGURE):
+        rows = others[start : start + plotting.DESIGNS_PER_FIGURE] + baseline
         found = [key for key in keys if any(points(comparison, row, key) for row in rows)]
         parts += [(rows, shown) for _, shown in pages(name, found, PANEL_HEIGHT, 2)]
     for number, (rows, shown) in enumerate(parts, start=1):

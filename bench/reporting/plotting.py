@@ -26,9 +26,10 @@ from bench.reporting.wording import metric_title
 
 COLUMN_WIDTH = 3.25  # inches: one column of a two-column paper, so that text is printed at its stated size
 PAGE_HEIGHT = 7.6  # inches of panels; a taller figure is split into several
+DESIGNS_PER_FIGURE = 4  # in addition to the baseline
 MAX_LABEL = 22  # characters
 MARKERS_PER_LINE = 6
-LEGEND_WIDTH = 64  # characters
+LEGEND_CHARACTER = 0.05  # inches
 LEGEND_LINE = 0.13  # inches
 REFERENCE_LINE: dict[str, Any] = {"color": "0.4", "linestyle": ":", "linewidth": 1}
 DOTS: dict[str, Any] = {"linestyle": "", "mew": 0}
@@ -108,12 +109,19 @@ def drawable(text: str, otherwise: str | None = None, width: int = MAX_LABEL) ->
 
 
 def panels_under_legend(
-    rows: Sequence[Row], palette: Palette, count: int = 1, columns: int = 1, height: float = 2.2, **share: Any
+    rows: Sequence[Row],
+    palette: Palette,
+    count: int = 1,
+    columns: int = 1,
+    height: float = 2.2,
+    width: float = COLUMN_WIDTH,
+    **share: Any,
 ) -> tuple[Figure, list[Axes]]:
     """As `panels`, under a list of the rows' designs."""
     titles = {row.design: f" {drawable(row.design_title)}" for row in rows}  # a leading underscore would hide it
-    per_line = max(1, LEGEND_WIDTH // (max(map(len, titles.values())) + 4))
+    per_line = max(1, int(width / LEGEND_CHARACTER) // (max(map(len, titles.values())) + 4))
     figure, axes = panels(count, columns, height, 0.1 + LEGEND_LINE * math.ceil(len(titles) / per_line), **share)
+    figure.set_figwidth(width)
     handles = [Line2D([], [], markersize=3.5, **palette[design]) for design in titles]
     figure.legend(handles, list(titles.values()), loc="outside upper center", ncols=per_line)
     return figure, axes

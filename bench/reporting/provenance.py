@@ -1,33 +1,25 @@
-"""Where the numbers come from: the main table's note, the settings that differ, the protocol, and published results."""
+"""Where the numbers come from: the main table's note, and how the runs were trained, tested and measured."""
 
-import csv
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
-from pathlib import Path
-
-import numpy as np
 
 from bench.analysis import differences
 from bench.analysis.comparison import Comparison, by_protocol, finished_curves
-from bench.analysis.differences import between_rows, between_scenarios, is_of_design, run_settings, values_of
+from bench.analysis.differences import between_rows, between_scenarios, run_settings
 from bench.analysis.rows import Row, by_design
 from bench.common.progress import counted
 from bench.common.settings_text import flatten, show
+from bench.data.splits import kept_images
 from bench.metrics.catalog import METRICS, feature_space, is_standard_dinov2, is_standard_inception
 from bench.reporting import wording
-from bench.reporting.formats import ABSENT, Cell, Table, numbered
-from bench.reporting.wording import listing
+from bench.reporting.formats import Cell, Table
+from bench.reporting.published import published_references
+from bench.reporting.wording import dataset_titles, listing
 
 UNBALANCED = 1.25  # the size of the largest class over that of the smallest
 INCEPTION_SCORE_SPLITS = 10
 MOST_LAYERS_NAMED = 3
 MOST_ATTRIBUTES_NAMED = 5
-STORED = "The values are those that the runs stored. All other model and training settings are equal."
-PUBLISHED_METRICS = ("inception_score", "fid", "intra_fid")
-
-# A line of published.csv. Its metrics are text, to keep the source's digits. A line about real images has no backbone.
-Published = dict[str, str]
 
 
 def note(comparisons: Sequence[Comparison]) -> Iterator[str]:
@@ -53,62 +45,6 @@ def _few(names: Sequence[str], noun: str, most: int = 2) -> str:
     """The distinct names, or if there are more than `most`, their number."""
     distinct = list(dict.fromkeys(names))
     return listing(distinct) if len(distinct) <= most else counted(len(distinct), noun)
-
-
-def dataset_titles(comparisons: Sequence[Comparison]) -> str:
-    return listing(dict.fromkeys(each.manifest.dataset["title"] for each in comparisons))
-
-
-def row_settings(comparisons: Sequence[Comparison], subject: str) -> Iterator[Table]:
-    """The settings that differ between the rows of one experiment. Those that differ between scenarios are left out."""
-    elsewhere = between_scenarios([each.rows for each in comparisons]).keys()
-    keys = list(dict.fromkeys(key for each in comparisons for key in between_rows(each.rows) if key not in elsewhere))
-    by_title: dict[str, list[Row]] = {}
-    for row in (row for each in comparisons for row in each.shown_rows if row.records):
-        by_title.setdefault(row.title, []).append(row)
-    options = {title: _design_options(rows, set(elsewhere)) for title, rows in by_title.items()}
-    header = ["Design", *keys, "Design options"] if any(options.values()) else ["Design", *keys]
-    if len(header) > 1:
-        lines = []
-        for title, rows in by_title.items():
-            texts = [title, *(" or ".join(values_of(rows, key)) for key in keys), options[title]]
-            lines.append(list(map(Cell, texts[: len(header)])))
-        title = f"Settings that differ between the rows on {subject}"
-        name = numbered("settings", comparisons[0].number)
-        yield Table(name, title, header, lines, [STORED], text_columns=(0, len(keys) + 1))
-
-
-def _design_options(rows: Sequence[Row], elsewhere: set[str]) -> str:
-    """Whatever a row's title does not show of its design: its class, source code and options."""
-    texts = []
-    for row in rows:
-        for settings in map(differences.in_effect, row.records):
-            own = {key: value for key, value in settings.items() if is_of_design(key) and key not in elsewhere}
-            design = own.pop("design", row.design)
-            own = {key.removeprefix("options."): value for key, value in own.items() if value is not None}
-            parts = [f"{key}={show(value)}" for key, value in own.items() if key not in row.swept]
-            texts.append(", ".join(parts if design == row.design else [design, *parts]))
-    return " or ".join(text or "none" for text in dict.fromkeys(texts)) if any(texts) else ""
-
-
-def scenario_settings(comparisons: Sequence[Comparison], heading: str, noun: str, number: int = 1) -> Iterator[Table]:
-    """The settings that differ between scenarios or folders, with a line for each."""
-    if keys := between_scenarios([each.rows for each in comparisons]):
-        lines = [[Cell(each.label), *(Cell(_by_row(each.rows, key)) for key in keys)] for each in comparisons]
-        title = f"Settings that differ between the {noun} on {dataset_titles(comparisons)}"
-        yield Table(numbered("scenario-settings", number), title, [heading, *keys], lines, [STORED])
-
-
-def _by_row(rows: Sequence[Row], key: str) -> str:
-    """The key's value, or if the rows disagree, each value with the rows that have it."""
-    evaluated = [row for row in rows if row.records]
-    titles: dict[str, list[str]] = {}
-    for row in evaluated:
-        if (value := " or ".join(values_of([row], key))) != "unset" or not is_of_design(key):
-            titles.setdefault(value, []).append(row.title)
-    if [len(own) for own in titles.values()] == [len(evaluated)]:
-        return next(iter(titles))
-    return "; ".join(f"{value} for {listing(own)}" for value, own in titles.items()) or ABSENT
 
 
 def scenario_provenance(scenarios: Sequence[Comparison]) -> Table:
@@ -205,12 +141,6 @@ def _subset(comparison: Comparison, fraction: float, imbalance: float) -> str:
         if imbalance > 1:
             got += f" with a class imbalance of {show(round(float(kept.max() / kept.min()), 1))} to 1"
     return f"{got} (requested: {listing(asked)})"
-
-
-def kept_images(sizes: Sequence[int], fraction: float, imbalance: float) -> np.ndarray:
-    """Class k of K keeps ⌊n · fraction · imbalance^(−k/(K − 1))⌋ of its n images, and at least one, as in training."""
-    shares = fraction * imbalance ** -np.linspace(0, 1, len(sizes))
-    return np.maximum(1, np.floor(np.multiply(sizes, shares) + 1e-9)).astype(int)
 
 
 def _tests(comparison: Comparison) -> Iterator[str]:
@@ -364,60 +294,3 @@ def all_settings(comparison: Comparison) -> dict[str, str]:
         "classes": ", ".join(f"{index}: {name}" for index, name in enumerate(comparison.class_names)),
     }
     return {key: text for key, text in texts.items() if text}
-
-
-def published_value(line: Published, metric: str) -> str:
-    return (line[metric] if metric in PUBLISHED_METRICS else "") or ABSENT
-
-
-def published_references(comparison: Comparison) -> dict[str, Published]:
-    """The published rows of the main table, by their titles there.
-
-    Those of real images check the feature network. Those of designs need the same numbers of images as the runs had.
-    """
-    protocol = comparison.protocol or {}
-    designs = {record.title for record in comparison.records}
-    counts = (protocol.get("reference"), str(protocol.get("real_samples")), str(protocol.get("samples")))
-    found = {}
-    for line in _published(comparison):
-        if all(published_value(line, metric) == ABSENT for metric in comparison.metrics):
-            continue
-        if not line["backbone"]:
-            found[line["design"]] = line
-        elif line["design"] in designs and ("train", line["real_samples"], line["samples"]) == counts:
-            found[f"{line['design']}, published ({line['cited_as']})"] = line
-    return found
-
-
-def published_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
-    lines = [line for line in _published_file() if any(line in _published(each) for each in comparisons)]
-    marks = {source: f"[{n}]" for n, source in enumerate(dict.fromkeys(line["source"] for line in lines), start=1)}
-    rows = []
-    for line in lines:
-        design = f"{line['design']} ({line['backbone']})" if line["backbone"] else line["design"]
-        values = [published_value(line, metric) for metric in PUBLISHED_METRICS]
-        rows.append(list(map(Cell, [design, f"{line['data']}: {line['protocol']}", marks[line["source"]], *values])))
-    header = ["Design (backbone)", "Protocol", "Source", *(METRICS[name].title for name in PUBLISHED_METRICS)]
-    notes = [
-        "These results were published elsewhere. Compare them with those measured here only if the protocols agree.",
-        " ".join(f"{mark} {source}." for source, mark in marks.items()),
-    ]
-    if rows:
-        yield Table("published", "Published results", header, rows, notes, text_columns=(0, 1))
-
-
-def _published(comparison: Comparison) -> list[Published]:
-    """Others' results for the same dataset, backbone and feature space as the runs'."""
-    if not (comparison.protocol and is_standard_inception(comparison.protocol)) or comparison.condition:
-        return []
-    dataset = comparison.manifest.dataset
-    data = (dataset["name"], str(dataset["resolution"]), str(len(comparison.class_names)))
-    backbones = {"", *(run_settings(record)["model.backbone"] for record in comparison.records)}
-    lines = [line for line in _published_file() if (line["dataset"], line["resolution"], line["classes"]) == data]
-    return [line for line in lines if line["backbone"] in backbones]
-
-
-@cache
-def _published_file() -> list[Published]:
-    with Path(__file__).with_name("published.csv").open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))

@@ -1,4 +1,4 @@
-"""The tables of results: the main one, and those of feature spaces, significance tests, trials and a long tail."""
+"""The tables of results: the main one, and those of feature spaces, trials and a long tail."""
 
 import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,15 +10,15 @@ import numpy as np
 from bench.analysis.comparison import REAL_DATA, Comparison, all_metrics, by_protocol
 from bench.analysis.differences import run_settings
 from bench.analysis.rows import Row, by_design, leaders, ranked
-from bench.analysis.significance import RowTest
-from bench.analysis.statistics import POWER, estimate
+from bench.analysis.statistics import estimate
 from bench.common.progress import counted, duration
 from bench.common.settings_text import show
 from bench.reporting import provenance
 from bench.reporting.formats import ABSENT, HEALTH, Cell, Table, numbered
+from bench.reporting.published import published_references, published_value
 from bench.reporting.wording import (
-    TEST,
     at_checkpoint,
+    dataset_titles,
     decimal_places,
     estimate_text,
     health_text,
@@ -26,7 +26,6 @@ from bench.reporting.wording import (
     legend,
     listing,
     metric_title,
-    seeds_text,
     why_left_out,
 )
 
@@ -57,7 +56,7 @@ def main_table(comparisons: Sequence[Comparison]) -> Table:
             default.append("health")
         columns += _columns(each, each.choices.columns or default)
     references = _reference_titles(comparisons)
-    references += [title for each in comparisons for title in provenance.published_references(each)]
+    references += [title for each in comparisons for title in published_references(each)]
     title = "Best tuning trials" if all(each.is_search for each in comparisons) else "Results"
     title += f"{at_checkpoint(comparisons[0])} on {listing(each.title for each in comparisons)}"
     seeds = counted(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
@@ -103,7 +102,7 @@ def _scenario_table(scenarios: Sequence[Comparison], metric: str) -> Table:
         title = f"Best tuning trials: {title}"
     if scenarios[0].step is not None:
         title += at_checkpoint(scenarios[0])
-    title += f" by scenario on {provenance.dataset_titles(scenarios)}"
+    title += f" by scenario on {dataset_titles(scenarios)}"
     note = " ".join([legend(scenarios), SEED_COUNTS, *provenance.note(scenarios)])
     table = _design_table(f"table-{metric}", title, [note], _row_titles(scenarios), columns, references)
     if len(scenarios) > max(MOST_SCENARIO_COLUMNS, len(table.rows)):
@@ -127,43 +126,6 @@ def space_tables(comparison: Comparison) -> Iterator[Table]:
     title = f"{untitled.metrics[metric].title} in {len(spaces)} feature spaces on {comparison.title}"
     name = numbered("spaces", comparison.number)
     yield _design_table(name, title, [note], _row_titles([comparison]), columns, comparison.references)
-
-
-def difference_tables(comparison: Comparison) -> Iterator[Table]:
-    """One table for each family of tests, that is, for each metric."""
-    shown = {row.name for row in comparison.shown_rows}
-    for metric, tests in comparison.families().items():
-        name = numbered("differences", comparison.number)
-        if metric != comparison.primary:
-            name += f"-{metric}"
-        title = f"Differences in {metric_title(comparison, metric)}{at_checkpoint(comparison)} on {comparison.title}"
-        effect, what, no_effect = "Difference", "difference of the means", "zero"
-        if tests[0].log_ratio:
-            effect, what, no_effect = "Ratio", "ratio of the geometric means", "one"
-        header = ["Design", "Against", effect, "Seeds", "p (Holm)", "Verdict", "Seeds needed"]
-        rows = [_test_cells(test, decimal_places(comparison, metric)) for test in tests if test.row.name in shown]
-        note = (
-            f"Each line gives the {what} with its 95% confidence interval ({TEST}). The p-values have Holm's "
-            f"correction for the {counted(len(tests), 'comparison')} on this metric. The intervals do not, so an "
-            f"interval may exclude {no_effect} although the difference is not significant. The last column gives the "
-            f"number of seeds that would detect the observed difference with {POWER:.0%} power."
-        )
-        yield Table(name, title, header, rows, [note], text_columns=(0, 1, 5))
-
-
-def _test_cells(test: RowTest, places: int) -> list[Cell]:
-    effect = estimate_text(test.difference, places, test.definition.share, sign="+")
-    if test.log_ratio:
-        effect = ("{:.2f} ({:.2f} to {:.2f})" if test.log_ratio.error else "{:.2f}").format(*test.effect)
-    p_value = f"{test.p_value:.3f}" if test.p_value >= 0.001 else "< 0.001"
-    verdict: str = test.verdict
-    if verdict == "undecided":
-        verdict = "withheld: seeds missing" if test.withheld else "not significant"
-    if test.has_health_warnings:
-        verdict += " (health warning)"
-    needed = seeds_text(seeds) if (seeds := test.seeds_needed) else ""
-    texts = [test.row.title, test.against.title, effect, str(test.difference.seeds), p_value, verdict, needed]
-    return list(map(Cell, texts))
 
 
 def trial_tables(comparison: Comparison) -> Iterator[Table]:
@@ -300,8 +262,8 @@ def _metric_column(comparison: Comparison, metric: str) -> Column:
             cells[row.name] = Cell(text(*values), row.name in best, row.name in significant, " ".join(remarks))
     references = {title: scores.get(metric) for title, scores in comparison.references.items()}
     below_rule = {title: ABSENT if value is None else text(value) for title, value in references.items()}
-    for title, line in provenance.published_references(comparison).items():
-        below_rule[title] = provenance.published_value(line, metric)
+    for title, line in published_references(comparison).items():
+        below_rule[title] = published_value(line, metric)
     heading = metric_title(comparison, metric, arrow=True)
     return Column(f"{heading} (best checkpoint)" if comparison.best_checkpoint else heading, cells, below_rule)
 

@@ -35,6 +35,10 @@ def labelled(comparisons: Sequence[Comparison], paragraphs: Callable[[Comparison
     return [f"{listing(own)}: {text}" if any(own) else text for text, own in labels.items()]
 
 
+def dataset_titles(comparisons: Sequence[Comparison]) -> str:
+    return listing(dict.fromkeys(each.manifest.dataset["title"] for each in comparisons))
+
+
 def metric_title(comparison: Comparison, metric: str, arrow: bool = False) -> str:
     """The metric with its feature space. The CSV files call the evaluation classifier "judge", after its key."""
     definition = comparison.names.metrics[metric]

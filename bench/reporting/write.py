@@ -12,9 +12,11 @@ from bench.analysis.pooling import pooled
 from bench.common.errors import BadInput
 from bench.common.progress import console, terminal_progress
 from bench.common.written_files import edited, replace_written, unrecorded
-from bench.reporting import csv_files, provenance, tables, verdicts
-from bench.reporting.formats import Picture, Table, latex_table, markdown_table, markdown_text, print_table
-from bench.reporting.wording import labelled, listing
+from bench.reporting import csv_files, provenance, settings_tables, significance_tables, tables, verdicts
+from bench.reporting.formats import Picture, Table, markdown_table, markdown_text, print_table
+from bench.reporting.latex import latex_table
+from bench.reporting.published import published_tables
+from bench.reporting.wording import dataset_titles, labelled, listing
 from bench.store.folder import ResultsFolder, set_aside
 from bench.store.reading import Results, read_results
 
@@ -107,7 +109,7 @@ def report_on(comparisons: Sequence[Comparison], figures: bool) -> Report:
     if across:
         comparisons = [replace(each, label=each.scenario) for each in comparisons if each.has_current_protocol]
         names = [comparisons[0].results.folder.top.name]
-        subject = f"in {len(comparisons)} scenarios on {provenance.dataset_titles(comparisons)}"
+        subject = f"in {len(comparisons)} scenarios on {dataset_titles(comparisons)}"
     else:
         if len(comparisons) > 1:
             comparisons = [replace(each, label=each.title, number=n) for n, each in enumerate(comparisons, start=1)]
@@ -149,21 +151,23 @@ def _tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
     yield tables.main_table(comparisons)
     for each in comparisons:
         yield from tables.space_tables(each)
-        yield from tables.difference_tables(each)
-        yield from provenance.row_settings([each], each.title)
+        yield from significance_tables.difference_tables(each)
+        yield from significance_tables.robustness_tables([each], each.title)
+        yield from settings_tables.row_settings([each], each.title)
     for number, group in enumerate(by_protocol(comparisons), start=1):
-        yield from provenance.scenario_settings(group, "Results", "results", number)
+        yield from settings_tables.scenario_settings(group, "Results", "results", number)
     yield tables.provenance_table(comparisons)
     for each in comparisons:
         yield from tables.trial_tables(each)
     yield from tables.long_tail_tables(comparisons)
-    yield from provenance.published_tables(comparisons)
+    yield from published_tables(comparisons)
 
 
 def _tables_across(scenarios: Sequence[Comparison]) -> Iterator[Table]:
     """Each scenario's own report has the tables of its tests and trials."""
     yield from tables.scenario_tables(scenarios)
-    yield from provenance.scenario_settings(scenarios, "Scenario", "scenarios")
-    yield from provenance.row_settings(scenarios, provenance.dataset_titles(scenarios))
+    yield from significance_tables.robustness_tables(scenarios, dataset_titles(scenarios))
+    yield from settings_tables.scenario_settings(scenarios, "Scenario", "scenarios")
+    yield from settings_tables.row_settings(scenarios, dataset_titles(scenarios))
     yield provenance.scenario_provenance(scenarios)
     yield from tables.long_tail_tables(scenarios)

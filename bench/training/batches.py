@@ -17,6 +17,7 @@ from bench.config.runs import Run
 from bench.config.settings import TrainSettings
 from bench.data.dataset import Split, class_ranks
 from bench.data.pixels import to_floats
+from bench.data.splits import kept_images
 from bench.training.regularisers.registry import Uniform, switched_on
 from discriminators.losses import LOSSES
 
@@ -36,7 +37,7 @@ def select(labels: np.ndarray, train: TrainSettings, seed: int) -> Selection:
     rows = vector_rows = np.arange(len(labels))
     if train.data_fraction < 1 or train.imbalance > 1:
         shuffled = torch.randperm(len(labels), generator=stream(seed, "kept images")).numpy()
-        quota = _class_sizes(np.bincount(labels), train)
+        quota = kept_images(np.bincount(labels), train.data_fraction, train.imbalance)
         rows = np.sort(shuffled[class_ranks(labels[shuffled]) < quota[labels[shuffled]]])
     if train.label_noise:
         random = stream(seed, "label noise")
@@ -45,12 +46,6 @@ def select(labels: np.ndarray, train: TrainSettings, seed: int) -> Selection:
         labels = np.where(redrawn, others, labels)  # resampled from all K classes, so a fraction ε(K − 1)/K is wrong
         vector_rows = np.where(redrawn, torch.randint(len(labels), (len(labels),), generator=random), vector_rows)
     return Selection(rows, labels[rows], vector_rows[rows])
-
-
-def _class_sizes(counts: np.ndarray, train: TrainSettings) -> np.ndarray:
-    """Class k keeps ⌊n · fraction · ρ^(−k/(K − 1))⌋ of its n images, and at least one. ρ is `train.imbalance`."""
-    shares = train.data_fraction * train.imbalance ** -np.linspace(0, 1, len(counts))
-    return np.maximum(1, np.floor(counts * shares + 1e-9)).astype(np.int64)
 
 
 class Inputs(NamedTuple):

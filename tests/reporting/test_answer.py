@@ -8,7 +8,7 @@ import pytest
 from helpers import command, refusal
 from made_up import PROTOCOL, comparisons, csv_rows, edit, report, results, rows, scenario_results, table_in
 
-from bench.reporting.figures import ratios
+from bench.reporting.baseline_figures import ratios
 from bench.reporting.plotting import palette_for
 
 FOUR = {"base": [10, 11, 12], "bad": [20, 22, 24], "near": [10, 12, 12.5], "close": [9, 10, 12]}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from made_up import SCORES, edit, pretend_to_train, report, results
 
 from bench.config.settings import TrainSettings
-from bench.reporting.provenance import kept_images
+from bench.data.splits import kept_images
 from bench.training.batches import select
 
 

@@ -10,7 +10,7 @@ from helpers import command, require
 from made_up import INCEPTION, MARKUP, TEN_CLASSES, edit, results
 
 from bench.metrics.catalog import SCALAR_METRICS
-from bench.reporting.formats import latex_text
+from bench.reporting.latex import latex_text
 
 pytestmark = pytest.mark.slow
 

@@ -15,7 +15,7 @@ from matplotlib.text import Text
 import bench
 from bench.analysis.comparison import comparison_of
 from bench.analysis.statistics import moderated_estimates, welch_difference
-from bench.reporting import class_figures, figures
+from bench.reporting import baseline_figures, class_figures, figures
 from bench.reporting.plotting import PAGE_HEIGHT, mean_line, pages, palette_for
 from bench.reporting.write import report_on
 from bench.store.folder import ResultsFolder
@@ -165,8 +165,10 @@ def test_without_real_images_the_samples_and_their_caption_have_none(kind):
 
 @pytest.fixture
 def one_quick_figure(monkeypatch):
-    for name in ("ratios", "by_seed", "curves", "accuracy_against_intra_fid", "losses"):
+    for name in ("by_seed", "curves", "accuracy_against_intra_fid", "losses"):
         monkeypatch.setattr(figures, name, lambda comparison, palette: [])
+    for name in ("ratios", "over_training"):
+        monkeypatch.setattr(baseline_figures, name, lambda comparison, palette: [])
     for name in ("per_class", "confusion"):
         monkeypatch.setattr(class_figures, name, lambda comparison, palette: [])
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, file, **__: file.write(b"drawn"))

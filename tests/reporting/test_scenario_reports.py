@@ -59,7 +59,7 @@ def test_scenarios_of_other_protocols_are_marked_and_drawn_apart():
     scenario_results("study", FLIPS, protocols={"much": {"id": "bbbb1111"}})
     assert "| *Protocol* | *aaaa0000* | *aaaa0000* | *bbbb1111* |" in report("study")
     names = [name for name, _, _ in of_scenarios(comparisons("study", metrics=["intra_fid"]))]
-    assert names == ["1-scenarios-intra_fid", "2-scenarios-intra_fid"]
+    assert names == ["over-training", "1-scenarios-intra_fid", "2-scenarios-intra_fid"]
 
 
 def test_scenarios_make_a_curve_only_if_they_differ_in_one_number():
