@@ -33,9 +33,8 @@ def test_results_are_small():
     assert sum((ROOT / name).stat().st_size for name in COMMITTED) < 25e6
 
 
-def test_the_only_weights_are_the_judges_of_the_studies_with_classes_once_each():
-    too_large = ("results/fashion_vectors", "results/cifar10_super_resolution")  # as docs/results.md says
-    evaluations = [name for name in COMMITTED if "/evaluations/" in name and not name.startswith(too_large)]
+def test_the_only_weights_are_the_judges_of_the_studies_once_each():
+    evaluations = [name for name in COMMITTED if "/evaluations/" in name]
     protocols = [json.loads((ROOT / name).read_text())["protocol"] for name in evaluations]
     weights = [checksum(load_file(ROOT / name)) for name in COMMITTED if name.endswith(".safetensors")]
     assert sorted(weights) == sorted({protocol["judge"]["sha256"] for protocol in protocols})
@@ -82,8 +81,6 @@ def test_compare_gives_the_reports_verdicts_for_a_folder_and_for_its_frame(repor
         ("fashion_zoo_search", "fashion_zoo", 3, []),
         ("fashion_classes_search", "fashion_classes", 3, []),
         ("fashion_noise_search", "fashion_noise", 6, ["seeds=[10,11,12,13,14,15]"]),  # as its plan says
-        ("fashion_vectors_search", "fashion_vectors", 3, []),
-        ("cifar10_super_resolution_search", "cifar10_super_resolution", 4, []),
     ],
 )
 def test_a_comparison_is_its_tunings_winners_on_fresh_seeds(tuning, final, seeds, overrides):

@@ -82,11 +82,10 @@ def test_the_yaml_examples_are_valid():
 
 def test_the_table_of_results_is_that_of_the_committed_runs():
     rows = re.findall(r"^\| \[([^`]*?)\]\(\.\./(.*)/report/table.md\) \|(.*)", text_of("docs/results.md"), re.MULTILINE)
-    assert len(rows) >= 8
-    for condition, folder, cells in rows:
-        metric = "intra_fid" if condition.startswith("Classes") else "cfid"
+    assert len(rows) >= 4
+    for _, folder, cells in rows:
         expected = {}
-        for test in bench.compare(ROOT / folder, metric).itertuples():
+        for test in bench.compare(ROOT / folder).itertuples():
             mark = " †" if test.verdict in ("better", "worse") else ""
             expected[test.design] = f"{test.ratio:.2f} ({test.low:.2f} to {test.high:.2f}){mark}"
         shown = [cell.strip() for cell in cells.split("|")[:3]]

@@ -138,13 +138,9 @@ def test_real_runs_of_format_1_are_judged_and_the_control_is_spared():
 def test_the_better_half_of_each_committed_comparison_has_no_warning():
     runs = bench.load_results(ROOT / "results")
     runs = runs[~runs["experiment"].str.endswith("_search") & (runs["scenario"] != "long-tail")]  # all lose its tail
-    distances = runs["intra_fid"].fillna(runs["cfid"])
+    distances = runs["intra_fid"]
     medians = distances.groupby([runs["experiment"], runs["scenario"]]).transform("median")
     assert set(runs.loc[distances <= medians, "health"]) == {""}
-    enlargers = runs[runs["experiment"] == "cifar10_super_resolution"]
-    assert enlargers.loc[enlargers["health"].str.contains("dead"), "class_accuracy"].tolist() == [
-        enlargers["class_accuracy"].min()
-    ]
 
 
 def test_status_names_the_classes_and_says_when_a_check_could_not_run(capsys):
