@@ -13,7 +13,8 @@ from bench.analysis.comparison import Choices, comparisons_of
 from bench.data.images import save_grid
 from bench.metrics.catalog import INCEPTION_SHA256
 from bench.pipeline.stale_runs import changes
-from bench.store.folder import Manifest, ResultsFolder, find_folders, scenario_folder_name
+from bench.store.folder import ResultsFolder, find_folders, scenario_folder_name
+from bench.store.manifest import Manifest
 from bench.store.reading import read_results
 from bench.store.run_folder import RunRecord
 

@@ -17,7 +17,7 @@ from bench.analysis.winners import Evaluation, best_checkpoint, ranges_at_an_edg
 from bench.common.errors import BadInput, nearest
 from bench.config.search import SearchRange
 from bench.metrics.catalog import Metric, feature_space, meaningful
-from bench.store.folder import Manifest
+from bench.store.manifest import Manifest
 from bench.store.reading import Results, StoredRun
 from bench.store.run_folder import JsonObject, RunFolder, RunRecord, Status
 

@@ -17,7 +17,8 @@ from bench.analysis.comparison import comparison_of, primary_metric
 from bench.common.errors import BadInput, nearest
 from bench.common.settings_text import flatten
 from bench.metrics.catalog import HEADLINE_METRICS, KEYS, METRICS, OWN_COLUMNS, SCALAR_METRICS, Metric
-from bench.store.folder import Looks, Manifest, ResultsFolder, find_folders
+from bench.store.folder import ResultsFolder, find_folders
+from bench.store.manifest import Looks, Manifest
 from bench.store.reading import Results, StoredRun, read_results
 from bench.store.run_folder import JsonObject, RunFolder, Status
 

@@ -20,7 +20,7 @@ from bench.analysis.statistics import (
     welch_difference,
 )
 from bench.metrics.catalog import Metric
-from bench.store.folder import Looks
+from bench.store.manifest import Looks
 from bench.store.run_folder import Status
 
 SMALLEST_SHARE = 0.001  # a share that is nearer to 0 or 1 is expected to vary as much as this one

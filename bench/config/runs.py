@@ -25,7 +25,8 @@ from bench.config.settings import (
     with_model_keys,
 )
 from bench.metrics.catalog import Metric
-from bench.store.folder import Looks, ResultsFolder, safe_name
+from bench.store.folder import ResultsFolder, safe_name
+from bench.store.manifest import Looks
 from bench.store.run_folder import RunFolder
 
 MAX_RUNS = 10_000

@@ -21,7 +21,8 @@ from bench.data.prepare import dataset_title
 from bench.evaluation.classifier import classifier_key
 from bench.pipeline.plan import Action, Plan
 from bench.pipeline.stale_runs import changes
-from bench.store.folder import Manifest, ResultsFolder
+from bench.store.folder import ResultsFolder
+from bench.store.manifest import Manifest
 from bench.store.run_folder import JsonObject, RunFolder, RunRecord
 from bench.training.weights import continued
 

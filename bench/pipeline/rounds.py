@@ -14,7 +14,7 @@ from bench.common.errors import BadInput
 from bench.config.runs import Run, Scenario, one_of_each_row
 from bench.config.settings import Experiment
 from bench.metrics.catalog import Metric, lacking
-from bench.store.folder import Looks
+from bench.store.manifest import Looks
 from bench.store.reading import Results, StoredRun
 from bench.store.run_folder import JsonObject
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from bench.common.errors import BadInput, Damaged, nearest
 from bench.metrics.catalog import copies_warning, lacking
-from bench.store.folder import Manifest, ResultsFolder
+from bench.store.folder import ResultsFolder
 from bench.store.health_warnings import check_health
+from bench.store.manifest import Manifest
 from bench.store.migrations import migrate_scores
 from bench.store.run_folder import SCORED, DamagedFile, JsonObject, RunFolder, RunRecord, Status
 from bench.store.task_files import Failure
