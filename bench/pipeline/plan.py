@@ -267,7 +267,7 @@ def _serves(source: StoredRun, theirs: Results, run: Run, ours: Results) -> bool
         can_adopt = key not in ours.evaluations and not ours.has_classifier
         if not can_adopt and theirs.evaluations.get(key) != ours.evaluations.get(key):
             return False
-    return source.step == run.until and _has_scores(source, source.step, run, theirs)
+    return all(_has_scores(source, step, run, theirs) for step in (run.until, source.step))
 
 
 def _twin_key(record: RunRecord) -> str:

@@ -46,6 +46,16 @@ def test_a_run_without_its_weights_is_taken_over_only_with_the_scores_that_are_n
     assert "not a results folder" in refusal(capsys, run("tiny.yaml", "--reuse", "nowhere"))
 
 
+def test_a_pruned_search_without_its_weights_is_taken_over_whole():
+    search = {"trials": 2, "prune": True, "train.lr": {"log": [1e-4, 1e-2]}}
+    experiment = tiny_experiment(designs=["projection"], seeds=[0], search=search)
+    assert run(experiment, "--out", "first") == 0
+    source = shutil.copytree("first", "clone", ignore=shutil.ignore_patterns("weights-*", "checkpoint-*"))
+    assert run(experiment, "--reuse", source) == 0
+    assert set(origins(RESULTS).values()) == {"clone"} and not list(RESULTS.rglob("weights-*"))
+    assert sorted(bench.load_results(RESULTS)["status"]) == ["finished", "pruned"]
+
+
 def test_scenarios_train_what_they_share_once_and_score_it_under_their_own_protocols():
     scenarios = {"a": {}, "b": {"designs.acgan.class_weight": 0.3, "eval.samples": 40}}
     assert run(tiny_experiment(scenarios=scenarios, seeds=[0])) == 0
