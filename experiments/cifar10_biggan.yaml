@@ -1,5 +1,5 @@
 # StudioGAN's BigGAN recipe on CIFAR-10, for the designs that StudioGAN has published results for. It needs a GPU.
-# The networks and the other training settings are the backbone's; docs/backbones.md lists the departures.
+# The networks and the other training settings are the backbone's; docs/backbones.md lists the differences.
 dataset: {name: cifar10}
 designs:
   - projection

@@ -1,6 +1,6 @@
 # R3GAN's networks and loss on CIFAR-10. It needs a GPU, for a day or more a run.
 # The source trains on 250 million images in batches of 512, on several GPUs. This is a tenth of the images and a
-# quarter of the batch, so do not expect its FID. docs/backbones.md lists the departures.
+# quarter of the batch, so do not expect its FID. docs/backbones.md lists the differences.
 dataset: {name: cifar10}
 designs: [projection, multi_output, mapped_projection, san]
 baseline: projection
