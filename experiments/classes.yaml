@@ -1,10 +1,10 @@
 # Does projection beat the paper's other three designs in their strongest forms, with 10 classes and with 100?
 # This plan was committed before the search was run. classes_search has the scenarios, the pilots and the cost.
 #
-# THE TUNED VALUES ARE STILL MISSING. When the search has ended,
-#   python -m bench.best results/classes_search --out winners.yaml
-# writes them. Copy that file's `designs` and `tuning` here, and each scenario's `designs.*` and `tuning.*` keys into the
-# same scenario here. Change nothing else. Offline, give the datasets' folders as for the search. It needs timm.
+# The search has not ended in every scenario, and a scenario is listed here only once it has. Then
+#   python -m bench.best results/classes_search/SCENARIO --out winners.yaml
+# gives its tuned values. The CIFAR-100 scenarios will also set eval.samples to 25,000, for the reason below.
+# Offline, give the datasets' folders as for the search. The second feature space needs timm.
 #
 # The test. Five fresh seeds, all run, with one look at the last step. The primary metric is intra-FID in the evaluation
 # classifier's features. In each scenario every design is tested against projection, with the moderated t-test and Holm's
@@ -46,16 +46,18 @@ train:
 scenarios:
   cifar10-dcgan:
     model: {backbone: dcgan, generator_width: 16, discriminator_parameters: 1e5}
-  cifar10-sngan:
-    model: {backbone: sngan, generator_width: 32, discriminator_parameters: 5e4}
-  cifar100-dcgan:
-    dataset.name: cifar100
-    model: {backbone: dcgan, generator_width: 16, discriminator_parameters: 1.9e5}
-    eval.samples: 25000
-  cifar100-sngan:
-    dataset.name: cifar100
-    model: {backbone: sngan, generator_width: 32, discriminator_parameters: 5.2e4}
-    eval.samples: 25000
+    designs.input_concat: {separate_norm: true, label_scale: 2.95}
+    designs.input_concat.train: {generator_lr: 0.000313, discriminator_lr: 0.00387}
+    designs.hidden_concat: {separate_norm: true, label_scale: 6.52, after_block: 3}
+    designs.hidden_concat.train: {generator_lr: 0.000375, discriminator_lr: 0.000869}
+    designs.acgan: {class_weight: 2.89, classify_fakes: false}
+    designs.acgan.train: {generator_lr: 0.000219, discriminator_lr: 0.0025}
+    designs.projection.train: {generator_lr: 0.000528, discriminator_lr: 0.00102}
+tuning:
+  seeds: [100]
+  settings: {input_concat: 16, hidden_concat: 16, acgan: 16, projection: 16}
+  runs: {input_concat: 16, hidden_concat: 16, acgan: 16, projection: 16}
+  steps: {input_concat: 10000, hidden_concat: 10000, acgan: 10000, projection: 10000}
 eval:
   every: 2500
   samples: 10000
