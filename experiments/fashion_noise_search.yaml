@@ -1,4 +1,4 @@
-# Does AC-GAN beat projection when 40% of the labels are redrawn at random? fashion_classes_search on such labels.
+# Does AC-GAN beat projection when 40% of the labels are redrawn at random? Both get the same pruned search.
 # The plan: if any winner is at an edge, that range is widened once for both designs. The winners then run as
 # fashion_noise, on the six seeds 10 to 15, which no earlier study used. The primary metric is intra-FID against the
 # true labels. Recall and ResNet-18's features are reported beside it.

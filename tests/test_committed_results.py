@@ -54,7 +54,8 @@ def test_a_copied_judge_and_a_folders_own_file_give_a_new_folder_its_protocol(sc
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_folder_holds_every_run_of_its_experiment_file(name):
-    for spec in specs_of(name, out=ROOT / "results" / name):
+    ended = ["scenarios=[cifar10-dcgan]"] if name == "classes_search" else []  # its other scenarios have no results yet
+    for spec in specs_of(name, *ended, out=ROOT / "results" / name):
         record = spec.folder.record()
         assert record.status in ("finished", "diverged") or spec.variant in spec.scenario.folder.manifest().pruned
         assert not unlike(record, spec)
@@ -79,7 +80,7 @@ def test_compare_gives_the_reports_verdicts_for_a_folder_and_for_its_frame(repor
         ("fashion_runoff", "fashion_small", 5, []),
         ("cifar10_jpeg_runoff", "cifar10_jpeg", 5, []),
         ("fashion_zoo_search", "fashion_zoo", 3, []),
-        ("fashion_classes_search", "fashion_classes", 3, []),
+        ("classes_search/cifar10-dcgan", "classes", 5, []),
         ("fashion_noise_search", "fashion_noise", 6, ["seeds=[10,11,12,13,14,15]"]),  # as its plan says
     ],
 )
@@ -95,3 +96,9 @@ def test_a_comparison_is_its_tunings_winners_on_fresh_seeds(tuning, final, seeds
 def test_on_digits_the_control_stays_near_chance():
     accuracy = bench.load_results(ROOT / "results/digits_zoo").groupby("design")["class_accuracy"].mean()
     assert len(accuracy) == 13 and accuracy["unconditional"] < 0.25
+
+
+def test_a_clone_downloads_the_data_that_a_scenario_read_from_our_own_copy():
+    file = ROOT / "results/classes_search/experiment.yaml"
+    assert "dataset.path: path-not-stored" in file.read_text()
+    assert {run.scenario.settings.dataset.path for run in load_runs(file)} == {None}

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, code_blocks, command, documented_design, require
+from made_up import table_in
 
 import bench
 import discriminators
@@ -80,16 +81,35 @@ def test_the_yaml_examples_are_valid():
     assert SlurmSettings(**parse(code_blocks("docs/slurm.md", "yaml")[0], "example")).account
 
 
-def test_the_table_of_results_is_that_of_the_committed_runs():
-    rows = re.findall(r"^\| \[([^`]*?)\]\(\.\./(.*)/report/table.md\) \|(.*)", text_of("docs/results.md"), re.MULTILINE)
-    assert len(rows) >= 4
-    for _, folder, cells in rows:
+def linked_rows(heading):
+    """The name, the results folder and the other cells of each row of the table under this heading of the results."""
+    section = text_of("docs/results.md").partition(f"# {heading}\n")[2].partition("\n#")[0]
+    rows = re.findall(r"^\| \[(.*?)\]\(\.\./(.*)/report/table.md\) \| (.*) \|$", section, re.MULTILINE)
+    assert rows
+    return [(name, ROOT / folder, cells.split(" | ")) for name, folder, cells in rows]
+
+
+def test_the_main_studys_table_is_that_of_its_reports():
+    for name, folder, cells in linked_rows("The main study"):
+        reported = table_in((folder / "report/table.md").read_text(), "Robustness")[name.partition(",")[0]]
+        assert cells == [cell.removesuffix(" (health warning)") for cell in reported.values()]
+
+
+def test_the_table_of_earlier_studies_is_that_of_the_committed_runs():
+    for _, folder, cells in linked_rows("Earlier studies on a ResNet"):
         expected = {}
-        for test in bench.compare(ROOT / folder).itertuples():
+        for test in bench.compare(folder).itertuples():
             mark = " †" if test.verdict in ("better", "worse") else ""
             expected[test.design] = f"{test.ratio:.2f} ({test.low:.2f} to {test.high:.2f}){mark}"
-        shown = [cell.strip() for cell in cells.split("|")[:3]]
-        assert shown == [expected.get(design, "") for design in ("input_concat", "hidden_concat", "acgan")]
+        assert cells[:3] == [expected[design] for design in ("input_concat", "hidden_concat", "acgan")]
+
+
+def test_every_result_in_the_readme_is_in_a_committed_table():
+    answer = text_of("README.md").partition("over-training.png")[2].partition("\n## ")[0]
+    tables = text_of("results/classes/report/table.md") + text_of("results/classes_follow_up/report/table.md")
+    ratios, percentages = re.findall(r"\b\d\.\d\d\b", answer), re.findall(r"\b(\d+\.\d)%", answer)
+    assert ratios and all(f"| {ratio} (" in tables for ratio in ratios)
+    assert percentages and all(re.search(rf"[ *]{each} ± [\d.]+%", tables) for each in percentages)
 
 
 def typed(line):
@@ -140,7 +160,7 @@ def quick_start(tmp_path_factory):
 @pytest.mark.parametrize("page", [page for page in MANUAL if page != "docs/walkthrough.md"])
 def test_a_pages_commands_and_programs_run_after_the_quick_start(page, quick_start):
     shutil.copytree(quick_start, "results/digits_all")
-    shutil.copytree(ROOT / "results/fashion_classes", "results/fashion_classes")
+    shutil.copytree(ROOT / "results/classes", "results/classes")
     Path("examples").symlink_to(ROOT / "examples")
     documented_design()
     lines = [line for line in "".join(code_blocks(page, "sh")).splitlines() if not line.startswith("make ")]

@@ -56,12 +56,22 @@ def read_saved(folder: ResultsFolder, joined: ResultsFolder | None = None) -> Ra
             paths |= {name: path for name, path in known.items() if name not in paths or Path(path).exists()}
     raw = migrate_experiment(read_mapping(folder.experiment_file))
     raw = with_paths_moved(raw, lambda path: paths.get(path, path))
-    is_standard = isinstance(raw.get("dataset"), dict) and raw["dataset"].get("name") != "custom"
-    if is_standard and not (folder.path / str(raw["dataset"].get("path"))).exists():
-        raw["dataset"].pop("path", None)  # it can be downloaded
+    _forget_absent_copies(raw, folder.path)
     if folder.site_file.exists() and isinstance(slurm := raw.get("slurm") or {}, dict):
         raw["slurm"] = {"site": os.path.relpath(folder.site_file, folder.path)} | slurm
     return raw
+
+
+def _forget_absent_copies(raw: Raw, home: Path) -> None:
+    """A standard dataset can be downloaded, so it does not need the copy that another machine had."""
+    dataset, scenarios = raw.get("dataset"), raw.get("scenarios")
+    if not isinstance(dataset, dict):
+        return
+    overrides = [own for own in scenarios.values() if isinstance(own, dict)] if isinstance(scenarios, dict) else []
+    for keys, prefix in [(dataset, ""), *((own, "dataset.") for own in overrides)]:
+        is_standard = keys.get(f"{prefix}name", dataset.get("name")) != "custom"
+        if is_standard and (path := keys.get(f"{prefix}path")) and not (home / str(path)).exists():
+            keys[f"{prefix}path"] = None
 
 
 def settings_to_save(settings: Experiment, given: Raw, folder: Path) -> Raw:

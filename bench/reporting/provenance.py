@@ -152,9 +152,10 @@ def _tests(comparison: Comparison) -> Iterator[str]:
     if fixed := comparison.manifest.primary_metric:
         yield f"The experiment names {comparison.names.metrics[fixed].title} as its primary metric."
     if plan := comparison.manifest.looks:
-        levels = listing(f"{100 * level:.2g}%" for level in plan.levels)
-        yield f"The tests look at the results after {listing(map(str, plan.counts))} seeds, at levels of {levels}."
-        yield "Each verdict is that of the look that settled it, while the means and differences use all seeds."
+        if comparison.manifest.adds_seeds:
+            levels = listing(f"{100 * level:.2g}%" for level in plan.levels)
+            yield f"The tests look at the results after {listing(map(str, plan.counts))} seeds, at levels of {levels}."
+            yield "Each verdict is that of the look that settled it, while the means and differences use all seeds."
         for variants in plan.later:
             if titles := [row.title for row in comparison.rows if row.variant in variants]:
                 yield f"{listing(titles)} joined after the first look, with a separate Holm's correction."

@@ -75,10 +75,10 @@ def _why_no_test(comparison: Comparison, metric: str | None) -> str:
 
 def _by_outcome(tests: Sequence[RowTest]) -> list[list[RowTest]]:
     """Groups of tests that one sentence can report. The undecided ones come last."""
-    alike: dict[tuple[bool, bool, str, str, bool], list[RowTest]] = {}
+    alike: dict[tuple[bool | str, ...], list[RowTest]] = {}
     for test in tests:
         outcome = test.verdict == "undecided", test.withheld, test.verdict, test.against.title, _has_moved(test)
-        alike.setdefault(outcome, []).append(test)
+        alike.setdefault((*outcome, test.has_health_warnings), []).append(test)
     return [alike[outcome] for outcome in sorted(alike)]
 
 
@@ -255,7 +255,7 @@ def _progress(comparison: Comparison) -> Iterator[str]:
         elif have_ended and unsettled:
             titles = listing(unsettled)
             yield f"The baseline has no more seeds for {titles}; to add seeds to both, list it in designs too."
-        elif have_ended:
+        elif have_ended and comparison.manifest.adds_seeds:
             most = len(comparison.rows) * len(looks.seeds)
             taken = sum(run.seed in looks.seeds for run in runs)
             yield f"Seeds were added in rounds: {taken:,} runs were needed, out of a possible {most:,}."

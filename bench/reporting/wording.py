@@ -73,7 +73,7 @@ def legend(comparisons: Sequence[Comparison], seeds: str = "seeds") -> str:
     best = "best mean of the rows with all seeds" if partial else "best mean"
     baselines = {each.baseline_title for each in tested}
     baseline = baselines.pop() if len(baselines) == 1 else "the baseline"
-    level = "5% over all looks" if any(each.manifest.looks for each in tested) else "5% level"
+    level = "5% over all looks" if any(each.manifest.adds_seeds for each in tested) else "5% level"
     test = f"{TEST} with Holm's correction, {level}"
     return f"{text} The {best} is bold, and † marks a significant difference from {baseline} ({test})."
 

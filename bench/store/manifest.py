@@ -42,5 +42,10 @@ class Manifest:
     defaults: dict[str, Any] = field(default_factory=dict)  # by dotted key: those it keeps from an earlier release
 
     @property
+    def adds_seeds(self) -> bool:
+        """With a single look, `adaptive` only sets the margin of equivalence."""
+        return bool(self.looks and len(self.looks.counts) > 1)
+
+    @property
     def all_metrics(self) -> dict[str, Metric]:
         return METRICS | self.own_metrics

@@ -113,14 +113,14 @@ def test_a_published_figure_stands_beside_ours_only_under_the_same_protocol(samp
 
 @pytest.mark.slow
 def test_a_design_joins_a_copy_of_the_committed_study_on_fashion_mnist():
-    folder = shutil.copytree(ROOT / "results/fashion_classes", Path("copy"))
+    folder = shutil.copytree(ROOT / "results/fashion_noise", Path("copy"))
     design = f"designs=[{{name: '{documented_design()}:Cosine', train: {{steps: 2}}}}]"
     before = bench.compare(folder).set_index("design")["verdict"]
     data = "dataset.path=/usr/share/datasets/fashion-mnist"
-    assert run(folder / "experiment.yaml", design, data, "eval.also_features=[]") == 0
+    assert run(folder / "experiment.yaml", design, data, "eval.also_features=[]", "seeds=[10,11]") == 0
     after = bench.compare(folder).set_index("design")["verdict"]
     assert after.to_dict() == before.to_dict() | {"Cosine": "worse"}
-    assert trained(folder) == [f"Cosine/seed-{seed}" for seed in range(3)]
+    assert trained(folder) == [f"Cosine/seed-{seed}" for seed in (10, 11)]
 
 
 def test_an_unsettled_newcomer_does_not_train_the_baseline_and_the_report_says_so(study):
