@@ -5,13 +5,12 @@ here and nowhere else. An experiment has a comparison for each scenario, and a p
 """
 
 import itertools
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from bench.analysis import significance
 from bench.analysis.differences import untuned_designs, versions
-from bench.analysis.rows import Names, Row, by_design
+from bench.analysis.rows import Names, Row, by_design, by_step, common_steps
 from bench.analysis.significance import Pair, RowTest
 from bench.analysis.winners import Evaluation, best_checkpoint, ranges_at_an_edge, winner
 from bench.common.errors import BadInput, nearest
@@ -182,17 +181,16 @@ class Comparison:
 
     def over_training(self, metric: str) -> dict[int, "Comparison"]:
         """The same runs at each step at which all of them have this metric, in order, up to the step that is shown."""
-        runs = [run for row in self.rows for run in row.runs if run.seed in row.values(metric)]
-        curves = {run.folder: {each["step"]: each for each in run.curve(self.protocol)} for run in runs}
-        counts = Counter(step for curve in curves.values() for step in curve if curve[step].get(metric) is not None)
-        steps = [step for step in sorted(counts) if counts[step] == len(runs) and step <= (self.step or step)]
-
-        def at(step: int, row: Row) -> Row:
-            by_seed = {run.seed: curves[run.folder][step] for run in row.runs if run.folder in curves}
-            return replace(row, by_seed=by_seed)
-
         if self.best_checkpoint:
             return {}
+        runs = [run for row in self.rows for run in row.runs_with(metric)]
+        curves = by_step((run.curve(self.protocol) for run in runs), metric)
+        steps = [step for step in common_steps(curves) if step <= (self.step or step)]
+        by_folder = {run.folder: curve for run, curve in zip(runs, curves, strict=True)}
+
+        def at(step: int, row: Row) -> Row:
+            return replace(row, by_seed={run.seed: by_folder[run.folder][step] for run in row.runs_with(metric)})
+
         return {step: replace(self, step=step, rows=[at(step, row) for row in self.rows]) for step in steps}
 
     def pairs(self) -> list[Pair]:
@@ -419,35 +417,11 @@ def _distinct_titles(comparisons: Sequence[Comparison]) -> list[str]:
     return titles
 
 
+def first_primary(comparisons: Sequence[Comparison]) -> str | None:
+    return next((comparison.primary for comparison in comparisons if comparison.primary), None)
+
+
 def all_metrics(comparisons: Sequence[Comparison]) -> list[str]:
     """The metrics that any of the comparisons has, the primary metric first."""
-    primaries = [comparison.primary for comparison in comparisons if comparison.primary]
     metrics = [metric for comparison in comparisons for metric in comparison.metrics]
-    return list(dict.fromkeys(primaries[:1] + metrics))
-
-
-def by_protocol(comparisons: Sequence[Comparison]) -> list[list[Comparison]]:
-    """Groups of comparisons whose values may share an axis. A comparison without a protocol is in no group."""
-    found: dict[str, list[Comparison]] = {}
-    for comparison in comparisons:
-        if comparison.protocol:
-            found.setdefault(comparison.protocol["id"], []).append(comparison)
-    return list(found.values())
-
-
-def across_scenarios(scenarios: Sequence[Comparison], metric: str) -> list[RowTest]:
-    """Every pair of designs within every scenario, as one family. The scenarios' protocols may therefore differ."""
-    tests = []
-    for scenario in scenarios:
-        own = replace(scenario, choices=replace(scenario.choices, all_pairs=True)).tests(metric)
-        tests += [test._replace(scenario=scenario.scenario) for test in own if test.row.design != test.against.design]
-    return significance.corrected(tests)
-
-
-def rank_reversals(tests: Sequence[RowTest]) -> list[list[list[RowTest]]]:
-    """For each pair of rows that change places: the tests that one of them wins, and those that the other wins."""
-    wins: dict[frozenset[str], dict[str, list[RowTest]]] = {}
-    for test in tests:
-        if test.significant:
-            wins.setdefault(frozenset(test.names), {}).setdefault(test.ahead.name, []).append(test)
-    return [list(by_winner.values()) for by_winner in wins.values() if len(by_winner) == 2]
+    return list(dict.fromkeys(filter(None, [first_primary(comparisons), *metrics])))

@@ -10,7 +10,7 @@ from bench.analysis.statistics import ROUNDING, Estimate, estimate
 from bench.common.settings_text import show
 from bench.metrics.catalog import METRICS, Metric
 from bench.store.reading import StoredRun
-from bench.store.run_folder import RunRecord, Status
+from bench.store.run_folder import JsonObject, RunRecord, Status
 
 LOST: tuple[Status, ...] = ("diverged", "failed", "damaged")  # runs that ended without a result
 
@@ -120,6 +120,10 @@ class Row:
     def values(self, metric: str) -> dict[int, float]:
         return {seed: metrics[metric] for seed, metrics in self.by_seed.items() if metrics.get(metric) is not None}
 
+    def runs_with(self, metric: str) -> list[StoredRun]:
+        """The runs that are in this metric's mean."""
+        return [run for run in self.runs if run.seed in self.values(metric)]
+
     def estimate(self, metric: str) -> Estimate:
         return estimate(self.values(metric).values())
 
@@ -156,3 +160,13 @@ def by_design(rows: Iterable[Row]) -> dict[str, list[Row]]:
     for row in rows:
         found.setdefault(row.design, []).append(row)
     return found
+
+
+def by_step(logs: Iterable[Sequence[JsonObject]], key: str) -> list[dict[int, JsonObject]]:
+    """Each run's curve: the lines of its evaluations or losses that have a value for this key."""
+    return [{line["step"]: line for line in log if line.get(key) is not None} for log in logs]
+
+
+def common_steps(curves: Sequence[Collection[int]]) -> list[int]:
+    """The steps that every curve has. Only there are the means of the same seeds."""
+    return sorted(set.intersection(*map(set, curves))) if curves else []

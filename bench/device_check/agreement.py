@@ -25,7 +25,7 @@ from bench.config.runs import PretrainedWeights, Run
 from bench.config.settings import EvalSettings
 from bench.data.pixels import to_floats
 from bench.evaluation.classifier import EvaluationClassifier
-from bench.evaluation.feature_networks import load_extractor
+from bench.evaluation.feature_weights import load_extractor
 from bench.metrics.frechet import frechet_distance
 from bench.training.batches import Batches, Draw
 from bench.training.compiled import compiled_step, host_state

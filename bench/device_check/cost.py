@@ -26,7 +26,7 @@ from bench.config.settings import EvalSettings, TrainSettings
 from bench.data.dataset import Dataset
 from bench.device_check.memory import explaining_out_of_memory
 from bench.evaluation.classifier import EvaluationClassifier, TrainedClassifier, schedule, train_classifier
-from bench.evaluation.feature_networks import load_extractor
+from bench.evaluation.feature_weights import load_extractor
 from bench.evaluation.scorer import Scorer, score_in_spaces
 from bench.metrics.catalog import BUILT_IN
 from bench.training.batches import Batches

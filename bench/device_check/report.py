@@ -17,7 +17,7 @@ from bench.device_check.agreement import Gap, check_eager_step, check_scoring, c
 from bench.device_check.cost import Cost, DataSize, Estimate, StepCost, step_cost
 from bench.device_check.memory import describe_memory, require_memory
 from bench.device_check.reduction import reduction_seconds
-from bench.evaluation.feature_networks import find_weights
+from bench.evaluation.feature_weights import find_weights
 from bench.training.batches import Batches
 from bench.training.compiled import CaptureFailed
 from bench.training.synthetic import set_up, workload

@@ -15,7 +15,7 @@ from bench.conditions.registry import kind_of
 from bench.config.runs import PretrainedWeights, Scenario, Space
 from bench.config.settings import EvalSettings, metric_name
 from bench.data.dataset import Dataset, balanced_subset
-from bench.evaluation.feature_networks import find_weights
+from bench.evaluation.feature_weights import find_weights
 from bench.evaluation.weighting import copies_left_out, is_unbalanced
 from bench.metrics.catalog import copies_warning
 from bench.metrics.frechet import IMAGES_PER_REGRESSOR

@@ -27,7 +27,8 @@ from bench.evaluation.built_in_metrics import READING_IMAGES, Samples, Scores
 from bench.evaluation.cache import cached_tensors
 from bench.evaluation.classifier import TrainedClassifier
 from bench.evaluation.diagnostics import Moments, diagnose, moments, thumbnails
-from bench.evaluation.feature_networks import Extractor, load_extractor
+from bench.evaluation.feature_networks import Extractor
+from bench.evaluation.feature_weights import load_extractor
 from bench.evaluation.protocol import has_unbalanced_classes, requested
 from bench.evaluation.real_images import Features, RealImages, batches_of
 from bench.evaluation.weighting import MANIFOLD_METRICS, distinct_rows

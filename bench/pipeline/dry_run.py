@@ -10,7 +10,7 @@ from bench.config import yaml_files
 from bench.config.runs import Run, Space, by_scenario, one_of_each_row
 from bench.data.dataset import Dataset
 from bench.device_check.memory import describe_memory
-from bench.evaluation.feature_networks import is_at_hand
+from bench.evaluation.feature_weights import is_at_hand
 from bench.pipeline.command import checked, plan_round
 from bench.pipeline.plan import Plan, Request
 from bench.pipeline.resolve import try_networks, with_datasets, with_inputs

@@ -13,7 +13,7 @@ from bench.backbones import Shape
 from bench.backbones.networks import build_networks, likely_shape, shape_of, with_recipe
 from bench.common.errors import BadInput, first_line
 from bench.common.hardware import without_memory
-from bench.common.progress import terminal_progress
+from bench.common.progress import report_progress, terminal_progress
 from bench.common.provenance import code_version
 from bench.common.tensor_files import checksum
 from bench.conditions.registry import KINDS
@@ -35,7 +35,7 @@ def with_recipes(runs: Sequence[Run]) -> list[Run]:
     """Fill in every model and train key that the experiment leaves unset. This needs no data."""
     completed = []
     for scenario, own in by_scenario(runs):
-        with naming_scenario(scenario.name):
+        with naming_scenario(scenario.name), terminal_progress():
             rows = {variant: _completed(run) for variant, run in one_of_each_row(own).items()}
             try_networks(list(rows.values()), likely_shape(scenario.settings.dataset))
         completed += [rows[run.variant].but(seed=run.seed) for run in own]
@@ -97,7 +97,8 @@ def try_networks(runs: Sequence[Run], shape: Shape) -> dict[str, Sizes]:
     """Count each variant's parameters. If a user's code fails to build, its counts are empty and its runs will fail."""
     tried: dict[str, Sizes] = {}
     sizes = {}
-    for run in runs:
+    for done, run in enumerate(runs):
+        report_progress("Counting the networks' parameters", done, len(runs))
         networks = run.model_dump_json(include={"design": True, "options": True, "model": True, "train": {"loss"}})
         key = f"{networks}{[plugin and plugin.hash for plugin in (run.plugin, run.backbone_plugin)]}"
         if key not in tried:

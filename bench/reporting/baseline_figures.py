@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from bench.analysis.comparison import Comparison, all_metrics
+from bench.analysis.comparison import Comparison, first_primary
 from bench.analysis.rows import Row
 from bench.analysis.significance import RowTest
 from bench.reporting import plotting
@@ -50,10 +50,15 @@ def ratios(comparison: Comparison, palette: Palette) -> Iterator[Drawing]:
         yield name, caption, figure
 
 
-def over_training(scenarios: Sequence[Comparison], palette: Palette) -> Iterator[Drawing]:
+def over_training(comparison: Comparison, palette: Palette) -> Iterator[Drawing]:
+    return scenarios_over_training([comparison], palette)
+
+
+def scenarios_over_training(scenarios: Sequence[Comparison], palette: Palette) -> Iterator[Drawing]:
     """A column for each scenario, with the effects during training above class accuracy against recall."""
-    metrics = all_metrics(scenarios)[:1]
-    columns = [(each, curves) for each in scenarios for metric in metrics if (curves := _curves(each, metric))]
+    if not (metric := first_primary(scenarios)):
+        return
+    columns = [(each, curves) for each in scenarios if (curves := _curves(each, metric))]
     designs = list(dict.fromkeys(design for _, curves in columns for design in curves))
     number = itertools.count(1)
     for start in range(0, len(designs), plotting.DESIGNS_PER_FIGURE):

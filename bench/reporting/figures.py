@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from bench.analysis.comparison import Comparison, all_metrics, by_protocol
+from bench.analysis.comparison import Comparison, all_metrics
 from bench.analysis.differences import unequal_environments, varied_number
-from bench.analysis.rows import Row
+from bench.analysis.rows import Row, by_step, common_steps
+from bench.analysis.scenarios import by_protocol
 from bench.analysis.statistics import estimates_by_x
 from bench.common.progress import report_progress
 from bench.reporting import baseline_figures, class_figures, plotting, tuning_figures
@@ -36,7 +37,7 @@ MEAN_AND_BAND = "Lines show the mean over seeds, and bands its 95% confidence in
 
 def of_comparisons(comparisons: Sequence[Comparison]) -> Iterator[Drawing]:
     of_every_setting = [baseline_figures.ratios, tuning_figures.expected_best, tuning_figures.settings]
-    of_best_settings = [by_seed, class_figures.samples, over_training, curves, training_time]
+    of_best_settings = [by_seed, class_figures.samples, baseline_figures.over_training, curves, training_time]
     of_best_settings += [accuracy_against_intra_fid, class_figures.per_class, class_figures.confusion]
     of_best_settings += [losses, diagnostics]
     figures = of_every_setting + of_best_settings
@@ -58,7 +59,7 @@ def of_scenarios(scenarios: Sequence[Comparison]) -> Iterator[Drawing]:
     Scenarios with different protocols never share the axis of a metric.
     """
     palette = plotting.palette_for(row.design for scenario in scenarios for row in scenario.rows)
-    yield from baseline_figures.over_training(scenarios, palette)
+    yield from baseline_figures.scenarios_over_training(scenarios, palette)
     groups = by_protocol(scenarios)
     for number, group in enumerate(groups, start=1):
         prefix = f"{number}-" if len(groups) > 1 else ""
@@ -74,10 +75,6 @@ def _which_settings(comparison: Comparison) -> str:
         return " These are tuning runs, and each design is shown at its best trial."
     chosen = ", ".join(row.title for row in comparison.best_rows if row.swept or row.version)
     return f" Designs are shown at their best setting: {chosen}." if chosen else ""
-
-
-def over_training(comparison: Comparison, palette: Palette) -> Iterator[Drawing]:
-    return baseline_figures.over_training([comparison], palette)
 
 
 def by_seed(comparison: Comparison, palette: Palette) -> Iterator[Drawing]:
@@ -228,20 +225,17 @@ def _against_step(
 
 def _history(comparison: Comparison, row: Row, metric: str) -> list[tuple[int, float]]:
     """The evaluations of the runs that are in the row's mean."""
-    return _at_common_steps(
-        [run.curve(comparison.protocol) for run in row.runs if run.seed in row.values(metric)], metric
-    )
+    return _at_common_steps([run.curve(comparison.protocol) for run in row.runs_with(metric)], metric)
 
 
 def _logged(comparison: Comparison, row: Row, key: str) -> list[tuple[int, float]]:
     return _at_common_steps([run.losses for run in row.evaluated_runs], key)
 
 
-def _at_common_steps(runs: Iterable[Sequence[JsonObject]], key: str) -> list[tuple[int, float]]:
-    """Each run's steps and values, at the steps that all of them have, so that all means are of the same seeds."""
-    found = [{line["step"]: line[key] for line in lines if line.get(key) is not None} for lines in runs]
-    found = [curve for curve in found if curve]
-    return [point for curve in found for point in curve.items() if all(point[0] in other for other in found)]
+def _at_common_steps(logs: Iterable[Sequence[JsonObject]], key: str) -> list[tuple[int, float]]:
+    curves = list(filter(None, by_step(logs, key)))
+    steps = common_steps(curves)
+    return [(step, curve[step][key]) for curve in curves for step in steps]
 
 
 def _against_scenario(name: str, scenarios: Sequence[Comparison], palette: Palette, metric: str) -> Drawing:

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from bench.analysis import differences
-from bench.analysis.comparison import Comparison, by_protocol, finished_curves
+from bench.analysis.comparison import Comparison, finished_curves
 from bench.analysis.differences import between_rows, between_scenarios, run_settings
 from bench.analysis.rows import Row, by_design
+from bench.analysis.scenarios import by_protocol
 from bench.common.progress import counted
 from bench.common.settings_text import flatten, show
 from bench.data.splits import kept_images

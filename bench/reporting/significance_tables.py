@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from bench.analysis.comparison import Comparison
+from bench.analysis.comparison import Comparison, first_primary
 from bench.analysis.significance import RowTest
 from bench.analysis.statistics import POWER
 from bench.common.progress import counted
@@ -41,7 +41,7 @@ def _test_cells(test: RowTest, places: int) -> list[Cell]:
 
 def robustness_tables(scenarios: Sequence[Comparison], subject: str) -> Iterator[Table]:
     """Each row against the baseline, at the last two evaluations and in further feature spaces."""
-    if not (metric := next((each.primary for each in scenarios if each.primary), None)):
+    if not (metric := first_primary(scenarios)):
         return
     header = ["Scenario", "Design"] if len(scenarios) > 1 else ["Design"]
     lines: dict[tuple[str, ...], dict[str, Cell]] = {}

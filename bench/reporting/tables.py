@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.analysis.comparison import REAL_DATA, Comparison, all_metrics, by_protocol
+from bench.analysis.comparison import REAL_DATA, Comparison, all_metrics
 from bench.analysis.differences import run_settings
 from bench.analysis.rows import Row, by_design, leaders, ranked
+from bench.analysis.scenarios import by_protocol
 from bench.analysis.statistics import estimate
 from bench.common.progress import counted, duration
 from bench.common.settings_text import show

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from bench.analysis.comparison import Comparison, across_scenarios, all_metrics, comparison_of, rank_reversals
+from bench.analysis.comparison import Comparison, all_metrics, comparison_of
 from bench.analysis.differences import between_trials
 from bench.analysis.rows import LOST, by_design, leaders
+from bench.analysis.scenarios import across_scenarios, rank_reversals
 from bench.analysis.significance import SHARE_MARGIN, RowTest, next_look
 from bench.analysis.statistics import ALPHA
 from bench.common.progress import counted

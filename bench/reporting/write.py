@@ -7,8 +7,9 @@ from pathlib import Path
 
 import jinja2
 
-from bench.analysis.comparison import Choices, Comparison, all_metrics, by_protocol, comparisons_of
+from bench.analysis.comparison import Choices, Comparison, all_metrics, comparisons_of
 from bench.analysis.pooling import pooled
+from bench.analysis.scenarios import by_protocol
 from bench.common.errors import BadInput
 from bench.common.progress import console, terminal_progress
 from bench.common.written_files import edited, replace_written, unrecorded

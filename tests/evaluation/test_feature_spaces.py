@@ -15,7 +15,7 @@ from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorIncepti
 import bench
 from bench.config.settings import FeatureSpace
 from bench.data.dataset import balanced_subset
-from bench.evaluation.feature_networks import is_at_hand
+from bench.evaluation.feature_weights import is_at_hand
 
 
 def test_missing_inception_weights_stop_the_command_before_any_training(capsys, monkeypatch, tmp_path):

@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 import bench
 from bench.common.randomness import CPU
 from bench.config.settings import FeatureSpace
-from bench.evaluation.feature_networks import find_weights, load_extractor
+from bench.evaluation.feature_weights import find_weights, load_extractor
 from bench.evaluation.weighting import class_weights, equal_rows
 from bench.metrics.frechet import distance, fit
 from bench.store.folder import ResultsFolder

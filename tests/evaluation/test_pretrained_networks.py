@@ -17,7 +17,7 @@ from bench.common.errors import BadInput
 from bench.common.files import cache_root
 from bench.common.randomness import CPU
 from bench.config.settings import FeatureSpace
-from bench.evaluation.feature_networks import find_weights, is_at_hand, load_extractor
+from bench.evaluation.feature_weights import find_weights, is_at_hand, load_extractor
 from bench.metrics.catalog import METRICS, heading
 
 PIXELS = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)

@@ -3,7 +3,7 @@
 import pytest
 from made_up import comparisons, csv_rows, edit, report, results, scenario_results, table_in
 
-from bench.reporting.baseline_figures import over_training
+from bench.reporting.baseline_figures import scenarios_over_training
 from bench.reporting.plotting import palette_for
 
 BASE = [19, 20, 21]
@@ -19,7 +19,7 @@ def late_starter(folder):
 
 def drawn(folder, **choices):
     found = comparisons(folder, **choices)
-    return list(over_training(found, palette_for(row.design for each in found for row in each.rows)))
+    return list(scenarios_over_training(found, palette_for(row.design for each in found for row in each.rows)))
 
 
 def test_a_verdict_that_appears_only_at_the_end_is_shown_as_such():

@@ -8,8 +8,8 @@ import pytest
 from helpers import command, require
 from made_up import MARKUP, TEN_CLASSES, comparisons, csv_rows, edit, report, results, scenario_results
 
-from bench.analysis.comparison import across_scenarios, rank_reversals
 from bench.analysis.differences import varied_number
+from bench.analysis.scenarios import across_scenarios, rank_reversals
 from bench.reporting.figures import of_scenarios
 from bench.reporting.tables import thirds
 
