@@ -1,6 +1,10 @@
 """Projection. Miyato and Koyama, "cGANs with Projection Discriminator", ICLR 2018, arXiv 1802.05637.
 
 f(x, y) = yᵀVφ(x) + ψ(φ(x))
+
+For the data's distribution q and the generator's p, the logit that minimises the logistic loss is
+log q(y|x)/p(y|x) + log q(x)/p(x). If both conditionals are softmax classifiers over the same features φ(x), the part
+that depends on the one-hot label y is linear in φ(x), which gives the form above.
 """
 
 import math

@@ -28,20 +28,28 @@ LAYOUTS = {
 
 
 class Trunk(nn.Module, ABC):
-    """A chain of blocks from the input to `width` features. A label's vector can be concatenated between blocks."""
+    """A chain of blocks from the input to `width` features. A label's vector can be concatenated between blocks.
+
+    A subclass writes `block`, and `read_out` if it pools in another way. It passes these arguments to `__init__`:
+        widths: the channels of the input, and then of each block's output
+        middle: the block after which hidden concat adds the label by default
+        label_width: the channels that hidden concat adds
+        head_bias: whether the discriminator's output layer has a bias
+    """
 
     def __init__(self, widths: list[int], *, middle: int, label_width: int, head_bias: bool) -> None:
         super().__init__()
-        self.widths = widths  # the channels of the input, and then of each block's output
+        self.widths = widths
         self.width = widths[-1]
-        self.middle, self.label_width = middle, label_width  # the defaults for hidden concatenation
+        self.middle, self.label_width = middle, label_width
         self.head_bias = head_bias
         self.joined_after: int | None = None
         self._biased_layer: str | None = None  # with `separate_norm`, the name of the layer that takes the label
         self.blocks = nn.ModuleList(self.block(index, inputs) for index, inputs in enumerate(widths[:-1]))
 
     @abstractmethod
-    def block(self, index: int, inputs: int) -> nn.Module: ...
+    def block(self, index: int, inputs: int) -> nn.Module:
+        """Build one block for this many input channels, which include any that the label adds."""
 
     def make_room(self, channels: int, *, after_block: int, separate_norm: bool = False) -> None:
         """Add input channels so that a vector can be concatenated after block `after_block`; 0 means at the input.

@@ -1,4 +1,7 @@
-"""A feature network of your own."""
+"""A feature network of your own. It maps RGB images with values from 0 to 1 to features (N, D).
+
+Its attribute `size` is its input resolution. Its constructor takes no arguments, and must not download anything.
+"""
 
 import torch
 

@@ -1,4 +1,12 @@
-"""BigGAN (Brock, Donahue and Simonyan, ICLR 2019, arXiv 1809.11096), as StudioGAN builds it (arXiv 2206.09479)."""
+"""BigGAN (Brock, Donahue and Simonyan, ICLR 2019, arXiv 1809.11096), as StudioGAN builds it (arXiv 2206.09479).
+
+Ours differs from StudioGAN's in these ways:
+- The generator's weights are averaged from the first step, not from step 1,000.
+- The averaged generator's batch-norm statistics are measured on 32 batches.
+- Attention is at half the image's resolution.
+- Adam's ε is 1e-8, not 1e-6.
+- Without spectral normalisation, the discriminator has no normalisation, whereas StudioGAN's gets batch norm.
+"""
 
 import math
 from collections.abc import Callable, Mapping

@@ -30,7 +30,7 @@ class Generator(nn.Module):
     """Maps latents (N, z_dim) and labels to images (N, C, H, W), where −1 is black and 1 is white.
 
     Labels are class indices (N,), or weights over the classes (N, K) for category morphing. For another kind
-    of condition they are y, and `num_classes` is its size.
+    of condition they are y, and `num_classes` is its size. `class_vectors` looks up an embedding for any of these.
     """
 
     def __init__(self, num_classes: int, resolution: int, z_dim: int) -> None:

@@ -1,6 +1,7 @@
 """SN-DCGAN: the plain convolutional networks of Miyato et al., ICLR 2018, arXiv 1802.05957.
 
 The original uses no labels. Here each of the generator's batch norms has a gain and a bias per class.
+For images that are not 32 px, layers are added or dropped.
 """
 
 import math

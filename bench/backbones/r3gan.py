@@ -1,4 +1,11 @@
-"""R3GAN. Huang et al., NeurIPS 2024, arXiv 2501.05441: ResNets of grouped convolutions, with no normalisation."""
+"""R3GAN. Huang et al., NeurIPS 2024, arXiv 2501.05441: ResNets of grouped convolutions, with no normalisation.
+
+Ours differs from the paper's in these ways:
+- The paper changes the gradient penalties' weight, Adam's β₂ and the decay of the generator's moving average during
+  training. We keep all three constant, and lower the learning rate to zero instead.
+- The generator's update and the discriminator's draw separate batches.
+- Projection keeps the part of its logit that does not depend on the label, which the paper drops.
+"""
 
 import math
 from collections.abc import Mapping

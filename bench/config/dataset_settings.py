@@ -50,7 +50,9 @@ class DatasetSettings(Section):
         "class", "what the GAN is conditioned on: class, attributes, values, embedding or low_resolution"
     )
     derive: Annotated[Derivation, one_of(Derivation)] | None = key(
-        None, "make the condition from a dataset with classes: edits, rotation, random_features or one_hot"
+        None,
+        "an artificial condition: edits (attributes for random alterations), rotation (a random angle), "
+        "random_features (a random projection of the pixels) or one_hot (the class as an embedding)",
     )
     factor: Literal[2, 4, 8] | None = key(None, "for low_resolution, how much smaller the condition is; 4 by default")
     classes: Annotated[int | list[str] | None, BeforeValidator(_classes)] = key(

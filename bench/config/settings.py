@@ -310,7 +310,7 @@ class Experiment(Section):
     )
     hang_seconds: Positive = key(900.0, "a run on several GPUs fails if none of them makes progress for this long")
     check: bool = key(True, "compare a GPU's arithmetic with the CPU's before it trains or scores")
-    tensorboard: bool = key(False, "also write the losses, metrics and samples for TensorBoard")
+    tensorboard: bool = key(False, "also write losses, metrics and samples for `tensorboard --logdir results`")
     threads: Size | None = key(None, "the CPU threads of a run, or of each of its GPUs; by default its share of cores")
     checkpoint_seconds: NotNegative = key(120.0, "the time between a run's checkpoints")
     keep_checkpoint: bool = key(True, "keep a finished run's last checkpoint, so that it can be trained further")

@@ -1,4 +1,13 @@
-"""Cheap statistics that every evaluation records for the health warnings, whatever its metrics."""
+"""Cheap statistics that every evaluation records for the health warnings, whatever its metrics.
+
+spread                    the total variance of the real features
+distance                  the FID with diagonal covariances, divided by `spread`
+variety                   the ratio of fake to real within-class variance, in features
+pixel_variety_per_class   the same ratio for each class, in pixels
+separation_per_class      the smallest ratio of fake to real squared distance between this class's mean and another's
+accuracy                  the class accuracy; accuracy_per_class has each class's
+matched_accuracy          the same after the best permutation of the labels; likewise matched_accuracy_per_class
+"""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -50,7 +59,7 @@ def diagnose(
     confusion: Tensor | None,
     reweighted: bool = False,
 ) -> dict[str, Any]:
-    """Compute the diagnostics that docs/health.md defines. A ratio is None if the real images do not vary."""
+    """A ratio is None if the real images do not vary."""
     spread = real.variance.sum()  # tr Σ
     # ‖μ_a − μ_b‖² + ‖σ_a − σ_b‖²: the FID with diagonal covariances, which is a lower bound on the full FID
     gap = (fake.mean - real.mean).square().sum() + (fake.variance.sqrt() - real.variance.sqrt()).square().sum()

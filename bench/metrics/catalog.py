@@ -11,7 +11,6 @@ INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb91
 DINOV2_LARGE_SHA256 = "399fba97a95f22c36834418bc69373364a99af3a1153da1c0fb31db567c92e23"
 DINOV2_SIZES = {384: "-small", 768: "-base", 1024: "-large", 1536: "-giant"}  # by the features' dimensions
 
-# The parameters of a user's metric name what it is given. docs/metrics.md describes them.
 FEATURE_INPUTS = ("features", "logits", "real_features")
 INPUTS = (*FEATURE_INPUTS, "images", "conditions", "real_images", "real_conditions", "discriminator", "device")
 
@@ -63,7 +62,22 @@ def metric(
     least_images: int = 0,
     condition_kinds: Sequence[str] | None = None,
 ) -> Callable[[Callable[..., Any]], OwnMetric]:
-    """Declare a metric. The function's parameters name its inputs, and it returns a number."""
+    """Declare a function that returns one number as a metric. It receives any of these parameters by name:
+
+        images, real_images: the fake and the real images, as uint8 tensors (N, C, H, W) on the CPU
+        conditions, real_conditions: their conditions, such as class indices
+        features, real_features: their features (N, D)
+        logits: the fakes' class logits
+        discriminator, device: the run's discriminator, and its device
+
+    The options are:
+
+        share: show the value as a percentage
+        distance: compare designs by their ratio and not their difference, as for FID
+        last_step_only: compute a costly metric only at the end of training
+        least_images: report no value from fewer images than this
+        condition_kinds: the kinds of condition to which the metric applies
+    """
     if not isinstance(title, str) or not title.strip() or not title.isprintable():
         raise ValueError('a metric needs a title of one line, as in @metric("Sharpness", better="higher")')
     if better not in ("lower", "higher", None):

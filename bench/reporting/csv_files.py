@@ -36,7 +36,15 @@ def scenario_csv(scenarios: Sequence[Comparison]) -> str:
 
 
 def difference_csv(comparisons: Sequence[Comparison]) -> str:
-    """A line for each test on each metric. The text is empty if there is no test."""
+    """A line for each test on each metric. The text is empty if there is no test.
+
+    difference, difference_ci95    the design's mean minus that of `against`, and the 95% interval's half-width
+    ratio, ratio_low, ratio_high   for a distance, the ratio of their geometric means and its 95% interval
+    pairs, seeds_needed            the number of seeds, and the number needed for 80% power
+    p_holm, family                 the p-value after Holm's correction, and the number of corrected tests
+    verdict                        better, worse, equivalent, or "cannot tell" if the difference is not significant
+    flagged                        whether a compared run has a health warning
+    """
     lines = [
         {
             "group": comparison.title,

@@ -50,11 +50,13 @@ Environment = Annotated[JsonObject, with_keys("code.version", "code.hash", "libr
 class RunRecord:
     """The content of run.json: a run's identity, state and provenance."""
 
-    label: str
-    variant: str
+    label: str  # the design's name in the experiment
+    variant: str  # the label plus any swept values, which names the run's folder
     seed: int
+    # Every setting of the design, the model and the training, with hashes of a user's code.
     settings: Annotated[JsonObject, with_keys("design", "options", "model", "train.steps")]
-    swept: dict[str, Any]
+    swept: dict[str, Any]  # the values that a sweep or a search gave this run
+    # The fingerprint is a hash of the pixels and labels, which ignores their order and file format.
     dataset: Annotated[JsonObject, with_keys("fingerprint", "class_names", "resolution")]
     status: SavedStatus = "pending"
     step: int = 0  # the last step that was saved

@@ -1,5 +1,5 @@
 # The health warnings on a second dataset, whose classes resemble each other. The recipe is fashion_zoo's.
-# Only the first run was used to set limits; docs/health.md says how the others came out.
+# Only the first run was used to set limits.
 # Offline, add dataset.path=FOLDER.
 # order, ema_correction, mirror and reweight are set as they were when the runs were labelled.
 dataset: {name: fashion_mnist, resolution: 16, order: source}

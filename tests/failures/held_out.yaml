@@ -1,5 +1,9 @@
 # The test of the health warnings. It was written after their limits were fixed, and no limit may be tuned on it.
-# held_out_labels.csv says which runs came out poor and which sound, by the rule in docs/health.md.
+# It has 45 configurations, which ran with two seeds each. held_out_labels.csv says which runs are poor and which sound.
+# A language model labelled a run as poor if its class accuracy was under 60%, one class's accuracy was under 30%, or one
+# class's samples hardly varied. In three of the five poor runs that the warnings missed, only some classes had collapsed.
+# For half of the runs, the model saw the warnings before it judged the run, which may have biased it. In the other half,
+# the warnings caught 20 of 23 poor runs, with no false alarm among the 22 sound ones.
 # order, ema_correction, mirror and reweight are set as they were when the runs were labelled.
 dataset: {name: digits, order: source}
 designs:
