@@ -53,6 +53,15 @@ scenarios:
     designs.acgan: {class_weight: 2.89, classify_fakes: false}
     designs.acgan.train: {generator_lr: 0.000219, discriminator_lr: 0.0025}
     designs.projection.train: {generator_lr: 0.000528, discriminator_lr: 0.00102}
+  cifar10-sngan:
+    model: {backbone: sngan, generator_width: 32, discriminator_parameters: 5e4}
+    designs.input_concat: {separate_norm: true, label_scale: 0.696}
+    designs.input_concat.train: {generator_lr: 0.000528, discriminator_lr: 0.00102}
+    designs.hidden_concat: {separate_norm: true, label_scale: 7.82, after_block: 1}
+    designs.hidden_concat.train: {generator_lr: 0.000313, discriminator_lr: 0.00387}
+    designs.acgan: {class_weight: 0.222, classify_fakes: false}
+    designs.acgan.train: {generator_lr: 0.000946, discriminator_lr: 0.00143}
+    designs.projection.train: {generator_lr: 0.000528, discriminator_lr: 0.00102}
 tuning:
   seeds: [100]
   settings: {input_concat: 16, hidden_concat: 16, acgan: 16, projection: 16}
