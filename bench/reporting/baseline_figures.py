@@ -100,12 +100,9 @@ def _side_by_side(name: str, columns: Sequence[tuple[Comparison, Curves]], palet
         _effect_axis(panel, "y", test)
     titles = listing(dict.fromkeys(metric_title(each, test.metric, arrow=True) for each, _ in columns), "or")
     upper[0].set_ylabel(f"{drawable(titles, width=30)}\n{_effect_title(test)}")
-    for panel, (comparison, _), own in zip(lower, columns, rows, strict=False):
-        _accuracy_against_recall(panel, comparison, own, palette)
-    for panel in lower[1:]:
-        panel.set_ylabel("")
     caption = f"Each design against {first.baseline_title} at each evaluation, {INTERVALS}"
     if lower:
+        _accuracy_against_recall(lower, [each for each, _ in columns], rows, palette)
         caption += f" In the lower panels, each point is a run{at_checkpoint(first) or ' at its last step'}."
     return name, caption, figure
 
@@ -121,14 +118,24 @@ def _effects_by_step(panel: Axes, curves: Curves, palette: Palette) -> None:
     panel.xaxis.set(major_locator=ticker.MaxNLocator(3, integer=True), major_formatter="{x:,.0f}")
 
 
-def _accuracy_against_recall(panel: Axes, comparison: Comparison, rows: Sequence[Row], palette: Palette) -> None:
-    for row in rows:
-        recall, accuracy = map(row.values, TRADE_OFF)
-        seeds = [seed for seed in recall if seed in accuracy]
-        points = [recall[seed] for seed in seeds], [accuracy[seed] for seed in seeds]
-        panel.plot(*points, ms=3.5, alpha=0.85, **DOTS, **palette[row.design])
-    for which, metric in zip("xy", TRADE_OFF, strict=True):
-        plotting.metric_axis(panel, which, comparison, metric, plotting.all_values(rows, metric))
+def _accuracy_against_recall(
+    axes: Sequence[Axes], scenarios: Sequence[Comparison], rows: Sequence[Sequence[Row]], palette: Palette
+) -> None:
+    """Scenarios with the same protocol share their axes, so that equal gaps look equal."""
+    protocols = [each.protocol for each in scenarios]
+    for panel, protocol, own in zip(axes, protocols, rows, strict=True):
+        panel.sharex(first := axes[protocols.index(protocol)])
+        panel.sharey(first)
+        for row in own:
+            recall, accuracy = map(row.values, TRADE_OFF)
+            seeds = [seed for seed in recall if seed in accuracy]
+            points = [recall[seed] for seed in seeds], [accuracy[seed] for seed in seeds]
+            panel.plot(*points, ms=3.5, alpha=0.85, **DOTS, **palette[row.design])
+    for panel, scenario, own in zip(axes, scenarios, rows, strict=True):
+        for which, metric in zip("xy", TRADE_OFF, strict=True):
+            plotting.metric_axis(panel, which, scenario, metric, plotting.all_values(own, metric))
+    for panel in axes[1:]:
+        panel.set_ylabel("")
 
 
 def _effect_title(test: RowTest) -> str:

@@ -62,6 +62,17 @@ def test_each_run_is_a_point_of_accuracy_against_recall():
         assert line.get_ydata() == pytest.approx([1 / (1 + value / 100) for value in values])
 
 
+def test_only_scenarios_of_one_protocol_share_the_axes_of_accuracy_and_recall():
+    scores = {name: {"base": BASE, "late": [factor * value for value in BASE]} for factor, name in enumerate("abc", 2)}
+    scenario_results("study", scores, protocols={"c": {"id": "bbbb1111"}})
+    edit("study", "*/runs/*/*/scores.jsonl", lambda row: row.update(recall=row["intra_fid"] / 100))
+    edit("study", "*/manifest.json", lambda manifest: manifest["metrics"].append("recall"))
+    [(_, _, figure)] = drawn("study")
+    a, b, c = ((*panel.get_xlim(), *panel.get_ylim()) for panel in figure.axes[3:])
+    assert a == b != c
+    assert 0.63 < a[1] < 0.7 < 0.84 < c[1]  # the highest recalls of b and of c are in view
+
+
 def test_scenarios_share_the_axis_of_ratios_and_many_continue_in_another_figure():
     scores = {f"s{number}": {"base": BASE, "late": [2**number * value for value in BASE]} for number in range(5)}
     (_, _, first), (name, _, second) = drawn(scenario_results("study", scores, values=[0] * 5))
