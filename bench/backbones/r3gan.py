@@ -4,7 +4,7 @@ Ours differs from the paper's in these ways:
 - The paper changes the gradient penalties' weight, Adam's β₂ and the decay of the generator's moving average during
   training. We keep all three constant, and lower the learning rate to zero instead.
 - The generator's update and the discriminator's draw separate batches.
-- Projection keeps the part of its logit that does not depend on the label, which the paper drops.
+- The logit keeps its term ψ(h), which does not depend on the label. The paper drops that term.
 """
 
 import math

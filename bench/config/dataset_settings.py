@@ -52,7 +52,7 @@ class DatasetSettings(Section):
     derive: Annotated[Derivation, one_of(Derivation)] | None = key(
         None,
         "an artificial condition: edits (attributes for random alterations), rotation (a random angle), "
-        "random_features (a random projection of the pixels) or one_hot (the class as an embedding)",
+        "random_features (random sums of the pixels) or one_hot (the class as an embedding)",
     )
     factor: Literal[2, 4, 8] | None = key(None, "for low_resolution, how much smaller the condition is; 4 by default")
     classes: Annotated[int | list[str] | None, BeforeValidator(_classes)] = key(
