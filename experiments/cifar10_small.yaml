@@ -1,5 +1,6 @@
 # CIFAR-10 at 16 px, sized for a laptop's CPU. Metrics use the evaluation classifier's features.
-# The learning rates are those that cifar10_jpeg_runoff picked on a JPEG copy of these images.
+# The learning rates were tuned on a JPEG copy of these images. The concat designs have the paper's form; `classes`
+# compares their stronger one.
 dataset: {name: cifar10, resolution: 16}
 designs:
   - {name: input_concat, train: {generator_lr: 0.000284, discriminator_lr: 0.00138}}

@@ -1,5 +1,5 @@
 # The same three trials for every design, over the two learning rates, at fashion_zoo's length and on another seed.
-# The ranges are narrowed to where fashion_search's best trials lie. Every design keeps its default options.
+# The ranges are narrowed to where the paper's four designs did best in a wider search. Every design keeps its default options.
 # The trial with the lowest final intra-FID wins, even with a health warning. fashion_zoo reruns it on seeds 0 to 2.
 dataset: {name: fashion_mnist, resolution: 16}
 designs: [input_concat, hidden_concat, acgan, projection, unconditional, tacgan, adcgan, contragan, reacgan,

@@ -54,7 +54,9 @@ def test_a_copied_judge_and_a_folders_own_file_give_a_new_folder_its_protocol(sc
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_folder_holds_every_run_of_its_experiment_file(name):
-    ended = ["scenarios=[cifar10-dcgan]"] if name == "classes_search" else []  # its other scenarios have no results yet
+    ended = (
+        ["scenarios=[cifar10-dcgan,cifar10-sngan]"] if name == "classes_search" else []
+    )  # its other scenarios have no results yet
     for spec in specs_of(name, *ended, out=ROOT / "results" / name):
         record = spec.folder.record()
         assert record.status in ("finished", "diverged") or spec.variant in spec.scenario.folder.manifest().pruned
@@ -77,10 +79,8 @@ def test_compare_gives_the_reports_verdicts_for_a_folder_and_for_its_frame(repor
 @pytest.mark.parametrize(
     ("tuning", "final", "seeds", "overrides"),
     [
-        ("fashion_runoff", "fashion_small", 5, []),
-        ("cifar10_jpeg_runoff", "cifar10_jpeg", 5, []),
         ("fashion_zoo_search", "fashion_zoo", 3, []),
-        ("classes_search/cifar10-dcgan", "classes", 5, []),
+        ("classes_search", "classes", 5, []),
         ("fashion_noise_search", "fashion_noise", 6, ["seeds=[10,11,12,13,14,15]"]),  # as its plan says
     ],
 )
@@ -91,6 +91,16 @@ def test_a_comparison_is_its_tunings_winners_on_fresh_seeds(tuning, final, seeds
     assert command("best", ROOT / "results" / tuning, "--seeds", seeds, "--out", "winners.yaml") == 0
     assert runs("winners.yaml", *overrides) == runs(final)
     assert load_runs("winners.yaml")[0].scenario.settings.tuning == load_runs(final)[0].scenario.settings.tuning
+
+
+@pytest.mark.parametrize("scenario", ["cifar10-dcgan", "cifar10-sngan"])
+def test_acgans_recall_is_always_below_projections_as_the_readme_says(scenario):
+    def recalls(design):
+        files = (ROOT / "results/classes" / scenario).glob(f"runs/{design}/*/scores.jsonl")
+        lines = pd.json_normalize([json.loads(line) for file in files for line in file.read_text().splitlines()])
+        return lines[lines["step"] >= 7500].groupby(["step", "protocol.features"])["recall"]
+
+    assert (recalls("acgan").max() < recalls("projection").min()).tolist() == [True] * 3
 
 
 def test_on_digits_the_control_stays_near_chance():

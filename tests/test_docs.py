@@ -89,24 +89,28 @@ def linked_rows(heading):
     return [(name, ROOT / folder, cells.split(" | ")) for name, folder, cells in rows]
 
 
+def reported(name, folder):
+    """A design's cells in the table of robustness: at the last two evaluations, and in the second feature space."""
+    cells = table_in((folder / "report/table.md").read_text(), "Robustness")[name.partition(",")[0]]
+    return [cell.removesuffix(" (health warning)") for cell in cells.values()]
+
+
 def test_the_main_studys_table_is_that_of_its_reports():
-    for name, folder, cells in linked_rows("The main study"):
-        reported = table_in((folder / "report/table.md").read_text(), "Robustness")[name.partition(",")[0]]
-        assert cells == [cell.removesuffix(" (health warning)") for cell in reported.values()]
+    for name, folder, (backbone, *cells) in linked_rows("The main study"):
+        assert cells == reported(name, folder)
+        assert f"backbone: {backbone.strip('`')}" in (folder / "experiment.yaml").read_text()
 
 
-def test_the_table_of_earlier_studies_is_that_of_the_committed_runs():
-    for _, folder, cells in linked_rows("Earlier studies on a ResNet"):
-        expected = {}
-        for test in bench.compare(folder).itertuples():
-            mark = " †" if test.verdict in ("better", "worse") else ""
-            expected[test.design] = f"{test.ratio:.2f} ({test.low:.2f} to {test.high:.2f}){mark}"
-        assert cells[:3] == [expected[design] for design in ("input_concat", "hidden_concat", "acgan")]
+def test_a_ratio_is_bold_where_its_interval_holds_the_published_one():
+    for name, folder, (published, _, *cells) in linked_rows("Beside published results"):
+        ours = [re.findall(r"\d+\.\d+", cell) for cell in reported(name, folder)[1:]]
+        holds = [float(low) <= float(published) <= float(high) for _, low, high in ours]
+        assert cells == [f"**{ratio}**" if bold else ratio for (ratio, *_), bold in zip(ours, holds, strict=True)]
 
 
 def test_every_result_in_the_readme_is_in_a_committed_table():
     answer = text_of("README.md").partition("over-training.png")[2].partition("\n## ")[0]
-    tables = text_of("results/classes/report/table.md") + text_of("results/classes_follow_up/report/table.md")
+    tables = text_of("results/classes/report/table.md")
     ratios, percentages = re.findall(r"\b\d\.\d\d\b", answer), re.findall(r"\b(\d+\.\d)%", answer)
     assert ratios and all(f"| {ratio} (" in tables for ratio in ratios)
     assert percentages and all(re.search(rf"[ *]{each} ± [\d.]+%", tables) for each in percentages)

@@ -105,7 +105,7 @@ def warn_if_slow_on_cpu(runs: Sequence[Run], workers: Sequence[Resources]) -> No
     if training + preparation > LONG_SECONDS:
         console.print(
             f"warning: on this CPU the runs will take about {duration(training)}, and their preparation "
-            f"{duration(preparation)}. Use a GPU or --slurm; or run cifar10_small, fashion_small or digits_all, which "
+            f"{duration(preparation)}. Use a GPU or --slurm; or run cifar10_small or digits_all, which "
             "are sized for a laptop; or lower train.steps and the model's widths, with eval.features=judge "
             "eval.judge=small."
         )

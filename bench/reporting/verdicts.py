@@ -190,7 +190,7 @@ def agreement(comparison: Comparison) -> Iterator[str]:
         yield f"The verdicts are the same in {listing(spaces)} features."
     if len(set(best.values())) > 1:
         each_best = listing(f"{title} in {name} features" for name, title in best.items())
-        yield f"The best mean depends on the space: {each_best}."
+        yield f"The best mean depends on the feature space: {each_best}."
 
 
 def rankings(scenarios: Sequence[Comparison]) -> list[str]:

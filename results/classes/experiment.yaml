@@ -1,4 +1,4 @@
-# Written by bench.run (63c31c26).
+# Written by bench.run (2fbb442b).
 dataset: {name: cifar10, resolution: 16}
 designs:
 - {name: input_concat, label: input_concat}
@@ -31,6 +31,7 @@ sweep: {}
 search: {}
 scenarios:
   cifar10-dcgan: {model.backbone: dcgan, model.generator_width: 16, model.discriminator_parameters: 100000.0, designs.input_concat.separate_norm: true, designs.input_concat.label_scale: 2.95, designs.input_concat.train.generator_lr: 0.000313, designs.input_concat.train.discriminator_lr: 0.00387, designs.hidden_concat.separate_norm: true, designs.hidden_concat.label_scale: 6.52, designs.hidden_concat.after_block: 3, designs.hidden_concat.train.generator_lr: 0.000375, designs.hidden_concat.train.discriminator_lr: 0.000869, designs.acgan.class_weight: 2.89, designs.acgan.classify_fakes: false, designs.acgan.train.generator_lr: 0.000219, designs.acgan.train.discriminator_lr: 0.0025, designs.projection.train.generator_lr: 0.000528, designs.projection.train.discriminator_lr: 0.00102, dataset.path: path-not-stored/1/cifar10}
+  cifar10-sngan: {model.backbone: sngan, model.generator_width: 32, model.discriminator_parameters: 50000.0, designs.input_concat.separate_norm: true, designs.input_concat.label_scale: 0.696, designs.input_concat.train.generator_lr: 0.000528, designs.input_concat.train.discriminator_lr: 0.00102, designs.hidden_concat.separate_norm: true, designs.hidden_concat.label_scale: 7.82, designs.hidden_concat.after_block: 1, designs.hidden_concat.train.generator_lr: 0.000313, designs.hidden_concat.train.discriminator_lr: 0.00387, designs.acgan.class_weight: 0.222, designs.acgan.classify_fakes: false, designs.acgan.train.generator_lr: 0.000946, designs.acgan.train.discriminator_lr: 0.00143, designs.projection.train.generator_lr: 0.000528, designs.projection.train.discriminator_lr: 0.00102, dataset.path: path-not-stored/1/cifar10}
 tuning:
   seeds: [100]
   settings: {input_concat: 16, hidden_concat: 16, acgan: 16, projection: 16}

@@ -1,4 +1,4 @@
-# Written by bench.run (e9621eae).
+# Written by bench.run (91198bad).
 dataset: {name: cifar10, resolution: 16}
 designs:
 - name: input_concat
@@ -56,6 +56,7 @@ scenarios:
     model.discriminator_parameters: 100000.0
     designs.hidden_concat.search.after_block: [1, 2, 3, 4]
     dataset.path: path-not-stored/1/cifar10
+  cifar10-sngan: {model.backbone: sngan, model.generator_width: 32, model.discriminator_parameters: 50000.0, dataset.path: path-not-stored/1/cifar10}
 tuning:
   seeds: []
   settings: {}

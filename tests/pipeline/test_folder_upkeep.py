@@ -95,7 +95,7 @@ def test_a_dry_run_shows_each_runs_parameters(capsys):
 )
 def test_a_dry_run_suggests_bf16_where_the_cpu_has_it(fast, precision, hinted, monkeypatch, capsys):
     monkeypatch.setattr(warnings, "cpu_has_fast_bf16", lambda: fast)
-    assert run("fashion_small", "device=cpu", f"train.precision={precision}", "--dry-run") == 0
+    assert run("cifar10_small", "device=cpu", f"train.precision={precision}", "--dry-run") == 0
     assert ("This CPU has bf16" in capsys.readouterr().out) == hinted
 
 

@@ -58,7 +58,7 @@ def test_an_image_is_mirrored_only_if_that_keeps_its_condition(name, overrides, 
     assert [train.flips, train.mirrors, experiment[0].scenario.settings.eval.judge.flips] == [mirrors] * 3
 
 
-@pytest.mark.parametrize("name", ["digits_additions", "cifar10_biggan", "cifar10_r3gan", "fashion_small"])
+@pytest.mark.parametrize("name", ["digits_additions", "cifar10_biggan", "cifar10_r3gan", "cifar10_small"])
 def test_bundled_experiments_get_no_warning(name):
     assert harmful_settings(specs_of(name), None) == []
 

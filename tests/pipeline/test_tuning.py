@@ -98,8 +98,8 @@ def test_the_winners_file_leaves_to_each_backbone_what_the_user_left_to_it(monke
 
 
 def test_the_winners_of_an_older_folder_get_todays_defaults_and_no_frozen_recipe():
-    assert command("best", ROOT / "results/fashion_runoff", "--out", "winners.yaml") == 0
-    assert on_dcgan("winners.yaml") == on_dcgan("fashion_small")
+    assert command("best", ROOT / "results/fashion_zoo_search", "--out", "winners.yaml") == 0
+    assert on_dcgan("winners.yaml") == on_dcgan("fashion_zoo")
     assert load_runs("winners.yaml")[0].scenario.settings.dataset.order == "content"
 
 
