@@ -4,6 +4,7 @@
 # the first round of pruning. Its best trial had an intra-FID of 5.81. Having seen that, we tried two more settings on the
 # tuning seed, with the separate norm, label_scale 1 and the generator's rate at 2e-4. With the discriminator's rate at 3e-4
 # the intra-FID was 2.82, and at 1e-3 it was 2.78. The second setting lies within the searched ranges, so the search missed it.
+# Those two tuning runs are not in the repository.
 #
 # This experiment trains that setting on the seeds of `classes`, and was committed before they were run. It gives extra
 # tuning only to the design that was losing. Projection's runs are those of `classes`. Offline, add dataset.path.

@@ -94,7 +94,7 @@ def test_a_comparison_is_its_tunings_winners_on_fresh_seeds(tuning, final, seeds
 
 
 @pytest.mark.parametrize("scenario", ["cifar10-dcgan", "cifar10-sngan"])
-def test_acgans_recall_is_always_below_projections_as_the_readme_says(scenario):
+def test_acgans_recall_ends_below_projections_in_every_run_as_the_results_say(scenario):
     def recalls(design):
         files = (ROOT / "results/classes" / scenario).glob(f"runs/{design}/*/scores.jsonl")
         lines = pd.json_normalize([json.loads(line) for file in files for line in file.read_text().splitlines()])
