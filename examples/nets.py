@@ -1,7 +1,4 @@
-"""A feature network of your own. It maps RGB images with values from 0 to 1 to features (N, D).
-
-Its attribute `size` is its input resolution. Its constructor takes no arguments, and must not download anything.
-"""
+"""A feature network of your own."""
 
 import torch
 

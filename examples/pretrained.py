@@ -1,7 +1,4 @@
-"""The first two stages of an ImageNet ResNet-18, frozen, under two trained convolutions. It needs timm.
-
-Gradients flow through a network that is wrapped in `Frozen`, but its weights are never trained or saved.
-"""
+"""The first two stages of an ImageNet ResNet-18, frozen, under two trained convolutions."""
 
 import timm
 from torch import Tensor, nn
