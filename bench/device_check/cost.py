@@ -37,6 +37,7 @@ from discriminators.condition import CLASS
 
 TIMED_SECONDS = 1.0  # a trial is doubled in size until it takes about this long
 FEWEST_IMAGES, MOST_CLASSES = 40, 10  # limits on the scaled-down evaluation that is timed
+PRUNED_SHARE = 0.5  # of a search's steps: ½ of the trials take ¼ of theirs, ¼ take ½, and ¼ take all
 
 Clock = Callable[[], float]
 Spaces = Sequence[tuple[EvalSettings, PretrainedWeights | None]]  # the main feature space first
@@ -59,6 +60,7 @@ class Cost(NamedTuple):
     evaluation_seconds: float  # of one
     evaluations: int
     weight_bytes: int  # of one copy of both networks
+    expected_seconds: float  # less than `seconds` if the run may be pruned
 
 
 class StepCost(NamedTuple):
@@ -85,7 +87,8 @@ class Estimate:
             self._preparations[key] = _classifier_seconds(settings, data, self.device)
         evaluations = math.ceil(run.train.steps / settings.every)
         seconds = run.train.steps * step.seconds + evaluations * main + sum(added)
-        return Cost(seconds, main, evaluations, 4 * step.parameters)
+        share = PRUNED_SHARE if run.scenario.settings.search.prune else 1
+        return Cost(seconds, main, evaluations, 4 * step.parameters, share * seconds)
 
     def _evaluation(self, run: Run, data: DataSize, settings: EvalSettings, weights: PretrainedWeights | None) -> float:
         preparation = digest([settings.model_dump(), repr(data)])

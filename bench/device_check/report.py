@@ -131,7 +131,7 @@ def cost_sentences(
     timeout_min: int | None,
     gpus: int = 1,
 ) -> list[str]:
-    total, longest = sum(cost.seconds for cost in costs), max(cost.seconds for cost in costs)
+    total, longest = sum(cost.expected_seconds for cost in costs), max(cost.seconds for cost in costs)
     kept = sum((cost.evaluations + 3) * cost.weight_bytes for cost in costs)  # with the last checkpoint
     checkpoints = 2 * 3 * max(cost.weight_bytes for cost in costs)  # 2 checkpoints × (weights + 2 Adam moments)
     here = preparation_seconds + max(longest, total / workers)

@@ -100,7 +100,7 @@ def warn_if_slow_on_cpu(runs: Sequence[Run], workers: Sequence[Resources]) -> No
         cost = estimate.cost(run, step, data, [(space.eval, space.weights) for space in scenario.spaces])
     finally:
         torch.set_num_threads(before)
-    training = len(runs) * cost.seconds / min(len(workers), usable_cores() / scenario.settings.gpus_per_run)
+    training = len(runs) * cost.expected_seconds / min(len(workers), usable_cores() / scenario.settings.gpus_per_run)
     preparation = 0 if is_prepared(scenario) else estimate.preparation_seconds
     if training + preparation > LONG_SECONDS:
         console.print(

@@ -219,8 +219,14 @@ def test_bf16_is_refused_on_an_older_gpu_without_opening_it(monkeypatch):
         hardware.check_precision("bf16", torch.device("cuda"))
 
 
+def test_pruning_shortens_a_search_but_not_its_longest_run():
+    each = cost.Cost(seconds=7200, evaluation_seconds=360, evaluations=10, weight_bytes=10**8, expected_seconds=3600)
+    hours, *_ = report.cost_sentences([each] * 8, 0, CPU, workers=1, timeout_min=None)
+    assert "about 8.0 h here" in hours and "The longest run takes 2.0 h" in hours
+
+
 def test_the_cost_counts_hours_disk_and_requeues():
-    each = cost.Cost(seconds=7200, evaluation_seconds=360, evaluations=10, weight_bytes=10**8)
+    each = cost.Cost(seconds=7200, evaluation_seconds=360, evaluations=10, weight_bytes=10**8, expected_seconds=7200)
     hours, disk, fit = report.cost_sentences([each] * 5, 3600, torch.device("cuda"), workers=2, timeout_min=50)
     assert "about 6.0 h here" in hours and "11.0 GPU-hours" in hours and "6.5 GB" in disk and "about 2 times" in fit
     assert "no run could finish" in report.cost_sentences([each], 0, CPU, workers=1, timeout_min=5)[-1]

@@ -1,5 +1,6 @@
 """Settings that would spoil a run are named before it trains."""
 
+import json
 import re
 from pathlib import Path
 
@@ -77,11 +78,24 @@ def test_the_guard_against_a_hard_coded_loss_runs_on_the_real_trunk_and_fails_if
     assert "could not check that Broken uses" in refusal(capsys, status("Broken"))
 
 
-@pytest.mark.parametrize(("seconds", "warned"), [(1, []), (3600, ["24 h"])])
-def test_runs_that_would_take_a_cpu_hours_are_named_with_their_time(seconds, warned, monkeypatch, capsys):
+def pretend_step_time(seconds, monkeypatch):
     monkeypatch.setattr("bench.pipeline.warnings.FEW_IMAGES", 0)
     monkeypatch.setattr("bench.device_check.cost.TIMED_SECONDS", 0)
     monkeypatch.setattr("bench.device_check.cost.step_seconds", lambda *_: seconds)
     monkeypatch.setattr("bench.device_check.cost.scoring_seconds", lambda *_: (0, 0))
+
+
+def test_a_pruned_searchs_estimate_is_the_time_of_the_steps_that_it_takes(monkeypatch, capsys):
+    pretend_step_time(3600, monkeypatch)
+    search = {"trials": 4, "prune": True, "train.lr": {"log": [1e-4, 1e-3]}}
+    experiment = tiny_experiment(designs=["projection"], baseline=None, seeds=[0], train={"steps": 8}, search=search)
+    assert run(experiment, "--jobs", 1) == 0
+    steps = sum(json.loads(file.read_text())["step"] for file in Path("results").rglob("run.json"))
+    assert f"the runs will take about {steps} h," in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("seconds", "warned"), [(1, []), (3600, ["24 h"])])
+def test_runs_that_would_take_a_cpu_hours_are_named_with_their_time(seconds, warned, monkeypatch, capsys):
+    pretend_step_time(seconds, monkeypatch)
     assert run(tiny_experiment(), "--jobs", 1) == 0  # four runs of six steps
     assert re.findall(r"on this CPU the runs will take about (.*?),", capsys.readouterr().err) == warned
