@@ -295,7 +295,9 @@ class Experiment(Section):
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = Field(default=EvalSettings(), validate_default=True)
-    primary_metric: Line | None = key(None, "the metric that ranks the designs; by default `intra_fid`, or else `cfid`")
+    primary_metric: Line | None = key(
+        None, "the metric that ranks the designs; by default `intra_fid` for classes, and `cfid` for other conditions"
+    )
     sweep: Grid = key({}, "a grid over `train` and `model` keys, as in {train.lr: [1e-4, 2e-4]}")
     search: Search = key(Search(), "a random search over up to 32 keys: {trials: 12, train.lr: {log: [1e-4, 4e-3]}}")
     scenarios: Annotated[dict[Line, dict[str, Any]], Field(max_length=100)] = key(
