@@ -3,7 +3,7 @@
 #
 # The search has not ended in every scenario, and a scenario is listed here only once it has. Then
 #   python -m bench.best results/classes_search/SCENARIO --out winners.yaml
-# gives its tuned values. The CIFAR-100 scenarios will also set eval.samples to 25,000, for the reason below.
+# gives its tuned values. The CIFAR-100 scenarios also set eval.samples to 25,000, for the reason below.
 # Offline, give the datasets' folders as for the search. The second feature space needs timm.
 #
 # The test. Five fresh seeds, all run, with one look at the last step. The primary metric is intra-FID in the evaluation
@@ -61,6 +61,17 @@ scenarios:
     designs.hidden_concat.train: {generator_lr: 0.000313, discriminator_lr: 0.00387}
     designs.acgan: {class_weight: 0.222, classify_fakes: false}
     designs.acgan.train: {generator_lr: 0.000946, discriminator_lr: 0.00143}
+    designs.projection.train: {generator_lr: 0.000528, discriminator_lr: 0.00102}
+  cifar100-dcgan:
+    dataset.name: cifar100
+    eval.samples: 25000
+    model: {backbone: dcgan, generator_width: 16, discriminator_parameters: 1.9e5}
+    designs.input_concat: {separate_norm: true, label_scale: 2.95}
+    designs.input_concat.train: {generator_lr: 0.000313, discriminator_lr: 0.00387}
+    designs.hidden_concat: {separate_norm: true, label_scale: 7.82, after_block: 2}
+    designs.hidden_concat.train: {generator_lr: 0.000313, discriminator_lr: 0.00387}
+    designs.acgan: {class_weight: 0.339, classify_fakes: true}
+    designs.acgan.train: {generator_lr: 0.000375, discriminator_lr: 0.000869}
     designs.projection.train: {generator_lr: 0.000528, discriminator_lr: 0.00102}
 tuning:
   seeds: [100]
