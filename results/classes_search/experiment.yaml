@@ -1,4 +1,4 @@
-# Written by bench.run (91198bad).
+# Written by bench.run (b149759e).
 dataset: {name: cifar10, resolution: 16}
 designs:
 - name: input_concat
@@ -57,6 +57,13 @@ scenarios:
     designs.hidden_concat.search.after_block: [1, 2, 3, 4]
     dataset.path: path-not-stored/1/cifar10
   cifar10-sngan: {model.backbone: sngan, model.generator_width: 32, model.discriminator_parameters: 50000.0, dataset.path: path-not-stored/1/cifar10}
+  cifar100-dcgan:
+    dataset.name: cifar100
+    model.backbone: dcgan
+    model.generator_width: 16
+    model.discriminator_parameters: 190000.0
+    designs.hidden_concat.search.after_block: [1, 2, 3, 4]
+    dataset.path: path-not-stored/2/cifar100
 tuning:
   seeds: []
   settings: {}
