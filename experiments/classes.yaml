@@ -27,6 +27,15 @@
 # ratios towards 1, so the study takes 250 a class; the Real data row has only the 100 that are held out.
 # In ResNet-18's features, even ignoring the label is within the margin of the pilot. So with 100 classes, that space can
 # confirm the direction of a difference, but "equivalent" there is no evidence, and we will not claim it.
+#
+# A check that was NOT part of the plan. In cifar100-dcgan, AC-GAN's best trial nearly ignored the label. So we tried two
+# more settings on the tuning seed, without classify_fakes. Neither lowered the intra-FID, so the tuned values stand.
+# Those two runs are not in the repository.
+#
+#                      class_weight   generator_lr   discriminator_lr   Intra-FID   Class accuracy
+#   The best trial     0.339          0.000375       0.000869           25.6        7%
+#   A new setting      1              0.000375       0.000869           26.0        32%
+#   A pruned trial     2.89           0.000219       0.0025             39.1        39%
 dataset: {name: cifar10, resolution: 16}
 designs: [input_concat, hidden_concat, acgan, projection]
 baseline: projection

@@ -95,9 +95,11 @@ def reported(name, folder):
     return [cell.removesuffix(" (health warning)") for cell in cells.values()]
 
 
-def test_the_main_studys_table_is_that_of_its_reports():
-    for name, folder, (backbone, *cells) in linked_rows("The main study"):
+@pytest.mark.parametrize("classes", [10, 100])
+def test_the_main_studys_tables_are_those_of_its_reports(classes):
+    for name, folder, (backbone, *cells) in linked_rows(f"With {classes} classes"):
         assert cells == reported(name, folder)
+        assert f"with {classes} classes" in (folder / "report/table.md").read_text()
         assert f"backbone: {backbone.strip('`')}" in (folder / "experiment.yaml").read_text()
 
 
