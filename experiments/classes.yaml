@@ -1,9 +1,9 @@
 # Does projection beat the paper's other three designs in their strongest forms, with 10 classes and with 100?
 # This plan was committed before the search was run. classes_search has the scenarios, the pilots and the cost.
 #
-# The search has not ended in every scenario, and a scenario is listed here only once it has. Then
+# Each scenario's tuned values are those of
 #   python -m bench.best results/classes_search/SCENARIO --out winners.yaml
-# gives its tuned values. The CIFAR-100 scenarios also set eval.samples to 25,000, for the reason below.
+# The CIFAR-100 scenarios also set eval.samples to 25,000, for the reason below.
 # Offline, give the datasets' folders as for the search. The second feature space needs timm.
 #
 # The test. Five fresh seeds, all run, with one look at the last step. The primary metric is intra-FID in the evaluation
@@ -82,6 +82,17 @@ scenarios:
     designs.acgan: {class_weight: 0.339, classify_fakes: true}
     designs.acgan.train: {generator_lr: 0.000375, discriminator_lr: 0.000869}
     designs.projection.train: {generator_lr: 0.000528, discriminator_lr: 0.00102}
+  cifar100-sngan:
+    dataset.name: cifar100
+    eval.samples: 25000
+    model: {backbone: sngan, generator_width: 32, discriminator_parameters: 5.2e4}
+    designs.input_concat: {separate_norm: true, label_scale: 5.24}
+    designs.input_concat.train: {generator_lr: 0.000375, discriminator_lr: 0.000869}
+    designs.hidden_concat: {separate_norm: true, label_scale: 7.82, after_block: 1}
+    designs.hidden_concat.train: {generator_lr: 0.000313, discriminator_lr: 0.00387}
+    designs.acgan: {class_weight: 0.283, classify_fakes: false}
+    designs.acgan.train: {generator_lr: 0.000757, discriminator_lr: 0.00783}
+    designs.projection.train: {generator_lr: 0.00066, discriminator_lr: 0.00452}
 tuning:
   seeds: [100]
   settings: {input_concat: 16, hidden_concat: 16, acgan: 16, projection: 16}
