@@ -1,4 +1,4 @@
-# Written by bench.run (b149759e).
+# Written by bench.run (5c38b498).
 dataset: {name: cifar10, resolution: 16}
 designs:
 - name: input_concat
@@ -64,6 +64,7 @@ scenarios:
     model.discriminator_parameters: 190000.0
     designs.hidden_concat.search.after_block: [1, 2, 3, 4]
     dataset.path: path-not-stored/2/cifar100
+  cifar100-sngan: {dataset.name: cifar100, model.backbone: sngan, model.generator_width: 32, model.discriminator_parameters: 52000.0, dataset.path: path-not-stored/2/cifar100}
 tuning:
   seeds: []
   settings: {}
