@@ -54,9 +54,7 @@ def test_a_copied_judge_and_a_folders_own_file_give_a_new_folder_its_protocol(sc
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_folder_holds_every_run_of_its_experiment_file(name):
-    # The study's fourth scenario has no results yet.
-    ended = ["scenarios=[cifar10-dcgan,cifar10-sngan,cifar100-dcgan]"] if name == "classes" else []
-    for spec in specs_of(name, *ended, out=ROOT / "results" / name):
+    for spec in specs_of(name, out=ROOT / "results" / name):
         record = spec.folder.record()
         assert record.status in ("finished", "diverged") or spec.variant in spec.scenario.folder.manifest().pruned
         assert not unlike(record, spec)
