@@ -100,6 +100,12 @@ def test_acgans_recall_ends_below_projections_in_every_run_as_the_results_say(sc
     assert (recalls("acgan").max() < recalls("projection").min()).tolist() == [True] * 3
 
 
+def test_projection_has_a_higher_class_accuracy_than_both_concat_designs_as_the_results_say():
+    lines = pd.concat(pd.read_csv(file) for file in ROOT.glob("results/classes*/report/differences.csv"))
+    concat = lines[(lines["metric"] == "Class accuracy") & lines["design"].str.endswith("_concat")]
+    assert concat["verdict"].tolist() == ["worse"] * 9  # two designs in four scenarios, and the retuned one
+
+
 def test_on_digits_the_control_stays_near_chance():
     accuracy = bench.load_results(ROOT / "results/digits_zoo").groupby("design")["class_accuracy"].mean()
     assert len(accuracy) == 13 and accuracy["unconditional"] < 0.25
