@@ -78,6 +78,7 @@ def test_compare_gives_the_reports_verdicts_for_a_folder_and_for_its_frame(repor
     [
         ("fashion_zoo_search", "fashion_zoo", 3, []),
         ("classes_search", "classes", 5, []),
+        ("successors_search", "successors", 5, []),
         ("fashion_noise_search", "fashion_noise", 6, ["seeds=[10,11,12,13,14,15]"]),  # as its plan says
     ],
 )
