@@ -107,6 +107,12 @@ def test_projection_has_a_higher_class_accuracy_than_both_concat_designs_as_the_
     assert concat["verdict"].tolist() == ["worse"] * 9  # two designs in four scenarios, and the retuned one
 
 
+def test_mhgans_classifier_stays_at_the_loss_of_equal_scores_as_the_results_say():
+    losses = bench.load_losses(ROOT / "results/successors").query("design == 'mhgan' and step > 2000")
+    assert losses["seed"].nunique() == 5
+    assert losses["discriminator.real_multi_hinge"].between(1, 1.01).all()
+
+
 def test_on_digits_the_control_stays_near_chance():
     accuracy = bench.load_results(ROOT / "results/digits_zoo").groupby("design")["class_accuracy"].mean()
     assert len(accuracy) == 13 and accuracy["unconditional"] < 0.25

@@ -95,9 +95,11 @@ def reported(name, folder):
     return [cell.removesuffix(" (health warning)") for cell in cells.values()]
 
 
-@pytest.mark.parametrize("classes", [10, 100])
-def test_the_main_studys_tables_are_those_of_its_reports(classes):
-    for name, folder, (backbone, *cells) in linked_rows(f"With {classes} classes"):
+@pytest.mark.parametrize(
+    ("heading", "classes"), [("With 10 classes", 10), ("With 100 classes", 100), ("Five later designs", 10)]
+)
+def test_the_cifar_tables_are_those_of_their_reports(heading, classes):
+    for name, folder, (backbone, *cells) in linked_rows(heading):
         expected = reported(name, folder)
         if classes == 100:  # the plan rules out a claim of equivalence in the second feature space
             expected[-1] = expected[-1].replace("equivalent", "not significant")
